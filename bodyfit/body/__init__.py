@@ -1,0 +1,1 @@
+"""The body model: skeleton, shape, skinning and sites."""

@@ -1,0 +1,57 @@
+"""Detectors' keypoints, and the sites that they stand for."""
+
+from typing import NamedTuple
+
+from bodyfit.body.hands import HAND_POINTS
+from bodyfit.body.skeleton import SIDES
+
+
+class KeypointSite(NamedTuple):
+    site: str
+    spread_mm: float
+    """How far, along each axis, a detector's idea of this point may lie from the site."""
+    on_hand: bool = False
+
+
+_SIDED = {
+    "eye_inner": ("eye_inner", 8),
+    "eye": ("eye", 8),
+    "eye_outer": ("eye_outer", 8),
+    "ear": ("ear", 12),
+    "mouth": ("mouth", 8),
+    "shoulder": ("shoulder", 14),
+    "elbow": ("elbow", 10),
+    "wrist": ("wrist", 10),
+    "pinky": ("pinky1", 20),
+    "index": ("index1", 20),
+    "thumb": ("thumb2", 20),
+    "hip": ("hip", 20),
+    "knee": ("knee", 14),
+    "ankle": ("ankle", 10),
+    "heel": ("heel", 14),
+    "foot_index": ("toe_top", 14),
+    "big_toe": ("toe_top", 14),
+    "small_toe": ("fifth_metatarsal", 16),
+}
+
+KEYPOINT_SITES = (
+    {"nose": KeypointSite("nose", 8)}
+    | {f"{side}_{name}": KeypointSite(f"{side}_{site}", mm) for side in SIDES for name, (site, mm) in _SIDED.items()}
+    | {
+        f"{side}_hand_{name}": KeypointSite(f"{side}_{name}", 5 if name in ("wrist", "thumb1") else 2.5, on_hand=True)
+        for side in SIDES
+        for name in HAND_POINTS
+    }
+)
+
+BLAZEPOSE = (
+    "nose",
+    *(f"{side}_{name}" for side in SIDES for name in ("eye_inner", "eye", "eye_outer")),
+    *(
+        f"{side}_{name}"
+        for name in ("ear", "mouth", "shoulder", "elbow", "wrist", "pinky", "index", "thumb")
+        + ("hip", "knee", "ankle", "heel", "foot_index")
+        for side in SIDES
+    ),
+)
+MEDIAPIPE = (*BLAZEPOSE, *(f"{side}_hand_{name}" for side in SIDES for name in HAND_POINTS))

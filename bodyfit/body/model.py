@@ -1,0 +1,69 @@
+"""The body model: a skinned mesh with a linear shape space.
+
+The mesh is stored and skinned in its bind pose, a relaxed A. Zero pose parameters mean SMPL's T-pose all the same
+(Y up, facing +Z, flat hands, palms down), because each bone first turns from the one to the other by `bind_turns`.
+"""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from bodyfit.body.skeleton import JOINT_COUNT, bone_joints
+
+ASSETS = Path(__file__).parent.parent / "assets"
+SHAPE_QUANTUM = 2e-5
+"""The step, in metres, to which the stored shape directions are rounded."""
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """Its P points are the V vertices followed by the J joints, so that a site can lie on either."""
+
+    name: str
+    digest: str
+    template: Float[np.ndarray, "P 3"]
+    shape_directions: Float[np.ndarray, "B P 3"]
+    """Metres per standard deviation of each beta."""
+    skin_weights: Float[np.ndarray, "P bones"]
+    faces: Int[np.ndarray, "F 3"]
+    bind_turns: Float[np.ndarray, "bones 3 3"]
+    twist_axes: Float[np.ndarray, "helpers 3"]
+    sex_means: Float[np.ndarray, "2 B"]
+    """The shape prior's modes, in the order of `SEXES`."""
+    sex_covariances: Float[np.ndarray, "2 B B"]
+    proxy_corners: Int[np.ndarray, "N 3"]
+    proxy_shares: Float[np.ndarray, "N 3"]
+    proxy_faces: Int[np.ndarray, "M 3"]
+    site_names: tuple[str, ...]
+    site_corners: Int[np.ndarray, "S 3"]
+    site_shares: Float[np.ndarray, "S 3"]
+
+    @property
+    def vertex_count(self) -> int:
+        return len(self.template) - JOINT_COUNT
+
+    @property
+    def identity(self) -> str:
+        return f"{self.name}:{self.digest}"
+
+    @cached_property
+    def point_joints(self) -> Int[np.ndarray, " P"]:
+        """The joint that moves each point most."""
+        return (self.skin_weights @ np.eye(JOINT_COUNT, dtype=np.float32)[bone_joints()]).argmax(1)
+
+    def shaped(self, betas: Float[np.ndarray, " B"]) -> Float[np.ndarray, "P 3"]:
+        """The points in the bind pose. Betas beyond those given are zero."""
+        return self.template + np.tensordot(np.asarray(betas, np.float32), self.shape_directions[: len(betas)], 1)
+
+
+@cache
+def default_body() -> Body:
+    path = ASSETS / "body.npz"
+    arrays = dict(np.load(path))
+    arrays["shape_directions"] = arrays["shape_directions"] * np.float32(SHAPE_QUANTUM)
+    arrays["site_names"] = tuple(arrays["site_names"].tolist())
+    return Body(name="anny", digest=hashlib.sha256(path.read_bytes()).hexdigest(), **arrays)

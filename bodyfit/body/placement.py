@@ -1,0 +1,86 @@
+"""A subject's markers and keypoints on their body."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from bodyfit.body.keypoint_sets import KEYPOINT_SITES
+from bodyfit.body.model import Body
+from bodyfit.body.sites import Anchors, joint_weights, named_sites, nearest_on_surface, site_joints, vertex_normals
+from bodyfit.body.skeleton import JOINT, JOINT_COUNT, PARENTS
+from bodyfit.body.skinning import levers_of
+from bodyfit.capture.subject import Placement, Subject
+from bodyfit.capture.take import Take
+from bodyfit.geometry.arrays import dot, unit
+from bodyfit.geometry.rotations import rotate, transpose
+
+
+class Placed(NamedTuple):
+    """K markers and then the keypoints, in the bind pose."""
+
+    betas: Float[np.ndarray, " B"]
+    points: Float[np.ndarray, "S 3"]
+    weights: Float[np.ndarray, "S bones"]
+    levers: Float[np.ndarray, "S bones 3"]
+    shows: Float[np.ndarray, "S J"]
+    """How far each point tells of each joint's own rotation."""
+    skin: Anchors
+    """The nearest place on the skin to each marker."""
+    normals: Float[np.ndarray, "K 3"]
+    standoffs: Float[np.ndarray, " K"]
+
+
+def offset_axes(body: Body, sites: Sequence[str]) -> Float[np.ndarray, "S 3 3"]:
+    """Takes each site's offset from the T-pose's axes to the bind pose's."""
+    return transpose(body.bind_turns[site_joints(body, sites)])
+
+
+def site_normals(body: Body, sites: Sequence[str]) -> Float[np.ndarray, "S 3"]:
+    """Of the mean body's skin, in the axes of the sites' offsets."""
+    normals = named_sites(body, sites).blend(_template_normals(body))
+    return unit(rotate(transpose(offset_axes(body, sites)), normals))
+
+
+@cache
+def _template_normals(body: Body) -> Float[np.ndarray, "P 3"]:
+    return vertex_normals(body.template, body.faces)
+
+
+def place(
+    body: Body,
+    betas: Float[np.ndarray, " B"],
+    markers: Sequence[Placement],
+    keypoints: Sequence[Placement] = (),
+    on_skin: bool = False,
+) -> Placed:
+    """A marker moves with the skin beneath it, a wand with its bone. `on_skin` drops the skin markers' stand-off."""
+    placements, count = [*markers, *keypoints], len(markers)
+    sites = [placement.site for placement in placements]
+    shaped, nominal, joints = body.shaped(betas), named_sites(body, sites), site_joints(body, sites)
+    offsets = np.array([placement.offset_mm for placement in placements]) / 1000
+    points = nominal.blend(shaped) + rotate(offset_axes(body, sites), offsets)
+    weights = nominal.blend(body.skin_weights)
+
+    skin = nearest_on_surface(shaped, body.faces, points[:count]) if count else named_sites(body, [])
+    normals = unit(skin.blend(vertex_normals(shaped, body.faces)))
+    standoffs = dot(normals, points[:count] - skin.blend(shaped))
+    wands = np.array([marker.wand for marker in markers], bool)[:, None]
+    weights[:count] = np.where(wands, np.eye(weights.shape[1])[joints[:count]], skin.blend(body.skin_weights))
+    if on_skin:
+        points[:count] = np.where(wands, points[:count], skin.blend(shaped))
+
+    shows = joint_weights(weights)
+    at_joint = np.array([site in JOINT for site in sites]) & (joints > 0)
+    shows[at_joint] = np.eye(JOINT_COUNT)[PARENTS[joints[at_joint]]]
+    levers = levers_of(body, shaped[-JOINT_COUNT:], points, weights)
+    return Placed(np.asarray(betas), points, weights, levers, shows, skin, normals, standoffs)
+
+
+def place_subject(body: Body, subject: Subject, take: Take, on_skin: bool = False) -> Placed:
+    """The take's markers and keypoints. Keypoints that the subject was not calibrated with stay on their sites."""
+    markers = [subject.markers[label] for label in take.markers.labels]
+    keypoints = [subject.keypoints.get(name, Placement(site=KEYPOINT_SITES[name].site)) for name in take.keypoint_names]
+    return place(body, np.array(subject.betas), markers, keypoints, on_skin)

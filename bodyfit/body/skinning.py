@@ -1,0 +1,109 @@
+"""Linear blend skinning, written as a linear map of the bones' world orientations.
+
+A point p with skin weights w is at  Σ_b w_b (G_b B_b (p − j_b) + q_b),  where G is a bone's world orientation, B its
+turn from the bind pose to the T-pose, j its joint in the bind pose and q that joint as posed. Each q is itself a sum
+of G_parent · offset along the chain, so the whole is
+
+    x = Σ_b G_b c_b + pelvis,
+
+with *levers* c that depend on the subject alone. Posing any set of points is then one matrix product.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from bodyfit.body.model import Body
+from bodyfit.body.skeleton import (
+    BODY_JOINT_COUNT,
+    JOINT,
+    JOINT_COUNT,
+    PARENTS,
+    SIDES,
+    SUBTREE,
+    TWIST_HOSTS,
+    bone_joints,
+    to_world,
+    with_hands,
+)
+from bodyfit.geometry.arrays import Array, namespace
+from bodyfit.geometry.rotations import about_axis, compose, from_axis_angle, half_twist, rotate, transpose
+
+
+class Pose(NamedTuple):
+    world: Float[Array, "... J 3 3"]
+    """Each joint's orientation in the world: 52, or the first 22 where the fingers are held still."""
+    pelvis: Float[Array, "... 3"]
+
+    def at(self, frames: int | slice | np.ndarray) -> "Pose":
+        return Pose(self.world[frames], self.pelvis[frames])
+
+
+def bone_orientations(world: Float[Array, "... J 3 3"], twist_axes: Float[Array, "helpers 3"]) -> Array:
+    """The joints' orientations followed by those of the twist helpers."""
+    hosts = world[..., TWIST_HOSTS, :, :]
+    cosine, sine = half_twist(compose(transpose(world[..., PARENTS[TWIST_HOSTS], :, :]), hosts), twist_axes)
+    return namespace(world).concatenate([world, compose(hosts, about_axis(twist_axes, cosine, -sine))], axis=-3)
+
+
+def carry(levers: Float[Array, "S bones 3"], bones: Float[Array, "... bones 3 3"]) -> Float[Array, "... S 3"]:
+    """Σ_b G_b c_b: where the points are, relative to the pelvis."""
+    return levers.reshape(len(levers), 3 * bones.shape[-3]) @ transpose(bones).reshape(*bones.shape[:-3], -1, 3)
+
+
+def pose_points(body: Body, levers: Float[np.ndarray, "S bones 3"], pose: Pose) -> Float[np.ndarray, "... S 3"]:
+    bones = bone_orientations(pose.world, body.twist_axes).astype(np.float32)
+    return carry(levers, bones) + pose.pelvis[..., None, :].astype(np.float32)
+
+
+def levers_of(
+    body: Body,
+    joints: Float[np.ndarray, "... J 3"],
+    points: Float[np.ndarray, "... S 3"],
+    weights: Float[np.ndarray, "S bones"],
+) -> Float[np.ndarray, "... S bones 3"]:
+    """The levers of bind-pose points. They are linear in the joints and the points."""
+    pivots = bone_joints()
+    turned_points = np.einsum("bij,...sj->...sbi", body.bind_turns, points, optimize=True)
+    own = weights[..., None] * (turned_points - rotate(body.bind_turns, joints[..., pivots, :])[..., None, :, :])
+    parents = PARENTS[1:]
+    offsets = rotate(body.bind_turns[parents], joints[..., 1:, :] - joints[..., parents, :])
+    weight_beyond = weights @ SUBTREE[1:, pivots].T.astype(np.float32)
+    offsets_by_bone = np.eye(len(pivots), dtype=np.float32)[parents][..., None] * offsets[..., None, :]
+    chain = weight_beyond @ offsets_by_bone.reshape(*offsets.shape[:-1], -1)
+    return (own + chain.reshape(own.shape)).astype(np.float32)
+
+
+def point_levers(body: Body, betas: Float[np.ndarray, " B"], which: slice) -> Float[np.ndarray, "S bones 3"]:
+    shaped = body.shaped(betas)
+    return levers_of(body, shaped[-JOINT_COUNT:], shaped[which], body.skin_weights[which])
+
+
+def vertex_levers(body: Body, betas: Float[np.ndarray, " B"]) -> Float[np.ndarray, "V bones 3"]:
+    return point_levers(body, betas, slice(body.vertex_count))
+
+
+def joint_levers(body: Body, betas: Float[np.ndarray, " B"]) -> Float[np.ndarray, "J bones 3"]:
+    return point_levers(body, betas, slice(body.vertex_count, None))
+
+
+def t_pose() -> Pose:
+    return Pose(np.tile(np.eye(3), (JOINT_COUNT, 1, 1)), np.zeros(3))
+
+
+def pose_from_parameters(
+    body: Body, betas: np.ndarray, poses: Float[np.ndarray, "... J 3"], transl: Float[np.ndarray, "... 3"]
+) -> Pose:
+    """From SMPL's convention: parent-relative axis-angles, and the pelvis at J₀(β) + transl."""
+    return Pose(to_world(from_axis_angle(poses)), body.shaped(betas)[-JOINT_COUNT] + transl)
+
+
+def hold_fingers(levers: Float[np.ndarray, "... bones 3"], hand: Float[np.ndarray, "15 3 3"]) -> np.ndarray:
+    """Levers for the 22 body joints alone, with both hands fixed in a left-hand pose."""
+    in_wrist = to_world(with_hands(t_pose().world[:BODY_JOINT_COUNT], hand)).astype(np.float32)
+    held = np.concatenate([levers[..., :BODY_JOINT_COUNT, :], levers[..., JOINT_COUNT:, :]], axis=-2)
+    for wrist in (JOINT[f"{side}_wrist"] for side in SIDES):
+        fingers = np.flatnonzero(SUBTREE[wrist])[1:]
+        held[..., wrist, :] += np.einsum("fij,...fj->...i", in_wrist[fingers], levers[..., fingers, :], optimize=True)
+    return held

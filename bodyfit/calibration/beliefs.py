@@ -1,0 +1,89 @@
+"""What is expected of a subject before any frame is seen: of their shape, and of where markers and keypoints sit.
+
+Each belief is a `Quadratic` in a step of the betas and the offsets, on the scale of the loss: squares of
+standard deviations.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+from jaxtyping import Float
+from scipy.linalg import block_diag
+
+from bodyfit.body.anthropometry import mass, mass_gradient, stature, stature_gradient
+from bodyfit.body.keypoint_sets import KEYPOINT_SITES
+from bodyfit.body.marker_sets import slide_mm
+from bodyfit.body.model import Body
+from bodyfit.body.placement import Placed, offset_axes, site_normals
+from bodyfit.body.sites import named_sites
+from bodyfit.calibration.evidence import Quadratic
+from bodyfit.capture.subject import SEXES, Placement, Sex, Traits
+
+STANDOFF_SPREAD = 0.0025
+WAND_SPREAD = 0.05
+FAR_OUT = 3.0
+"""Standard deviations beyond which a marker is let go: it was stuck on somewhere else, or over clothes."""
+HEIGHT_SPREAD, WEIGHT_SPREAD = 0.003, 0.5
+
+
+def least_squares(jacobian: Float[np.ndarray, "R U"], residuals: Float[np.ndarray, " R"], size: int) -> Quadratic:
+    """Columns that the Jacobian lacks are zero."""
+    jacobian = np.pad(jacobian, ((0, 0), (0, size - jacobian.shape[1])))
+    return Quadratic(2 * jacobian.T @ jacobian, 2 * jacobian.T @ residuals, float(residuals @ residuals))
+
+
+def shape_belief(body: Body, betas: Float[np.ndarray, " B"], sex: Sex, size: int) -> Quadratic:
+    mode, count = SEXES.index(sex), len(betas)
+    factor = np.linalg.cholesky(body.sex_covariances[mode, :count, :count].astype(float))
+    whitening = np.linalg.inv(factor)
+    belief = least_squares(whitening, whitening @ (betas - body.sex_means[mode, :count]), size)
+    return belief._replace(value=belief.value + 2 * np.log(factor.diagonal()).sum())
+
+
+def measured_belief(body: Body, betas: Float[np.ndarray, " B"], traits: Traits, size: int) -> Quadratic:
+    rows, residuals = [], []
+    if traits.height_m is not None:
+        rows.append(stature_gradient(body)[: len(betas)] / HEIGHT_SPREAD)
+        residuals.append((stature(body, betas) - traits.height_m) / HEIGHT_SPREAD)
+    if traits.weight_kg is not None:
+        rows.append(mass_gradient(body, betas) / WEIGHT_SPREAD)
+        residuals.append((mass(body, betas) - traits.weight_kg) / WEIGHT_SPREAD)
+    return least_squares(np.reshape(rows, (-1, len(betas))), np.array(residuals), size)
+
+
+def slide_belief(
+    body: Body, markers: Mapping[str, Placement], keypoints: Mapping[str, Placement], standoff: float, beta_count: int
+) -> Quadratic:
+    """Markers and keypoints stay near their sites. A wand may reach far, but straight out from the skin."""
+    blocks, residuals = [np.zeros((0, beta_count))], []
+    for marker, normal in zip(markers.values(), site_normals(body, [m.site for m in markers.values()]), strict=True):
+        outward = np.outer(normal, normal)
+        whitening = np.diag(1000 / np.array(slide_mm(marker.site)))
+        if marker.wand:
+            whitening = whitening @ (np.eye(3) - outward) + outward / WAND_SPREAD
+        residual = whitening @ (np.array(marker.offset_mm) / 1000 - standoff * normal)
+        trust = (1 + residual @ residual / FAR_OUT**2) ** -0.5
+        blocks.append(trust * whitening)
+        residuals.append(trust * residual)
+    for name, keypoint in keypoints.items():
+        blocks.append(1000 * np.eye(3) / KEYPOINT_SITES[name].spread_mm)
+        residuals.append(blocks[-1] @ keypoint.offset_mm / 1000)
+    jacobian = block_diag(*blocks)
+    return least_squares(jacobian, np.concatenate(residuals), jacobian.shape[1])
+
+
+def standoff_jacobian(body: Body, markers: Mapping[str, Placement], placed: Placed) -> Float[np.ndarray, "K U"]:
+    sites, directions = [marker.site for marker in markers.values()], body.shape_directions[: len(placed.betas)]
+    apart = named_sites(body, sites).blend(directions) - placed.skin.blend(directions)
+    by_offset = block_diag(np.zeros((0, 0)), *(placed.normals[:, None] @ offset_axes(body, sites)))
+    unmoved = np.zeros((len(sites), 3 * (len(placed.points) - len(sites))))
+    return np.hstack([(apart * placed.normals).sum(-1).T, by_offset, unmoved])
+
+
+def standoff_belief(body: Body, markers: Mapping[str, Placement], placed: Placed, standoff: float) -> Quadratic:
+    """A marker's centre is a known distance from the skin. A wand's is at least that."""
+    excess = (placed.standoffs - standoff) / STANDOFF_SPREAD
+    free = np.array([marker.wand for marker in markers.values()], bool)
+    trust = np.where(excess < 0, 1, ~free / np.sqrt(1 + (excess / FAR_OUT) ** 2))
+    jacobian = standoff_jacobian(body, markers, placed)
+    return least_squares(trust[:, None] * jacobian / STANDOFF_SPREAD, trust * excess, jacobian.shape[1])

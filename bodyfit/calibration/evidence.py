@@ -1,0 +1,88 @@
+"""What the frames say about the shape and the placements, once their poses are free to follow.
+
+The unknowns u are the betas and then each site's offset. In one frame let the sites move by A du + J dθ, let W be the
+data's second derivative by the sites and H the whole loss's by the pose. Eliminating dθ leaves the Schur complement
+
+    AᵀWA − AᵀWJ H⁻¹ JᵀWA,
+
+which sums over frames, so a step on u costs no more than its own small system.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float
+from scipy.linalg import block_diag
+
+from bodyfit.body.sites import Anchors
+from bodyfit.body.skeleton import JOINT_COUNT
+from bodyfit.body.skinning import Pose, bone_orientations, carry, levers_of
+from bodyfit.collision.contacts import no_contacts
+from bodyfit.fitting.loss import Frame, Loss, data_stiffness, data_values, gauss_newton, total
+from bodyfit.fitting.problem import Problem
+from bodyfit.fitting.runtime import compiled
+from bodyfit.fitting.steps import site_jacobian, stepped, unknown_count
+from bodyfit.geometry.rotations import transpose
+
+
+class Quadratic(NamedTuple):
+    """value + gradient · du + du · curvature · du / 2."""
+
+    curvature: Float[np.ndarray, "U U"]
+    gradient: Float[np.ndarray, " U"]
+    value: float = 0.0
+
+    def plus(self, other: "Quadratic") -> "Quadratic":
+        return Quadratic(self.curvature + other.curvature, self.gradient + other.gradient, self.value + other.value)
+
+
+def site_motions(problem: Problem, poses: Pose, axes: Float[np.ndarray, "S 3 3"]) -> Float[np.ndarray, "T S 3 3"]:
+    """How each site moves in the world with its offset."""
+    bones = bone_orientations(problem.with_fingers(poses).world, problem.body.twist_axes) @ problem.body.bind_turns
+    return (problem.placed.weights @ bones.reshape(*bones.shape[:2], 9)).reshape(len(bones), -1, 3, 3) @ axes
+
+
+def evidence(problem: Problem, poses: Pose, softness: float, nominal: Anchors, axes: np.ndarray) -> Quadratic:
+    """Summed over the problem's frames."""
+    body, count = problem.body, len(problem.take)
+    frames = problem.frames(np.arange(count), softness)
+    by_frame = [_linearise(problem.loss, *jax.tree.map(lambda array, t=t: array[t], (frames, poses))) for t in range(count)]
+    jacobian, stiffness, pull, seed, pose_gradient = (np.array(part, float) for part in zip(*by_frame, strict=True))
+    jacobian, stiffness, pull = (part[:, problem.rows] for part in (jacobian, stiffness, pull))
+
+    directions = body.shape_directions[: len(problem.placed.betas)]
+    levers = problem.solvable(levers_of(body, directions[:, -JOINT_COUNT:], nominal.blend(directions), problem.placed.weights))
+    by_shape = carry(levers.reshape(-1, *levers.shape[2:]), bone_orientations(poses.world, body.twist_axes))
+    by_shape = np.moveaxis(by_shape.reshape(count, len(directions), -1, 3), 1, -1).astype(float)
+    by_offset = site_motions(problem, poses, axes).astype(float)
+
+    def stacked(array: np.ndarray) -> np.ndarray:
+        return array.reshape(count, -1, array.shape[-1])
+
+    def projected(columns: Float[np.ndarray, "T S 3 X"]) -> Float[np.ndarray, "T U X"]:
+        """Aᵀ times the columns."""
+        shape_rows = transpose(stacked(by_shape)) @ stacked(columns)
+        return np.concatenate([shape_rows, stacked(transpose(by_offset) @ columns)], axis=1)
+
+    with_shape = projected(stiffness @ by_shape).sum(0)
+    offsets_alone = block_diag(*(transpose(by_offset) @ stiffness @ by_offset).sum(0))
+    direct = np.hstack([with_shape, np.vstack([with_shape[len(directions) :].T, offsets_alone])])
+    whitening = np.linalg.inv(np.linalg.cholesky(seed))
+    coupling = np.concatenate(whitening @ transpose(projected(stiffness @ jacobian)))
+    unspent = (whitening @ pose_gradient[..., None]).ravel()
+    return Quadratic(direct - coupling.T @ coupling, projected(pull[..., None]).sum(0)[:, 0] - coupling.T @ unspent)
+
+
+@compiled
+def _linearise(loss: Loss, frame: Frame, pose: Pose) -> tuple[jax.Array, ...]:
+    bones, joints = bone_orientations(pose.world, loss.twist_axes), len(pose.world)
+    sites, contacts = carry(loss.levers, bones) + pose.pelvis, no_contacts(loss.collision.proxy, 1)
+    return (
+        site_jacobian(loss.levers, bones, joints, follows_pelvis=True).swapaxes(0, 1),
+        2 * data_stiffness(loss, frame, sites),
+        jax.grad(lambda moved: sum(data_values(loss, frame, moved).values()))(sites),
+        gauss_newton(loss, frame, contacts, pose),
+        jax.grad(lambda step: total(loss, frame, contacts, stepped(pose, step)))(jnp.zeros(unknown_count(joints))),
+    )

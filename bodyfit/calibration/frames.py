@@ -1,0 +1,81 @@
+"""Which frames to calibrate on: well spread over the poses, and between them showing every marker."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy.cluster.vq import kmeans2
+
+from bodyfit.capture.errors import FitError
+from bodyfit.capture.take import Markers, Take
+from bodyfit.fitting.noise import points_in_space
+from bodyfit.fitting.start import FEWEST_POINTS
+
+FRAME_COUNT = 48
+CANDIDATE_COUNT = 1200
+SIGHTINGS_WANTED = 3
+
+
+def sample_frames(takes: Sequence[Take], labels: tuple[str, ...]) -> list[Take]:
+    """The chosen frames with these markers, as one take for each camera rig."""
+    by_rig: dict[bytes, list[Take]] = {}
+    total = sum(map(len, takes))
+    for take in takes:
+        candidates = _candidates(take, max(SIGHTINGS_WANTED, CANDIDATE_COUNT * len(take) // total))
+        if len(candidates):
+            rig = b"".join(field.tobytes() for field in take.views.cameras) if take.views else b""
+            candidates = replace(candidates, markers=candidates.markers.select(labels))
+            by_rig.setdefault(rig + " ".join(take.keypoint_names).encode(), []).append(candidates)
+    if not by_rig:
+        raise FitError(f"No frame has {FEWEST_POINTS} known markers, or keypoints seen by two cameras.")
+    merged = [_concatenated(group) for group in by_rig.values()]
+    shares = np.array([len(take) for take in merged]) / sum(map(len, merged))
+    return [take.at(_spread(take, int(np.ceil(FRAME_COUNT * share)))) for take, share in zip(merged, shares, strict=True)]
+
+
+def _candidates(take: Take, count: int) -> Take:
+    seen = take.seen
+    points = seen.sum(1)
+    usable = np.flatnonzero(points >= max(FEWEST_POINTS, points.max() / 2))
+    evenly = usable[:: max(1, len(usable) // count)]
+    return take.at(_with_every_site(evenly, seen & (points >= FEWEST_POINTS)[:, None]))
+
+
+def _with_every_site(chosen: np.ndarray, seen: Bool[np.ndarray, "T S"]) -> np.ndarray:
+    for column in seen.T:
+        if column[chosen].sum() < SIGHTINGS_WANTED:
+            sightings = np.flatnonzero(column)
+            chosen = np.union1d(chosen, sightings[:: max(1, len(sightings) // SIGHTINGS_WANTED)])
+    return chosen
+
+
+def _spread(take: Take, count: int) -> np.ndarray:
+    """A well-seen, typical frame from each cluster of poses. The most unlike frames would be the glitches."""
+    if len(take) <= count:
+        return np.arange(len(take))
+    seen, described = take.seen, _pose_descriptors(points_in_space(take))
+    with warnings.catch_warnings(action="ignore"):  # A still subject leaves some clusters empty.
+        centres, cluster = kmeans2(described, count, minit="++", rng=0)
+    distances = np.linalg.norm(described - centres[cluster], axis=1)
+    best_first = np.argsort(distances / (distances.mean() + 1e-9) - 20 * seen.mean(1), kind="stable")
+    return _with_every_site(np.sort(best_first[np.unique(cluster[best_first], return_index=True)[1]]), seen)
+
+
+def _pose_descriptors(points: Float[np.ndarray, "T S 3"]) -> Float[np.ndarray, "T D"]:
+    """Distances between some pairs of points, which don't depend on where the subject stands or faces."""
+    first, second = np.random.default_rng(0).integers(points.shape[1], size=(2, 150))
+    distances = np.ma.masked_invalid(np.linalg.norm(points[:, first] - points[:, second], axis=-1))
+    return (distances - distances.mean(0)).filled(0).astype(float)
+
+
+def _concatenated(takes: list[Take]) -> Take:
+    first = takes[0]
+    markers = Markers(first.markers.labels, np.concatenate([take.markers.positions for take in takes]))
+    views = first.views and replace(
+        first.views,
+        pixels=np.concatenate([take.views.pixels for take in takes if take.views]),
+        confidence=np.concatenate([take.views.confidence for take in takes if take.views]),
+    )
+    return replace(first, markers=markers, views=views)

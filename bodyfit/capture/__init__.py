@@ -1,0 +1,1 @@
+"""Plain data: markers, views, subjects, fits and the error types."""

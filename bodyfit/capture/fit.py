@@ -1,0 +1,51 @@
+"""One subject's pose in every frame of one take."""
+
+from dataclasses import dataclass
+from enum import IntFlag
+
+import numpy as np
+from jaxtyping import Bool, Float, UInt8
+
+FORMAT_VERSION = 1
+UP_AXES = ("+x", "+y", "+z", "-x", "-y", "-z")
+
+
+class Status(IntFlag):
+    """Zero is a converged frame with enough data."""
+
+    NO_DATA = 1
+    LITTLE_DATA = 2
+    """Fewer than six markers or triangulated keypoints, or under a third of the take's usual number."""
+    UNCONVERGED = 4
+    OFF_TRACK = 8
+    """A limb is far from its data, even after a fresh start."""
+
+
+@dataclass(frozen=True)
+class FitArrays:
+    """In metres, in the input's own axes. These are the keys of the fit's file."""
+
+    format_version: int
+    model: str
+    """The body model's name, a colon, and its SHA-256."""
+    settings: str
+    """JSON of every setting and input hash."""
+    fps: float
+    first_frame: int
+    up_axis: str
+    betas: Float[np.ndarray, " B"]
+    poses: Float[np.ndarray, "T J 3"]
+    transl: Float[np.ndarray, "T 3"]
+    joints: Float[np.ndarray, "T J 3"]
+    joint_names: np.ndarray
+    markers: Float[np.ndarray, "T K 3"]
+    marker_labels: np.ndarray
+    status: UInt8[np.ndarray, " T"]
+    observed: Bool[np.ndarray, "T J"]
+
+    def __len__(self) -> int:
+        return len(self.poses)
+
+
+def up_vector(axis: str) -> Float[np.ndarray, " 3"]:
+    return np.concatenate([np.eye(3), -np.eye(3)])[UP_AXES.index(axis)]

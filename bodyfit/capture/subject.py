@@ -1,0 +1,52 @@
+"""One person's shape and marker placement."""
+
+from typing import Annotated, Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Sex = Literal["female", "male"]
+SEXES: tuple[Sex, ...] = get_args(Sex)
+Millimetres = Annotated[float, Field(ge=-500, le=500)]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Traits(Record):
+    """What the user knows of a subject. Each is optional."""
+
+    sex: Sex | None = None
+    height_m: Annotated[float, Field(ge=1.2, le=2.3)] | None = None
+    weight_kg: Annotated[float, Field(ge=25, le=200)] | None = None
+    marker_diameter_mm: Annotated[float, Field(ge=1, le=40)] | None = None
+
+    @property
+    def standoff(self) -> float:
+        """Metres from the skin to a marker's centre: its radius and a 2.5 mm base. Markers are 14 mm unless set."""
+        return ((self.marker_diameter_mm or 14.0) / 2 + 2.5) / 1000
+
+
+class Placement(Record):
+    """Where a marker's centre, or a keypoint, sits."""
+
+    site: str
+    offset_mm: tuple[Millimetres, Millimetres, Millimetres] = (0, 0, 0)
+    """From the site, in the T-pose's axes: toward the subject's left, up, forward."""
+    wand: bool = False
+    """The marker stands clear of the skin."""
+
+
+class Subject(Record):
+    name: str
+    model: str
+    sex: Sex
+    """The mode of the shape prior that was used: the one given, or else the likelier."""
+    betas: tuple[Annotated[float, Field(ge=-20, le=20)], ...]
+    given: Traits = Traits()
+    markers: dict[str, Placement] = {}
+    keypoints: dict[str, Placement] = {}
+    calibrated_on: tuple[str, ...] = ()
+    """The SHA-256 of each take's first input, by which a later run knows them."""
+    rigid_distances_mm: dict[str, float] = {}
+    """Between pairs of markers on one bone, by which a later run recognises new takes of this subject."""

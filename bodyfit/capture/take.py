@@ -1,0 +1,95 @@
+"""One subject's recording: markers, views, or both, in metres and on one clock."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from bodyfit.geometry.projection import Cameras
+
+
+@dataclass(frozen=True)
+class Markers:
+    labels: tuple[str, ...]
+    positions: Float[np.ndarray, "T K 3"]
+    """NaN where a marker is missing."""
+
+    @property
+    def seen(self) -> Bool[np.ndarray, "T K"]:
+        return np.isfinite(self.positions[..., 0])
+
+    def select(self, labels: tuple[str, ...]) -> "Markers":
+        """These labels in this order. One that is not recorded is missing throughout."""
+        positions = np.full((len(self.positions), len(labels), 3), np.nan, np.float32)
+        for column, label in enumerate(labels):
+            if label in self.labels:
+                positions[:, column] = self.positions[:, self.labels.index(label)]
+        return Markers(labels, positions)
+
+
+@dataclass(frozen=True)
+class MarkerFile:
+    """Markers as recorded: raw labels, and lengths in `unit`, which may be blank."""
+
+    markers: Markers
+    fps: float
+    first_frame: int = 0
+    unit: str = ""
+
+
+@dataclass(frozen=True)
+class Views:
+    cameras: Cameras
+    camera_names: tuple[str, ...]
+    names: tuple[str, ...]
+    pixels: Float[np.ndarray, "T C N 2"]
+    confidence: Float[np.ndarray, "T C N"]
+    """From 0, where the keypoint is missing, to 1."""
+
+    def of_cameras(self, indices: list[int]) -> "Views":
+        names = tuple(self.camera_names[index] for index in indices)
+        return Views(self.cameras.select(indices), names, self.names, self.pixels[:, indices], self.confidence[:, indices])
+
+
+@dataclass(frozen=True)
+class Take:
+    name: str
+    fps: float
+    first_frame: int
+    markers: Markers
+    """May have no labels, but always has a row for every frame."""
+    views: Views | None = None
+
+    def __len__(self) -> int:
+        return len(self.markers.positions)
+
+    @property
+    def keypoint_names(self) -> tuple[str, ...]:
+        return self.views.names if self.views else ()
+
+    @property
+    def seen(self) -> Bool[np.ndarray, "T S"]:
+        """Markers, then keypoints: whether its place in space is known. That takes two cameras."""
+        return self._recorded(cameras=2)
+
+    @property
+    def detected(self) -> Bool[np.ndarray, "T S"]:
+        """Markers, then keypoints: whether anything is known of it."""
+        return self._recorded(cameras=1)
+
+    def _recorded(self, cameras: int) -> Bool[np.ndarray, "T S"]:
+        if self.views is None:
+            return self.markers.seen
+        return np.concatenate([self.markers.seen, (self.views.confidence > 0).sum(1) >= cameras], axis=1)
+
+    def at(self, frames: slice | np.ndarray) -> "Take":
+        views = self.views and replace(
+            self.views, pixels=self.views.pixels[frames], confidence=self.views.confidence[frames]
+        )
+        skipped = frames.indices(len(self))[0] if isinstance(frames, slice) else 0
+        markers = replace(self.markers, positions=self.markers.positions[frames])
+        return replace(self, first_frame=self.first_frame + skipped, markers=markers, views=views)
+
+
+def no_markers(frame_count: int) -> Markers:
+    return Markers((), np.zeros((frame_count, 0, 3), np.float32))

@@ -1,0 +1,1 @@
+"""What a recording's labels, units and axes mean."""

@@ -1,0 +1,1 @@
+"""Finding where the body passes through itself."""

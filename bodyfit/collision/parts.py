@@ -1,0 +1,35 @@
+"""Which parts of the body may press into which, and how far."""
+
+import numpy as np
+from jaxtyping import Float
+
+from bodyfit.body.skeleton import JOINT, JOINT_NAMES, PARENTS, SIDES
+
+_SIDED_PARTS = {"hip": "thigh", "knee": "shank", "ankle": "foot", "shoulder": "upper_arm", "elbow": "forearm"}
+_STARTS = {"pelvis": "trunk", "neck": "head"} | {
+    f"{side}_{joint}": f"{side}_{part}" for side in SIDES for joint, part in (_SIDED_PARTS | {"wrist": "hand"}).items()
+}
+PART_NAMES = tuple(_STARTS.values())
+
+FLESH_GIVE = 0.015
+"""Metres by which a thigh or an upper arm yields to another fleshy part before the pose has to."""
+
+
+def _part_of(joint: int) -> int:
+    name = JOINT_NAMES[joint]
+    return PART_NAMES.index(_STARTS[name]) if name in _STARTS else _part_of(PARENTS[joint])
+
+
+PART_OF_JOINT = np.array([_part_of(joint) for joint in JOINT.values()])
+
+
+def _give() -> Float[np.ndarray, "parts parts"]:
+    fleshy = np.array([name.endswith(("thigh", "upper_arm", "head")) for name in PART_NAMES])
+    give = FLESH_GIVE * np.outer(fleshy, fleshy).astype(np.float32)
+    give[PART_OF_JOINT[1:], PART_OF_JOINT[PARENTS[1:]]] = np.inf
+    np.fill_diagonal(give, np.inf)
+    return np.maximum(give, give.T)
+
+
+GIVE = _give()
+"""Infinite for the creases: a part with itself, or with one that it is jointed to. Skinning makes those overlap."""

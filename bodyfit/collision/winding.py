@@ -1,0 +1,74 @@
+"""Inside tests and nearest faces, for a few points against every face of a closed mesh.
+
+Arrays here put the coordinate first and the faces last, so that the compiler vectorises over faces.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Float, Int
+
+
+class Triangles(NamedTuple):
+    origin: Float[jax.Array, "3 F"]
+    first_edge: Float[jax.Array, "3 F"]
+    second_edge: Float[jax.Array, "3 F"]
+    normal: Float[jax.Array, "3 F"]
+    """Outward, and twice the area long."""
+
+
+def triangles_of(vertices: Float[jax.Array, "V 3"], faces: Int[jax.Array, "F 3"]) -> Triangles:
+    a, b, c = jax.lax.optimization_barrier(vertices[faces.T].transpose(0, 2, 1))
+    return Triangles(a, b - a, c - a, jnp.cross(b - a, c - a, axis=0))
+
+
+def winding_numbers(triangles: Triangles, points: Float[jax.Array, "N 3"]) -> Float[jax.Array, " N"]:
+    """The signed crossings of a ray along +z. On a closed mesh that is the generalized winding number."""
+    spoke, (_, first, second, normal) = _spokes(triangles, points), triangles
+    facing = jnp.sign(normal[2])
+    u = facing * (spoke[0] * second[1] - spoke[1] * second[0])
+    v = facing * (spoke[1] * first[0] - spoke[0] * first[1])
+    crossed = (u >= 0) & (v >= 0) & (u + v < facing * normal[2]) & (facing * _dot(spoke, normal) < 0)
+    return jnp.where(crossed, facing, 0).sum(-1)
+
+
+def nearest_faces(
+    triangles: Triangles, points: Float[jax.Array, "N 3"], allowed: Float[jax.Array, "N F"]
+) -> Int[jax.Array, " N"]:
+    """Among the allowed faces. Beyond a face's edges the distance to it is slightly overstated."""
+    spoke = _spokes(triangles, points)
+    u, v = _coordinates(triangles, spoke)
+    miss = [spoke[axis] - u * triangles.first_edge[axis] - v * triangles.second_edge[axis] for axis in range(3)]
+    return smallest(jnp.where(allowed, _dot(miss, miss), 1e3))
+
+
+def nearest_shares(triangles: Triangles, points: Float[jax.Array, "N 3"]) -> Float[jax.Array, "N 3"]:
+    """Barycentric coordinates of the place on the nth triangle that is nearest to the nth point."""
+    u, v = _coordinates(triangles, points.T - triangles.origin)
+    return jnp.stack([1 - u - v, u, v], axis=1)
+
+
+def smallest(values: Float[jax.Array, "... N"]) -> Int[jax.Array, "..."]:
+    """`argmin` of non-negative values, to 1 part in 1,000. XLA vectorises `min` but not `argmin`, so the index
+    rides in each number's lowest bits."""
+    low_bits = (1 << values.shape[-1].bit_length()) - 1
+    bits = jax.lax.bitcast_convert_type(values + 1e-20, jnp.int32) & ~low_bits | jnp.arange(values.shape[-1])
+    return jax.lax.bitcast_convert_type(jax.lax.bitcast_convert_type(bits, jnp.float32).min(-1), jnp.int32) & low_bits
+
+
+def _coordinates(triangles: Triangles, spoke: list[jax.Array] | jax.Array) -> tuple[jax.Array, jax.Array]:
+    _, first, second, normal = triangles
+    scale = 1 / (_dot(normal, normal) + 1e-20)
+    u = jnp.maximum(_dot(spoke, jnp.cross(second, normal, axis=0) * scale), 0)
+    v = jnp.maximum(_dot(spoke, jnp.cross(normal, first, axis=0) * scale), 0)
+    excess = jnp.maximum(u + v - 1, 0) / 2
+    return jnp.clip(u - excess, 0, 1), jnp.clip(v - excess, 0, 1)
+
+
+def _spokes(triangles: Triangles, points: Float[jax.Array, "N 3"]) -> list[jax.Array]:
+    return [points[:, axis, None] - triangles.origin[axis] for axis in range(3)]
+
+
+def _dot(a: list[jax.Array] | jax.Array, b: list[jax.Array] | jax.Array) -> jax.Array:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]

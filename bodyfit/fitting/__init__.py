@@ -1,0 +1,1 @@
+"""The loss, its solver, and tracking through a take."""

@@ -1,0 +1,155 @@
+"""A take, a subject and the settings, turned into what the solver works on."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from bodyfit.body.model import Body
+from bodyfit.body.placement import Placed
+from bodyfit.body.sites import anchor_levers, proxy_anchors
+from bodyfit.body.skeleton import BODY_JOINT_COUNT, HAND_JOINT_COUNT, JOINT_COUNT, to_local, to_world, with_hands
+from bodyfit.body.skinning import Pose, hold_fingers, pose_points
+from bodyfit.capture.settings import Settings
+from bodyfit.capture.take import Take
+from bodyfit.collision.proxy import proxy_of
+from bodyfit.fitting.loss import Frame, Loss
+from bodyfit.fitting.noise import KeypointNoise, keypoint_noise
+from bodyfit.fitting.solver import Solution, solve_each
+from bodyfit.fitting.steps import spread_out
+from bodyfit.fitting.terms import body_prior, collision, hand_prior, keypoints, markers, temporal
+from bodyfit.geometry.projection import project
+from bodyfit.priors.prior import Priors
+
+MARKER_PADDING = 16
+"""Marker counts are rounded up to a multiple of this, so that similar sets share a compiled program."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    body: Body
+    priors: Priors
+    settings: Settings
+    take: Take
+    placed: Placed
+    """The take's markers and keypoints, in its order."""
+    fingers: bool
+    """Whether the fingers are solved. If not, they keep the hand prior's likeliest pose."""
+    noise: KeypointNoise | None
+
+    @staticmethod
+    def of(body: Body, priors: Priors, settings: Settings, take: Take, placed: Placed) -> "Problem":
+        finger_sites = placed.shows[:, BODY_JOINT_COUNT:].sum(1) > 0.9
+        finger_sites[len(take.markers.labels) :] &= np.array(["_hand_" in name for name in take.keypoint_names], bool)
+        fingers = bool((finger_sites & take.detected.any(0)).any())
+        return Problem(body, priors, settings, take, placed, fingers, keypoint_noise(take) if take.views else None)
+
+    @property
+    def joint_count(self) -> int:
+        return JOINT_COUNT if self.fingers else BODY_JOINT_COUNT
+
+    @property
+    def marker_count(self) -> int:
+        return len(self.take.markers.labels)
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """Where each of the take's sites lies among the loss's padded ones."""
+        rows = np.arange(len(self.placed.points))
+        return rows + (rows >= self.marker_count) * (-self.marker_count % MARKER_PADDING)
+
+    @cached_property
+    def levers(self) -> Float[np.ndarray, "S bones 3"]:
+        return self.solvable(self.placed.levers)
+
+    def solvable(self, levers: Float[np.ndarray, "... bones 3"]) -> Float[np.ndarray, "... fewer 3"]:
+        return levers if self.fingers else hold_fingers(levers, self.priors.hand.examples[0])
+
+    def with_fingers(self, poses: Pose) -> Pose:
+        """All 52 joints."""
+        if self.fingers:
+            return poses
+        return poses._replace(world=to_world(with_hands(to_local(poses.world), self.priors.hand.examples[0])))
+
+    @cached_property
+    def loss(self) -> Loss:
+        weight, robust, joints = self.settings.weight, not self.settings.paper, self.joint_count
+        padding = np.zeros((-self.marker_count % MARKER_PADDING, *self.levers.shape[1:]))
+        proxy_levers = self.solvable(anchor_levers(self.body, self.placed.betas, proxy_anchors(self.body)))
+        collision_term = collision.CollisionTerm if robust else collision.PaperCollisionTerm
+        views, (body, hand) = self.take.views, self.priors
+        mirror = np.tile([1, -1, -1], HAND_JOINT_COUNT)
+        loss = Loss(
+            levers=np.concatenate([self.levers[: self.marker_count], padding, self.levers[self.marker_count :]]),
+            twist_axes=self.body.twist_axes,
+            markers=markers.MarkerTerm(weight("markers"), robust / markers.OUTLIER**2),
+            keypoints=views and keypoints.KeypointTerm(weight("keypoints"), robust / keypoints.OUTLIER**2, views.cameras),
+            collision=collision_term(weight("collision"), proxy_of(self.body, proxy_levers, self.fingers)),
+            body_prior=body_prior.BodyPriorTerm(
+                weight("body_prior") * (body_prior.STRENGTH if robust else 1),
+                robust * body_prior.YIELDING,
+                robust * (weight("body_prior") > 0) * body_prior.STOP_STIFFNESS,
+                body.flow,
+                spread_out(body.curvature, 1, joints),
+            ),
+            hand_prior=hand_prior.HandPriorTerm(
+                weight("hand_prior") * (hand_prior.STRENGTH if robust else 1),
+                hand.flow,
+                spread_out(hand.curvature, BODY_JOINT_COUNT, joints)
+                + spread_out(hand.curvature * np.outer(mirror, mirror), JOINT_COUNT - HAND_JOINT_COUNT, joints),
+            )
+            if self.fingers
+            else None,
+        )
+        return jax.device_put(jax.tree.map(_single, loss))
+
+    def frames(self, which: np.ndarray, softness: float = 1.0) -> Frame:
+        """The data, with its noise multiplied by `softness`, and no temporal pull."""
+        take, paper, count = self.take.at(which), self.settings.paper, len(which)
+        padding = (0, -self.marker_count % MARKER_PADDING)
+        precision = take.markers.seen / (max(self.marker_count, 1) if paper else markers.NOISE**2)
+        marker_data = markers.MarkerData(
+            np.pad(np.nan_to_num(take.markers.positions), ((0, 0), padding, (0, 0))),
+            np.pad(precision / softness**2, ((0, 0), padding)),
+        )
+        keypoint_data = None
+        if take.views and self.noise:
+            confidence = take.views.confidence
+            precision = (confidence > 0) / confidence[0].size if paper else (confidence / self.noise.pixels) ** 2
+            keypoint_data = keypoints.KeypointData(take.views.pixels, precision / softness**2)
+        joints = self.joint_count
+        free = temporal.TemporalData(np.zeros((count, joints, 6)), np.zeros((count, 3)), np.zeros((count, joints + 1)))
+        return jax.tree.map(_single, Frame(marker_data, keypoint_data, free))
+
+    def solve(self, which: np.ndarray, starts: Pose, softness: float = 1.0) -> Solution:
+        """Frames by themselves, with no temporal term."""
+        return solve_each("fast", self.loss, self.frames(which, softness), starts)
+
+    def sites(self, poses: Pose) -> Float[np.ndarray, "T S 3"]:
+        return pose_points(self.body, self.levers, poses)
+
+    def misses(self, which: np.ndarray, poses: Pose) -> Float[np.ndarray, "T S"]:
+        """Each site's distance from its data in units of its noise, for a keypoint in its second-best view.
+
+        Zero where there is no data.
+        """
+        take, sites = self.take.at(which), self.sites(poses)
+        misses = np.linalg.norm(sites[:, : self.marker_count] - take.markers.positions, axis=-1) / markers.NOISE
+        if take.views and self.noise:
+            pixels = project(take.views.cameras, sites[:, self.marker_count :]) - take.views.pixels
+            by_view = np.linalg.norm(pixels, axis=-1) / self.noise.pixels * take.views.confidence
+            ranked = np.sort(np.where(take.views.confidence > 0, by_view, np.nan), axis=1)
+            misses = np.concatenate([misses, ranked[:, min(1, ranked.shape[1] - 1)]], axis=1)
+        return np.nan_to_num(misses)
+
+    @cached_property
+    def without_collision(self) -> "Problem":
+        lambdas = self.settings.lambdas | {"collision": 0.0}
+        return replace(self, settings=self.settings.model_copy(update={"lambdas": lambdas}))
+
+
+def _single(value: np.ndarray | float) -> np.ndarray:
+    array = np.asarray(value)
+    return np.ascontiguousarray(array, np.float32 if array.dtype.kind == "f" else np.int32).reshape(array.shape)

@@ -1,0 +1,90 @@
+"""What a frame's neighbours on both sides lead one to expect of it.
+
+Each joint's 6D rotation, as tracked, is passed through a smoothing spline, which has no lag. A frame counts by how
+much of that bone's data it has, so the spline bridges a gap from both of its ends. The second pass then pulls each
+frame toward the spline: firmly where the data are noisy, and gently inside a gap, so that any data left there win.
+"""
+
+import numpy as np
+from jaxtyping import Float
+from scipy.linalg import solveh_banded
+from scipy.ndimage import uniform_filter1d
+from scipy.sparse import diags_array
+
+from bodyfit.body.skeleton import BODY_JOINT_COUNT, SUBTREE, bone_joints, to_local
+from bodyfit.body.skinning import Pose
+from bodyfit.fitting.problem import Problem
+from bodyfit.fitting.terms import markers
+from bodyfit.fitting.terms.temporal import TemporalData
+from bodyfit.geometry.rotations import from_6d, to_6d
+
+MARKER_CUTOFF_HZ = 15.0
+KEYPOINT_CUTOFF_HZ = 6.0
+FINGER_CUTOFF_HZ = 3.5
+GAP_CUTOFF_HZ = 0.15
+"""In gaps too long to bridge at this frequency, a bone returns to where the prior puts it."""
+COASTING_TIME = 0.1
+"""Seconds for which a bone keeps its velocity on entering a gap."""
+MARKER_PULL, KEYPOINT_PULL = 0.1, 1.0
+"""The spline's pull on a joint, as a share of its data's."""
+GAP_PULL = 100.0
+
+
+def expectations(problem: Problem, tracked: Pose) -> TemporalData:
+    fps, strength, joints = problem.take.fps, problem.settings.weight("temporal"), problem.joint_count
+    precision = _site_precision(problem)
+    support = _support(problem, precision)
+
+    # How firmly the data hold each joint and the pelvis's position, from the sites' lever arms in the T-pose.
+    arms = np.einsum("sbi,jb->sji", problem.levers, SUBTREE[:joints, bone_joints(joints)].astype(np.float32))
+    holds = precision.mean(0)[:, None] * np.column_stack([(arms**2).sum(-1) * 2 / 3, np.ones(len(arms))])
+    by_markers, by_keypoints = holds[: problem.marker_count].sum(0), holds[problem.marker_count :].sum(0)
+    cutoffs = np.full(joints + 1, KEYPOINT_CUTOFF_HZ)
+    cutoffs[BODY_JOINT_COUNT:joints] = FINGER_CUTOFF_HZ
+    marked = by_markers > by_keypoints
+    cutoffs[marked] = MARKER_CUTOFF_HZ
+    pull = np.where(marked, MARKER_PULL, KEYPOINT_PULL) * (by_markers + by_keypoints)
+
+    rotations = to_6d(to_local(tracked.world))
+    roughness = strength * _roughness(len(support), fps)
+    smooth = [
+        _spline(track, support[:, column] + (GAP_CUTOFF_HZ / cutoff) ** 4, roughness / (2 * np.pi * cutoff) ** 4)
+        for column, (track, cutoff) in enumerate(zip([*rotations.swapaxes(0, 1), tracked.pelvis], cutoffs, strict=True))
+    ]
+    nearby_support = uniform_filter1d(support, 1 + 2 * round(COASTING_TIME * fps / 2), axis=0)
+    weights = strength * (GAP_PULL + pull * nearby_support**2)
+    parts = to_6d(from_6d(np.stack(smooth[:-1], axis=1))), smooth[-1], weights
+    return TemporalData(*(part.astype(np.float32) for part in parts))
+
+
+def _site_precision(problem: Problem) -> Float[np.ndarray, "T S"]:
+    """Per m², roughly, along each axis."""
+    take, weight = problem.take, problem.settings.weight
+    parts = [take.markers.seen * np.float32(weight("markers") / markers.NOISE**2)]
+    if take.views and problem.noise:
+        per_view = (weight("keypoints") * 2 / 3 / problem.noise.metres**2).astype(np.float32)
+        parts.append((take.views.confidence**2).sum(1) * per_view)
+    return np.concatenate(parts, axis=1)
+
+
+def _support(problem: Problem, precision: Float[np.ndarray, "T S"]) -> Float[np.ndarray, "T J+1"]:
+    """From 0 to 1: each bone's data as a share of its usual best. A bone with no sites of its own goes by all."""
+    shows = problem.placed.shows[:, : problem.joint_count]
+    shows = np.column_stack([np.where(shows > 0.25, shows, 0), np.zeros(len(shows))]).astype(np.float32)
+    shows[:, ~(precision.any(0) @ shows > 0)] = 1
+    amount = precision @ shows
+    usual = np.array([np.percentile(column[column > 0], 75) for column in amount.T])
+    return np.minimum(amount / usual, 1)
+
+
+def _roughness(count: int, fps: float) -> Float[np.ndarray, "3 T"]:
+    """The lower bands of the matrix that sums squared accelerations and, for tension, velocities."""
+    first = fps * diags_array([-1.0, 1.0], offsets=[0, 1], shape=(count - 1, count))
+    second = fps**2 * diags_array([1.0, -2.0, 1.0], offsets=[0, 1, 2], shape=(count - 2, count))
+    matrix = second.T @ second + first.T @ first / COASTING_TIME**2
+    return np.stack([np.pad(matrix.diagonal(band), (0, band)) for band in range(3)])
+
+
+def _spline(track: Float[np.ndarray, "T D"], weights: Float[np.ndarray, " T"], roughness: np.ndarray) -> np.ndarray:
+    bands = roughness + np.outer([1, 0, 0], weights)
+    return solveh_banded(bands, weights[:, None] * track.astype(float), lower=True).astype(np.float32)

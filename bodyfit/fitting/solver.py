@@ -1,0 +1,128 @@
+"""Solving frames one after another, in a single compiled loop."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from bodyfit.body.skeleton import BODY_JOINT_COUNT, HAND_JOINT_COUNT, JOINT, SIDES, to_local
+from bodyfit.body.skinning import Pose
+from bodyfit.fitting import bfgs
+from bodyfit.fitting.loss import Frame, Loss, find_contacts, gauss_newton, total
+from bodyfit.fitting.runtime import compiled
+from bodyfit.fitting.steps import stepped, unknown_count
+from bodyfit.geometry.arrays import Array
+from bodyfit.geometry.rotations import compose, from_6d, from_small_vector, to_6d, transpose
+
+RUN_LENGTH = 128
+"""Frames to a call. Shorter runs are padded, so that every take of a kind shares one compiled program."""
+EVALUATIONS_PER_SEED = 12
+MOST_SEEDS = 8
+_DRIVERS = np.concatenate([np.arange(BODY_JOINT_COUNT), *([JOINT[f"{s}_wrist"]] * HAND_JOINT_COUNT for s in SIDES)])
+
+
+class Solution(NamedTuple):
+    pose: Pose
+    loss: Float[Array, "..."]
+    evaluations: Int[Array, "..."]
+    converged: Bool[Array, "..."]
+
+    def at(self, frames: slice | np.ndarray) -> "Solution":
+        return jax.tree.map(lambda array: array[frames], self)
+
+    @staticmethod
+    def joined(parts: Iterable["Solution"]) -> "Solution":
+        return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
+
+
+def solve_fast(loss: Loss, frame: Frame, start: Pose) -> Solution:
+    """Seeded BFGS. If a few steps don't settle it, the seed and the contacts are made afresh."""
+
+    def from_fresh_seed(state: tuple[Solution, jax.Array]) -> tuple[Solution, jax.Array]:
+        (pose, _, evaluations, _), seeds = state
+        contacts = find_contacts(loss, pose)
+        found = bfgs.minimise(
+            lambda step: total(loss, frame, contacts, stepped(pose, step)),
+            gauss_newton(loss, frame, contacts, pose),
+            EVALUATIONS_PER_SEED,
+        )
+        return Solution(stepped(pose, found.x), found.value, evaluations + found.evaluations, found.converged), seeds + 1
+
+    return jax.lax.while_loop(
+        lambda state: ~state[0].converged & (state[1] < MOST_SEEDS), from_fresh_seed, (_unsolved(start), jnp.int32(0))
+    )[0]
+
+
+def solve_reference(loss: Loss, frame: Frame, start: Pose) -> Solution:
+    """jaxopt's textbook BFGS, from the identity and with its own defaults, on the same loss and unknowns."""
+    import jaxopt
+
+    contacts = find_contacts(loss, start)
+    solver = jaxopt.BFGS(lambda step: total(loss, frame, contacts, stepped(start, step)), verbose=False)
+    step, state = solver.run(jnp.zeros(unknown_count(len(start.world))))
+    # In float32 it rarely meets its tolerance on the gradient, and ends when its line search can find nothing lower.
+    return Solution(stepped(start, step), state.value, state.num_fun_eval, jnp.isfinite(state.value))
+
+
+SOLVERS: dict[str, Callable[[Loss, Frame, Pose], Solution]] = {"fast": solve_fast, "reference": solve_reference}
+
+
+def solve_each(solver: str, loss: Loss, frames: Frame, starts: Pose) -> Solution:
+    """Any number of frames, each from its own start."""
+    runs = [
+        _run(solver, loss, *jax.tree.map(lambda array, at=at: array[at : at + RUN_LENGTH], (frames, starts)), None)
+        for at in range(0, len(starts.pelvis), RUN_LENGTH)
+    ]
+    return Solution.joined(runs)
+
+
+def solve_in_turn(solver: str, loss: Loss, frames: Frame, last_two: Pose, momentum: float) -> Solution:
+    """Up to `RUN_LENGTH` consecutive frames. Each starts from, and expects, the previous pose carried onward."""
+    return _run(solver, loss, frames, last_two, momentum)
+
+
+def padded(tree: Array, length: int) -> Array:
+    """Every array made `length` long by repeating it."""
+    return jax.tree.map(lambda array: array[np.arange(length) % len(array)], tree)
+
+
+def _run(solver: str, loss: Loss, frames: Frame, starts: Pose, momentum: float | None) -> Solution:
+    count = len(frames.markers.precision)
+    starts = Pose(*(np.asarray(part, np.float32) for part in starts))
+    options = np.int32(count), np.bool_(momentum is not None), np.float32(momentum or 0)
+    solution = _solve_run(solver, loss, padded(frames, RUN_LENGTH), padded(starts, RUN_LENGTH), *options)
+    return jax.tree.map(lambda array: np.array(array)[:count], solution)
+
+
+@partial(compiled, static_argnums=0)
+def _solve_run(
+    solver: str, loss: Loss, frames: Frame, starts: Pose, count: jax.Array, in_turn: jax.Array, momentum: jax.Array
+) -> Solution:
+    def solve(index: jax.Array, state: tuple[Solution, Pose, Pose]) -> tuple[Solution, Pose, Pose]:
+        solutions, older, last = state
+        frame, own = jax.tree.map(lambda array: array[index], (frames, starts))
+        onward = _carried_onward(older, last, momentum)
+        expecting = frame.temporal._replace(rotations=to_6d(to_local(onward.world)), pelvis=onward.pelvis)
+        start, temporal = jax.tree.map(partial(jnp.where, in_turn), (onward, expecting), (own, frame.temporal))
+        solution = SOLVERS[solver](loss, frame._replace(temporal=temporal), start)
+        return jax.tree.map(lambda whole, one: whole.at[index].set(one), solutions, solution), last, solution.pose
+
+    return jax.lax.fori_loop(0, count, solve, (_unsolved(starts), starts.at(0), starts.at(1)))[0]
+
+
+def _unsolved(poses: Pose) -> Solution:
+    shape = poses.pelvis.shape[:-1]
+    return Solution(poses, jnp.zeros(shape), jnp.zeros(shape, jnp.int32), jnp.zeros(shape, bool))
+
+
+def _carried_onward(older: Pose, last: Pose, momentum: jax.Array) -> Pose:
+    """Keeps a share of each bone's velocity. Fingers, whose own is mostly noise, just go with the wrist."""
+    turn = compose(last.world, transpose(older.world))[_DRIVERS[: len(last.world)]]
+    velocity = jnp.stack([turn[:, j, i] - turn[:, i, j] for i, j in ((1, 2), (2, 0), (0, 1))], axis=1) / 2
+    # Passing through 6D keeps rounding errors from piling up over a long take.
+    world = from_6d(to_6d(compose(from_small_vector(momentum * velocity), last.world)))
+    return Pose(world, last.pelvis + momentum * (last.pelvis - older.pelvis))

@@ -1,0 +1,71 @@
+"""A pose from one frame's data alone, whichever way the body faces or lies.
+
+Every example pose of the body prior is laid rigidly on the frame's points. The best few are solved, with the data
+first so soft that the prior leads, and then the best limbs of those solutions are put together.
+"""
+
+import numpy as np
+from jaxtyping import Float
+
+from bodyfit.body.skeleton import BODY_JOINT_COUNT, LIMB_NAMES, LIMB_OF_JOINT, to_world, with_hands
+from bodyfit.body.skinning import Pose
+from bodyfit.fitting.noise import points_in_space
+from bodyfit.fitting.problem import Problem
+from bodyfit.fitting.solver import Solution
+from bodyfit.geometry.procrustes import align
+from bodyfit.geometry.rotations import rotate
+
+FEWEST_POINTS = 6
+"""A frame with fewer can't be started from."""
+TRIES = 3
+SOFTENING = (25.0, 6.0)
+TRUNK_WEIGHT = 4.0
+
+
+def start(problem: Problem, which: np.ndarray, softness: float = 1.0) -> Solution:
+    """Each of these frames needs `FEWEST_POINTS` markers or triangulated keypoints."""
+    repeated = which.repeat(TRIES)
+    poses = _nearest_examples(problem, points_in_space(problem.take.at(which)))
+    unhindered = problem.without_collision
+    for stage in SOFTENING:
+        poses = unhindered.solve(repeated, poses, stage).pose
+    tried = problem.solve(repeated, poses, softness)
+
+    frames, losses = np.arange(len(which)), tried.loss.reshape(-1, TRIES)
+    best = frames * TRIES + losses.argmin(1)
+    by_limb = np.log1p((problem.misses(repeated, tried.pose) / (4 * softness)) ** 2) @ limbs_of_sites(problem)
+    by_limb[best] -= 0.5  # Another try's limb must be clearly nearer its data.
+    donors = frames[:, None] * TRIES + by_limb.reshape(len(which), TRIES, -1).argmin(1)
+    joints = np.arange(problem.joint_count)
+    mixed = Pose(tried.pose.world[donors[:, LIMB_OF_JOINT[joints]], joints], tried.pose.pelvis[donors[:, 0]])
+    return better_of(problem.solve(which, mixed, softness), tried.at(best))
+
+
+def better_of(first: Solution, second: Solution) -> Solution:
+    """Frame by frame."""
+    count = len(first.loss)
+    return Solution.joined([first, second]).at(np.arange(count) + count * (second.loss < first.loss))
+
+
+def limbs_of_sites(problem: Problem) -> Float[np.ndarray, "S limbs"]:
+    return np.eye(len(LIMB_NAMES))[LIMB_OF_JOINT[problem.placed.shows.argmax(1)]]
+
+
+def _nearest_examples(problem: Problem, points: Float[np.ndarray, "T S 3"]) -> Pose:
+    """`TRIES` poses for each frame, in a row."""
+    examples = problem.priors.body.examples
+    local = np.concatenate([np.broadcast_to(np.eye(3), (len(examples), 1, 3, 3)), examples], axis=1)
+    world = to_world(with_hands(local, problem.priors.hand.examples[0]))[:, : problem.joint_count]
+    sites = problem.sites(Pose(world, np.zeros((len(examples), 3))))
+    limbs = limbs_of_sites(problem)
+    # Each limb counts the same however many points it carries, and fingers hardly at all.
+    importance = np.where(problem.placed.shows.argmax(1) < BODY_JOINT_COUNT, 1, 0.05)
+    importance *= limbs @ (np.where(np.arange(limbs.shape[1]) == 0, TRUNK_WEIGHT, 1) / (importance @ limbs + 1))
+    chosen = []
+    for target in points:
+        seen = np.isfinite(target[:, 0])
+        rotations, shifts = align(sites[:, seen], target[seen], importance[seen])
+        misses = rotate(rotations[:, None], sites[:, seen]) + shifts[:, None] - target[seen]
+        best = np.argsort(np.linalg.norm(misses, axis=-1) @ importance[seen])[np.arange(TRIES) % len(examples)]
+        chosen.append((rotations[best, None] @ world[best], shifts[best]))
+    return Pose(*map(np.concatenate, zip(*chosen, strict=True)))

@@ -1,0 +1,1 @@
+"""The six terms of the loss, one a file."""

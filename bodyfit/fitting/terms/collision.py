@@ -1,0 +1,75 @@
+"""Self-collision: how far the proxy's vertices are inside the body. Equation 3 of the paper.
+
+The paper pulls each inside vertex onto its nearest outside vertex. The default only pushes it out along its partner's
+normal, so that parts can slide over each other, and it spares the creases.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Float
+
+from bodyfit.body.skinning import carry
+from bodyfit.collision.contacts import (
+    DEEPEST_KEPT,
+    MOST_INSIDE,
+    Contacts,
+    contacts_between_parts,
+    contacts_of_all_vertices,
+    no_contacts,
+)
+from bodyfit.collision.proxy import Proxy
+from bodyfit.fitting.terms.robust import cauchy, cauchy_slope
+from bodyfit.geometry.arrays import Array, dot
+
+SOFTNESS = 0.0015
+"""Metres of penetration that cost one unit."""
+CLEARANCE = 0.002
+"""The full mesh bulges about this far beyond the proxy's flat faces."""
+YIELDING = 1 / 6**2
+"""A vertex more than six times `SOFTNESS` deep pushes ever less: its way out is less sure, and the data may be right."""
+
+
+class CollisionTerm(NamedTuple):
+    weight: Float[Array, ""]
+    proxy: Proxy
+
+    slots = property(lambda _: DEEPEST_KEPT)
+
+    def find(self, bones: Float[jax.Array, "bones 3 3"]) -> Contacts:
+        return contacts_between_parts(self.proxy, bones)
+
+    def loss(self, contacts: Contacts, bones: Float[jax.Array, "bones 3 3"]) -> Float[jax.Array, ""]:
+        return self.weight * cauchy(_depths(contacts, bones) ** 2, YIELDING).sum()
+
+    def stiffness(self, contacts: Contacts, bones: Float[jax.Array, "bones 3 3"]) -> Float[jax.Array, "slots 3 3"]:
+        depths = _depths(contacts, bones)
+        pull = self.weight * (depths > 0) * cauchy_slope(depths**2, YIELDING) / SOFTNESS**2
+        return pull[:, None, None] * contacts.normals[:, :, None] * contacts.normals[:, None, :]
+
+
+class PaperCollisionTerm(NamedTuple):
+    weight: Float[Array, ""]
+    proxy: Proxy
+
+    slots = property(lambda _: MOST_INSIDE)
+
+    def find(self, bones: Float[jax.Array, "bones 3 3"]) -> Contacts:
+        return contacts_of_all_vertices(self.proxy, bones)
+
+    def loss(self, contacts: Contacts, bones: Float[jax.Array, "bones 3 3"]) -> Float[jax.Array, ""]:
+        apart = carry(contacts.levers, bones)
+        return self.weight * (contacts.active * dot(apart, apart)).sum()
+
+    def stiffness(self, contacts: Contacts, bones: Float[jax.Array, "bones 3 3"]) -> Float[jax.Array, "slots 3 3"]:
+        return self.weight * contacts.active[:, None, None] * jnp.eye(3)
+
+
+def find_contacts(term: CollisionTerm | PaperCollisionTerm, bones: Float[jax.Array, "bones 3 3"]) -> Contacts:
+    return jax.lax.cond(term.weight > 0, lambda: term.find(bones), lambda: no_contacts(term.proxy, term.slots))
+
+
+def _depths(contacts: Contacts, bones: jax.Array) -> Float[jax.Array, " slots"]:
+    beyond_give = CLEARANCE - dot(carry(contacts.levers, bones), contacts.normals) - contacts.give
+    return contacts.active * jnp.maximum(beyond_give, 0) / SOFTNESS

@@ -1,0 +1,134 @@
+"""Following a subject through a take.
+
+The first pass solves each frame from the one before, and starts afresh wherever a limb has lost its data. The second
+solves each again against its neighbours on both sides. A long take's first pass is cut into stretches that depend
+on the take alone, so the result is the same however many workers share them.
+"""
+
+from concurrent.futures import Executor
+
+import numpy as np
+from jaxtyping import Bool
+
+from bodyfit.body.skeleton import BODY_JOINT_COUNT, TWIST_HOSTS, PARENTS
+from bodyfit.body.skinning import Pose
+from bodyfit.capture.errors import FitError
+from bodyfit.capture.progress import Advance
+from bodyfit.fitting.problem import Problem
+from bodyfit.fitting.smoothing import expectations
+from bodyfit.fitting.solver import RUN_LENGTH, Solution, solve_each, solve_in_turn
+from bodyfit.fitting.start import FEWEST_POINTS, limbs_of_sites, start
+from bodyfit.geometry.rotations import half_twist, transpose
+
+STRETCH_LENGTH = 1024
+MOMENTUM = 0.8
+"""The share of its velocity that a bone is expected to keep."""
+BODY_PULL, FINGER_PULL = 60.0, 3.0
+"""Of the first pass's temporal term, at 120 Hz: enough to hold what the data leave free, too little to cause lag."""
+LOST_MARKER, LOST_KEYPOINT = 9.0, 5.0
+"""Misses, in units of noise. A limb with two such sites, or with no others, has lost track."""
+WRUNG_TWIST = np.radians(130)
+RETRY_INTERVAL = 0.2
+"""Seconds to wait after a fresh start has failed to help. It doubles while the data stay at fault."""
+LONGEST_RETRY_INTERVAL = 1.6
+CLEARLY_BETTER = 0.9
+
+
+def pass_count(problem: Problem) -> int:
+    return 2 if not problem.settings.paper and problem.settings.weight("temporal") > 0 and len(problem.take) > 2 else 1
+
+
+def track(problem: Problem, workers: Executor, advance: Advance) -> Solution:
+    """`advance` hears of every frame once in each pass."""
+    _ = problem.loss, problem.without_collision.loss  # Built once, before the workers need them.
+    solution = Solution.joined(workers.map(lambda frames: _first_pass(problem, frames, advance), _stretches(problem)))
+    if pass_count(problem) == 1:
+        return solution
+    expected = expectations(problem, solution.pose)
+
+    def refine(first: int) -> Solution:
+        which = np.arange(first, min(first + RUN_LENGTH, len(problem.take)))
+        frames = problem.frames(which)._replace(temporal=type(expected)(*(part[which] for part in expected)))
+        refined = solve_each(problem.settings.solver, problem.loss, frames, solution.pose.at(which))
+        advance(len(which))
+        return refined
+
+    return Solution.joined(workers.map(refine, range(0, len(problem.take), RUN_LENGTH)))
+
+
+def lost_limbs(problem: Problem, which: np.ndarray, poses: Pose) -> Bool[np.ndarray, "T limbs"]:
+    limbs = limbs_of_sites(problem)
+    is_marker = np.arange(len(limbs)) < problem.marker_count
+    limbs[~is_marker & (problem.placed.shows.argmax(1) >= BODY_JOINT_COUNT)] /= 8  # Fingers are detected badly.
+    misses = problem.misses(which, poses)
+    far = (misses > np.where(is_marker, LOST_MARKER, LOST_KEYPOINT)) @ limbs
+    return far >= np.clip((misses > 0) @ limbs, 1, 2)
+
+
+def _stretches(problem: Problem) -> list[np.ndarray]:
+    """Each but the first begins at a well-seen frame. The paper's temporal term chains the whole take."""
+    points = problem.take.seen.sum(1)
+    if points.max() < FEWEST_POINTS:
+        raise FitError(
+            f"No frame has {FEWEST_POINTS} known markers, or keypoints seen by two cameras; the best has {points.max()}."
+        )
+    well_seen = np.flatnonzero(points >= max(FEWEST_POINTS, 0.8 * np.percentile(points[points >= FEWEST_POINTS], 75)))
+    count = 1 if problem.settings.paper else max(1, round(len(points) / STRETCH_LENGTH))
+    cuts = np.searchsorted(well_seen, np.arange(1, count) * len(points) // count)
+    return np.split(np.arange(len(points)), well_seen[np.unique(cuts[(cuts > 0) & (cuts < len(well_seen))])])
+
+
+def _first_pass(problem: Problem, frames: np.ndarray, advance: Advance) -> Solution:
+    """From the stretch's first well-seen frame, forward to its end and backward to its beginning."""
+    points = problem.take.at(frames).seen.sum(1)
+    origin = int(np.argmax(points >= max(FEWEST_POINTS, 0.8 * points.max())))
+    pose = start(problem, frames[[origin]]).pose
+    parts = [_follow(problem, frames[origin:], pose, advance)]
+    if origin:
+        parts.insert(0, _follow(problem, frames[origin - 1 :: -1], pose, advance).at(slice(None, None, -1)))
+    return Solution.joined(parts)
+
+
+def _follow(problem: Problem, order: np.ndarray, pose: Pose, advance: Advance) -> Solution:
+    parts, last_two = [], pose.at(np.array([0, 0]))
+    done, next_retry, interval = 0, 0, RETRY_INTERVAL
+    startable = problem.take.at(order).seen.sum(1) >= FEWEST_POINTS
+    while done < len(order):
+        which = order[done : done + RUN_LENGTH]
+        run = _in_turn(problem, which, last_two)
+        history = Pose(*map(np.concatenate, zip(last_two, run.pose, strict=True)))
+        last_two = history.at(slice(-2, None))
+        suspect = lost_limbs(problem, which, run.pose).any(1) | _wrung(problem, run.pose)
+        for at in np.flatnonzero(suspect & startable[done : done + len(which)]):
+            if done + at < next_retry:
+                continue
+            fresh = start(problem, which[[at]])
+            if fresh.loss[0] < CLEARLY_BETTER * problem.solve(which[[at]], run.pose.at(slice(at, at + 1))).loss[0]:
+                run, last_two = Solution.joined([run.at(slice(at)), fresh]), fresh.pose.at(np.array([0, 0]))
+                interval = RETRY_INTERVAL
+                break
+            next_retry = done + at + max(1, round(interval * problem.take.fps))
+            interval = min(2 * interval, LONGEST_RETRY_INTERVAL)
+        if not suspect.any():
+            interval = RETRY_INTERVAL
+        parts.append(run)
+        done += len(run.loss)
+        advance(len(run.loss))
+    return Solution.joined(parts)
+
+
+def _in_turn(problem: Problem, which: np.ndarray, last_two: Pose) -> Solution:
+    settings, frames = problem.settings, problem.frames(which)
+    weights = frames.temporal.weights
+    if settings.paper:
+        weights[:] = settings.weight("temporal")
+    else:
+        weights[:] = settings.weight("temporal") * BODY_PULL * min(1, problem.take.fps / 120) ** 2
+        weights[:, BODY_JOINT_COUNT:-1] *= FINGER_PULL / BODY_PULL
+    return solve_in_turn(settings.solver, problem.loss, frames, last_two, 0.0 if settings.paper else MOMENTUM)
+
+
+def _wrung(problem: Problem, poses: Pose) -> Bool[np.ndarray, " T"]:
+    """A limb can be twisted half a turn and still lie on its markers."""
+    local = transpose(poses.world[:, PARENTS[TWIST_HOSTS]]) @ poses.world[:, TWIST_HOSTS]
+    return (half_twist(local, problem.body.twist_axes)[0] < np.cos(WRUNG_TWIST / 2)).any(1)

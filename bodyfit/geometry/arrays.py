@@ -1,0 +1,23 @@
+"""Lets one function serve NumPy on the host and JAX inside the solver."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any
+"""A NumPy or a JAX array. A function that takes one returns the same kind."""
+
+
+def namespace(*arrays: Array) -> Any:
+    """`jax.numpy` if any of the arrays is JAX's, else `numpy`."""
+    return next((xp for xp in (array.__array_namespace__() for array in arrays) if xp is not np), np)
+
+
+def unit(vectors: Array) -> Array:
+    """Vectors along the last axis, scaled to length one. Zero stays zero."""
+    return vectors / namespace(vectors).sqrt(dot(vectors, vectors) + 1e-24)[..., None]
+
+
+def dot(a: Array, b: Array) -> Array:
+    """The dot product of 3-vectors, spelt out because XLA fuses sums of slices but not reductions."""
+    return a[..., 0] * b[..., 0] + a[..., 1] * b[..., 1] + a[..., 2] * b[..., 2]

@@ -1,0 +1,27 @@
+"""3D points from their pixels in several cameras."""
+
+import numpy as np
+from jaxtyping import Float
+
+from bodyfit.geometry.arrays import dot
+from bodyfit.geometry.projection import Cameras, rays
+
+OUTLIER_DISTANCE = 0.04
+"""A ray that misses the point by this many metres counts half."""
+
+
+def triangulate(
+    cameras: Cameras, pixels: Float[np.ndarray, "... C N 2"], weights: Float[np.ndarray, "... C N"]
+) -> Float[np.ndarray, "... N 3"]:
+    """The point nearest to its rays, discounting those that miss. NaN where fewer than two cameras see it."""
+    directions = rays(cameras, np.where(weights[..., None] > 0, pixels, cameras.centre[:, None]))
+    across = np.eye(3) - directions[..., :, None] * directions[..., None, :]
+    origins = cameras.positions[:, None]
+    trust = weights
+    for _ in range(4):
+        weighted = trust[..., None, None] * across
+        normal, right = weighted.sum(-4) + 1e-9 * np.eye(3), (weighted @ origins[..., None]).sum(-4)
+        points = np.linalg.solve(normal, right)[..., 0]
+        miss = np.cross(points[..., None, :, :] - origins, directions)
+        trust = weights / (1 + dot(miss, miss) / OUTLIER_DISTANCE**2)
+    return np.where(((weights > 0).sum(-2) >= 2)[..., None], points, np.nan)

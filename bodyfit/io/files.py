@@ -1,0 +1,83 @@
+"""What every reader and writer shares: errors that name the file, and writes that are all or nothing."""
+
+import hashlib
+import os
+import uuid
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from bodyfit.capture.errors import BodyfitError, InputError
+
+LARGEST_INPUT = 4 * 2**30
+"""Bytes, unpacked. An hour of 53 markers at 120 Hz is under 0.4 GB as C3D and 0.8 GB as TRC."""
+
+
+@contextmanager
+def reading(path: Path, expected: str, fix: str) -> Iterator[None]:
+    """Turn whatever goes wrong while parsing `path` into an `InputError` that names it."""
+    try:
+        check_size(path.stat().st_size)
+        yield
+    except BodyfitError as error:
+        raise InputError(f"{path}: {error}") from error
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}. Check the path.") from error
+    except Exception as error:  # Parsers raise all sorts on damaged bytes.
+        detail = f"no {error}" if isinstance(error, KeyError) else str(error) or type(error).__name__
+        raise InputError(f"{path}: not {expected} ({detail}). {fix}") from error
+
+
+def check_size(size: int) -> None:
+    if size > LARGEST_INPUT:
+        raise InputError(f"it holds more than {LARGEST_INPUT // 2**30} GB. Split the take.")
+
+
+def read_text(path: Path) -> str:
+    return path.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """An npz file's arrays. Pickled objects, which could run code, are refused."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            check_size(sum(member.file_size for member in archive.infolist()))
+        with np.load(path, allow_pickle=False) as arrays:
+            return dict(arrays)
+    except (zipfile.BadZipFile, zlib.error) as error:
+        raise InputError("not an npz file, or a damaged one. Write it with numpy.savez.") from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes `path`'s place only once it is whole and on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with draft.open("wb") as handle:
+            yield handle
+            handle.flush()
+            os.fsync(handle.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    with writing(path) as handle:
+        np.savez(handle, allow_pickle=False, **arrays)
+
+
+def write_text(path: Path, text: str) -> None:
+    with writing(path) as handle:
+        handle.write(text.encode())
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as handle:
+        return hashlib.file_digest(handle, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""Normalizing flows over body and hand poses."""

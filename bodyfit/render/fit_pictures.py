@@ -1,0 +1,91 @@
+"""A fit at a glance: some frames, each over its markers or in every camera."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from jaxtyping import Float
+from PIL import Image
+
+from bodyfit.body.fit import Fit
+from bodyfit.body.skeleton import JOINT, SIDES, SUBTREE
+from bodyfit.capture.fit import up_vector
+from bodyfit.capture.take import Take, Views
+from bodyfit.geometry.arrays import unit
+from bodyfit.geometry.projection import look_at, project
+from bodyfit.render.pictures import contact_sheet, cropped, draw_mesh
+
+TILE = (330, 420)
+HAND_INSET = 110
+VIEWING_DISTANCE = 5.0
+
+Photographs = Mapping[tuple[int, int], Image.Image]
+"""By frame and camera."""
+
+
+def telling_frames(fit: Fit, count: int) -> list[int]:
+    """The first sound frame, and then each time the one least like those already chosen."""
+    sound = np.flatnonzero(fit.status == 0) if (fit.status == 0).any() else np.arange(len(fit))
+    postures = (fit.joints[sound] - fit.joints[sound, :1]).reshape(len(sound), -1)
+    chosen, distances = [0], np.full(len(sound), np.inf)
+    for _ in range(count - 1):
+        distances = np.minimum(distances, np.linalg.norm(postures - postures[chosen[-1]], axis=1))
+        chosen.append(int(distances.argmax()))
+    return sorted(set(sound[chosen].tolist()))
+
+
+def draw_fit(fit: Fit, take: Take, frames: Sequence[int], photographs: Photographs | None = None) -> Image.Image:
+    """A column for each frame. The rows are the take's cameras or, without any, a front and a side view."""
+    columns = []
+    for frame, vertices in zip(frames, fit.vertices(frames), strict=True):
+        if take.views:
+            columns.append(
+                [
+                    _in_camera(fit, take, take.views, frame, vertices, camera, (photographs or {}).get((frame, camera)))
+                    for camera in range(len(take.views.camera_names))
+                ]
+            )
+        else:
+            columns.append([_over_markers(fit, take, frame, vertices, turn) for turn in np.radians([20, 110])])
+    return contact_sheet([tile for row in zip(*columns, strict=True) for tile in row], len(columns))
+
+
+def _over_markers(fit: Fit, take: Take, frame: int, vertices: Float[np.ndarray, "V 3"], turn: float) -> Image.Image:
+    up, joints = up_vector(fit.up_axis), fit.joints[frame]
+    ahead = unit(np.cross(joints[JOINT["left_hip"]] - joints[JOINT["right_hip"]], up))
+    centre = (vertices.min(0) + vertices.max(0)) / 2
+    eye = centre + VIEWING_DISTANCE * (np.cos(turn) * ahead + np.sin(turn) * np.cross(up, ahead) + 0.1 * up)
+    camera = look_at(eye[None], centre, up, 1000, TILE)
+    camera = cropped(camera, *_window(project(camera, vertices)[0], TILE), TILE)
+    caption = f"frame {fit.first_frame + frame}"
+    return draw_mesh(camera, vertices, fit.faces, markers=take.markers.positions[frame], caption=caption)
+
+
+def _in_camera(
+    fit: Fit, take: Take, views: Views, frame: int, vertices: np.ndarray, index: int, photograph: Image.Image | None
+) -> Image.Image:
+    camera, detected = views.cameras.select([index]), views.confidence[frame, index] > 0
+    pixels = project(camera, vertices)[0]
+
+    def window(framed: np.ndarray, size: tuple[int, int], caption: str) -> Image.Image:
+        corner, scale = _window(framed, size)
+        mapping = (1 / scale, 0, corner[0], 0, 1 / scale, corner[1])
+        background = photograph and photograph.transform(size, Image.Transform.AFFINE, mapping, Image.Resampling.BILINEAR)
+        keypoints = (views.pixels[frame, index, detected] - corner + 0.5) * scale - 0.5
+        closer = cropped(camera, corner, scale, size)
+        return draw_mesh(closer, vertices, fit.faces, background, take.markers.positions[frame], keypoints, caption)
+
+    tile = window(pixels, TILE, f"frame {fit.first_frame + frame}, {views.camera_names[index]}")
+    sheet = Image.new("RGB", (TILE[0], TILE[1] + HAND_INSET), "white")
+    sheet.paste(tile)
+    for place, side in enumerate(SIDES):
+        hand = SUBTREE[JOINT[f"{side}_wrist"]][fit.body.point_joints[: len(vertices)]]
+        size = (TILE[0] // 2, HAND_INSET)
+        sheet.paste(window(pixels[hand], size, f"{side} hand"), (place * size[0], TILE[1]))
+    return sheet
+
+
+def _window(pixels: Float[np.ndarray, "N 2"], size: tuple[int, int]) -> tuple[np.ndarray, float]:
+    """The corner and the enlargement that frame these pixels."""
+    low, high = pixels.min(0), pixels.max(0)
+    scale = float((np.array(size) / (1.14 * (high - low) + 1)).min())
+    return (low + high) / 2 - np.array(size) / scale / 2, scale

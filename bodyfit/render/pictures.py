@@ -1,0 +1,55 @@
+"""The shaded mesh over markers, keypoints or a photograph."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float, Int
+from PIL import Image, ImageDraw
+
+from bodyfit.geometry.projection import Cameras, project, to_camera
+from bodyfit.render.raster import rasterise
+
+SKIN = np.array([214.0, 224.0, 240.0])
+OPACITY_OVER_PHOTOGRAPH = 0.7
+SEEN_MARKER, HIDDEN_MARKER, KEYPOINT = "#d62020", "#f0b060", "#10a040"
+
+
+def cropped(camera: Cameras, corner: Float[np.ndarray, " 2"], scale: float, size: tuple[int, int]) -> Cameras:
+    """The camera that sees an enlarged window of this one's image."""
+    centre = (camera.centre - corner + 0.5) * scale - 0.5
+    return camera._replace(focal=camera.focal * scale, centre=centre, size=np.array([size], float))
+
+
+def draw_mesh(
+    camera: Cameras,
+    vertices: Float[np.ndarray, "V 3"],
+    faces: Int[np.ndarray, "F 3"],
+    background: Image.Image | None = None,
+    markers: Float[np.ndarray, "K 3"] | None = None,
+    keypoints: Float[np.ndarray, "N 2"] | None = None,
+    caption: str = "",
+) -> Image.Image:
+    """Markers behind the mesh are drawn small and pale. Points that are NaN are left out."""
+    brightness, depth = rasterise(camera, vertices, faces)
+    behind = np.full((*depth.shape, 3), 255.0) if background is None else np.asarray(background, float)
+    opacity = np.isfinite(depth)[..., None] * (1 if background is None else OPACITY_OVER_PHOTOGRAPH)
+    picture = Image.fromarray((opacity * brightness[..., None] * SKIN + (1 - opacity) * behind).astype(np.uint8))
+    pen = ImageDraw.Draw(picture)
+    if markers is not None:
+        for (x, y), distance in zip(project(camera, markers)[0], to_camera(camera, markers)[0, :, 2], strict=True):
+            if 0 <= x < picture.width and 0 <= y < picture.height:
+                seen = distance < depth[int(y), int(x)] + 0.007
+                pen.circle((x, y), 2.5 if seen else 1.5, SEEN_MARKER if seen else HIDDEN_MARKER)
+    if keypoints is not None:
+        for x, y in keypoints[np.isfinite(keypoints).all(1)]:
+            pen.circle((x, y), 1.5, KEYPOINT)
+    pen.text((4, 2), caption, "black", stroke_width=2, stroke_fill="white")
+    return picture
+
+
+def contact_sheet(pictures: Sequence[Image.Image], columns: int) -> Image.Image:
+    width, height = pictures[0].size
+    sheet = Image.new("RGB", (width * min(columns, len(pictures)), height * -(-len(pictures) // columns)), "white")
+    for index, picture in enumerate(pictures):
+        sheet.paste(picture, (index % columns * width, index // columns * height))
+    return sheet

@@ -1,0 +1,49 @@
+"""A z-buffer rasteriser in NumPy."""
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from bodyfit.body.sites import vertex_normals
+from bodyfit.geometry.arrays import unit
+from bodyfit.geometry.projection import NEAREST_DEPTH, Cameras, project, to_camera
+
+LIGHT = unit(np.array([-0.35, -0.55, -0.75]))
+"""In the camera's frame: from above the left shoulder."""
+SAMPLES_AT_ONCE = 2_000_000
+
+
+def rasterise(
+    camera: Cameras, vertices: Float[np.ndarray, "V 3"], faces: Int[np.ndarray, "F 3"]
+) -> tuple[Float[np.ndarray, "H W"], Float[np.ndarray, "H W"]]:
+    """Brightness from 0 to 1, and depth in metres, at each pixel of one camera. Depth is infinite off the mesh."""
+    width, height = camera.size[0].astype(int)
+    pixels, depths = project(camera, vertices)[0], to_camera(camera, vertices)[0, :, 2]
+    normals = vertex_normals(vertices, faces) @ camera.rotation[0].T
+    shades = 0.25 + 0.55 * np.maximum(normals @ LIGHT, 0) + 0.2 * np.abs(normals[:, 2])
+
+    corners = pixels[faces]
+    area = _cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    low = np.clip(np.ceil(corners.min(1)), 0, (width, height)).astype(int)
+    span = np.clip(np.floor(corners.max(1)) + 1, 0, (width, height)).astype(int) - low
+    counts = span.prod(1) * (area < 0) * (depths[faces].min(1) > NEAREST_DEPTH)
+
+    brightness, depth = np.zeros(height * width), np.full(height * width, np.inf)
+    batch_of_face = counts.cumsum() // SAMPLES_AT_ONCE
+    for batch in np.unique(batch_of_face):
+        members = np.flatnonzero(batch_of_face == batch)
+        face = members.repeat(counts[members])
+        rank = np.arange(len(face)) - (counts[members].cumsum() - counts[members]).repeat(counts[members])
+        at = low[face] + np.stack([rank % span[face, 0], rank // span[face, 0]], axis=1)
+        spokes = corners[face] - at[:, None]
+        shares = _cross(np.roll(spokes, -1, 1), np.roll(spokes, -2, 1)) / area[face, None]
+        covered = (shares >= 0).all(1)
+        shares, corner_ids, index = shares[covered], faces[face[covered]], at[covered] @ (1, width)
+        sample_depth = 1 / (shares / depths[corner_ids]).sum(1)
+        np.minimum.at(depth, index, sample_depth)
+        front = sample_depth == depth[index]
+        brightness[index[front]] = (shares * shades[corner_ids]).sum(1)[front]
+    return brightness.reshape(height, width), depth.reshape(height, width)
+
+
+def _cross(a: Float[np.ndarray, "... 2"], b: Float[np.ndarray, "... 2"]) -> np.ndarray:
+    return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]

@@ -1,0 +1,1 @@
+"""From files to fits: finding takes, telling subjects apart, and running the stages."""

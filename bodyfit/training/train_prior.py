@@ -1,0 +1,66 @@
+"""From motion files to a saved prior."""
+
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatch
+from pathlib import Path
+
+import numpy as np
+
+from bodyfit.body.model import default_body
+from bodyfit.capture.errors import InputError
+from bodyfit.capture.progress import Progress
+from bodyfit.io.files import write_arrays
+from bodyfit.priors.prior import Kind, Prior, prior_to_arrays
+from bodyfit.training.fit_flow import balance, held_out_likelihoods, train
+from bodyfit.training.poses import anatomical_hand_poses, body_poses, hand_poses, motions_in
+
+HIDDEN_UNITS = {"body": 192, "hand": 64}
+DEFAULT_STEPS = {"body": 40_000, "hand": 6_000}
+ANATOMICAL_SHARE = 0.5
+"""Of the hand prior's training poses. Open hand data holds too few distinct ones to stand alone."""
+
+
+def train_prior(
+    kind: Kind, sources: Sequence[Path], output: Path, hold_out: Sequence[str], steps: int | None, progress: Progress
+) -> tuple[Prior, dict[str, float]]:
+    """Also returns the held-out log-likelihoods. With no `hold_out` patterns, every tenth clip is held out."""
+    clips = dict(_clips(kind, sources, progress))
+    if not clips:
+        raise InputError(f"No {kind} poses in {', '.join(map(str, sources))}. Give BVH files, or npz files for hands.")
+    for pattern in hold_out:
+        if not any(fnmatch(name, f"*{pattern}") for name in clips):
+            raise InputError(f"--hold-out {pattern} matches no clip. They have names like {next(iter(clips))}.")
+    unseen = [name for name in clips if any(fnmatch(name, f"*{p}") for p in hold_out)] or list(clips)[9::10]
+    held_out = [clips.pop(name) for name in unseen]
+    if not clips:
+        raise InputError("--hold-out leaves nothing to train on. Narrow its pattern.")
+
+    poses = np.concatenate(list(clips.values()))
+    odds, examples = balance(poses)
+    if kind == "hand":
+        sizes = np.array([len(clip) for clip in clips.values()])
+        odds = odds * np.repeat(sizes**-0.3, sizes)  # A long recording of one hand must not drown the others.
+        invented = anatomical_hand_poses(default_body(), 100_000, np.random.default_rng(0))
+        poses = np.concatenate([poses, invented])
+        even = np.full(len(invented), ANATOMICAL_SHARE / len(invented))
+        odds = np.concatenate([(1 - ANATOMICAL_SHARE) * odds / odds.sum(), even])
+    steps = steps or DEFAULT_STEPS[kind]
+    prior = train(poses, odds, examples, HIDDEN_UNITS[kind], steps, progress.stage(f"training the {kind} prior", steps))
+    write_arrays(output, prior_to_arrays(prior))
+    if not held_out:
+        return prior, {}
+    progress.stage("fitting Gaussians to compare with", None)
+    return prior, held_out_likelihoods(prior.flow, poses, odds, np.concatenate(held_out))
+
+
+def _clips(kind: Kind, sources: Sequence[Path], progress: Progress) -> Iterator[tuple[str, np.ndarray]]:
+    body, rng, advance = default_body(), np.random.default_rng(0), progress.stage("reading poses", None)
+    if kind == "hand":
+        for source in sources:
+            for path in sorted(source.rglob("*.npz")) if source.is_dir() else [source]:
+                yield path.as_posix(), hand_poses(body, path)
+        return
+    for motion in motions_in(sources):
+        if len(poses := body_poses(body, motion, rng)):
+            yield Path(motion.source).as_posix(), poses
+        advance(1)

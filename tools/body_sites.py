@@ -1,0 +1,114 @@
+"""Where the named sites lie, as rays cast from inside the mean body in the T-pose (x left, y up, z forward).
+
+The rules restate the anatomical descriptions of the marker sets and were checked on renders (`tools/show_sites.py`).
+"""
+
+import igl
+import numpy as np
+
+from bodyfit.body.model import Body
+from bodyfit.body.sites import Anchors
+from bodyfit.body.skeleton import FINGERS, JOINT, JOINT_NAMES, other_side
+from bodyfit.body.skinning import point_levers, pose_points, t_pose
+from bodyfit.geometry.arrays import unit
+
+OUT, UP, FRONT = np.eye(3)
+IN, DOWN, BACK = -np.eye(3)
+Ray = tuple[np.ndarray, np.ndarray]
+
+
+def centre_rays(at: dict[str, np.ndarray]) -> dict[str, Ray]:
+    return {
+        "head_top": (at["head"] + 0.01 * FRONT, UP),
+        "nose": (at["head"] + 0.002 * UP, FRONT),
+        "c7": (at["neck"] + 0.005 * UP, BACK),
+        "t10": (at["spine2"] + 0.065 * UP, BACK),
+        "sacrum": (at["pelvis"] + 0.06 * UP, BACK),
+        "jugular_notch": (at["neck"] + 0.07 * DOWN, FRONT),
+        "xiphoid": (at["spine2"] + 0.075 * UP, FRONT),
+    }
+
+
+def left_rays(at: dict[str, np.ndarray]) -> dict[str, Ray]:
+    def along(start: str, end: str, share: float) -> np.ndarray:
+        return at[start] + share * (at[end] - at[start])
+
+    def height_of(name: str) -> np.ndarray:
+        return at[name] * (OUT + FRONT) + at["foot"] * UP
+
+    skull = at["head"] + 0.075 * UP + 0.015 * FRONT
+    eye = at["head"] + 0.034 * UP
+    rays = {
+        "front_head": (skull, 0.7 * OUT + FRONT),
+        "back_head": (skull + 0.015 * DOWN, 0.75 * OUT + BACK),
+        "eye_inner": (eye + 0.018 * OUT, FRONT),
+        "eye": (eye + 0.031 * OUT, FRONT),
+        "eye_outer": (eye + 0.044 * OUT, FRONT),
+        "ear": (at["head"] + 0.02 * UP + 0.025 * FRONT, OUT),
+        "mouth": (at["head"] + 0.03 * DOWN + 0.024 * OUT, FRONT),
+        "acromion": (at["shoulder"] + 0.005 * IN, UP),
+        "front_shoulder": (at["shoulder"] + 0.02 * IN + 0.005 * DOWN, FRONT),
+        "back_shoulder": (at["shoulder"] + 0.02 * IN + 0.005 * DOWN, BACK),
+        "scapula": (at["spine3"] + 0.085 * OUT + 0.01 * UP, BACK),
+        "upper_arm": (along("shoulder", "elbow", 0.55), UP + 0.3 * BACK),
+        "lateral_elbow": (at["elbow"], UP + 0.5 * BACK),
+        "medial_elbow": (at["elbow"], DOWN + 0.2 * BACK),
+        "forearm": (along("elbow", "wrist", 0.55), UP),
+        "radial_wrist": (along("elbow", "wrist", 0.95), FRONT + 0.3 * UP),
+        "ulnar_wrist": (along("elbow", "wrist", 0.95), BACK + 0.3 * UP),
+        "hand_back": (0.4 * along("wrist", "index1", 0.88) + 0.6 * along("wrist", "middle1", 0.88), UP),
+        "radial_hand": (along("wrist", "index1", 0.97), UP + 0.3 * FRONT),
+        "ulnar_hand": (along("wrist", "pinky1", 0.97), UP + 0.3 * BACK),
+        "asis": (at["hip"] + 0.075 * UP + 0.03 * OUT, FRONT),
+        "psis": (at["pelvis"] + 0.07 * UP + 0.05 * OUT, BACK),
+        "front_waist": (at["hip"] + 0.06 * UP + 0.035 * OUT, FRONT),
+        "side_waist": (at["hip"] + 0.08 * UP, OUT),
+        "back_waist": (at["pelvis"] + 0.06 * UP + 0.075 * OUT, BACK),
+        "lateral_thigh": (along("hip", "knee", 0.55), OUT),
+        "front_thigh": (along("hip", "knee", 0.55), OUT + 0.7 * FRONT),
+        "lateral_knee": (at["knee"] + 0.01 * BACK, OUT),
+        "medial_knee": (at["knee"] + 0.01 * BACK, IN),
+        "lateral_shank": (along("knee", "ankle", 0.55), OUT),
+        "shin": (along("knee", "ankle", 0.45), FRONT + 0.5 * OUT),
+        "lateral_ankle": (at["ankle"], OUT + 0.2 * BACK),
+        "medial_ankle": (at["ankle"] + 0.008 * UP, IN),
+        "heel": (height_of("ankle") + 0.02 * UP, BACK),
+        "sole": (at["ankle"] + 0.015 * BACK, DOWN),
+        "second_metatarsal": (at["foot"] + 0.02 * BACK + 0.012 * IN, UP),
+        "first_metatarsal": (at["foot"] + 0.005 * BACK + 0.025 * IN, IN + 0.8 * UP),
+        "fifth_metatarsal": (at["foot"] + 0.025 * BACK + 0.025 * OUT, OUT + 0.7 * UP),
+        "toe_top": (at["foot"] + 0.035 * FRONT + 0.018 * IN, UP),
+        "toe_tip": (at["foot"] + 0.018 * IN + 0.01 * DOWN, FRONT),
+    }
+    for finger in FINGERS:
+        first, second, third, end = (at[finger + part] for part in ("1", "2", "3", "_end"))
+        nail_side = UP + FRONT if finger == "thumb" else UP
+        rays[f"{finger}_tip"] = (end, end - third)
+        rays[f"{finger}1_back"] = (first, nail_side)
+        rays[f"{finger}2_back"] = (second, nail_side)
+        rays[f"{finger}3_back"] = ((third + end) / 2, nail_side)
+    return rays
+
+
+def place_sites(body: Body) -> tuple[tuple[str, ...], Anchors]:
+    """Every site's name and anchor. Each joint is a site too."""
+    points = pose_points(body, point_levers(body, np.zeros(1), slice(None)), t_pose()).astype(float)
+    at = {name.removeprefix("left_"): points[body.vertex_count + JOINT[name]] for name in JOINT_NAMES}
+    for finger in FINGERS:
+        last_phalanx = body.skin_weights[: body.vertex_count, JOINT[f"left_{finger}3"]] > 0.9
+        at[f"{finger}_end"] = points[: body.vertex_count][last_phalanx].mean(0)
+    rays = centre_rays(at)
+    for name, (origin, direction) in left_rays(at).items():
+        rays[f"left_{name}"] = (origin, direction)
+        rays[other_side(f"left_{name}")] = (origin * (-1, 1, 1), direction * (-1, 1, 1))
+    corners = [[body.vertex_count + joint] * 3 for joint in JOINT.values()]
+    shares = [[1.0, 0, 0]] * len(corners)
+    for name, (origin, direction) in rays.items():
+        # In millimetres: libigl takes triangles under an absolute size for parallel to the ray.
+        hits = igl.ray_mesh_intersect(1000 * origin + 1e-3, unit(direction), 1000 * points, body.faces)
+        assert hits, f"the ray for {name} starts outside the body"
+        # The last hit skips the hollows of the mouth and the eyes; below the head, the first stays on the same limb.
+        face, _, u, v = hits[-1 if origin[1] > at["neck"][1] + 0.03 else 0]
+        corners.append(body.faces[face])
+        shares.append([1 - u - v, u, v])
+    return (*JOINT_NAMES, *rays), Anchors(np.array(corners), np.array(shares))

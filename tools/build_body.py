@@ -1,0 +1,123 @@
+"""Rebuild bodyfit/assets/body.npz from Anny (NAVER, Apache-2.0; its MakeHuman assets are CC0): `make body`."""
+
+from dataclasses import asdict, replace
+
+import numpy as np
+from anny_source import AnnySource
+from body_sites import place_sites
+from jaxtyping import Float
+
+from bodyfit.body.anthropometry import hand_length, mass, stature
+from bodyfit.body.model import ASSETS, SHAPE_QUANTUM, Body
+from bodyfit.body.sites import nearest_on_surface
+from bodyfit.body.skeleton import FINGERS, JOINT, JOINT_COUNT, JOINT_NAMES, PARENTS, SUBTREE, TWIST_HOSTS, other_side
+from bodyfit.body.skinning import bone_orientations
+from bodyfit.capture.subject import SEXES
+from bodyfit.geometry.arrays import unit
+from bodyfit.geometry.rotations import between, frame_from, mirrored, rotate, transpose
+
+COMPONENTS = 96
+SAMPLES_PER_SEX = 1500
+X, Y, Z = np.eye(3)
+
+
+def shape_space(samples: Float[np.ndarray, "N P 3"], faces: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean, the principal directions scaled to one standard deviation, and each sample's betas."""
+    mean = samples.mean(0)
+    a, b, c = mean[faces.T]
+    area = np.bincount(faces.ravel(), np.linalg.norm(np.cross(b - a, c - a), axis=1).repeat(3), len(mean))
+    # Mostly by area, or the face and fingers, with over half of the vertices, would take all the components.
+    importance = np.sqrt(area + 0.3 * area.mean())
+    importance[-JOINT_COUNT:] = 3 * importance.max()
+    weighted = ((samples - mean) * importance[:, None].astype(np.float32)).reshape(len(samples), -1)
+    betas = np.linalg.eigh((weighted @ weighted.T).astype(float))[1][:, ::-1][:, :COMPONENTS] * np.sqrt(len(samples))
+    directions = np.tensordot(betas.T.astype(np.float32), samples - mean, 1) / len(samples)
+    signs = np.sign((directions * mean).sum((1, 2)))
+    return mean, directions * signs[:, None, None], betas * signs
+
+
+def turns_to_t_pose(points: Float[np.ndarray, "P 3"], weights: np.ndarray) -> Float[np.ndarray, "J 3 3"]:
+    """Each joint's world rotation from the bind pose to the T-pose."""
+    at = {name.removeprefix("left_"): points[JOINT[name] - JOINT_COUNT] for name in JOINT_NAMES}
+    turns = np.tile(np.eye(3), (JOINT_COUNT, 1, 1))
+
+    def turn(name: str, rotation: np.ndarray) -> np.ndarray:
+        turns[SUBTREE[JOINT[f"left_{name}"]]] = rotation
+        return rotation
+
+    # The leg swings in until the shank is vertical, and the foot stays flat.
+    turn("hip", between((at["ankle"] - at["knee"]) * (X + Y), -Y))
+    turn("ankle", np.eye(3))
+    upper_arm, forearm, palm = at["elbow"] - at["shoulder"], at["wrist"] - at["elbow"], at["middle1"] - at["wrist"]
+    along_and_forward = frame_from(X, Z)
+    turn("shoulder", along_and_forward @ frame_from(upper_arm, forearm).T)
+    hand = along_and_forward @ frame_from(palm, at["index1"] - at["pinky1"]).T
+    turn("elbow", between(hand @ forearm, X) @ hand)
+    turn("wrist", hand)
+    for finger in FINGERS[:-1]:
+        end = points[weights[:, JOINT[f"left_{finger}3"]] > 0.9]
+        tip = end[np.argsort(np.linalg.norm(end - at[f"{finger}3"], axis=1))[-10:]].mean(0)
+        phalanges = np.diff([at[f"{finger}1"], at[f"{finger}2"], at[f"{finger}3"], tip], axis=0)
+        flat = unit(unit(hand @ phalanges[0] * (X + Z)) + X)
+        parent = hand
+        for number, phalanx in enumerate(phalanges, 1):
+            parent = turn(f"{finger}{number}", between(parent @ phalanx, flat) @ parent)
+    for name in JOINT_NAMES:
+        if name.startswith("left"):
+            turns[JOINT[other_side(name)]] = mirrored(turns[JOINT[name]])
+    return turns
+
+
+def build() -> Body:
+    source, rng = AnnySource(), np.random.default_rng(0)
+    samples = np.concatenate([source.adults(sex, SAMPLES_PER_SEX, rng) for sex in SEXES])
+    template, directions, betas = shape_space(samples, source.faces)
+    by_sex = betas.reshape(len(SEXES), SAMPLES_PER_SEX, -1)
+    weights = np.concatenate([source.skin_weights, np.eye(JOINT_COUNT, source.skin_weights.shape[1])])
+
+    turns = turns_to_t_pose(template, weights)
+    joints = template[-JOINT_COUNT:]
+    children = [list(PARENTS).index(host) for host in TWIST_HOSTS]
+    twist_axes = unit(rotate(turns[TWIST_HOSTS], joints[children] - joints[TWIST_HOSTS]))
+    proxy_vertices, proxy_faces = source.proxy()
+    proxy = nearest_on_surface(source.template, source.faces, proxy_vertices)
+    body = Body(
+        name="anny",
+        digest="",
+        template=template,
+        shape_directions=directions,
+        skin_weights=weights,
+        faces=source.faces,
+        # The bind pose has world orientations turnsᵀ, and there every bone, helpers too, must leave the skin alone.
+        bind_turns=transpose(bone_orientations(transpose(turns), twist_axes)),
+        twist_axes=twist_axes,
+        sex_means=by_sex.mean(1),
+        sex_covariances=np.stack([np.cov(group.T) for group in by_sex]),
+        proxy_corners=proxy.corners,
+        proxy_shares=proxy.shares,
+        proxy_faces=proxy_faces,
+        site_names=(),
+        site_corners=np.empty((0, 3), int),
+        site_shares=np.empty((0, 3)),
+    )
+    names, sites = place_sites(body)
+    body = replace(body, site_names=names, site_corners=sites.corners, site_shares=sites.shares)
+    for count in (16, 32, 48, 64, COMPONENTS):
+        rebuilt = template + np.tensordot(betas[::30, :count], directions[:count], 1)
+        print(f"{count} components leave {1000 * np.linalg.norm(rebuilt - samples[::30], axis=-1).mean():.1f} mm")
+    for measure in (stature, mass, hand_length):
+        values = [measure(body, row) for row in betas[::5]]
+        print(measure.__name__, "percentiles 0, 5, 50, 95, 100:", np.percentile(values, [0, 5, 50, 95, 100]).round(3))
+    return body
+
+
+def save(body: Body) -> None:
+    compact = {"f": np.float32, "i": np.int32, "U": str}
+    arrays = {key: np.asarray(value) for key, value in asdict(body).items() if key not in ("name", "digest")}
+    arrays = {key: value.astype(compact[value.dtype.kind]) for key, value in arrays.items()}
+    arrays["shape_directions"] = np.round(body.shape_directions / SHAPE_QUANTUM).astype(np.int16)
+    np.savez_compressed(ASSETS / "body.npz", **arrays)
+
+
+if __name__ == "__main__":
+    save(build())
