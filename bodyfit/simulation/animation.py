@@ -1,0 +1,140 @@
+"""True motion for the simulator, Z up and on the floor: from keyframes or from a motion file."""
+
+from collections.abc import Callable
+
+import numpy as np
+from jaxtyping import Float
+from scipy.interpolate import CubicSpline, PchipInterpolator
+
+from bodyfit.body.hands import THUMB, hand_from_angles
+from bodyfit.body.model import Body
+from bodyfit.body.sites import anchor_levers, joint_weights, proxy_anchors
+from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, JOINT_COUNT, LIMB_OF_JOINT, SIDES, mirror_pose, to_local, to_world
+from bodyfit.body.skinning import Pose, pose_points
+from bodyfit.capture.motion import Motion
+from bodyfit.fitting.retarget import collar_following_arm, retarget
+from bodyfit.geometry.rotations import from_6d, from_axis_angle, mirrored, rotate, to_6d, transpose
+from bodyfit.simulation.exercises import EXERCISES
+
+X, Y, Z = np.eye(3)
+TO_Z_UP = from_axis_angle(np.pi / 2 * X)
+BODY_SWAY, FINGER_SWAY = np.radians(1.5), np.radians(6)
+FIST = np.radians([78, 95, 55])
+THUMB_IN_FIST = np.radians([12, 30, 35])
+LARGEST_LEVELLING = np.radians(6)
+
+Curves = Callable[[str], Float[np.ndarray, " T"]]
+
+
+def perform(body: Body, betas: np.ndarray, exercise: str, seconds: float | None, fps: float, rng: np.random.Generator) -> Pose:
+    """Repeated for `seconds`, or done once."""
+    key_times, keys = zip(*EXERCISES[exercise], strict=True)
+    times = np.arange(max(1, round((seconds or key_times[-1]) * fps))) / fps
+
+    def curves(side: str) -> Curves:
+        def curve(name: str) -> np.ndarray:
+            values = [key.get(f"{side}_{name}", key.get(name, 0.0)) for key in keys]
+            return PchipInterpolator(key_times, values)(times % key_times[-1])
+
+        return curve
+
+    left, right = (_left_half(body, curves(side), times, rng) for side in SIDES)
+    is_right = np.array([name.startswith("right") for name in JOINT])
+    local = np.where(is_right[:, None, None], mirror_pose(right), left)
+    local[:, :BODY_JOINT_COUNT] @= from_axis_angle(_wander(times, (BODY_JOINT_COUNT, 3), rng) * BODY_SWAY)
+    levers = anchor_levers(body, betas, proxy_anchors(body))
+    world = _levelled(body, levers, to_world(local), curves("")("level"))
+    pelvis = _grounded(pose_points(body, levers, Pose(world, np.zeros((len(times), 3))))) + np.outer(curves("")("lift"), Y)
+    return _z_up(Pose(world, pelvis), heading=rng.uniform(0, 2 * np.pi))
+
+
+def replay(body: Body, betas: np.ndarray, motion: Motion, seconds: float | None, fps: float, rng: np.random.Generator) -> Pose:
+    """At most `seconds` of it. The hands open and close at random, since few motion files have fingers."""
+    source = retarget(body, motion)
+    source_times = np.arange(max(2, len(source.pelvis))) / motion.fps
+    source = source.at(np.arange(len(source_times)) % len(source.pelvis))
+    times = np.arange(0, min(seconds or np.inf, source_times[-1]), 1 / fps)
+    local = from_6d(CubicSpline(source_times, to_6d(to_local(source.world)))(times))
+    left, right = (_hand(body, np.clip(0.4 + 0.3 * _wander(times, (), rng), 0, 1), times, rng) for _ in SIDES)
+    world = to_world(np.concatenate([local, left, mirrored(right)], axis=1))
+    poses = Pose(world, CubicSpline(source_times, source.pelvis)(times))
+    lowest = pose_points(body, anchor_levers(body, betas, proxy_anchors(body)), poses)[..., 1].min(1)
+    return _z_up(poses._replace(pelvis=poses.pelvis - np.median(lowest) * Y), heading=0)
+
+
+def _left_half(body: Body, curve: Curves, times: np.ndarray, rng: np.random.Generator) -> Float[np.ndarray, "T J 3 3"]:
+    def turn(axis: np.ndarray, name: str, share: float = 1.0) -> np.ndarray:
+        return from_axis_angle(np.radians(share * curve(name))[:, None] * axis)
+
+    hanging = from_axis_angle(-np.pi / 2 * Z)
+    arm = turn(-X, "arm_forward") @ turn(Z, "arm_out") @ hanging @ turn(X, "arm_twist")
+    collar = collar_following_arm(np.eye(3), arm, "left")
+    rotations = {
+        "pelvis": turn(X, "pitch"),
+        "left_hip": turn(-X, "hip") @ turn(Z, "leg_out") @ turn(Y, "toes_out"),
+        "left_knee": turn(X, "knee"),
+        "left_ankle": turn(-X, "ankle"),
+        "left_foot": turn(-X, "toes"),
+        "left_collar": collar,
+        "left_shoulder": transpose(collar) @ arm,
+        "left_elbow": turn(-Y, "elbow") @ turn(X, "pronation"),
+        "left_wrist": turn(Z, "wrist"),
+    }
+    rotations |= {name: turn(X, "spine", share) for name, share in (("spine1", 0.5), ("spine2", 0.3), ("spine3", 0.2))}
+    rotations |= {name: turn(X, "neck", 0.5) for name in ("neck", "head")}
+    local = np.tile(np.eye(3), (len(times), JOINT_COUNT, 1, 1))
+    for name, rotation in rotations.items():
+        local[:, JOINT[name]] = rotation
+    local[:, JOINT["left_index1"] : JOINT["right_index1"]] = _hand(body, curve("grip"), times, rng)
+    return local
+
+
+def _hand(body: Body, grip: Float[np.ndarray, " T"], times: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    flexion = grip[:, None, None] * np.array([FIST] * THUMB + [THUMB_IN_FIST])
+    flexion += FINGER_SWAY * _wander(times, (5, 1), rng) * np.sqrt(grip.clip(0.1))[:, None, None]
+    spread = FINGER_SWAY / 2 * _wander(times, (5,), rng) * (1 - grip[:, None])
+    spread[:, THUMB] -= 0.4 * (1 - grip)
+    return hand_from_angles(body, flexion, spread)
+
+
+def _wander(times: Float[np.ndarray, " T"], shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """Smooth noise of unit variance, under 1 Hz."""
+    frequencies, phases = rng.uniform(0.1, 0.9, (*shape, 4)), rng.uniform(0, 1, (*shape, 4))
+    return np.sin(2 * np.pi * (np.multiply.outer(times, frequencies) + phases)).sum(-1) / np.sqrt(2)
+
+
+def _levelled(body: Body, levers: np.ndarray, world: np.ndarray, level: Float[np.ndarray, " T"]) -> np.ndarray:
+    """Pitched so that the lowest points of the hands and of the feet are at one height."""
+    joints = joint_weights(proxy_anchors(body).blend(body.skin_weights)).argmax(1)
+    hands, feet = joints >= JOINT["left_wrist"], LIMB_OF_JOINT[joints] >= LIMB_OF_JOINT[JOINT["left_hip"]]
+    points, pitch = pose_points(body, levers, Pose(world, np.zeros((len(world), 3)))), np.zeros(len(world))
+    for _ in range(2):
+        pitched = rotate(from_axis_angle(pitch[:, None, None] * X), points)
+        apart = _footprint(pitched[:, hands]) - _footprint(pitched[:, feet])
+        pitch += level**2 * LARGEST_LEVELLING * np.tanh(apart[:, 1] / np.maximum(apart[:, 2], 0.3) / LARGEST_LEVELLING)
+    return from_axis_angle(pitch[:, None, None] * X) @ world
+
+
+def _nearness_to_floor(points: Float[np.ndarray, "T N 3"]) -> Float[np.ndarray, "T N 1"]:
+    weights = np.exp((points[..., 1:2].min(1, keepdims=True) - points[..., 1:2]) / 0.01)
+    return weights / weights.sum(1, keepdims=True)
+
+
+def _footprint(points: Float[np.ndarray, "T N 3"]) -> Float[np.ndarray, "T 3"]:
+    return (_nearness_to_floor(points) * points).sum(1)
+
+
+def _grounded(points: Float[np.ndarray, "T N 3"]) -> Float[np.ndarray, "T 3"]:
+    """The path of the pelvis that keeps the lowest points on the floor and stops them from sliding."""
+    slip = (_nearness_to_floor(points[1:]) * np.diff(points, axis=0)).sum(1)
+    path = -np.concatenate([np.zeros((1, 3)), slip]).cumsum(0)
+    # Repetitions would otherwise creep out of the cameras' view.
+    path -= np.linspace(0, 1, len(path))[:, None] * path[-1]
+    path[:, 1] = 0.01 - _footprint(points)[:, 1]
+    return path
+
+
+def _z_up(poses: Pose, heading: float) -> Pose:
+    centred = poses.pelvis - poses.pelvis.mean(0) * (X + Z)
+    turn = TO_Z_UP @ from_axis_angle(heading * Y)
+    return Pose((turn @ poses.world).astype(np.float32), (centred @ turn.T).astype(np.float32))
