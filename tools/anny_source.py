@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from jaxtyping import Float
 
-from bodyfit.body.skeleton import FINGERS, JOINT, JOINT_COUNT, JOINT_NAMES, SIDES, TWIST_HOSTS
+from bodyfit.body.skeleton import FINGERS, JOINT, JOINT_COUNT, JOINT_NAMES, SIDES, TWIST_HOSTS, other_side
 
 TO_Y_UP = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])
 FINGER_NUMBER = dict(zip(FINGERS, (2, 3, 5, 4, 1), strict=True))
@@ -34,6 +34,19 @@ SIDE_BONES = {
 
 PIVOT_SHIFTS = {"hip": ("pelvis", 0.2)} | {f"{f}1": ("{}_wrist", 0.3 if f == "thumb" else 0.11) for f in FINGERS}
 """Joints moved a share of the way to another. Anny's hips are 22 cm apart and its knuckles sit at the finger webs."""
+PIVOT_OFFSETS_MM = {"spine1": (0, -8, 12), "left_hip": (0, 0, 15), "left_shoulder": (-2, -6, -5), "left_elbow": (0, 0, -6)}
+"""Toward the centres of rotation that seven real subjects' markers agreed on."""
+
+USUAL_CHANGES = {
+    "measure-lowerleg-height-incr": (-0.55, -0.65),
+    "measure-upperleg-height-incr": (0.2, 0.15),
+    "measure-upperarm-length-incr": (0.2, 0.25),
+    "measure-lowerarm-length-incr": (0.3, 0),
+    "measure-shoulder-dist-incr": (-0.2, -0.3),
+    "torso-vshape-incr": (0, -0.5),
+    "hand-scale-incr": (-0.1, -0.2),
+}
+"""Means for women and men. Left at zero, Anny has longer shanks and broader men than real markers show."""
 
 STATURE = {"female": (1.65, 0.085), "male": (1.78, 0.09)}
 """Mean and spread in metres, wider than in any one population."""
@@ -93,6 +106,9 @@ class AnnySource:
         short, tall = (np.ptp(shapes(np.full(count, height))[..., 1], axis=1) for height in (0.2, 0.5))
         wanted = np.clip(rng.normal(*STATURE[sex], count), 1.45, 2.05)
         points = shapes(0.2 + 0.3 * (wanted - short) / (tall - short))
+        for name, offset in PIVOT_OFFSETS_MM.items():
+            for joint, flip in {JOINT[other_side(name)]: (-1, 1, 1), JOINT[name]: (1, 1, 1)}.items():
+                points[:, joint - JOINT_COUNT] += np.multiply(offset, flip) / 1000
         return points - points[:, -JOINT_COUNT, None]
 
     def _local_changes(self, female: bool, heaviness: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -102,8 +118,10 @@ class AnnySource:
             trait = re.sub("^[lr]-", "", label)
             unused = FACE_DETAIL.search(trait) or LOPSIDED.search(trait) or ("breast" in trait and not female)
             spread = 0.0 if unused else 0.15 if re.search("head|pregnant|hand|foot", trait) else 0.25
+            spread *= 1.4 if re.search("measure-.*(length|height|dist)", trait) else 1
+            usual = USUAL_CHANGES.get(trait, (0, 0))[not female]
             with_weight = 0.25 * np.maximum(heaviness - 0.7, 0) * bool(re.search("fat|waist-circ|pregnant", trait))
-            columns.append(drawn.setdefault(trait, rng.normal(0, 1, len(heaviness)) * spread + with_weight))
+            columns.append(drawn.setdefault(trait, rng.normal(usual, spread, len(heaviness)) + with_weight))
         return np.stack(columns, axis=1)
 
     def _bone_maps(self) -> tuple[Float[np.ndarray, "J anny"], Float[np.ndarray, "bones anny"]]:

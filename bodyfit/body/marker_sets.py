@@ -55,8 +55,8 @@ _SIDED = {
     for code, finger in (("THM", "thumb"), ("IDX", "index"), ("MDL", "middle"), ("RNG", "ring"), ("PNK", "pinky"))
     for number in (1, 2, 3)
 }
-_WITH_METATARSALS = {"TOE": "toe_top", "THI": "front_thigh"}
-"""Sets that mark the fifth metatarsal, as CMU's and Vicon's do, mean other places by these names."""
+_WITH_METATARSALS = {"TOE": "toe_top"}
+"""Sets that mark the fifth metatarsal, as CMU's and Vicon's do, put their toe marker beyond the ball of the foot."""
 
 SLIDE_MM = 12.0
 """How far, along each axis, a marker on a bony landmark lies from its site."""
@@ -64,9 +64,10 @@ _LOOSE_SLIDE_MM = {
     "upper_arm": (50, 25, 25),
     "forearm": (60, 20, 20),
     "lateral_thigh": (35, 70, 35),
-    "front_thigh": (35, 70, 35),
     "lateral_shank": (25, 70, 25),
-    "shin": (25, 70, 25),
+    "shin": (35, 70, 35),
+    "lateral_knee": (12, 12, 18),
+    "medial_knee": (12, 12, 18),
     "scapula": (35, 40, 35),
     "t10": (12, 35, 20),
     "xiphoid": (12, 25, 20),

@@ -80,7 +80,7 @@ def _linearise(loss: Loss, frame: Frame, pose: Pose) -> tuple[jax.Array, ...]:
     bones, joints = bone_orientations(pose.world, loss.twist_axes), len(pose.world)
     sites, contacts = carry(loss.levers, bones) + pose.pelvis, no_contacts(loss.collision.proxy, 1)
     return (
-        site_jacobian(loss.levers, bones, joints, follows_pelvis=True).swapaxes(0, 1),
+        site_jacobian(loss.levers, bones, loss.twist_axes, follows_pelvis=True).swapaxes(0, 1),
         2 * data_stiffness(loss, frame, sites),
         jax.grad(lambda moved: sum(data_values(loss, frame, moved).values()))(sites),
         gauss_newton(loss, frame, contacts, pose),

@@ -31,17 +31,17 @@ from bodyfit.geometry.rotations import rotate, transpose
 from bodyfit.priors.prior import Priors
 
 BETA_COUNT = 48
-SOFTENING = (8, 6, 4, 3, 2, 1.5, 1, 1, 1, 1, 1, 1, 1, 1)
+SOFTENING = (10, 7, 5, 3, 2, 1.5) + (1,) * 10
 """Each round multiplies the data's noise by one of these."""
 SWAP_ROUND, RESTART_ROUNDS, WAND_ROUND = 2, (2, 6), 8
-INDEPENDENT_FRAMES = 8.0
+INDEPENDENT_FRAMES = 10.0
 """The skin's errors repeat from frame to frame, so all the frames together count as only this many."""
-POSE_PRIOR_SHARE = 0.3
-"""A person's posture is one habit, not fresh evidence in every frame. At full weight it would move their markers."""
 LONGEST_OFFSET_STEP, LONGEST_BETA_STEP = 0.04, 2.0
 SHORTEST_WAND = 0.015
 """Metres beyond the usual stand-off."""
-SWAP_GAIN_MM = 30.0
+SEX_ROUNDS = 4
+"""The mode of the shape prior is chosen on these first rounds' coarse evidence. The finer is mostly model error."""
+SWAP_GAIN_MM = 22.0
 
 
 @dataclass
@@ -64,7 +64,7 @@ class _Sample:
 def calibrate(body: Body, priors: Priors, name: str, takes: Sequence[Take], traits: Traits, progress: Progress) -> Subject:
     advance = progress.stage(f"calibrating {name}", len(SOFTENING))
     subject = _first_guess(body, name, takes, traits)
-    settings = Settings(lambdas={"collision": 0, "body_prior": POSE_PRIOR_SHARE, "hand_prior": POSE_PRIOR_SHARE})
+    settings = Settings(lambdas={"collision": 0})
     samples = []
     for take in sample_frames(takes, tuple(subject.markers)):
         problem = Problem.of(body, priors, settings, take, place_subject(body, subject, take))
@@ -75,7 +75,7 @@ def calibrate(body: Body, priors: Priors, name: str, takes: Sequence[Take], trai
             subject = _unswapped(body, subject, samples, progress)
         for sample in samples:
             sample.follow(subject, softness, restart=number in RESTART_ROUNDS)
-        subject = _improved(body, subject, _pooled_evidence(body, subject, samples, softness), number >= WAND_ROUND)
+        subject = _improved(body, subject, _pooled_evidence(body, subject, samples, softness), number)
         advance(1)
     return _rounded(subject)
 
@@ -109,7 +109,7 @@ def _pooled_evidence(body: Body, subject: Subject, samples: list[_Sample], softn
     return Quadratic(share * curvature, share * gradient)
 
 
-def _improved(body: Body, subject: Subject, seen: Quadratic, settle_wands: bool) -> Subject:
+def _improved(body: Body, subject: Subject, seen: Quadratic, round_number: int) -> Subject:
     betas, size, standoff = np.array(subject.betas), len(seen.gradient), subject.given.standoff
     placed = place(body, betas, list(subject.markers.values()), list(subject.keypoints.values()))
     shared = reduce(
@@ -121,7 +121,7 @@ def _improved(body: Body, subject: Subject, seen: Quadratic, settle_wands: bool)
             beliefs.standoff_belief(body, subject.markers, placed, standoff),
         ],
     )
-    sexes = [subject.given.sex] if subject.given.sex else SEXES
+    sexes = SEXES if subject.given.sex is None and round_number < SEX_ROUNDS else (subject.sex,)
     by_sex = {sex: shared.plus(beliefs.shape_belief(body, betas, sex, size)) for sex in sexes}
     sex = min(by_sex, key=lambda sex: _implausibility(by_sex[sex]))
     step = -np.linalg.solve(by_sex[sex].curvature, by_sex[sex].gradient)
@@ -133,7 +133,7 @@ def _improved(body: Body, subject: Subject, seen: Quadratic, settle_wands: bool)
         {name: _changed(at, offset_mm=tuple(at.offset_mm + next(shifts))) for name, at in group.items()}
         for group in (subject.markers, subject.keypoints)
     )
-    if settle_wands:
+    if round_number >= WAND_ROUND:
         # A wand is a marker that stands further out than the skin beneath it could plausibly reach.
         jacobian = beliefs.standoff_jacobian(body, subject.markers, placed)
         doubt = np.sqrt(2 * (jacobian * np.linalg.solve(by_sex[sex].curvature, jacobian.T).T).sum(1))
@@ -159,7 +159,8 @@ def _unswapped(body: Body, subject: Subject, samples: list[_Sample], progress: P
     recorded = nominal + [marker.offset_mm for marker in markers.values()] + 1000 * _misplacement(body, sites, samples)
     apart, joints = np.linalg.norm(recorded[:, None] - nominal, axis=-1), site_joints(body, sites)
     for a, b in combinations(range(len(labels)), 2):
-        if joints[a] == joints[b] and min(apart[a, a] - apart[a, b], apart[b, b] - apart[b, a]) > SWAP_GAIN_MM:
+        gains = apart[[a, b], [a, b]] - apart[[a, b], [b, a]]
+        if joints[a] == joints[b] and gains.min() > SWAP_GAIN_MM / 2 and gains.mean() > SWAP_GAIN_MM:
             progress.note(f"{subject.name}: {labels[a]} and {labels[b]} are in each other's place, and are fitted so.")
             markers[labels[a]], markers[labels[b]] = (_on_site(body, sites[k], subject.given) for k in (b, a))
             apart[[a, b]] = np.nan

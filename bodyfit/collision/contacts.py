@@ -84,13 +84,16 @@ def no_contacts(proxy: Proxy, slots: int) -> Contacts:
 def _depth_in_pieces(proxy: Proxy, vertices: jax.Array, bones: jax.Array) -> Float[jax.Array, " N"]:
     """How deep each vertex is in the bounding slabs of any piece that it may not enter. Never understated."""
     axes = jnp.einsum("pij,dj->pdi", bones[proxy.piece_joints], SLABS)
-    extents = dot(axes[None], vertices[proxy.piece_vertices.T][:, :, None])
-    axes, low, high, (x, y, z) = jax.lax.optimization_barrier((axes, extents.min(0), extents.max(0), vertices.T))
+    extents = axes @ vertices[proxy.piece_vertices].transpose(0, 2, 1)
+    low, high = extents.min(-1, keepdims=True), extents.max(-1, keepdims=True)
+    # The barriers keep XLA from folding the producers, or the reduction, into the loop below: that is 4 times slower.
+    axes, middle, half, (x, y, z) = jax.lax.optimization_barrier((axes, (low + high) / 2, (high - low) / 2, vertices.T))
     depth = jnp.full(proxy.piece_give.shape, NO_CONTACT / 2)
     for slab in range(len(SLABS)):
         along = axes[:, slab, 0, None] * x + axes[:, slab, 1, None] * y + axes[:, slab, 2, None] * z
-        depth = jnp.minimum(depth, jnp.minimum(along - low[:, slab, None], high[:, slab, None] - along))
-    return (depth - proxy.piece_give).max(0)
+        within = half[:, slab] - jnp.abs(along - middle[:, slab])
+        depth = jnp.where(within < depth, within, depth)
+    return jax.lax.optimization_barrier(depth - proxy.piece_give).max(0)
 
 
 def _inside(proxy: Proxy, triangles: Triangles, vertices: jax.Array, which: jax.Array) -> Bool[jax.Array, " N"]:

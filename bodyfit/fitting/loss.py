@@ -73,12 +73,12 @@ def gauss_newton(loss: Loss, frame: Frame, contacts: Contacts, pose: Pose) -> Fl
     """Approximates the loss's second derivative by a step from `pose`. Positive definite whatever the lambdas."""
     bones, joints = bone_orientations(pose.world, loss.twist_axes), len(pose.world)
     stiffness = data_stiffness(loss, frame, carry(loss.levers, bones) + pose.pelvis)
-    matrix = site_curvature(site_jacobian(loss.levers, bones, joints, follows_pelvis=True), stiffness)
+    matrix = site_curvature(site_jacobian(loss.levers, bones, loss.twist_axes, follows_pelvis=True), stiffness)
 
     pressing = loss.collision.stiffness(contacts, bones)
     matrix = jax.lax.cond(
         pressing.any(),
-        lambda: matrix + site_curvature(site_jacobian(contacts.levers, bones, joints, follows_pelvis=False), pressing),
+        lambda: matrix + site_curvature(site_jacobian(contacts.levers, bones, loss.twist_axes, follows_pelvis=False), pressing),
         lambda: matrix,
     )
     flow, stops = body_prior.curvature(loss.body_prior, to_local(pose.world))

@@ -131,7 +131,7 @@ class Problem:
         return pose_points(self.body, self.levers, poses)
 
     def misses(self, which: np.ndarray, poses: Pose) -> Float[np.ndarray, "T S"]:
-        """Each site's distance from its data in units of its noise, for a keypoint in its second-best view.
+        """Each site's distance from its data in units of its noise, for a keypoint the median over its views.
 
         Zero where there is no data.
         """
@@ -141,7 +141,8 @@ class Problem:
             pixels = project(take.views.cameras, sites[:, self.marker_count :]) - take.views.pixels
             by_view = np.linalg.norm(pixels, axis=-1) / self.noise.pixels * take.views.confidence
             ranked = np.sort(np.where(take.views.confidence > 0, by_view, np.nan), axis=1)
-            misses = np.concatenate([misses, ranked[:, min(1, ranked.shape[1] - 1)]], axis=1)
+            lower_middle = np.maximum(np.isfinite(ranked).sum(1, keepdims=True) - 1, 0) // 2
+            misses = np.concatenate([misses, np.take_along_axis(ranked, lower_middle, 1)[:, 0]], axis=1)
         return np.nan_to_num(misses)
 
     @cached_property

@@ -18,16 +18,16 @@ from bodyfit.fitting.terms import markers
 from bodyfit.fitting.terms.temporal import TemporalData
 from bodyfit.geometry.rotations import from_6d, to_6d
 
-MARKER_CUTOFF_HZ = 15.0
+MARKER_CUTOFF_HZ = 12.0
 KEYPOINT_CUTOFF_HZ = 6.0
 FINGER_CUTOFF_HZ = 3.5
 GAP_CUTOFF_HZ = 0.15
 """In gaps too long to bridge at this frequency, a bone returns to where the prior puts it."""
-COASTING_TIME = 0.1
+COASTING_TIME = 0.06
 """Seconds for which a bone keeps its velocity on entering a gap."""
-MARKER_PULL, KEYPOINT_PULL = 0.1, 1.0
+MARKER_PULL, KEYPOINT_PULL = 0.5, 1.0
 """The spline's pull on a joint, as a share of its data's."""
-GAP_PULL = 100.0
+GAP_PULL = 300.0
 
 
 def expectations(problem: Problem, tracked: Pose) -> TemporalData:

@@ -7,6 +7,9 @@ matrix product, so no loop over the skeleton is ever run, while the priors' curv
 A site is x = Σ_b G_b c_b + pelvis (`body.skinning`), so with its arm about joint j, a_j = Σ_{b beyond j} G_b c_b,
 
     ∂x/∂ε_jk = G_j e_k × a_j.
+
+A twist helper turns with its joint, less half of the change in that joint's twist τ about its axis t. For a local
+rotation R,  ∂τ/∂ε = (t + Rᵀt) / (1 + t · Rᵀt).
 """
 
 import jax
@@ -14,8 +17,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from bodyfit.body.skeleton import SUBTREE, bone_joints
+from bodyfit.body.skeleton import PARENTS, SUBTREE, TWIST_HOSTS, bone_joints
 from bodyfit.body.skinning import Pose
+from bodyfit.geometry.arrays import dot
 from bodyfit.geometry.rotations import compose, from_small_vector, rotate, transpose
 
 
@@ -31,16 +35,29 @@ def stepped(pose: Pose, step: Float[jax.Array, " n"]) -> Pose:
 
 
 def site_jacobian(
-    levers: Float[jax.Array, "S bones 3"], bones: Float[jax.Array, "bones 3 3"], joint_count: int, follows_pelvis: bool
+    levers: Float[jax.Array, "S bones 3"],
+    bones: Float[jax.Array, "bones 3 3"],
+    twist_axes: Float[jax.Array, "helpers 3"],
+    follows_pelvis: bool,
 ) -> Float[jax.Array, "3 S n"]:
-    """By coordinate, site and unknown. Twist helpers are taken to turn with their joints."""
-    beyond = np.pad(SUBTREE[:joint_count, bone_joints(joint_count)].T, ((0, 0), (0, 1))).astype(np.float32)
+    """By coordinate, site and unknown."""
+    joints = len(bones) - len(TWIST_HOSTS)
+    beyond = np.pad(SUBTREE[:joints, bone_joints(joints)].T, ((0, 0), (0, 1))).astype(np.float32)
     by_axis, turned = levers.transpose(2, 0, 1), bones.transpose(1, 2, 0)
-    pieces = sum(turned[:, k, None] * by_axis[k] for k in range(3))
-    x, y, z = (pieces @ beyond)[:, :, None]
-    u, v, w = jnp.pad(turned[..., :joint_count], ((0, 0), (0, 0), (0, 1)))
-    shift = np.eye(3, dtype=np.float32)[:, None, :, None] * (np.arange(joint_count + 1) == joint_count) * follows_pelvis
-    return (jnp.stack([v * z - w * y, w * x - u * z, u * y - v * x]) + shift).reshape(3, len(levers), -1)
+    pieces = turned[:, 0, None] * by_axis[0] + turned[:, 1, None] * by_axis[1] + turned[:, 2, None] * by_axis[2]
+    turning = _cross(jnp.pad(turned[..., :joints], ((0, 0), (0, 0), (0, 1)))[:, None], (pieces @ beyond)[:, :, None])
+    shifting = np.eye(3, dtype=np.float32)[:, None, :, None] * (np.arange(joints + 1) == joints) * follows_pelvis
+
+    hosts, parents = bones[TWIST_HOSTS], bones[PARENTS[TWIST_HOSTS]]
+    unswung = rotate(transpose(hosts), rotate(parents, twist_axes))
+    twist_rates = (twist_axes + unswung) / (1.001 + dot(twist_axes, unswung))[:, None]
+    by_unknown = twist_rates[..., None] * np.eye(joints + 1, dtype=np.float32)[TWIST_HOSTS, None]
+    untwisting = _cross(rotate(hosts, twist_axes).T[:, None], pieces[..., joints:]) @ by_unknown.reshape(len(hosts), -1)
+    return (turning + shifting).reshape(untwisting.shape) - untwisting / 2
+
+
+def _cross(a: Float[jax.Array, "3 ..."], b: Float[jax.Array, "3 ..."]) -> Float[jax.Array, "3 ..."]:
+    return jnp.stack([a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))])
 
 
 def site_curvature(jacobian: Float[jax.Array, "3 S n"], stiffness: Float[jax.Array, "S 3 3"]) -> Float[jax.Array, "n n"]:

@@ -61,6 +61,7 @@ def lost_limbs(problem: Problem, which: np.ndarray, poses: Pose) -> Bool[np.ndar
     is_marker = np.arange(len(limbs)) < problem.marker_count
     limbs[~is_marker & (problem.placed.shows.argmax(1) >= BODY_JOINT_COUNT)] /= 8  # Fingers are detected badly.
     misses = problem.misses(which, poses)
+    misses *= problem.take.at(which).seen  # One camera's word for it is not enough.
     far = (misses > np.where(is_marker, LOST_MARKER, LOST_KEYPOINT)) @ limbs
     return far >= np.clip((misses > 0) @ limbs, 1, 2)
 

@@ -11,7 +11,7 @@ from bodyfit.geometry.arrays import Array, dot
 
 NOISE = 0.004
 """Metres along each axis. Mostly the skin's movement over the bone, not the cameras' error."""
-OUTLIER = 5.0
+OUTLIER = 4.0
 """The pull is greatest at this many times the noise."""
 
 
