@@ -1,0 +1,32 @@
+"""Fit a full body mesh with fingers to optical markers and multi-view keypoints."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+__all__ = ["BodyfitError", "Cameras", "Fit", "FitError", "InputError", "Status"]
+__all__ += ["fit", "fit_session", "load", "picture", "simulate", "train_prior"]
+
+if TYPE_CHECKING:
+    from bodyfit.api import (
+        BodyfitError,
+        Cameras,
+        Fit,
+        FitError,
+        InputError,
+        Status,
+        fit,
+        fit_session,
+        load,
+        picture,
+        simulate,
+        train_prior,
+    )
+
+
+def __getattr__(name: str) -> Any:
+    """On first use, so that `bodyfit --help` imports next to nothing."""
+    if name not in __all__:
+        raise AttributeError(f"module 'bodyfit' has no attribute {name!r}")
+    return getattr(import_module("bodyfit.api"), name)

@@ -34,7 +34,12 @@ SIDE_BONES = {
 
 PIVOT_SHIFTS = {"hip": ("pelvis", 0.2)} | {f"{f}1": ("{}_wrist", 0.3 if f == "thumb" else 0.11) for f in FINGERS}
 """Joints moved a share of the way to another. Anny's hips are 22 cm apart and its knuckles sit at the finger webs."""
-PIVOT_OFFSETS_MM = {"spine1": (0, -8, 12), "left_hip": (0, 0, 15), "left_shoulder": (-2, -6, -5), "left_elbow": (0, 0, -6)}
+PIVOT_OFFSETS_MM = {
+    "spine1": (0, -8, 12),
+    "left_hip": (0, 0, 15),
+    "left_shoulder": (-2, -6, -5),
+    "left_elbow": (0, 0, -6),
+}
 """Toward the centres of rotation that seven real subjects' markers agreed on."""
 
 USUAL_CHANGES = {

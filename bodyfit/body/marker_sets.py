@@ -81,12 +81,12 @@ _LOOSE_SLIDE_MM = {
 _OFTEN_ON_WANDS = re.compile("wrist|hand|thigh|shank|shin|upper_arm|forearm|sacrum")
 
 VICON_53 = (
-    *"ARIEL C7 T10 CLAV STRN".split(),
+    *["ARIEL", "C7", "T10", "CLAV", "STRN"],
     *(
         side + name
         for side in "LR"
-        for name in "FHD BHD FSH BSH UPA ELB IEL WRE IWR OWR IHAND OHAND".split()
-        + "FWT MWT BWT HIP KNE KNI SHN ANK HEL MT5 MT1 TOE".split()
+        for name in ["FHD", "BHD", "FSH", "BSH", "UPA", "ELB", "IEL", "WRE", "IWR", "OWR", "IHAND", "OHAND"]
+        + ["FWT", "MWT", "BWT", "HIP", "KNE", "KNI", "SHN", "ANK", "HEL", "MT5", "MT1", "TOE"]
     ),
 )
 
@@ -106,3 +106,8 @@ def slide_mm(site: str) -> tuple[float, float, float]:
 
 def often_on_wand(site: str) -> bool:
     return bool(_OFTEN_ON_WANDS.search(site))
+
+
+def on_finger(site: str) -> bool:
+    """Beyond the knuckle, so that a marker there tells how the finger is bent."""
+    return site.endswith(("2_back", "3_back"))

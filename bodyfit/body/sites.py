@@ -56,7 +56,9 @@ def vertex_normals(vertices: Float[np.ndarray, "V 3"], faces: Int[np.ndarray, "F
     return unit(np.stack([np.bincount(faces.ravel(), column, len(vertices)) for column in per_corner.T], axis=1))
 
 
-def nearest_on_surface(vertices: np.ndarray, faces: Int[np.ndarray, "F 3"], points: Float[np.ndarray, "S 3"]) -> Anchors:
+def nearest_on_surface(
+    vertices: np.ndarray, faces: Int[np.ndarray, "F 3"], points: Float[np.ndarray, "S 3"]
+) -> Anchors:
     """Sought among the faces round each point's nearest vertices: far cheaper than a tree of all the faces."""
     vertices, points = vertices[: faces.max() + 1].astype(float), points.astype(float)
     near = np.zeros(len(vertices), bool)

@@ -48,12 +48,16 @@ def evidence(problem: Problem, poses: Pose, softness: float, nominal: Anchors, a
     """Summed over the problem's frames."""
     body, count = problem.body, len(problem.take)
     frames = problem.frames(np.arange(count), softness)
-    by_frame = [_linearise(problem.loss, *jax.tree.map(lambda array, t=t: array[t], (frames, poses))) for t in range(count)]
+    by_frame = [
+        _linearise(problem.loss, *jax.tree.map(lambda array, t=t: array[t], (frames, poses))) for t in range(count)
+    ]
     jacobian, stiffness, pull, seed, pose_gradient = (np.array(part, float) for part in zip(*by_frame, strict=True))
     jacobian, stiffness, pull = (part[:, problem.rows] for part in (jacobian, stiffness, pull))
 
     directions = body.shape_directions[: len(problem.placed.betas)]
-    levers = problem.solvable(levers_of(body, directions[:, -JOINT_COUNT:], nominal.blend(directions), problem.placed.weights))
+    levers = problem.solvable(
+        levers_of(body, directions[:, -JOINT_COUNT:], nominal.blend(directions), problem.placed.weights)
+    )
     by_shape = carry(levers.reshape(-1, *levers.shape[2:]), bone_orientations(poses.world, body.twist_axes))
     by_shape = np.moveaxis(by_shape.reshape(count, len(directions), -1, 3), 1, -1).astype(float)
     by_offset = site_motions(problem, poses, axes).astype(float)

@@ -9,9 +9,8 @@ from jaxtyping import Bool, Float
 from scipy.cluster.vq import kmeans2
 
 from bodyfit.capture.errors import FitError
-from bodyfit.capture.take import Markers, Take
+from bodyfit.capture.take import FEWEST_POINTS, Markers, Take
 from bodyfit.fitting.noise import points_in_space
-from bodyfit.fitting.start import FEWEST_POINTS
 
 FRAME_COUNT = 48
 CANDIDATE_COUNT = 1200
@@ -21,9 +20,8 @@ SIGHTINGS_WANTED = 3
 def sample_frames(takes: Sequence[Take], labels: tuple[str, ...]) -> list[Take]:
     """The chosen frames with these markers, as one take for each camera rig."""
     by_rig: dict[bytes, list[Take]] = {}
-    total = sum(map(len, takes))
     for take in takes:
-        candidates = _candidates(take, max(SIGHTINGS_WANTED, CANDIDATE_COUNT * len(take) // total))
+        candidates = thinned(take, len(takes))
         if len(candidates):
             rig = b"".join(field.tobytes() for field in take.views.cameras) if take.views else b""
             candidates = replace(candidates, markers=candidates.markers.select(labels))
@@ -32,14 +30,17 @@ def sample_frames(takes: Sequence[Take], labels: tuple[str, ...]) -> list[Take]:
         raise FitError(f"No frame has {FEWEST_POINTS} known markers, or keypoints seen by two cameras.")
     merged = [_concatenated(group) for group in by_rig.values()]
     shares = np.array([len(take) for take in merged]) / sum(map(len, merged))
-    return [take.at(_spread(take, int(np.ceil(FRAME_COUNT * share)))) for take, share in zip(merged, shares, strict=True)]
+    return [
+        take.at(_spread(take, int(np.ceil(FRAME_COUNT * share)))) for take, share in zip(merged, shares, strict=True)
+    ]
 
 
-def _candidates(take: Take, count: int) -> Take:
+def thinned(take: Take, take_count: int) -> Take:
+    """The frames worth choosing from. Every take gives as many, so a static trial is not lost among long ones."""
     seen = take.seen
     points = seen.sum(1)
     usable = np.flatnonzero(points >= max(FEWEST_POINTS, points.max() / 2))
-    evenly = usable[:: max(1, len(usable) // count)]
+    evenly = usable[:: max(1, len(usable) * take_count // CANDIDATE_COUNT)]
     return take.at(_with_every_site(evenly, seen & (points >= FEWEST_POINTS)[:, None]))
 
 

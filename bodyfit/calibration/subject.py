@@ -12,6 +12,7 @@ from itertools import combinations
 import numpy as np
 from jaxtyping import Float
 
+from bodyfit.body.anthropometry import stature
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.marker_sets import often_on_wand, sites_of_labels
 from bodyfit.body.model import Body
@@ -21,12 +22,14 @@ from bodyfit.body.skinning import Pose
 from bodyfit.calibration import beliefs
 from bodyfit.calibration.evidence import Quadratic, evidence, site_motions
 from bodyfit.calibration.frames import sample_frames
+from bodyfit.capture.errors import FitError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import SEXES, Placement, Subject, Traits
 from bodyfit.capture.take import Take
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.start import better_of, start
+from bodyfit.fitting.tracking import lost_limbs
 from bodyfit.geometry.rotations import rotate, transpose
 from bodyfit.priors.prior import Priors
 
@@ -42,6 +45,7 @@ SHORTEST_WAND = 0.015
 SEX_ROUNDS = 4
 """The mode of the shape prior is chosen on these first rounds' coarse evidence. The finer is mostly model error."""
 SWAP_GAIN_MM = 22.0
+MOST_FRAMES_LOST, ODDEST_BETA = 0.6, 6.0
 
 
 @dataclass
@@ -61,7 +65,9 @@ class _Sample:
         self.poses = (better_of(solution, start(self.problem, self.frames, softness)) if restart else solution).pose
 
 
-def calibrate(body: Body, priors: Priors, name: str, takes: Sequence[Take], traits: Traits, progress: Progress) -> Subject:
+def calibrate(
+    body: Body, priors: Priors, name: str, takes: Sequence[Take], traits: Traits, progress: Progress
+) -> Subject:
     advance = progress.stage(f"calibrating {name}", len(SOFTENING))
     subject = _first_guess(body, name, takes, traits)
     settings = Settings(lambdas={"collision": 0})
@@ -77,7 +83,8 @@ def calibrate(body: Body, priors: Priors, name: str, takes: Sequence[Take], trai
             sample.follow(subject, softness, restart=number in RESTART_ROUNDS)
         subject = _improved(body, subject, _pooled_evidence(body, subject, samples, softness), number)
         advance(1)
-    return _rounded(subject)
+    _check(body, subject, samples)
+    return _rounded(subject).changed(calibrated_on=tuple(take.name for take in takes))
 
 
 def _first_guess(body: Body, name: str, takes: Sequence[Take], traits: Traits) -> Subject:
@@ -130,7 +137,7 @@ def _improved(body: Body, subject: Subject, seen: Quadratic, round_number: int) 
 
     shifts = iter(1000 * step[len(betas) :].reshape(-1, 3))
     markers, keypoints = (
-        {name: _changed(at, offset_mm=tuple(at.offset_mm + next(shifts))) for name, at in group.items()}
+        {name: at.changed(offset_mm=tuple(at.offset_mm + next(shifts))) for name, at in group.items()}
         for group in (subject.markers, subject.keypoints)
     )
     if round_number >= WAND_ROUND:
@@ -138,9 +145,8 @@ def _improved(body: Body, subject: Subject, seen: Quadratic, round_number: int) 
         jacobian = beliefs.standoff_jacobian(body, subject.markers, placed)
         doubt = np.sqrt(2 * (jacobian * np.linalg.solve(by_sex[sex].curvature, jacobian.T).T).sum(1))
         clear = placed.standoffs + jacobian @ step - standoff > np.maximum(SHORTEST_WAND, 2.5 * doubt)
-        markers = {label: _changed(at, wand=bool(wand)) for (label, at), wand in zip(markers.items(), clear, strict=True)}
-    changes = {"sex": sex, "betas": tuple(betas + step[: len(betas)]), "markers": markers, "keypoints": keypoints}
-    return subject.model_copy(update=changes)
+        markers = {label: at.changed(wand=bool(wand)) for (label, at), wand in zip(markers.items(), clear, strict=True)}
+    return subject.changed(sex=sex, betas=tuple(betas + step[: len(betas)]), markers=markers, keypoints=keypoints)
 
 
 def _implausibility(cost: Quadratic) -> float:
@@ -164,7 +170,7 @@ def _unswapped(body: Body, subject: Subject, samples: list[_Sample], progress: P
             progress.note(f"{subject.name}: {labels[a]} and {labels[b]} are in each other's place, and are fitted so.")
             markers[labels[a]], markers[labels[b]] = (_on_site(body, sites[k], subject.given) for k in (b, a))
             apart[[a, b]] = np.nan
-    return subject.model_copy(update={"markers": markers})
+    return subject.changed(markers=markers)
 
 
 def _misplacement(body: Body, sites: list[str], samples: list[_Sample]) -> Float[np.ndarray, "K 3"]:
@@ -172,19 +178,29 @@ def _misplacement(body: Body, sites: list[str], samples: list[_Sample]) -> Float
     residuals = []
     for problem, poses in ((sample.problem, sample.poses) for sample in samples):
         turned = site_motions(problem, poses, np.eye(3))[:, : len(sites)] @ offset_axes(body, sites)
-        residuals.append(rotate(transpose(turned), problem.take.markers.positions - problem.sites(poses)[:, : len(sites)]))
+        residuals.append(
+            rotate(transpose(turned), problem.take.markers.positions - problem.sites(poses)[:, : len(sites)])
+        )
     return np.ma.median(np.ma.masked_invalid(np.concatenate(residuals)), axis=0).filled(0)
+
+
+def _check(body: Body, subject: Subject, samples: list[_Sample]) -> None:
+    """A subject is kept for later takes, so one that explains the data badly must not be."""
+    lost = np.concatenate([lost_limbs(sample.problem, sample.frames, sample.poses).any(1) for sample in samples]).mean()
+    height, oddness = stature(body, np.array(subject.betas)), np.abs(subject.betas).max()
+    if lost > MOST_FRAMES_LOST or oddness > ODDEST_BETA:
+        raise FitError(
+            f"No adult body explains the data of {subject.name}: the nearest is {height:.2f} m tall, {oddness:.1f} standard "
+            f"deviations from the mean, and has a limb far from its data in {lost:.0%} of the frames tried. Check the "
+            "labels, any height or weight given, and that the cameras are in the keypoints' order and the markers' frame."
+        )
 
 
 def _rounded(subject: Subject) -> Subject:
     """To the digits that its file keeps, so that a saved subject gives the very same fits."""
     markers, keypoints = (
-        {name: _changed(at, offset_mm=tuple(np.round(at.offset_mm, 1).tolist())) for name, at in group.items()}
+        {name: at.changed(offset_mm=tuple(np.round(at.offset_mm, 1).tolist())) for name, at in group.items()}
         for group in (subject.markers, subject.keypoints)
     )
     betas = tuple(np.round(subject.betas, 3).tolist())
-    return subject.model_copy(update={"betas": betas, "markers": markers, "keypoints": keypoints})
-
-
-def _changed(placement: Placement, **changes: object) -> Placement:
-    return placement.model_copy(update=changes)
+    return subject.changed(betas=betas, markers=markers, keypoints=keypoints)

@@ -1,5 +1,8 @@
 """The errors that users can act on."""
 
+import difflib
+from collections.abc import Iterable
+
 
 class BodyfitError(Exception):
     """The message says what is wrong and how to put it right."""
@@ -11,3 +14,10 @@ class InputError(BodyfitError, ValueError):
 
 class FitError(BodyfitError):
     """The input was read, but no trustworthy body could be fitted to it."""
+
+
+def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
+    valid = list(valid)
+    hint = "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name.lower(), valid, 1, 0.5))
+    listing = f" Choose from {', '.join(valid)}." if len(valid) <= 16 else ""
+    return InputError(f"There is no {kind} called {name!r}.{hint}{listing}")

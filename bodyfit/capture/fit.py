@@ -6,6 +6,8 @@ from enum import IntFlag
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
 
+from bodyfit.capture.records import Record
+
 FORMAT_VERSION = 1
 UP_AXES = ("+x", "+y", "+z", "-x", "-y", "-z")
 
@@ -19,6 +21,34 @@ class Status(IntFlag):
     UNCONVERGED = 4
     OFF_TRACK = 8
     """A limb is far from its data, even after a fresh start."""
+
+
+class Quality(Record):
+    frames: int
+    residual_mm: float | None
+    """The mean distance from the markers' sites to their recorded centres."""
+    body_reprojection_px: float | None
+    hand_reprojection_px: float | None
+    """Medians, on the very keypoints that were fitted."""
+    jitter: float
+    """The joints' mean acceleration in m/s², true movement included."""
+    flagged: dict[str, int]
+    """How many frames have each bit of `Status`."""
+
+    @property
+    def fault(self) -> str | None:
+        """Why the fit as a whole can't be trusted."""
+        with_data = self.frames - self.flagged["no_data"]
+        for flag, meaning in (
+            ("off_track", "A limb is far from its data"),
+            ("unconverged", "The solver did not settle"),
+        ):
+            if self.flagged[flag] > with_data / 2:
+                return (
+                    f"{meaning} in {self.flagged[flag]} of {self.frames} frames. Check the labels, the lambdas, the "
+                    "cameras, and that the take is this subject's."
+                )
+        return None
 
 
 @dataclass(frozen=True)

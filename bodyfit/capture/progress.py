@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-Advance: TypeAlias = Callable[[int], None]
+Advance: TypeAlias = Callable[[float], None]
 
 
 class Progress:
     """Hears nothing. The command line's subclass draws bars."""
 
-    def stage(self, name: str, total: int | None) -> Advance:
-        """Begin a stage of `total` steps. Returns the function to call as steps are done."""
+    def stage(self, name: str, total: int | None, unit: str = "") -> Advance:
+        """Begin a stage of `total` steps, which may be none or unknown. Returns the function to call as steps are done."""
         return lambda steps: None
 
     def note(self, message: str) -> None:

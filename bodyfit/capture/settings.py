@@ -1,17 +1,16 @@
 """What a user can set about the loss and its solver."""
 
-import difflib
-from collections.abc import Iterable
-from typing import Literal
+from pathlib import Path
+from typing import Annotated, Literal
 
-from pydantic import field_validator
+from pydantic import AfterValidator, BeforeValidator
 
-from bodyfit.capture.errors import InputError
-from bodyfit.capture.subject import Record
+from bodyfit.capture.errors import InputError, unknown
+from bodyfit.capture.records import Record, lower_case, plain_key
 
 TERMS = ("markers", "keypoints", "collision", "body_prior", "hand_prior", "temporal")
 
-PAPER_LAMBDAS = {
+PAPER_WEIGHTS = {
     "markers": 2e6,  # per m²: 53 markers with 5 mm of noise
     "keypoints": 10.0,  # per px²: 300 keypoints with 5.5 px of noise
     "collision": 1e4,  # per m²
@@ -19,44 +18,37 @@ PAPER_LAMBDAS = {
     "hand_prior": 1.0,
     "temporal": 30.0,  # per unit of 6D rotation squared, and per m²
 }
-LARGEST_LAMBDA_RATIO = 1e6
-"""Beyond this multiple of its default, a term swamps the others in float32."""
+"""The weights of the paper's terms when their lambdas are 1."""
+LARGEST_LAMBDA = 1e4
+"""Beyond it a term swamps the others in float32."""
 
 
-def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
-    valid = list(valid)
-    hint = "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name, valid, 1))
-    listing = f" Choose from {', '.join(valid)}." if len(valid) <= 16 else ""
-    return InputError(f"There is no {kind} called {name!r}.{hint}{listing}")
+def _checked_lambdas(lambdas: dict[str, float]) -> dict[str, float]:
+    checked = {plain_key(name): value for name, value in lambdas.items()}
+    for name, value in checked.items():
+        if name not in TERMS:
+            raise unknown("lambda", name, TERMS)
+        if not 0 <= value <= LARGEST_LAMBDA:
+            raise InputError(f"Lambda {name} is {value:g}. It must be from 0, which is off, to {LARGEST_LAMBDA:g}.")
+    return checked
+
+
+Lambdas = Annotated[dict[str, float], AfterValidator(_checked_lambdas)]
+Preset = Annotated[Literal["default", "paper"], BeforeValidator(lower_case)]
+Solver = Annotated[Literal["fast", "reference"], BeforeValidator(lower_case)]
 
 
 class Settings(Record):
-    preset: Literal["default", "paper"] = "default"
-    solver: Literal["fast", "reference"] = "fast"
-    lambdas: dict[str, float] = {}
-    """Those that differ from the preset's."""
-
-    @field_validator("lambdas")
-    @classmethod
-    def _known_terms(cls, lambdas: dict[str, float]) -> dict[str, float]:
-        for name, value in lambdas.items():
-            if name not in TERMS:
-                raise unknown("lambda", name, TERMS)
-            if value < 0:
-                raise InputError(f"Lambda {name} is {value:g}. It can't be negative; 0 turns the term off.")
-        return lambdas
-
-    def model_post_init(self, _: object) -> None:
-        for name, value in self.lambdas.items():
-            if value > (largest := LARGEST_LAMBDA_RATIO * self._default(name)):
-                raise InputError(f"Lambda {name} is {value:g}. The most that can be solved is {largest:g}.")
+    preset: Preset = "default"
+    solver: Solver = "fast"
+    lambdas: Lambdas = {}
+    """Those that are not 1."""
+    priors: tuple[Path, ...] = ()
+    """Files that replace the shipped priors."""
 
     @property
     def paper(self) -> bool:
         return self.preset == "paper"
 
     def weight(self, term: str) -> float:
-        return self.lambdas.get(term, self._default(term))
-
-    def _default(self, term: str) -> float:
-        return PAPER_LAMBDAS[term] if self.paper else 1.0
+        return self.lambdas.get(term, 1.0) * (PAPER_WEIGHTS[term] if self.paper else 1.0)

@@ -2,21 +2,19 @@
 
 from typing import Annotated, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BeforeValidator, Field
+
+from bodyfit.capture.records import Record, lower_case
 
 Sex = Literal["female", "male"]
 SEXES: tuple[Sex, ...] = get_args(Sex)
 Millimetres = Annotated[float, Field(ge=-500, le=500)]
 
 
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
 class Traits(Record):
     """What the user knows of a subject. Each is optional."""
 
-    sex: Sex | None = None
+    sex: Annotated[Sex | None, BeforeValidator(lower_case)] = None
     height_m: Annotated[float, Field(ge=1.2, le=2.3)] | None = None
     weight_kg: Annotated[float, Field(ge=25, le=200)] | None = None
     marker_diameter_mm: Annotated[float, Field(ge=1, le=40)] | None = None
@@ -38,6 +36,7 @@ class Placement(Record):
 
 
 class Subject(Record):
+    format_version: Literal[1] = 1
     name: str
     model: str
     sex: Sex
@@ -47,6 +46,6 @@ class Subject(Record):
     markers: dict[str, Placement] = {}
     keypoints: dict[str, Placement] = {}
     calibrated_on: tuple[str, ...] = ()
-    """The SHA-256 of each take's first input, by which a later run knows them."""
+    """The names of the takes."""
     rigid_distances_mm: dict[str, float] = {}
     """Between pairs of markers on one bone, by which a later run recognises new takes of this subject."""

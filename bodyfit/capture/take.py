@@ -5,7 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Bool, Float
 
+from bodyfit.capture.errors import FitError
 from bodyfit.geometry.projection import Cameras
+
+FEWEST_POINTS = 6
+"""Markers or triangulated keypoints that a frame needs for a pose to be found from it alone."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,9 @@ class Views:
 
     def of_cameras(self, indices: list[int]) -> "Views":
         names = tuple(self.camera_names[index] for index in indices)
-        return Views(self.cameras.select(indices), names, self.names, self.pixels[:, indices], self.confidence[:, indices])
+        return Views(
+            self.cameras.select(indices), names, self.names, self.pixels[:, indices], self.confidence[:, indices]
+        )
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,14 @@ class Take:
     def detected(self) -> Bool[np.ndarray, "T S"]:
         """Markers, then keypoints: whether anything is known of it."""
         return self._recorded(cameras=1)
+
+    @property
+    def well_seen(self) -> np.ndarray:
+        """The frames that tracking may start from. Never none."""
+        points = self.seen.sum(1)
+        if points.max() < FEWEST_POINTS:
+            raise FitError(f"No frame has {FEWEST_POINTS} known markers, or keypoints that two cameras see.")
+        return np.flatnonzero(points >= max(FEWEST_POINTS, 0.8 * np.percentile(points[points >= FEWEST_POINTS], 75)))
 
     def _recorded(self, cameras: int) -> Bool[np.ndarray, "T S"]:
         if self.views is None:

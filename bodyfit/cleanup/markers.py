@@ -11,8 +11,7 @@ from bodyfit.body.model import Body
 from bodyfit.body.sites import site_joints, t_posed_sites
 from bodyfit.body.skeleton import PARENTS
 from bodyfit.capture.errors import InputError
-from bodyfit.capture.take import MarkerFile, Markers
-from bodyfit.fitting.start import FEWEST_POINTS
+from bodyfit.capture.take import FEWEST_POINTS, MarkerFile, Markers
 
 METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
 BELIEVABLE_SIZE = 1.55
@@ -86,7 +85,9 @@ def _in_metres(body: Body, markers: Markers, unit: str, source: str, note: Calla
     ]
     ratios = [distance / expected for expected, distance in spans if expected > 0.06]
     sizes = {name: np.median(ratios) * metres for name, metres in METRES_PER_UNIT.items()} if ratios else {declared: 1}
-    fitting = [name for name, size in sizes.items() if name in METRES_PER_UNIT and 1 / BELIEVABLE_SIZE < size < BELIEVABLE_SIZE]
+    fitting = [
+        name for name, size in sizes.items() if name in METRES_PER_UNIT and 1 / BELIEVABLE_SIZE < size < BELIEVABLE_SIZE
+    ]
     if not fitting:
         raise InputError(
             f"{source}: in none of {', '.join(METRES_PER_UNIT)} do its markers span an adult's body. "
@@ -96,4 +97,6 @@ def _in_metres(body: Body, markers: Markers, unit: str, source: str, note: Calla
     if chosen != declared:
         note(f"{source}: its unit is given as {unit.strip()!r}, but the body's size shows it to be {chosen}.")
     positions = markers.positions * np.float32(METRES_PER_UNIT[chosen])
-    return Markers(markers.labels, np.where((np.abs(positions) < FARTHEST_MARKER).all(-1)[..., None], positions, np.nan))
+    return Markers(
+        markers.labels, np.where((np.abs(positions) < FARTHEST_MARKER).all(-1)[..., None], positions, np.nan)
+    )

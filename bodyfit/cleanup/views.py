@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bodyfit.body.keypoint_sets import BLAZEPOSE, KEYPOINT_SITES, MEDIAPIPE
-from bodyfit.capture.errors import InputError
-from bodyfit.capture.settings import unknown
+from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.take import Views
 from bodyfit.geometry.projection import Cameras
 from bodyfit.io.keypoints_npz import KeypointFile
@@ -47,6 +46,9 @@ def views_of(
         if not known:
             raise InputError(f"{source}: {unknown('keypoint', left_out[0], KEYPOINT_SITES)}")
         note(f"{source}: left out {len(left_out)} keypoints whose names are not known: {', '.join(left_out[:8])}")
+    on_hands = [index for index in known if KEYPOINT_SITES[names[index]].on_hand]
+    if not confidence[..., on_hands].any():
+        known = [index for index in known if index not in on_hands]
     pixels = np.where(confidence[..., None] > 0, pixels, 0)
     return Views(cameras, camera_names, tuple(names[k] for k in known), pixels[:, :, known], confidence[:, :, known])
 
@@ -60,7 +62,9 @@ def resampled(views: Views, fps: float, new_fps: float, frame_count: int) -> Vie
     confidence[times > len(views.pixels) - 1] = 0
     # A detection that is spread over several frames must not count several times.
     confidence *= np.float32(min(1, fps / new_fps) ** 0.5)
-    return replace(views, pixels=(1 - share) * views.pixels[before] + share * views.pixels[after], confidence=confidence)
+    return replace(
+        views, pixels=(1 - share) * views.pixels[before] + share * views.pixels[after], confidence=confidence
+    )
 
 
 def _names(file: KeypointFile, count: int, source: str) -> tuple[str, ...]:

@@ -10,14 +10,13 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from bodyfit.body.skinning import carry
+from bodyfit.collision.parts import LIFT
 from bodyfit.collision.proxy import NO_CONTACT, Proxy
 from bodyfit.collision.winding import Triangles, nearest_faces, nearest_shares, smallest, triangles_of, winding_numbers
 from bodyfit.geometry.arrays import dot, unit
 
 MARGIN = 0.006
 """Vertices this near to another part are kept as contacts too, so that a step can't carry them in unnoticed."""
-LIFT = 2e-4
-"""A vertex is tested this far out along its normal, clear of its own faces."""
 DEEPEST_KEPT = 64
 MOST_INSIDE = 256
 BATCH = 16

@@ -59,7 +59,9 @@ def _layout(body: Body, fingers: bool) -> Proxy:
         levers=np.empty(0),
         faces=faces,
         face_parts=parts[face_joints],
-        vertex_faces=np.stack([np.pad(row, (0, max(map(len, around)) - len(row)), constant_values=-1) for row in around]),
+        vertex_faces=np.stack(
+            [np.pad(row, (0, max(map(len, around)) - len(row)), constant_values=-1) for row in around]
+        ),
         vertex_give=vertex_give,
         piece_joints=piece_joints,
         piece_vertices=np.stack([np.resize(row, max(map(len, members))) for row in members]),

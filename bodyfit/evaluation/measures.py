@@ -6,7 +6,7 @@ from jaxtyping import Float
 from scipy.interpolate import CubicSpline
 from scipy.optimize import minimize_scalar
 
-from bodyfit.body.fit import Fit
+from bodyfit.body.fit import Fit, blocks
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.marker_sets import sites_of_labels
 from bodyfit.body.placement import place_subject
@@ -15,11 +15,8 @@ from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT
 from bodyfit.body.skinning import pose_points
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take
-from bodyfit.collision.contacts import LIFT
-from bodyfit.collision.parts import GIVE, PART_OF_JOINT
+from bodyfit.collision.parts import GIVE, LIFT, PART_OF_JOINT
 from bodyfit.geometry.projection import project
-
-FRAMES_AT_ONCE = 256
 
 
 def spread_frames(fit: Fit, count: int) -> np.ndarray:
@@ -28,7 +25,9 @@ def spread_frames(fit: Fit, count: int) -> np.ndarray:
 
 def residuals(fit: Fit, take: Take) -> Float[np.ndarray, "T K"]:
     """From each marker's fixed site on the mesh to its recorded centre. NaN in gaps."""
-    return np.linalg.norm(fit.markers - take.markers.select(tuple(fit.marker_labels)).positions, axis=-1)
+    return np.concatenate(
+        [np.linalg.norm(fit.markers[at] - take.markers.positions[at], axis=-1) for at in blocks(len(fit))]
+    )
 
 
 def longest_stray(fit: Fit, take: Take, distance: float = 0.05) -> float:
@@ -43,7 +42,7 @@ def longest_stray(fit: Fit, take: Take, distance: float = 0.05) -> float:
 
 def marker_surface(fit: Fit, take: Take, frames: np.ndarray) -> Float[np.ndarray, "frames K"]:
     """Each recorded marker's distance from the posed mesh, negative inside it. NaN in gaps."""
-    markers = take.markers.select(tuple(fit.marker_labels))
+    markers = take.markers
     distances, faces = np.full((len(frames), len(markers.labels)), np.nan), fit.faces.astype(np.int64)
     for row, frame in zip(distances, frames, strict=True):
         vertices, seen = fit.vertices(frame)[0].astype(float), markers.seen[frame]
@@ -66,12 +65,13 @@ def reprojection(fit: Fit, subject: Subject, take: Take) -> Float[np.ndarray, "T
     views = take.views
     assert views is not None
     levers = place_subject(fit.body, subject, take).levers[len(take.markers.labels) :]
-    blocks = (slice(at, at + FRAMES_AT_ONCE) for at in range(0, len(fit), FRAMES_AT_ONCE))
-    misses = [
-        np.linalg.norm(project(views.cameras, pose_points(fit.body, levers, fit.pose(block))) - views.pixels[block], axis=-1)
-        for block in blocks
-    ]
-    return np.where(views.confidence > 0, np.concatenate(misses), np.nan)
+    misses = np.empty(views.confidence.shape, np.float32)
+    for block in blocks(len(fit)):
+        pixels = project(views.cameras, pose_points(fit.body, levers, fit.pose(block)))
+        misses[block] = np.where(
+            views.confidence[block] > 0, np.linalg.norm(pixels - views.pixels[block], axis=-1), np.nan
+        )
+    return misses
 
 
 def on_hands(take: Take) -> np.ndarray:
@@ -96,12 +96,16 @@ def lag(fit: Fit, truth: Fit, farthest: int = 4) -> float:
     velocity = CubicSpline(np.arange(len(truth) - 1), np.diff(truth.joints, axis=0))
     frames = np.arange(farthest, len(fit) - 1 - farthest)
     fitted = np.diff(fit.joints, axis=0)[frames]
-    return float(minimize_scalar(lambda shift: ((fitted - velocity(frames - shift)) ** 2).sum(), bounds=(-farthest, farthest)).x)
+    return float(
+        minimize_scalar(lambda shift: ((fitted - velocity(frames - shift)) ** 2).sum(), bounds=(-farthest, farthest)).x
+    )
 
 
 def jitter(fit: Fit) -> float:
     """The joints' mean acceleration, in m/s²."""
-    return float(np.linalg.norm(np.diff(fit.joints, 2, axis=0), axis=-1).mean() * fit.fps**2)
+    windows = (fit.joints[at.start : at.stop + 2] for at in blocks(len(fit)))
+    total = sum(np.linalg.norm(np.diff(joints, 2, axis=0), axis=-1).mean(1).sum() for joints in windows)
+    return float(total / max(len(fit) - 2, 1) * fit.fps**2)
 
 
 def penetration(fit: Fit, frames: np.ndarray) -> Float[np.ndarray, " frames"]:
@@ -118,5 +122,7 @@ def penetration(fit: Fit, frames: np.ndarray) -> Float[np.ndarray, " frames"]:
             suspects = np.flatnonzero(inside & (parts == part))
             within = suspects[igl.winding_number(vertices, others, vertices[suspects]) > 0.5]
             if len(within):
-                volumes[row] += areas[within] @ np.sqrt(igl.point_mesh_squared_distance(vertices[within], vertices, others)[0])
+                volumes[row] += areas[within] @ np.sqrt(
+                    igl.point_mesh_squared_distance(vertices[within], vertices, others)[0]
+                )
     return volumes

@@ -78,7 +78,10 @@ def gauss_newton(loss: Loss, frame: Frame, contacts: Contacts, pose: Pose) -> Fl
     pressing = loss.collision.stiffness(contacts, bones)
     matrix = jax.lax.cond(
         pressing.any(),
-        lambda: matrix + site_curvature(site_jacobian(contacts.levers, bones, loss.twist_axes, follows_pelvis=False), pressing),
+        lambda: (
+            matrix
+            + site_curvature(site_jacobian(contacts.levers, bones, loss.twist_axes, follows_pelvis=False), pressing)
+        ),
         lambda: matrix,
     )
     flow, stops = body_prior.curvature(loss.body_prior, to_local(pose.world))

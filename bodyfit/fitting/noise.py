@@ -57,4 +57,6 @@ def keypoint_noise(take: Take) -> KeypointNoise:
         measured = misses[..., group][(views.confidence[..., group] > 0) & np.isfinite(misses[..., group])]
         if measured.size:
             metres[group] = np.median(measured) / RAYLEIGH_MEDIAN
-    return KeypointNoise(np.hypot(metres, WANDER * np.array([site.spread_mm for site in known]) / 1000), pixels_per_metre)
+    return KeypointNoise(
+        np.hypot(metres, WANDER * np.array([site.spread_mm for site in known]) / 1000), pixels_per_metre
+    )

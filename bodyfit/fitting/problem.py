@@ -7,6 +7,8 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
+from bodyfit.body.keypoint_sets import KEYPOINT_SITES
+from bodyfit.body.marker_sets import on_finger, sites_of_labels
 from bodyfit.body.model import Body
 from bodyfit.body.placement import Placed
 from bodyfit.body.sites import anchor_levers, proxy_anchors
@@ -41,9 +43,8 @@ class Problem:
 
     @staticmethod
     def of(body: Body, priors: Priors, settings: Settings, take: Take, placed: Placed) -> "Problem":
-        finger_sites = placed.shows[:, BODY_JOINT_COUNT:].sum(1) > 0.9
-        finger_sites[len(take.markers.labels) :] &= np.array(["_hand_" in name for name in take.keypoint_names], bool)
-        fingers = bool((finger_sites & take.detected.any(0)).any())
+        fingers = any(map(on_finger, sites_of_labels(take.markers.labels).values()))
+        fingers |= any(KEYPOINT_SITES[name].on_hand for name in take.keypoint_names)
         return Problem(body, priors, settings, take, placed, fingers, keypoint_noise(take) if take.views else None)
 
     @property
@@ -85,7 +86,8 @@ class Problem:
             levers=np.concatenate([self.levers[: self.marker_count], padding, self.levers[self.marker_count :]]),
             twist_axes=self.body.twist_axes,
             markers=markers.MarkerTerm(weight("markers"), robust / markers.OUTLIER**2),
-            keypoints=views and keypoints.KeypointTerm(weight("keypoints"), robust / keypoints.OUTLIER**2, views.cameras),
+            keypoints=views
+            and keypoints.KeypointTerm(weight("keypoints"), robust / keypoints.OUTLIER**2, views.cameras),
             collision=collision_term(weight("collision"), proxy_of(self.body, proxy_levers, self.fingers)),
             body_prior=body_prior.BodyPriorTerm(
                 weight("body_prior") * (body_prior.STRENGTH if robust else 1),
@@ -147,8 +149,7 @@ class Problem:
 
     @cached_property
     def without_collision(self) -> "Problem":
-        lambdas = self.settings.lambdas | {"collision": 0.0}
-        return replace(self, settings=self.settings.model_copy(update={"lambdas": lambdas}))
+        return replace(self, settings=self.settings.changed(lambdas=self.settings.lambdas | {"collision": 0.0}))
 
 
 def _single(value: np.ndarray | float) -> np.ndarray:

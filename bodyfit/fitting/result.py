@@ -1,91 +1,50 @@
-"""From poses to a fit: SMPL's parameters, the joints and markers, and what can be trusted."""
+"""Fit a stretch of frames, and say which of them can be trusted."""
+
+from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 
-from bodyfit.body.fit import Fit
+from bodyfit.body.fit import Track
 from bodyfit.body.model import Body
-from bodyfit.body.placement import Placed
-from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, JOINT_COUNT, JOINT_NAMES, SUBTREE, to_local
-from bodyfit.body.skinning import Pose, joint_levers, pose_points
-from bodyfit.capture.fit import FORMAT_VERSION, UP_AXES, Status, up_vector
-from bodyfit.capture.take import Take
+from bodyfit.body.placement import place_subject
+from bodyfit.body.skeleton import JOINT_COUNT, SUBTREE
+from bodyfit.capture.fit import Status
+from bodyfit.capture.progress import Advance
+from bodyfit.capture.settings import Settings
+from bodyfit.capture.subject import Subject
+from bodyfit.capture.take import FEWEST_POINTS, Take, no_markers
 from bodyfit.fitting.problem import Problem
-from bodyfit.fitting.solver import Solution
-from bodyfit.fitting.start import FEWEST_POINTS
-from bodyfit.fitting.tracking import lost_limbs
-from bodyfit.geometry.arrays import unit
-from bodyfit.geometry.rotations import to_axis_angle
-
-FRAMES_AT_ONCE = 2048
+from bodyfit.fitting.tracking import lost_limbs, pass_count, track
+from bodyfit.priors.prior import Priors
 
 
-def fit_of(problem: Problem, solution: Solution, settings: str, up_axis: str | None) -> Fit:
-    take = problem.take
+def problem_of(body: Body, priors: Priors, settings: Settings, subject: Subject, take: Take) -> Problem:
+    """Data whose lambda is zero play no part at all, not even in the start."""
+    if not settings.weight("markers"):
+        take = replace(take, markers=no_markers(len(take)))
+    if not settings.weight("keypoints"):
+        take = replace(take, views=None)
+    _ = take.well_seen  # Raises if nothing is left.
+    return Problem.of(body, priors, settings, take, place_subject(body, subject, take, on_skin=settings.paper))
+
+
+def fit_frames(problem: Problem, advance: Advance) -> Track:
+    """`advance` is told of each frame once, in shares."""
+    take, passes = problem.take, pass_count(problem)
+    solution = track(problem, lambda frames: advance(frames / passes))
     points, detected = take.seen.sum(1), take.detected.any(1)
-    little = points < max(FEWEST_POINTS, np.median(points[detected]) / 3)
-    lost = np.concatenate([lost_limbs(problem, which, solution.pose.at(which)).any(1) for which in _blocks(len(take))])
     flags = {
         Status.NO_DATA: ~detected,
-        Status.LITTLE_DATA: detected & little,
+        Status.LITTLE_DATA: detected & (points < max(FEWEST_POINTS, np.median(points[detected]) / 3)),
         Status.UNCONVERGED: ~solution.converged,
-        Status.OFF_TRACK: lost,
+        Status.OFF_TRACK: lost_limbs(problem, np.arange(len(take)), solution.pose).any(1),
     }
-    status = sum(flag.value * frames for flag, frames in flags.items())
-    poses = problem.with_fingers(solution.pose)
-    return packed(problem.body, problem.placed, take, poses, settings, up_axis, np.asarray(status), _observed(problem))
-
-
-def packed(
-    body: Body,
-    placed: Placed,
-    take: Take,
-    poses: Pose,
-    settings: str,
-    up_axis: str | None,
-    status: np.ndarray,
-    observed: Bool[np.ndarray, "T J"],
-) -> Fit:
-    levers = np.concatenate([joint_levers(body, placed.betas), placed.levers[: len(take.markers.labels)]])
-    blocks = [poses.at(which) for which in _blocks(len(take))]
-    points = np.concatenate([pose_points(body, levers, block) for block in blocks])
-    return Fit(
-        format_version=FORMAT_VERSION,
-        model=body.identity,
-        settings=settings,
-        fps=take.fps,
-        first_frame=take.first_frame,
-        up_axis=up_axis or find_up_axis(points[:, :JOINT_COUNT]),
-        betas=placed.betas.astype(np.float32),
-        poses=np.concatenate([to_axis_angle(to_local(block.world)).astype(np.float32) for block in blocks]),
-        transl=(poses.pelvis - body.shaped(placed.betas)[-JOINT_COUNT]).astype(np.float32),
-        joints=points[:, :JOINT_COUNT],
-        joint_names=np.array(JOINT_NAMES),
-        markers=points[:, JOINT_COUNT:],
-        marker_labels=np.array(take.markers.labels, str),
-        status=status.astype(np.uint8),
-        observed=observed,
-    )
-
-
-def find_up_axis(joints: Float[np.ndarray, "T J 3"]) -> str:
-    """The axis along which the body rests on a floor at zero, and tends to stand. The floor tells for one who lies."""
-    feet = joints[:, [JOINT["left_ankle"], JOINT["right_ankle"]]].mean(1)
-    standing = unit(joints[:, JOINT["head"]] - feet).mean(0)
-
-    def score(axis: str) -> float:
-        lowest = (joints[:, :BODY_JOINT_COUNT] @ up_vector(axis)).min(1)
-        on_floor = np.mean((lowest > -0.05) & (lowest < 0.15)) * (np.percentile(lowest, 2) > -0.1)
-        return standing @ up_vector(axis) + 1.5 * on_floor + 0.4 * (axis in ("+y", "+z"))
-
-    return max(UP_AXES, key=score)
+    status = np.sum([flag.value * frames for flag, frames in flags.items()], axis=0)
+    return Track.of(problem.with_fingers(solution.pose), status, _observed(problem))
 
 
 def _observed(problem: Problem) -> Bool[np.ndarray, "T J"]:
     """A joint is determined by data on its own bone, or on one beyond it."""
     shown = problem.take.seen.astype(np.float32) @ (problem.placed.shows > 0.25).astype(np.float32)
     return (shown @ SUBTREE.T.astype(np.float32) > 0) & (np.arange(JOINT_COUNT) < problem.joint_count)
-
-
-def _blocks(count: int) -> list[np.ndarray]:
-    return np.array_split(np.arange(count), -(-count // FRAMES_AT_ONCE))

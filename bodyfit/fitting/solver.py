@@ -50,7 +50,9 @@ def solve_fast(loss: Loss, frame: Frame, start: Pose) -> Solution:
             gauss_newton(loss, frame, contacts, pose),
             EVALUATIONS_PER_SEED,
         )
-        return Solution(stepped(pose, found.x), found.value, evaluations + found.evaluations, found.converged), seeds + 1
+        return Solution(
+            stepped(pose, found.x), found.value, evaluations + found.evaluations, found.converged
+        ), seeds + 1
 
     return jax.lax.while_loop(
         lambda state: ~state[0].converged & (state[1] < MOST_SEEDS), from_fresh_seed, (_unsolved(start), jnp.int32(0))

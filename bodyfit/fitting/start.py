@@ -15,8 +15,6 @@ from bodyfit.fitting.solver import Solution
 from bodyfit.geometry.procrustes import align
 from bodyfit.geometry.rotations import rotate
 
-FEWEST_POINTS = 6
-"""A frame with fewer can't be started from."""
 TRIES = 3
 SOFTENING = (25.0, 6.0)
 TRUNK_WEIGHT = 4.0

@@ -60,7 +60,9 @@ def _cross(a: Float[jax.Array, "3 ..."], b: Float[jax.Array, "3 ..."]) -> Float[
     return jnp.stack([a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))])
 
 
-def site_curvature(jacobian: Float[jax.Array, "3 S n"], stiffness: Float[jax.Array, "S 3 3"]) -> Float[jax.Array, "n n"]:
+def site_curvature(
+    jacobian: Float[jax.Array, "3 S n"], stiffness: Float[jax.Array, "S 3 3"]
+) -> Float[jax.Array, "n n"]:
     """Σ JᵀWJ over the sites."""
     weighted = sum(stiffness.transpose(2, 1, 0)[k, :, :, None] * jacobian[k] for k in range(3))
     size = jacobian.shape[-1]

@@ -1,26 +1,23 @@
-"""Following a subject through a take.
+"""Following a subject through a stretch of frames.
 
 The first pass solves each frame from the one before, and starts afresh wherever a limb has lost its data. The second
-solves each again against its neighbours on both sides. A long take's first pass is cut into stretches that depend
-on the take alone, so the result is the same however many workers share them.
+solves each again against its neighbours on both sides.
 """
-
-from concurrent.futures import Executor
 
 import numpy as np
 from jaxtyping import Bool
 
-from bodyfit.body.skeleton import BODY_JOINT_COUNT, TWIST_HOSTS, PARENTS
+from bodyfit.body.skeleton import BODY_JOINT_COUNT, PARENTS, TWIST_HOSTS
 from bodyfit.body.skinning import Pose
-from bodyfit.capture.errors import FitError
 from bodyfit.capture.progress import Advance
+from bodyfit.capture.take import FEWEST_POINTS
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.smoothing import expectations
 from bodyfit.fitting.solver import RUN_LENGTH, Solution, solve_each, solve_in_turn
-from bodyfit.fitting.start import FEWEST_POINTS, limbs_of_sites, start
+from bodyfit.fitting.start import limbs_of_sites, start
+from bodyfit.fitting.terms.temporal import TemporalData
 from bodyfit.geometry.rotations import half_twist, transpose
 
-STRETCH_LENGTH = 1024
 MOMENTUM = 0.8
 """The share of its velocity that a bone is expected to keep."""
 BODY_PULL, FINGER_PULL = 60.0, 3.0
@@ -38,22 +35,18 @@ def pass_count(problem: Problem) -> int:
     return 2 if not problem.settings.paper and problem.settings.weight("temporal") > 0 and len(problem.take) > 2 else 1
 
 
-def track(problem: Problem, workers: Executor, advance: Advance) -> Solution:
+def track(problem: Problem, advance: Advance) -> Solution:
     """`advance` hears of every frame once in each pass."""
-    _ = problem.loss, problem.without_collision.loss  # Built once, before the workers need them.
-    solution = Solution.joined(workers.map(lambda frames: _first_pass(problem, frames, advance), _stretches(problem)))
+    solution = _first_pass(problem, advance)
     if pass_count(problem) == 1:
         return solution
-    expected = expectations(problem, solution.pose)
-
-    def refine(first: int) -> Solution:
+    expected, parts = expectations(problem, solution.pose), []
+    for first in range(0, len(problem.take), RUN_LENGTH):
         which = np.arange(first, min(first + RUN_LENGTH, len(problem.take)))
-        frames = problem.frames(which)._replace(temporal=type(expected)(*(part[which] for part in expected)))
-        refined = solve_each(problem.settings.solver, problem.loss, frames, solution.pose.at(which))
+        frames = problem.frames(which)._replace(temporal=TemporalData(*(part[which] for part in expected)))
+        parts.append(solve_each(problem.settings.solver, problem.loss, frames, solution.pose.at(which)))
         advance(len(which))
-        return refined
-
-    return Solution.joined(workers.map(refine, range(0, len(problem.take), RUN_LENGTH)))
+    return Solution.joined(parts)
 
 
 def lost_limbs(problem: Problem, which: np.ndarray, poses: Pose) -> Bool[np.ndarray, "T limbs"]:
@@ -66,23 +59,9 @@ def lost_limbs(problem: Problem, which: np.ndarray, poses: Pose) -> Bool[np.ndar
     return far >= np.clip((misses > 0) @ limbs, 1, 2)
 
 
-def _stretches(problem: Problem) -> list[np.ndarray]:
-    """Each but the first begins at a well-seen frame. The paper's temporal term chains the whole take."""
-    points = problem.take.seen.sum(1)
-    if points.max() < FEWEST_POINTS:
-        raise FitError(
-            f"No frame has {FEWEST_POINTS} known markers, or keypoints seen by two cameras; the best has {points.max()}."
-        )
-    well_seen = np.flatnonzero(points >= max(FEWEST_POINTS, 0.8 * np.percentile(points[points >= FEWEST_POINTS], 75)))
-    count = 1 if problem.settings.paper else max(1, round(len(points) / STRETCH_LENGTH))
-    cuts = np.searchsorted(well_seen, np.arange(1, count) * len(points) // count)
-    return np.split(np.arange(len(points)), well_seen[np.unique(cuts[(cuts > 0) & (cuts < len(well_seen))])])
-
-
-def _first_pass(problem: Problem, frames: np.ndarray, advance: Advance) -> Solution:
-    """From the stretch's first well-seen frame, forward to its end and backward to its beginning."""
-    points = problem.take.at(frames).seen.sum(1)
-    origin = int(np.argmax(points >= max(FEWEST_POINTS, 0.8 * points.max())))
+def _first_pass(problem: Problem, advance: Advance) -> Solution:
+    """From the first well-seen frame, forward to the end and backward to the beginning."""
+    frames, origin = np.arange(len(problem.take)), problem.take.well_seen[0]
     pose = start(problem, frames[[origin]]).pose
     parts = [_follow(problem, frames[origin:], pose, advance)]
     if origin:

@@ -40,7 +40,9 @@ def from_axis_angle(vectors: Float[np.ndarray, "... 3"]) -> Float[np.ndarray, ".
 
 
 def to_axis_angle(rotations: Float[np.ndarray, "... 3 3"]) -> Float[np.ndarray, "... 3"]:
-    return Rotation.from_matrix(rotations.reshape(-1, 3, 3), assume_valid=True).as_rotvec().reshape(rotations.shape[:-1])
+    return (
+        Rotation.from_matrix(rotations.reshape(-1, 3, 3), assume_valid=True).as_rotvec().reshape(rotations.shape[:-1])
+    )
 
 
 def to_6d(rotations: Float[Array, "... 3 3"]) -> Float[Array, "... 6"]:

@@ -31,11 +31,15 @@ def read_c3d(path: Path) -> MarkerFile:
             raise InputError("it holds no labelled points. Label the markers and export it again.")
         frames = [points[: len(labels), :4] for _, points, _ in reader.read_frames(analog_transform=False)]
         if len(frames) < reader.frame_count or not frames:
-            raise InputError(f"it ends after {len(frames)} of its {reader.frame_count} frames. Copy or export it again.")
+            raise InputError(
+                f"it ends after {len(frames)} of its {reader.frame_count} frames. Copy or export it again."
+            )
         samples, unit = np.stack(frames), reader.get("POINT:UNITS")
         positions = np.where(samples[..., 3:] < 0, np.nan, samples[..., :3])
         unit_name = "" if unit is None else unit.string_value.strip(" \0")
-        return MarkerFile(Markers(tuple(labels), positions), float(reader.point_rate), int(reader.first_frame), unit_name)
+        return MarkerFile(
+            Markers(tuple(labels), positions), float(reader.point_rate), int(reader.first_frame), unit_name
+        )
 
 
 def write_c3d(path: Path, markers: Markers, fps: float) -> None:

@@ -58,4 +58,11 @@ def _camera(name: str, table: dict[str, Any]) -> tuple[np.ndarray, ...]:
         raise InputError(f"camera {name} is not a pinhole with k1, k2, p1, p2 and k3. Calibrate it with that model.")
     rotation, translation = (np.array(table[key], float).reshape(3) for key in ("rotation", "translation"))
     size = np.array(table["size"], float).reshape(2)
-    return from_axis_angle(rotation), translation, matrix.diagonal()[:2], matrix[:2, 2], np.r_[distortion, [0] * 5][:5], size
+    return (
+        from_axis_angle(rotation),
+        translation,
+        matrix.diagonal()[:2],
+        matrix[:2, 2],
+        np.r_[distortion, [0] * 5][:5],
+        size,
+    )

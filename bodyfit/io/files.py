@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+from PIL.Image import Image
 
 from bodyfit.capture.errors import BodyfitError, InputError
 
 LARGEST_INPUT = 4 * 2**30
 """Bytes, unpacked. An hour of 53 markers at 120 Hz is under 0.4 GB as C3D and 0.8 GB as TRC."""
+DRAFT_PATTERN = ".bodyfit-*.part"
 
 
 @contextmanager
@@ -57,7 +59,7 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
 def writing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes `path`'s place only once it is whole and on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    draft = path.with_name(DRAFT_PATTERN.replace("*", uuid.uuid4().hex))
     try:
         with draft.open("wb") as handle:
             yield handle
@@ -76,6 +78,11 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 def write_text(path: Path, text: str) -> None:
     with writing(path) as handle:
         handle.write(text.encode())
+
+
+def write_picture(path: Path, picture: Image) -> None:
+    with writing(path) as handle:
+        picture.save(handle, "PNG")
 
 
 def digest(path: Path) -> str:

@@ -31,7 +31,9 @@ def read_trc(path: Path) -> MarkerFile:
         table = np.array([_numbers(number, cells, labels, separator) for number, cells in rows])
         declared = int(_number(header["numframes"]))
         if len(table) < declared or not len(table):
-            raise InputError(f"it ends after {len(table)} of its {declared} frames. Copy it again, or correct NumFrames.")
+            raise InputError(
+                f"it ends after {len(table)} of its {declared} frames. Copy it again, or correct NumFrames."
+            )
         return MarkerFile(
             Markers(labels, _on_timeline(table)), _number(header["datarate"]), int(table[0, 0]), header.get("units", "")
         )

@@ -25,6 +25,7 @@ Photographs = Mapping[tuple[int, int], Image.Image]
 def telling_frames(fit: Fit, count: int) -> list[int]:
     """The first sound frame, and then each time the one least like those already chosen."""
     sound = np.flatnonzero(fit.status == 0) if (fit.status == 0).any() else np.arange(len(fit))
+    sound = sound[:: 1 + len(sound) // 5000]
     postures = (fit.joints[sound] - fit.joints[sound, :1]).reshape(len(sound), -1)
     chosen, distances = [0], np.full(len(sound), np.inf)
     for _ in range(count - 1):
@@ -56,7 +57,7 @@ def _over_markers(fit: Fit, take: Take, frame: int, vertices: Float[np.ndarray, 
     eye = centre + VIEWING_DISTANCE * (np.cos(turn) * ahead + np.sin(turn) * np.cross(up, ahead) + 0.1 * up)
     camera = look_at(eye[None], centre, up, 1000, TILE)
     camera = cropped(camera, *_window(project(camera, vertices)[0], TILE), TILE)
-    caption = f"frame {fit.first_frame + frame}"
+    caption = f"frame {frame}"
     return draw_mesh(camera, vertices, fit.faces, markers=take.markers.positions[frame], caption=caption)
 
 
@@ -69,12 +70,14 @@ def _in_camera(
     def window(framed: np.ndarray, size: tuple[int, int], caption: str) -> Image.Image:
         corner, scale = _window(framed, size)
         mapping = (1 / scale, 0, corner[0], 0, 1 / scale, corner[1])
-        background = photograph and photograph.transform(size, Image.Transform.AFFINE, mapping, Image.Resampling.BILINEAR)
+        background = photograph and photograph.transform(
+            size, Image.Transform.AFFINE, mapping, Image.Resampling.BILINEAR
+        )
         keypoints = (views.pixels[frame, index, detected] - corner + 0.5) * scale - 0.5
         closer = cropped(camera, corner, scale, size)
         return draw_mesh(closer, vertices, fit.faces, background, take.markers.positions[frame], keypoints, caption)
 
-    tile = window(pixels, TILE, f"frame {fit.first_frame + frame}, {views.camera_names[index]}")
+    tile = window(pixels, TILE, f"frame {frame}, {views.camera_names[index]}")
     sheet = Image.new("RGB", (TILE[0], TILE[1] + HAND_INSET), "white")
     sheet.paste(tile)
     for place, side in enumerate(SIDES):

@@ -9,7 +9,16 @@ from scipy.interpolate import CubicSpline, PchipInterpolator
 from bodyfit.body.hands import THUMB, hand_from_angles
 from bodyfit.body.model import Body
 from bodyfit.body.sites import anchor_levers, joint_weights, proxy_anchors
-from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, JOINT_COUNT, LIMB_OF_JOINT, SIDES, mirror_pose, to_local, to_world
+from bodyfit.body.skeleton import (
+    BODY_JOINT_COUNT,
+    JOINT,
+    JOINT_COUNT,
+    LIMB_OF_JOINT,
+    SIDES,
+    mirror_pose,
+    to_local,
+    to_world,
+)
 from bodyfit.body.skinning import Pose, pose_points
 from bodyfit.capture.motion import Motion
 from bodyfit.fitting.retarget import collar_following_arm, retarget
@@ -26,7 +35,9 @@ LARGEST_LEVELLING = np.radians(6)
 Curves = Callable[[str], Float[np.ndarray, " T"]]
 
 
-def perform(body: Body, betas: np.ndarray, exercise: str, seconds: float | None, fps: float, rng: np.random.Generator) -> Pose:
+def perform(
+    body: Body, betas: np.ndarray, exercise: str, seconds: float | None, fps: float, rng: np.random.Generator
+) -> Pose:
     """Repeated for `seconds`, or done once."""
     key_times, keys = zip(*EXERCISES[exercise], strict=True)
     times = np.arange(max(1, round((seconds or key_times[-1]) * fps))) / fps
@@ -44,11 +55,15 @@ def perform(body: Body, betas: np.ndarray, exercise: str, seconds: float | None,
     local[:, :BODY_JOINT_COUNT] @= from_axis_angle(_wander(times, (BODY_JOINT_COUNT, 3), rng) * BODY_SWAY)
     levers = anchor_levers(body, betas, proxy_anchors(body))
     world = _levelled(body, levers, to_world(local), curves("")("level"))
-    pelvis = _grounded(pose_points(body, levers, Pose(world, np.zeros((len(times), 3))))) + np.outer(curves("")("lift"), Y)
+    pelvis = _grounded(pose_points(body, levers, Pose(world, np.zeros((len(times), 3))))) + np.outer(
+        curves("")("lift"), Y
+    )
     return _z_up(Pose(world, pelvis), heading=rng.uniform(0, 2 * np.pi))
 
 
-def replay(body: Body, betas: np.ndarray, motion: Motion, seconds: float | None, fps: float, rng: np.random.Generator) -> Pose:
+def replay(
+    body: Body, betas: np.ndarray, motion: Motion, seconds: float | None, fps: float, rng: np.random.Generator
+) -> Pose:
     """At most `seconds` of it. The hands open and close at random, since few motion files have fingers."""
     source = retarget(body, motion)
     source_times = np.arange(max(2, len(source.pelvis))) / motion.fps

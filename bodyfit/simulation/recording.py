@@ -6,7 +6,7 @@ import igl
 import numpy as np
 from jaxtyping import Bool, Float
 
-from bodyfit.body.fit import Fit
+from bodyfit.body.fit import Fit, Track, packed
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES, MEDIAPIPE
 from bodyfit.body.marker_sets import VICON_53, sites_of_labels
 from bodyfit.body.model import Body
@@ -16,7 +16,6 @@ from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_COUNT, PARENTS, to_loc
 from bodyfit.body.skinning import Pose, pose_points
 from bodyfit.capture.subject import SEXES, Placement, Subject, Traits
 from bodyfit.capture.take import Markers, Take, Views
-from bodyfit.fitting.result import packed
 from bodyfit.geometry.arrays import dot, unit
 from bodyfit.geometry.projection import Cameras, look_at, project
 from bodyfit.geometry.rotations import rotate, to_6d, transpose
@@ -56,14 +55,19 @@ def standard_cameras() -> Cameras:
 def random_subject(body: Body, name: str, faults: Faults, rng: np.random.Generator) -> Subject:
     """It uses every shape component, which is twice as many as are fitted."""
     mode = rng.integers(len(SEXES))
-    betas = body.sex_means[mode] + np.linalg.cholesky(body.sex_covariances[mode]) @ rng.normal(size=len(body.shape_directions))
+    betas = body.sex_means[mode] + np.linalg.cholesky(body.sex_covariances[mode]) @ rng.normal(
+        size=len(body.shape_directions)
+    )
     sites = sites_of_labels(VICON_53)
     normals = site_normals(body, list(sites.values()))
     slides = rng.normal(0, faults.marker_misplacement / np.sqrt(2), normals.shape)
     offsets = slides - normals * dot(slides, normals)[:, None] + Traits().standoff * normals
 
     def markers() -> list[Placement]:
-        return [Placement(site=site, offset_mm=(1000 * at).tolist()) for site, at in zip(sites.values(), offsets, strict=True)]
+        return [
+            Placement(site=site, offset_mm=(1000 * at).tolist())
+            for site, at in zip(sites.values(), offsets, strict=True)
+        ]
 
     for _ in range(3):  # Back to the stand-off from the skin, which has curved away.
         placed = place(body, betas, markers())
@@ -75,7 +79,9 @@ def random_subject(body: Body, name: str, faults: Faults, rng: np.random.Generat
         bias = rng.normal(0, (faults.hand_keypoint_bias if on_hand else faults.body_keypoint_bias) / np.sqrt(3), 3)
         keypoints[keypoint] = Placement(site=site, offset_mm=(1000 * bias).tolist())
     by_label = dict(zip(sites, markers(), strict=True))
-    return Subject(name=name, model=body.name, sex=SEXES[mode], betas=betas.tolist(), markers=by_label, keypoints=keypoints)
+    return Subject(
+        name=name, model=body.name, sex=SEXES[mode], betas=betas.tolist(), markers=by_label, keypoints=keypoints
+    )
 
 
 def record(
@@ -91,13 +97,15 @@ def record(
     pixels = project(cameras, keypoints)
     outliers = rng.random(pixels.shape[:-1]) < faults.keypoint_outliers
     pixels += rng.normal(size=pixels.shape) * np.where(outliers, faults.outlier_px, faults.keypoint_noise_px)[..., None]
-    visible = ~_occluded(body, subject, poses, keypoints, cameras) & ((pixels >= 0) & (pixels < cameras.size[:, None])).all(-1)
+    visible = ~_occluded(body, subject, poses, keypoints, cameras) & (
+        (pixels >= 0) & (pixels < cameras.size[:, None])
+    ).all(-1)
     confidence = visible * rng.uniform(0.7, 1, visible.shape)
     pixels = pixels * visible[..., None]
     views = Views(cameras, CAMERA_NAMES, MEDIAPIPE, pixels.astype(np.float32), confidence.astype(np.float32))
     take = Take(name, fps, 1, Markers(tuple(subject.markers), markers.astype(np.float32)), views)
-    observed = np.ones((len(take), JOINT_COUNT), bool)
-    return take, packed(body, placed, take, poses, "{}", "+z", np.zeros(len(take)), observed)
+    track = Track.of(poses, np.zeros(len(take), np.uint8), np.ones((len(take), JOINT_COUNT), bool))
+    return take, packed(body, placed, take, track, "{}", "+z")
 
 
 def _skin_motion(body: Body, subject: Subject, poses: Pose, faults: Faults) -> Float[np.ndarray, "T K 3"]:
@@ -125,7 +133,9 @@ def _gaps(shape: tuple[int, ...], fps: float, faults: Faults, rng: np.random.Gen
     return missing
 
 
-def _occluded(body: Body, subject: Subject, poses: Pose, keypoints: np.ndarray, cameras: Cameras) -> Bool[np.ndarray, "T C N"]:
+def _occluded(
+    body: Body, subject: Subject, poses: Pose, keypoints: np.ndarray, cameras: Cameras
+) -> Bool[np.ndarray, "T C N"]:
     levers, faces = anchor_levers(body, np.array(subject.betas), proxy_anchors(body)), body.proxy_faces.astype(np.int64)
     buried = [next((depth for part, depth in BURIED_DEPTH.items() if part in name), 0.12) for name in subject.keypoints]
     origins = cameras.positions.repeat(keypoints.shape[1], axis=0)

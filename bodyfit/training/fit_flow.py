@@ -1,6 +1,5 @@
 """Maximum-likelihood training of a flow, and its comparison with simpler densities."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -11,6 +10,7 @@ from jaxtyping import Float
 from sklearn.cluster import MiniBatchKMeans
 from sklearn.mixture import GaussianMixture
 
+from bodyfit.capture.progress import Advance
 from bodyfit.geometry.rotations import compose, from_small_vector
 from bodyfit.priors.flow import Coupling, Flow, features, latent, log_density, pose_of
 from bodyfit.priors.prior import Prior
@@ -48,7 +48,7 @@ def train(
     examples: Float[np.ndarray, "E J 3 3"],
     hidden: int,
     steps: int,
-    advance: Callable[[int], None],
+    advance: Advance,
 ) -> Prior:
     x = noisy_sample(poses, odds, 50_000, seed=0)
     variances, directions = np.linalg.eigh(np.cov(x.T))

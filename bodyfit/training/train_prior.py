@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from bodyfit.body.model import default_body
-from bodyfit.capture.errors import InputError
+from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.progress import Progress
-from bodyfit.io.files import write_arrays
-from bodyfit.priors.prior import Kind, Prior, prior_to_arrays
+from bodyfit.io.files import write_arrays, write_picture
+from bodyfit.priors.prior import Kind, prior_to_arrays
 from bodyfit.training.fit_flow import balance, held_out_likelihoods, train
 from bodyfit.training.poses import anatomical_hand_poses, body_poses, hand_poses, motions_in
+from bodyfit.training.samples import draw_samples
 
 HIDDEN_UNITS = {"body": 192, "hand": 64}
 DEFAULT_STEPS = {"body": 40_000, "hand": 6_000}
@@ -22,8 +23,12 @@ ANATOMICAL_SHARE = 0.5
 
 def train_prior(
     kind: Kind, sources: Sequence[Path], output: Path, hold_out: Sequence[str], steps: int | None, progress: Progress
-) -> tuple[Prior, dict[str, float]]:
-    """Also returns the held-out log-likelihoods. With no `hold_out` patterns, every tenth clip is held out."""
+) -> dict[str, float]:
+    """Returns the held-out log-likelihoods. With no `hold_out` patterns, every tenth clip is held out."""
+    if kind not in HIDDEN_UNITS:
+        raise unknown("kind of prior", kind, HIDDEN_UNITS)
+    if output.suffix != ".npz" or any(output.resolve() == source.resolve() for source in sources):
+        raise InputError(f"{output}: the prior needs a file of its own, ending in .npz.")
     clips = dict(_clips(kind, sources, progress))
     if not clips:
         raise InputError(f"No {kind} poses in {', '.join(map(str, sources))}. Give BVH files, or npz files for hands.")
@@ -47,10 +52,11 @@ def train_prior(
     steps = steps or DEFAULT_STEPS[kind]
     prior = train(poses, odds, examples, HIDDEN_UNITS[kind], steps, progress.stage(f"training the {kind} prior", steps))
     write_arrays(output, prior_to_arrays(prior))
+    write_picture(output.with_suffix(".png"), draw_samples(default_body(), prior))
     if not held_out:
-        return prior, {}
+        return {}
     progress.stage("fitting Gaussians to compare with", None)
-    return prior, held_out_likelihoods(prior.flow, poses, odds, np.concatenate(held_out))
+    return held_out_likelihoods(prior.flow, poses, odds, np.concatenate(held_out))
 
 
 def _clips(kind: Kind, sources: Sequence[Path], progress: Progress) -> Iterator[tuple[str, np.ndarray]]:

@@ -1,0 +1,3 @@
+from bodyfit.cli import main
+
+main()

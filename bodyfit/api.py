@@ -1,0 +1,174 @@
+"""The public calls."""
+
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from jaxtyping import Float
+from PIL import Image
+
+from bodyfit.body.fit import Fit
+from bodyfit.capture.errors import BodyfitError, FitError, InputError, unknown
+from bodyfit.capture.fit import Status
+from bodyfit.capture.progress import Progress
+from bodyfit.capture.take import Markers, Take
+from bodyfit.geometry.projection import Cameras
+from bodyfit.io.cameras_toml import write_cameras
+from bodyfit.io.fit_npz import read_fit
+from bodyfit.io.keypoints_npz import KeypointFile, write_keypoints
+from bodyfit.io.take_npz import write_take
+from bodyfit.session.pictures import picture_of
+from bodyfit.session.request import Request
+from bodyfit.session.run import Outcome, preview, run
+from bodyfit.session.store import VERSIONS_KEPT
+
+__all__ = ["BodyfitError", "Cameras", "Fit", "FitError", "InputError", "Status"]
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = PathLike | Sequence[PathLike]
+QUIET = Progress()
+
+
+def fit(
+    markers: PathLike | Float[np.ndarray, "T K 3"] | None = None,
+    out: PathLike | None = None,
+    *,
+    labels: Sequence[str] | None = None,
+    fps: float | None = None,
+    keypoints: PathLike | Float[np.ndarray, "C T N 3"] | None = None,
+    keypoint_names: Sequence[str] | None = None,
+    keypoint_fps: float | None = None,
+    cameras: PathLike | Cameras | None = None,
+    progress: Progress = QUIET,
+    **options: Any,
+) -> Fit:
+    """Fit one subject in one take: from a marker file, a take folder or an array, from keypoints, or from both.
+
+    Arrays need `fps`, and markers their `labels`. Nothing is kept on disk unless `out` is given. The other options
+    are those of `fit_session`. Raises `InputError` or `FitError` rather than return a fit that can't be trusted.
+    """
+    with tempfile.TemporaryDirectory(prefix="bodyfit-") as scratch:
+        folder = Path(scratch, "take")
+        if not isinstance(markers, str | os.PathLike | None):
+            markers = _marker_file(folder / "markers.npz", np.asarray(markers), labels, fps)
+        if not isinstance(keypoints, str | os.PathLike | None):
+            if not (rate := keypoint_fps or fps):
+                raise InputError("An array of keypoints needs `fps` or `keypoint_fps`.")
+            file = KeypointFile(
+                np.asarray(keypoints), rate, tuple(keypoint_names) if keypoint_names is not None else None
+            )
+            write_keypoints(keypoints := folder / "keypoints.npz", file)
+        if isinstance(cameras, Cameras):
+            names = tuple(f"cam{number + 1}" for number in range(len(cameras.size)))
+            write_cameras(folder / "cameras.toml", Cameras(*(np.asarray(field, float) for field in cameras)), names)
+            cameras = folder / "cameras.toml"
+        request = _request(markers or (), out or Path(scratch, "out"), keypoints=keypoints, cameras=cameras, **options)
+        if request.sweep:
+            raise InputError("A sweep makes several fits. Call `fit_session`.")
+        (outcome,) = run(request, progress, only_one=True)
+        if outcome.error:
+            raise (InputError if outcome.state == "unreadable" else FitError)(outcome.error)
+        return outcome.load()
+
+
+def fit_session(
+    inputs: Paths, out: PathLike, *, dry_run: bool = False, progress: Progress = QUIET, **options: Any
+) -> list[Outcome]:
+    """Fit every take in some files or folders, as `bodyfit fit` does, redoing only what has changed.
+
+    The options are the command's: `cameras`, `keypoints`, `videos`, `lambdas` (a dict), `preset`, `solver`, `priors`,
+    `only`, `frames`, `sweep` (a dict of lists), `reset`, `undo`, `recalibrate`, `subject`, `sex`, `height` (m),
+    `weight` (kg), `marker_diameter` (mm), `up_axis`, `jobs` and `scheduler`. A take that fails has `error` set.
+    """
+    return (preview if dry_run else run)(_request(inputs, out, **options), progress)
+
+
+def load(path: PathLike) -> Fit:
+    """Read a `.fit.npz` file."""
+    return read_fit(Path(path))
+
+
+def picture(path: PathLike, frames: Sequence[int] = (), videos: Paths = ()) -> Image.Image:
+    """A saved fit's shaded mesh over its markers, or in each of its cameras."""
+    return picture_of(Path(path), list(frames), _paths(videos))
+
+
+def simulate(
+    folder: PathLike,
+    motions: Paths = (),
+    *,
+    subjects: int = 1,
+    takes: int | None = None,
+    seconds: float | None = None,
+    fps: float = 50.0,
+    seed: int = 0,
+    progress: Progress = QUIET,
+) -> None:
+    """Write a session with known truth, from exercises' names or BVH files. By default, every exercise once."""
+    from bodyfit.simulation.session import simulate_session
+
+    simulate_session(Path(folder), _paths(motions), subjects, takes, seconds, fps, seed, progress)
+
+
+def train_prior(
+    kind: Literal["body", "hand"],
+    sources: Paths,
+    output: PathLike,
+    *,
+    hold_out: Sequence[str] = (),
+    steps: int | None = None,
+    progress: Progress = QUIET,
+) -> dict[str, float]:
+    """Train and save a prior, with a picture of its samples beside it. Returns held-out log-likelihoods in nats."""
+    from bodyfit.training.train_prior import train_prior
+
+    return train_prior(kind, _paths(sources), Path(output), hold_out, steps, progress)
+
+
+_TRAITS = {"sex": "sex", "height": "height_m", "weight": "weight_kg", "marker_diameter": "marker_diameter_mm"}
+_LAYER = ("preset", "solver", "lambdas", "priors", "up_axis")
+
+
+def _request(inputs: Paths, out: PathLike, **options: Any) -> Request:
+    valid = [*_TRAITS, *_LAYER, *(Request.model_fields.keys() - {"inputs", "out", "traits", "layer"})]
+    for name in options.keys() - valid:
+        raise unknown("option", name, valid)
+    options = {name: value for name, value in options.items() if value is not None}
+    if "priors" in options:
+        options["priors"] = [path.absolute() for path in _paths(options["priors"])]
+    if "subject" in options:
+        options["subject"] = os.fspath(options["subject"])
+    only, sweep = options.pop("only", ()), options.pop("sweep", {})
+    fields = {
+        "inputs": _paths(inputs),
+        "out": out,
+        "videos": _paths(options.pop("videos", ())),
+        "only": [only] if isinstance(only, str) else only,
+        "sweep": _sweep_steps(sweep),
+        "traits": {field: options.pop(name) for name, field in _TRAITS.items() if name in options},
+        "layer": {name: options.pop(name) for name in _LAYER if name in options},
+    }
+    return Request.checked(fields | options)
+
+
+def _sweep_steps(sweep: Mapping[str, Sequence[float]]) -> list[dict[str, Any]]:
+    steps = [{"lambdas": {name: value}} for name, values in sweep.items() for value in dict.fromkeys(values)]
+    if len(steps) > VERSIONS_KEPT:
+        raise InputError(f"A sweep may try {VERSIONS_KEPT} values, which is how many versions of a fit are kept.")
+    return steps
+
+
+def _paths(paths: Paths) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+
+
+def _marker_file(path: Path, positions: np.ndarray, labels: Sequence[str] | None, fps: float | None) -> Path:
+    if labels is None or not fps or positions.shape[1:] != (len(labels), 3) or positions.dtype.kind not in "fi":
+        raise InputError(
+            f"Markers must be a path, or an array (frames, markers, 3) with `labels` and `fps`. Got {positions.shape}."
+        )
+    write_take(path, Take("take", fps, 0, Markers(tuple(labels), positions)))
+    return path

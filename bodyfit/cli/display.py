@@ -1,0 +1,133 @@
+"""Progress and tables: live on a terminal, plain lines anywhere else."""
+
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+
+import rich.progress
+import typer
+from rich.console import Console
+from rich.table import Table
+
+from bodyfit.capture.fit import Quality
+from bodyfit.capture.progress import Advance, Progress
+from bodyfit.session.run import Outcome
+
+PLAIN_INTERVAL = 10.0
+"""Seconds between lines when output is not a terminal."""
+FIGURES = {
+    "residual mm": "residual_mm",
+    "body px": "body_reprojection_px",
+    "hand px": "hand_reprojection_px",
+    "jitter m/s²": "jitter",
+}
+
+
+def _console(stderr: bool) -> Console:
+    """Names come from users' files, so nothing in them is markup. In a log, lines are not wrapped."""
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else 10_000
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+
+
+class _Display(Progress):
+    def __init__(self, bars: rich.progress.Progress) -> None:
+        self._bars, self._lock = bars, threading.Lock()
+
+    def stage(self, name: str, total: int | None, unit: str = "") -> Advance:
+        if total == 0:
+            return super().stage(name, total)
+        task, began = self._bars.add_task(name, total=total, summary=""), time.monotonic()
+        done, printed = 0.0, began
+        if self._bars.disable:
+            self.note(f"{name} {total:,} {unit}".rstrip() if total else name)
+
+        def advance(steps: float) -> None:
+            nonlocal done, printed
+            with self._lock:
+                done, now = done + steps, time.monotonic()
+                summary = _summary(done, total, unit, now - began)
+                self._bars.update(task, completed=done, summary=summary)
+                finishes = total is not None and done - steps < total - 1e-6 < done
+                if self._bars.disable and (finishes or now - printed > PLAIN_INTERVAL):
+                    printed = now
+                    self.note(f"{name}: {summary}")
+
+        return advance
+
+    def note(self, message: str) -> None:
+        self._bars.console.print(message)
+
+
+def _summary(done: float, total: int | None, unit: str, seconds: float) -> str:
+    if not total or not done:
+        return f"{done:,.0f} {unit}"
+    speed = f", {done / seconds:,.0f} frames/s" if unit == "frames" else ""
+    left = timedelta(seconds=round(seconds * max(total - done, 0) / done))
+    return f"{int(done + 1e-6):,}/{total:,} {unit}".rstrip() + f"{speed}, {left} left"
+
+
+@contextmanager
+def progress_display(on_interrupt: str = "Interrupted.") -> Iterator[Progress]:
+    console = _console(stderr=True)
+    text = rich.progress.TextColumn
+    columns = text("{task.description}", markup=False), rich.progress.BarColumn(), text("{task.fields[summary]}")
+    try:
+        with rich.progress.Progress(*columns, console=console, disable=not sys.stderr.isatty()) as bars:
+            yield _Display(bars)
+    except KeyboardInterrupt:
+        console.print(on_interrupt)
+        raise typer.Exit(130) from None
+
+
+def show_outcomes(outcomes: Sequence[Outcome], out: Path, with_paths: bool = False) -> None:
+    columns = {
+        "take": [outcome.take for outcome in outcomes],
+        "subject": [outcome.subject for outcome in outcomes],
+        "frames": [str(outcome.frames or "") for outcome in outcomes],
+        **{title: [_figure(outcome, field) for outcome in outcomes] for title, field in FIGURES.items()},
+        "flagged frames": [_flags(outcome.quality) for outcome in outcomes],
+        "overrides": [outcome.overrides for outcome in outcomes],
+        "": [outcome.state for outcome in outcomes],
+        "file": [str(outcome.path or "") * with_paths for outcome in outcomes],
+    }
+    console = _console(stderr=False)
+    console.print(_table({title: cells for title, cells in columns.items() if any(cells)}))
+    for outcome in outcomes:
+        if outcome.error:
+            console.print(f"{outcome.take}: {outcome.error}", style="red")
+    counts = Counter(outcome.state for outcome in outcomes)
+    console.print(f"{out}: " + ", ".join(f"{count} {state}" for state, count in counts.items()))
+
+
+def show_errors(errors: Mapping[str, Mapping[str, float]]) -> None:
+    titles = next(iter(errors.values()), {})
+    figures = {title: [f"{row[title]:.1f}" for row in errors.values()] for title in titles}
+    _console(stderr=False).print("", _table({"against the truth": list(errors), **figures}))
+
+
+def _table(columns: Mapping[str, list[str]]) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for title, cells in columns.items():
+        numeric = title in FIGURES or all(cell.replace(".", "").isdecimal() for cell in cells if cell)
+        table.add_column(title, justify="right" if numeric else "left", overflow="fold")
+    for row in zip(*columns.values(), strict=True):
+        table.add_row(*row)
+    return table
+
+
+def _figure(outcome: Outcome, field: str) -> str:
+    values = (getattr(quality, field, None) for quality in (outcome.before, outcome.quality))
+    return " → ".join(f"{value:.2f}" for value in values if value is not None)
+
+
+def _flags(quality: Quality | None) -> str:
+    return (
+        ", ".join(f"{count} {flag.replace('_', ' ')}" for flag, count in quality.flagged.items() if count)
+        if quality
+        else ""
+    )

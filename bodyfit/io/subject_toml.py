@@ -1,0 +1,48 @@
+"""Subjects, as TOML files that a person can read, edit and reuse."""
+
+from pathlib import Path
+
+import numpy as np
+
+from bodyfit.body.anthropometry import hand_length, mass, stature
+from bodyfit.body.model import Body
+from bodyfit.capture.errors import InputError, unknown
+from bodyfit.capture.subject import Subject
+from bodyfit.io.files import write_text
+from bodyfit.io.toml_records import entry, read_record
+
+TABLES = {
+    "markers": "Each marker's centre is its site plus offset_mm: toward the subject's left, up and forward, in the\n"
+    "T-pose. A wand moves with its bone; any other marker with the skin beneath it. Delete a line to ignore a marker.",
+    "keypoints": "Where this detector puts its points on this subject, in the same way.",
+    "rigid_distances_mm": "Between markers on one bone. New takes are recognised as this subject's by these.",
+}
+
+
+def describe(body: Body, subject: Subject) -> str:
+    betas = np.array(subject.betas)
+    sex = subject.sex if subject.given.sex else f"{subject.sex} (guessed)"
+    wands = ", ".join(label for label, marker in subject.markers.items() if marker.wand)
+    size = f"{stature(body, betas):.2f} m, {mass(body, betas):.0f} kg, hands {1000 * hand_length(body, betas):.0f} mm"
+    return f"{sex}, {size}" + (f"; on wands: {wands}" if wands else "")
+
+
+def write_subject(path: Path, body: Body, subject: Subject) -> None:
+    fields = subject.model_dump(exclude_none=True)
+    lines = [f"# {' '.join(describe(body, subject).split())}", "# Edits take effect at the next `bodyfit fit`.", ""]
+    lines += [entry(key, value) for key, value in fields.items() if key not in TABLES]
+    for table, comment in TABLES.items():
+        if fields[table]:
+            lines += ["", *(f"# {line}" for line in comment.splitlines()), f"[{table}]"]
+            lines += [entry(*item) for item in fields[table].items()]
+    write_text(path, "\n".join(lines) + "\n")
+
+
+def read_subject(path: Path, body: Body) -> Subject:
+    subject = read_record(path, Subject)
+    if subject.model != body.name or not 0 < len(subject.betas) <= len(body.shape_directions):
+        raise InputError(f"{path}: its model must be {body.name}, with 1 to {len(body.shape_directions)} betas.")
+    for placement in (*subject.markers.values(), *subject.keypoints.values()):
+        if placement.site not in body.site_names:
+            raise InputError(f"{path}: {unknown('site', placement.site, body.site_names)}")
+    return subject

@@ -1,0 +1,44 @@
+"""A take as it was fitted: its markers, keypoints and cameras, in metres and on one clock."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bodyfit.capture.take import MarkerFile, Markers, Take, Views
+from bodyfit.geometry.projection import Cameras
+from bodyfit.io.files import read_arrays, reading, write_arrays
+
+EXPECTED = ("a take that bodyfit saved", "Give a .take.npz file, or run `bodyfit fit` again.")
+
+
+def write_take(path: Path, take: Take) -> None:
+    arrays: dict[str, Any] = {"name": take.name, "fps": take.fps, "first_frame": take.first_frame}
+    arrays |= {"marker_labels": np.array(take.markers.labels, str), "markers": take.markers.positions}
+    if views := take.views:
+        arrays |= {"keypoint_names": views.names, "pixels": views.pixels, "confidence": views.confidence}
+        arrays |= {
+            f"camera_{key}": value for key, value in (views.cameras._asdict() | {"names": views.camera_names}).items()
+        }
+    write_arrays(path, arrays)
+
+
+def read_take(path: Path) -> Take:
+    with reading(path, *EXPECTED):
+        arrays, views = read_arrays(path), None
+        if "pixels" in arrays:
+            cameras = Cameras(*(arrays[f"camera_{key}"] for key in Cameras._fields))
+            camera_names, names = (tuple(arrays[key].tolist()) for key in ("camera_names", "keypoint_names"))
+            views = Views(cameras, camera_names, names, arrays["pixels"], arrays["confidence"])
+        file = _marker_file(arrays)
+        return Take(str(arrays["name"]), file.fps, file.first_frame, file.markers, views)
+
+
+def read_take_markers(path: Path) -> MarkerFile:
+    with reading(path, *EXPECTED):
+        return _marker_file(read_arrays(path))
+
+
+def _marker_file(arrays: dict[str, np.ndarray]) -> MarkerFile:
+    markers = Markers(tuple(arrays["marker_labels"].tolist()), arrays["markers"])
+    return MarkerFile(markers, float(arrays["fps"]), int(arrays["first_frame"]), "m")

@@ -1,0 +1,49 @@
+"""Running tasks on a Dask cluster."""
+
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+import distributed
+
+from bodyfit.capture.errors import FitError, InputError
+from bodyfit.capture.progress import Advance
+from bodyfit.session.workers import Result, Workers
+
+
+class Cluster(Workers):
+    """Its workers must see the inputs and the output folder at the same paths as this machine does."""
+
+    def __init__(self, address: str) -> None:
+        try:
+            self._client = distributed.Client(address, timeout=10, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"No Dask scheduler answers at {address} ({error}). Start one, or check the address."
+            ) from error
+        self._client.wait_for_workers(1)
+        # Workers that are still in the batch queue join later, so keep more tasks waiting than can run now.
+        super().__init__(max(4 * sum(self._client.nthreads().values()), 32))
+
+    def _run(self, task: Callable[..., Result], arguments: tuple[Any, ...], advance: Advance) -> Result:
+        future = self._client.submit(_on_this_node, task, pickle.dumps(arguments), pure=False)
+        while not self._stopped.is_set():
+            try:
+                return future.result(timeout=0.5)
+            except TimeoutError:
+                continue
+            except distributed.KilledWorker as error:
+                raise FitError("Every cluster worker that tried it died. Give them more memory.") from error
+        future.cancel()
+        raise KeyboardInterrupt
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def _on_this_node(task: Callable[..., Result], arguments: bytes) -> Result:
+    """In a process of our own, so that the result does not depend on how the Dask worker's threads were set up.
+
+    The arguments come packed because Dask would otherwise search them for tasks, and rebuild their tuples.
+    """
+    return Workers(1).run(task, *pickle.loads(arguments))

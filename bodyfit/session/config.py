@@ -1,0 +1,55 @@
+"""`session.toml`: what a session holds and how to fit it. Paths in it are relative to its folder."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from bodyfit.capture.records import Record
+from bodyfit.capture.subject import Traits
+from bodyfit.io.toml_records import read_record
+from bodyfit.session.layers import Layer, Override
+
+FILE_NAME = "session.toml"
+LEVELS_ABOVE = 2
+"""How far above the folder given its session's file and cameras are sought."""
+
+
+class SubjectEntry(Layer, Traits):
+    scan: Path | None = None
+    file: Path | None = None
+    """A subject saved by another run, used in place of calibrating."""
+
+
+class TakeEntry(Record):
+    """Corrects what is found for the take with the same marker file, or else keypoint file; or adds a take."""
+
+    name: str
+    subject: str | None = None
+    markers: Path | None = None
+    keypoints: Path | None = None
+    cameras: Path | None = None
+    videos: tuple[Path, ...] | None = None
+    skip: bool = False
+
+
+class Config(Layer):
+    format_version: Literal[1] = 1
+    cameras: Path | None = None
+    subjects: dict[str, SubjectEntry] = {}
+    takes: tuple[TakeEntry, ...] = ()
+    overrides: tuple[Override, ...] = ()
+
+
+def read_config(folder: Path) -> Config:
+    path = folder / FILE_NAME
+    return _anchored(read_record(path, Config), folder.absolute()) if path.exists() else Config()
+
+
+def _anchored(value: Any, folder: Path) -> Any:
+    """With every path in it taken from `folder`."""
+    if isinstance(value, Path):
+        return folder / Path(str(value).replace("\\", "/")).expanduser()
+    if isinstance(value, Record):
+        return value.changed(**_anchored({key: getattr(value, key) for key in value.model_fields_set}, folder))
+    if isinstance(value, dict):
+        return {key: _anchored(item, folder) for key, item in value.items()}
+    return tuple(_anchored(item, folder) for item in value) if isinstance(value, tuple) else value

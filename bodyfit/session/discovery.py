@@ -1,0 +1,161 @@
+"""Finding the takes, cameras and scans in the folders that labs have.
+
+A file belongs to the nearest folder above it that is not merely a container, such as `videos/` or `cam01/`. That
+folder is one take, or, where it holds several marker files or Fit3D's actions, a take for each name.
+"""
+
+import os
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from bodyfit.io.files import read_text
+from bodyfit.session.config import LEVELS_ABOVE
+from bodyfit.session.sources import Source
+from bodyfit.session.store import STATE_FOLDER
+
+VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv")
+SCAN_SUFFIXES = (".ply", ".obj", ".stl", ".glb")
+CONTAINER = re.compile(
+    r"(videos?|markers?|keypoints|c3d|trc|mocap[ _]?(data)?|scans?|cam(era)?[ _-]?\d\w*)", re.IGNORECASE
+)
+NAMELESS = re.compile(r"(markers?|mocap[ _]?(data)?|keypoints.*|data|c3d)", re.IGNORECASE)
+"""File names that say what is in the file, but not which take it is."""
+NOT_A_SUBJECT = re.compile(
+    r"train|test|val|data|raw|takes|trials|subjects|(take|trial|session|day)[ _-]?\d*", re.IGNORECASE
+)
+PASSED_OVER = re.compile(r"\..*|__MACOSX|calibration|camera_parameters|pose-3d|kinematics", re.IGNORECASE)
+"""Hidden folders, calibration footage and Pose2Sim's outputs."""
+HUM4D_TAKE = re.compile(r"take_\d+", re.IGNORECASE)
+STATIC = re.compile(r"static|[ta][ _-]?pose|calib|(^|[ _-])(cal|st|rom)([ _\d-]|$)", re.IGNORECASE)
+
+
+def source_of_file(path: Path) -> Source:
+    name = path.absolute().parent.name if NAMELESS.fullmatch(path.stem) else path.stem
+    if _holds_keypoints(path):
+        return Source(name=name, keypoints=path, **_cameras_for(path.parent, path.parent))
+    return Source(name=name, markers=path)
+
+
+def find_takes(root: Path) -> list[Source]:
+    by_home: dict[Path, list[Path]] = {}
+    for path in _files(root):
+        folders = path.relative_to(root).parts[:-1]
+        depth = next((depth for depth, name in enumerate(folders) if CONTAINER.fullmatch(name)), len(folders))
+        if depth == 0 and len(folders) > 1 and not (root / "camera_parameters").is_dir():
+            depth = len(folders) if not CONTAINER.fullmatch(folders[-1]) else 0  # As in markers/<subject>/<take>.c3d.
+        by_home.setdefault(root.joinpath(*folders[:depth]), []).append(path)
+    return [source for home, files in by_home.items() for source in _takes_in(root, home, files)]
+
+
+def find_scans(root: Path) -> dict[str, Path]:
+    """By the subject that the folder tree, or else the file's name, suggests."""
+    scans = (path for path in _files(root) if path.suffix.lower() in SCAN_SUFFIXES)
+    return {
+        _folder_subject(path.relative_to(root).parts[:-1]) or re.sub("(?i)[ _-]?scan[ _-]?", "", path.stem): path
+        for path in scans
+    }
+
+
+def _files(root: Path) -> Iterator[Path]:
+    visited = set()
+    for folder, subfolders, files in os.walk(root, followlinks=True):
+        real = os.path.realpath(folder)
+        is_output = STATE_FOLDER in subfolders and Path(folder) != root
+        subfolders[:] = (
+            [] if is_output or real in visited else sorted(n for n in subfolders if not PASSED_OVER.fullmatch(n))
+        )
+        if not is_output and real not in visited:
+            yield from (Path(folder, name) for name in sorted(files) if not name.startswith("."))
+        visited.add(real)
+
+
+def _takes_in(root: Path, home: Path, files: list[Path]) -> Iterator[Source]:
+    # Where a take was exported both ways, the C3D comes last and wins.
+    markers = {path.stem: path for suffix in (".trc", ".c3d") for path in files if path.suffix.lower() == suffix}
+    keypoints = [path for path in files if _holds_keypoints(path)]
+    videos = [path for path in files if path.suffix.lower() in VIDEO_SUFFIXES]
+    folders = home.relative_to(root).parts
+    hum4d = bool(HUM4D_TAKE.fullmatch(home.name)) and any(home.glob("cam_*"))
+    if hum4d and not videos:
+        videos = sorted(home.glob("cam_*"))  # Folders of images.
+    fit3d = (home / "camera_parameters").is_dir()
+
+    stems = set(markers) | {path.stem for path in videos if fit3d}
+    named_keypoints = {
+        re.sub("(?i)[ ._-]keypoints.*", "", path.stem) for path in keypoints if not NAMELESS.fullmatch(path.stem)
+    }
+    stems |= {stem for stem in named_keypoints if _owner(stem, stems) is None and len(markers) != 1}
+    if len(stems) > 1 or fit3d:
+        for stem in sorted(stems):
+            own = [[path for path in group if _owner(path.stem, stems) == stem] for group in (keypoints, videos)]
+            stray = [path for path in keypoints if _owner(path.stem, stems) is None]
+            source = _source(stem, markers.get(stem), own[0], own[1], root, home, _folder_subject(folders))
+            doubt = {"keypoints": f"{path}: it could be any take's. Name it <take>.keypoints.npz." for path in stray}
+            yield source.changed(faults=source.faults | doubt)
+    elif stems or keypoints or videos:
+        stem = next(iter(stems), "data")
+        is_take_folder = (
+            hum4d or NAMELESS.fullmatch(stem) or stem == home.name or any(NAMELESS.fullmatch(k.stem) for k in keypoints)
+        )
+        name = "_".join(folders[-3:]) if hum4d else home.absolute().resolve().name if NAMELESS.fullmatch(stem) else stem
+        subject = None if hum4d else _folder_subject(folders[:-1] if is_take_folder else folders)
+        yield _source(name or home.name, markers.get(stem), keypoints, videos, root, home, subject)
+
+
+def _source(
+    name: str,
+    markers: Path | None,
+    keypoints: list[Path],
+    videos: list[Path],
+    root: Path,
+    home: Path,
+    subject: str | None,
+) -> Source:
+    found = _cameras_for(home, root) if keypoints or videos else {}
+    if len(keypoints) > 1:
+        fault = f"{home}: both {keypoints[0].name} and {keypoints[1].name} hold keypoints. Choose with --keypoints."
+        found["faults"] = found.get("faults", {}) | {"keypoints": fault}
+    return Source(
+        name=name,
+        markers=markers,
+        keypoints=next(iter(keypoints), None),
+        videos=tuple(videos),
+        folder_subject=subject,
+        **found,
+    )
+
+
+def _owner(stem: str, takes: set[str]) -> str | None:
+    """The take whose name a file's begins with, the longest if several."""
+    prefixes = (stem[: end.start()] for end in reversed(list(re.finditer(r"[ ._-]|$", stem))))
+    return next((prefix for prefix in prefixes if prefix in takes), None)
+
+
+def _folder_subject(folders: tuple[str, ...]) -> str | None:
+    return next((name for name in folders if not NOT_A_SUBJECT.fullmatch(name) and not CONTAINER.fullmatch(name)), None)
+
+
+def _holds_keypoints(path: Path) -> bool:
+    if path.suffix.lower() != ".npz":
+        return False
+    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return "keypoints.npy" in map(str.lower, archive.namelist()) or "keypoints" in path.stem.lower()
+    return "keypoints" in path.stem.lower()  # So that a damaged one is reported rather than passed over.
+
+
+def _cameras_for(home: Path, root: Path) -> dict[str, Any]:
+    """The nearest calibration at or above the take, as fields of its source."""
+    levels = len(home.relative_to(root).parts) + LEVELS_ABOVE
+    for folder in (home, *home.resolve().parents)[: levels + 1]:
+        files = sorted(path for pattern in ("*.toml", "[cC]alibration/*.toml") for path in folder.glob(pattern))
+        found = [path for path in files if re.search(r"(?mi)^\s*matrix\s*=", read_text(path))]
+        if len(found) > 1:
+            fault = f"{folder}: both {found[0].name} and {found[1].name} describe cameras. Choose with --cameras."
+            return {"faults": {"cameras": fault}}
+        if found:
+            return {"cameras": found[0]}
+    return {}

@@ -1,0 +1,78 @@
+"""One fit to be made, and the key by which it is known."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from bodyfit import __version__
+from bodyfit.body.model import ASSETS
+from bodyfit.capture.settings import TERMS, Settings
+from bodyfit.capture.subject import Subject
+from bodyfit.io.files import digest, reading
+from bodyfit.session.sources import Source
+from bodyfit.session.store import Place
+from bodyfit.session.survey import Person, Survey
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Source
+    survey: Survey
+    person: Person
+    subject: Subject
+    frames: tuple[int, int]
+    schedule: dict[int, Settings]
+    up_axis: str | None
+    place: Place
+
+    def __len__(self) -> int:
+        return self.frames[1] - self.frames[0]
+
+    @cached_property
+    def recipe(self) -> dict[str, Any]:
+        """Everything that the result depends on, and nothing else: not where the files are."""
+        return {
+            "bodyfit": __version__,
+            "assets": _asset_digests(),
+            "inputs": self.survey.digests,
+            "prefix": self.person.prefix,
+            "frames": self.frames,
+            "up_axis": self.up_axis,
+            "schedule": [
+                {"from_frame": frame, "preset": settings.preset, "solver": settings.solver}
+                | {
+                    "lambdas": dict.fromkeys(TERMS, 1.0) | settings.lambdas,
+                    "priors": list(map(_prior_digest, settings.priors)),
+                }
+                for frame, settings in self.schedule.items()
+            ],
+            "subject": self.subject.model_dump(mode="json", include={"model", "betas", "markers", "keypoints"}),
+        }
+
+    @cached_property
+    def key(self) -> str:
+        return hashlib.sha256(json.dumps(self.recipe, sort_keys=True).encode()).hexdigest()[:16]
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """The fit's `settings`."""
+        videos = zip(self.source.videos, self.survey.video_digests, strict=True)
+        return self.recipe | {
+            "key": self.key,
+            "subject": self.subject.model_dump(mode="json", exclude_none=True),
+            "paths": {kind: str(path) for kind, path in self.source.data_files.items()},
+            "videos": [{"path": str(path), "sha256": sha256} for path, sha256 in videos],
+        }
+
+
+@cache
+def _asset_digests() -> dict[str, str]:
+    return {path.name: digest(path) for path in sorted(ASSETS.glob("*.npz"))}
+
+
+def _prior_digest(path: Path) -> str:
+    with reading(path, "a prior", "Give a file that `bodyfit train-prior` wrote."):
+        return digest(path)

@@ -1,0 +1,181 @@
+"""From a request to the subjects to calibrate and the fits to make. Planning writes nothing."""
+
+from dataclasses import dataclass, field
+
+from bodyfit.body.model import default_body
+from bodyfit.capture.errors import InputError, unknown
+from bodyfit.capture.progress import Progress
+from bodyfit.capture.subject import Subject, Traits
+from bodyfit.capture.take import FEWEST_POINTS
+from bodyfit.io.subject_toml import read_subject
+from bodyfit.session.config import Config, SubjectEntry
+from bodyfit.session.identity import Roster
+from bodyfit.session.jobs import Job
+from bodyfit.session.layers import KeptOverrides, Layer, Override, matches, schedule_of
+from bodyfit.session.request import Request, gather
+from bodyfit.session.sources import Source
+from bodyfit.session.store import Place, Store, file_name
+from bodyfit.session.survey import Person, Survey, survey_all
+from bodyfit.session.workers import Workers
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One person in one take."""
+
+    source: Source
+    survey: Survey
+    person: Person
+    subject: str
+    config: Config
+    place: Place
+
+    @property
+    def name(self) -> str:
+        return f"{self.subject}/{self.source.name}"
+
+    @property
+    def subject_entry(self) -> SubjectEntry:
+        return self.config.subjects.get(self.subject, SubjectEntry())
+
+
+@dataclass
+class SubjectPlan:
+    name: str
+    entries: list[Entry]
+    """All of the subject's takes, whether or not they are to be fitted, so that --only changes no result."""
+    traits: Traits
+    subject: Subject | None
+    """None until it is calibrated."""
+
+
+@dataclass
+class Plan:
+    request: Request
+    store: Store
+    state: dict[str, dict]
+    """What the store should remember."""
+    overrides: KeptOverrides = field(default_factory=KeptOverrides)
+    entries: list[Entry] = field(default_factory=list)
+    subjects: dict[str, SubjectPlan] = field(default_factory=dict)
+    unreadable: list[tuple[Source, str]] = field(default_factory=list)
+
+    def layers(self, entry: Entry) -> list[Layer]:
+        by_take = [o for o in entry.config.overrides if matches(o.takes, entry.subject, entry.source.name)]
+        return [entry.config, entry.subject_entry, *by_take, *self.overrides.takes.get(entry.name, ())]
+
+    def frames(self, entry: Entry) -> tuple[int, int]:
+        """--frames crops a new fit. Of a fit that exists, it only limits where the new settings apply."""
+        first, last = self.request.frames or (0, None)
+        if first >= entry.person.frames:
+            raise InputError(f"--frames begins at {first}, but {entry.source.name} has {entry.person.frames} frames.")
+        if (current := entry.place.summary()) and not current.cropped:
+            first, last = 0, None
+        return first, min(last or entry.person.frames, entry.person.frames)
+
+    def jobs(self, entry: Entry, subject: Subject) -> list[tuple[str, Job]]:
+        """The entry's one job, or one for each step of a sweep, with that step's name."""
+        known = [label for label in entry.person.labels if label in subject.markers]
+        if entry.person.labels and len(known) < FEWEST_POINTS:
+            raise InputError(f"{subject.name} was calibrated with other markers than these. Use --recalibrate.")
+        frames, jobs = self.frames(entry), []
+        for step in self.request.sweep or (None,):
+            layers = self.layers(entry) + ([self._override(step)] if step else [])
+            up_axis = next((layer.up_axis for layer in reversed(layers) if layer.up_axis), None)
+            schedule = schedule_of(layers, *frames)
+            for settings in schedule.values():
+                if not any(settings.weight(kind) for kind in ("markers", "keypoints") if kind in entry.survey.digests):
+                    raise InputError(
+                        f"The lambdas turn off all the data of {entry.source.name}. Leave one data term on."
+                    )
+            job = Job(entry.source, entry.survey, entry.person, subject, frames, schedule, up_axis, entry.place)
+            jobs.append((str(step or ""), job))
+        return jobs
+
+    def keep_overrides(self) -> None:
+        kept, request = dict(self.store.overrides().takes), self.request
+        for entry in self.entries:
+            own = () if request.reset else kept.get(entry.name, ())[: -1 if request.undo else None]
+            if request.layer != Layer() and (new := self._override(request.layer),) != own[-1:]:
+                own = (*own, new)
+            kept[entry.name] = own
+        self.overrides = KeptOverrides(takes={name: own for name, own in kept.items() if own})
+
+    def _override(self, layer: Layer) -> Override:
+        return Override(**dict(layer)).changed(frames=self.request.frames)
+
+
+def make_plan(request: Request, workers: Workers, progress: Progress) -> Plan:
+    store, body = Store(request.out.absolute()), default_body()
+    plan = Plan(request, store, {name: store.state(name) for name in ("surveys", "subjects")})
+    saved = {path.stem: read_subject(path, body).changed(name=path.stem) for path in store.subject_files()}
+    borrowed = request.subject_file and read_subject(request.subject_file, body)
+    told = file_name(borrowed.name) if borrowed else request.subject
+
+    found = gather(request)
+    sources = [source.changed(subject=told or source.subject).absolute() for source, _ in found]
+    surveys = survey_all(sources, plan.state["surveys"], workers, progress)
+    known = saved | ({told: borrowed} if told and borrowed else {})
+    roster = Roster(
+        {name: subject.rigid_distances_mm for name, subject in known.items()}, plan.state["subjects"], progress
+    )
+    everyone: dict[tuple[str, str], Entry] = {}
+    for source, survey, (_, config) in zip(sources, surveys, found, strict=True):
+        if survey.error and matches(request.only or ["*"], source.subject or source.folder_subject or "", source.name):
+            plan.unreadable.append((source, survey.error))
+        if source.subject and len(survey.people) > 1:
+            progress.note(f"{source.name} holds {len(survey.people)} people, so they are named by their prefixes.")
+        for person, name in zip(survey.people, roster.names_for(source, survey), strict=True):
+            entry = Entry(source, survey, person, name, config, store.place(source.name, name))
+            if (other := everyone.setdefault((entry.place.folder.name.casefold(), name), entry)) is not entry:
+                raise InputError(
+                    f"{other.source.origin} and {source.origin} are both {entry.name}. Rename one of them."
+                )
+
+    plan.entries = [e for e in everyone.values() if matches(request.only or ["*"], e.subject, e.source.name)]
+    if not plan.entries and not plan.unreadable:
+        raise unknown("take", " or ".join(request.only), sorted({source.name for source in sources}))
+    _check_names([config for _, config in found], list(everyone.values()), progress)
+    names = list(dict.fromkeys(entry.subject for entry in plan.entries))
+    if len(names) > 1 and (request.traits.height_m or request.traits.weight_kg):
+        raise InputError(
+            f"--height and --weight are one person's, but the takes are of {', '.join(names)}. Use session.toml."
+        )
+    for name in names:
+        entries = [entry for entry in everyone.values() if entry.subject == name]
+        plan.subjects[name] = _subject_plan(plan, name, entries, saved.get(name), borrowed)
+    plan.keep_overrides()
+    return plan
+
+
+def _subject_plan(
+    plan: Plan, name: str, entries: list[Entry], saved: Subject | None, borrowed: Subject | None
+) -> SubjectPlan:
+    listed, request = entries[0].subject_entry, plan.request
+    if not borrowed and listed.file:
+        borrowed = read_subject(listed.file, default_body())
+    known = borrowed.changed(name=name) if borrowed else saved
+    given = {
+        key: value
+        for traits in (listed, request.traits)
+        for key in Traits.model_fields
+        if (value := getattr(traits, key))
+    }
+    traits = (known.given if known else Traits()).changed(**given)
+    if known and not request.recalibrate and traits != known.given:
+        path = plan.store.subject_file(name)
+        raise InputError(
+            f"{name} was calibrated with another sex, height, weight or marker size ({path}). Add --recalibrate."
+        )
+    return SubjectPlan(name, entries, traits, None if request.recalibrate else known)
+
+
+def _check_names(configs: list[Config], entries: list[Entry], progress: Progress) -> None:
+    """Settings for a misspelt subject or take would otherwise do nothing, silently."""
+    subjects = {entry.subject for entry in entries}
+    for config in {id(config): config for config in configs}.values():
+        for name in config.subjects.keys() - subjects:
+            progress.note(f"session.toml: {unknown('subject', name, sorted(subjects))}")
+        for override in config.overrides:
+            if not any(matches(override.takes, entry.subject, entry.source.name) for entry in entries):
+                progress.note(f"session.toml: the override for {', '.join(override.takes)} matches no take here.")

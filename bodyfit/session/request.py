@@ -1,0 +1,111 @@
+"""What one command asks for, and the takes that it names."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from bodyfit.capture.errors import InputError
+from bodyfit.capture.records import Record
+from bodyfit.capture.subject import Traits
+from bodyfit.session.config import FILE_NAME, LEVELS_ABOVE, Config, read_config
+from bodyfit.session.discovery import find_takes, source_of_file
+from bodyfit.session.layers import FrameRange, Layer
+from bodyfit.session.sources import Source
+
+
+class Request(Record):
+    inputs: tuple[Path, ...]
+    out: Path
+    cameras: Path | None = None
+    keypoints: Path | None = None
+    videos: tuple[Path, ...] = ()
+    subject: str | None = None
+    """A name, or a saved subject's file."""
+    traits: Traits = Traits()
+    layer: Layer = Layer()
+    only: tuple[str, ...] = ()
+    frames: FrameRange | None = None
+    sweep: tuple[Layer, ...] = ()
+    reset: bool = False
+    undo: bool = False
+    recalibrate: bool = False
+    jobs: Annotated[int, Field(ge=1)] | None = None
+    scheduler: str | None = None
+
+    @property
+    def subject_file(self) -> Path | None:
+        return Path(self.subject) if self.subject and self.subject.lower().endswith(".toml") else None
+
+
+class Found(NamedTuple):
+    source: Source
+    config: Config
+    """Of the session that the take is in."""
+
+
+def gather(request: Request) -> list[Found]:
+    inputs = request.inputs or ((request.keypoints,) if request.keypoints else ())
+    if not inputs:
+        raise InputError("There is nothing to fit. Give marker files, a take folder, a session folder or --keypoints.")
+    for path in (*inputs, request.cameras, request.keypoints, request.subject_file, *request.videos):
+        if path and not path.exists():
+            raise InputError(f"{path}: there is no such file or folder. Check the path.")
+    by_origin = {}
+    for path in inputs:
+        takes = list(takes_of(path, expecting_keypoints=request.keypoints is not None))
+        if not takes:
+            raise InputError(
+                f"{path}: it holds no takes. A take needs a .c3d or .trc file, or keypoints in an .npz file."
+            )
+        by_origin |= {(take.source.origin or path).resolve(): take for take in takes}
+    found = list(by_origin.values())
+    if len(found) > 1 and (request.keypoints or request.videos):
+        raise InputError(f"--keypoints and --video are for a single take, but the input holds {len(found)}.")
+    chosen = {"cameras": request.cameras, "keypoints": request.keypoints, "videos": request.videos}
+    chosen = {key: value for key, value in chosen.items() if value}
+    sources = _distinctly_named([source.resolved(**chosen) for source, _ in found])
+    return [Found(source, config) for source, (_, config) in zip(sources, found, strict=True)]
+
+
+def takes_of(path: Path, expecting_keypoints: bool = False) -> Iterator[Found]:
+    """What is found at a path, as its session's file amends it."""
+    if path.name == FILE_NAME:
+        path = path.parent
+    inside = path if path.is_dir() else path.parent
+    above = (inside, *inside.resolve().parents)[: LEVELS_ABOVE + 1]
+    session = next((folder for folder in above if (folder / FILE_NAME).exists()), inside)
+    config = read_config(session)
+    sources = find_takes(path) if path.is_dir() else [source_of_file(path)]
+    if expecting_keypoints and not sources:
+        sources = [Source(name=path.resolve().name)]
+    by_origin = {(source.origin or path).resolve(): source for source in sources}
+    if config.cameras:
+        by_origin = {origin: source.resolved(cameras=config.cameras) for origin, source in by_origin.items()}
+    for entry in config.takes:
+        fields = {key: value for key, value in entry if value is not None and key != "skip"}
+        origin = (Source(**fields).origin or session / entry.name).resolve()
+        if entry.skip:
+            by_origin.pop(origin, None)
+        elif origin in by_origin or session == path:
+            by_origin[origin] = by_origin.get(origin, Source(name=entry.name, cameras=config.cameras)).resolved(
+                **fields
+            )
+    return (Found(source, config) for source in by_origin.values())
+
+
+def _distinctly_named(sources: list[Source]) -> list[Source]:
+    """Takes of one name under one subject's folder are told apart by their own folders."""
+
+    def identity(source: Source) -> tuple[str | None, str]:
+        return source.subject or source.folder_subject, source.name.casefold()
+
+    for level in range(3):
+        counts = Counter(map(identity, sources))
+        for index, source in enumerate(sources):
+            folders = [part for part in (source.origin or Path()).resolve().parent.parts[::-1] if part != source.name]
+            if counts[identity(source)] > 1 and level < len(folders):
+                sources[index] = source.changed(name=f"{folders[level]}_{source.name}")
+    return sources

@@ -1,0 +1,240 @@
+"""Carrying out a plan. One take's failure is its own."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import loky
+
+from bodyfit.body.fit import Fit
+from bodyfit.body.model import default_body
+from bodyfit.capture.errors import BodyfitError, InputError
+from bodyfit.capture.fit import Quality
+from bodyfit.capture.progress import Advance, Progress
+from bodyfit.capture.settings import Settings
+from bodyfit.capture.subject import Subject
+from bodyfit.fitting.stretches import stretch_count
+from bodyfit.io.files import digest, write_text
+from bodyfit.io.fit_npz import read_fit
+from bodyfit.io.subject_toml import describe, read_subject, write_subject
+from bodyfit.session import tasks
+from bodyfit.session.jobs import Job
+from bodyfit.session.plan import Entry, Plan, SubjectPlan, make_plan
+from bodyfit.session.request import Request
+from bodyfit.session.store import Store
+from bodyfit.session.workers import Workers
+
+State = Literal["fitted", "restored", "up to date", "to fit", "to restore", "failed", "unreadable"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one subject in one take."""
+
+    take: str
+    subject: str
+    state: State
+    frames: int | None = None
+    path: Path | None = None
+    quality: Quality | None = None
+    before: Quality | None = None
+    """Of the fit that this one replaced."""
+    error: str | None = None
+    overrides: str = ""
+    """Settings from the command line, now or earlier, that apply to it."""
+
+    def load(self) -> Fit:
+        if self.path is None:
+            raise InputError(self.error or f"{self.take} has not been fitted.")
+        return read_fit(self.path)
+
+
+def preview(request: Request, progress: Progress) -> list[Outcome]:
+    """What `run` would do."""
+    with closing(_workers(request)) as workers:
+        plan = make_plan(request, workers, progress)
+    _announce(plan, progress)
+    outcomes = [outcome for entry in plan.entries for outcome, _ in _foreseen(plan, entry)]
+    return outcomes + _unreadable(plan)
+
+
+def run(request: Request, progress: Progress, only_one: bool = False) -> list[Outcome]:
+    with closing(_workers(request)) as workers, Store(request.out).locked(progress):
+        plan = make_plan(request, workers, progress)
+        if only_one and len(plan.entries) + len(plan.unreadable) > 1:
+            names = ", ".join(entry.name for entry in plan.entries[:6])
+            raise InputError(f"The input holds several fits ({names}). Choose one with `only`, or call `fit_session`.")
+        if not plan.entries:
+            raise InputError("\n".join(error for _, error in plan.unreadable))
+        _announce(plan, progress)
+        for name, state in plan.state.items():
+            plan.store.save_state(name, state)
+        failures = _calibrate(plan, workers, progress)
+        foreseen = [pair for entry in plan.entries for pair in _foreseen(plan, entry, failures.get(entry.subject))]
+        if not request.sweep:
+            plan.store.save_overrides(plan.overrides)
+        return _fit(plan, foreseen, workers, progress) + _unreadable(plan)
+
+
+def _workers(request: Request) -> Workers:
+    if not request.scheduler:
+        return Workers(request.jobs or loky.cpu_count())
+    try:
+        from bodyfit.session.cluster import Cluster
+    except ImportError as error:
+        raise InputError("--scheduler needs Dask. Install bodyfit's `cluster` extra.") from error
+    return Cluster(request.scheduler)
+
+
+def _announce(plan: Plan, progress: Progress) -> None:
+    for name, planned in plan.subjects.items():
+        takes = [entry.source.name for entry in planned.entries]
+        listing = ", ".join(takes[:6]) + f" and {len(takes) - 6} more" * (len(takes) > 6)
+        progress.note(f"Subject {name}, {'calibrated earlier' if planned.subject else 'to calibrate'}: {listing}")
+        if planned.subject:
+            unknown = {label for entry in planned.entries for label in entry.person.labels} - set(
+                planned.subject.markers
+            )
+            if unknown:
+                progress.note(f"{name} has no place for {', '.join(sorted(unknown))}: left out until --recalibrate.")
+
+
+def _unreadable(plan: Plan) -> list[Outcome]:
+    return [
+        Outcome(source.name, source.subject or source.folder_subject or "", "unreadable", error=error)
+        for source, error in plan.unreadable
+    ]
+
+
+def _calibrate(plan: Plan, workers: Workers, progress: Progress) -> dict[str, str]:
+    """Fills in the plan's subjects and saves them. Returns the errors of those that failed."""
+    wanted = [planned for planned in plan.subjects.values() if planned.subject is None]
+    advance = progress.stage("calibrating", len(wanted), "subjects")
+
+    def settle(planned: SubjectPlan) -> tuple[str, str | None]:
+        try:
+            subject = planned.subject
+            if subject is None:
+                first = planned.entries[0]
+                priors = first.subject_entry.over(first.config.over(Settings())).priors
+                takes = [(entry.source, entry.person.prefix) for entry in planned.entries]
+                with _accounted(advance, 1) as advanced:
+                    arguments = (planned.name, takes, planned.traits, priors)
+                    subject, notes = workers.run(tasks.calibrate_subject, *arguments, advance=advanced)
+                distances = next(
+                    (e.person.rigid_distances_mm for e in planned.entries if e.person.rigid_distances_mm), {}
+                )
+                subject = subject.changed(rigid_distances_mm=distances)
+                for note in (*notes, f"{planned.name}: {describe(default_body(), subject)}"):
+                    progress.note(note)
+            planned.subject = _saved(plan.store, subject)
+        except Exception as error:
+            return planned.name, _message(error)
+        return planned.name, None
+
+    return {name: error for name, error in workers.each(settle, plan.subjects.values()) if error}
+
+
+def _saved(store: Store, subject: Subject) -> Subject:
+    """As its file gives it back. A file that it replaces may hold edits, so that is kept."""
+    path, body = store.subject_file(subject.name), default_body()
+    if path.exists():
+        if read_subject(path, body).changed(name=subject.name) == subject:
+            return subject
+        write_text(
+            path.parent / "earlier" / f"{subject.name}.{digest(path)[:8]}.toml", path.read_text(encoding="utf-8")
+        )
+    write_subject(path, body, subject)
+    return read_subject(path, body)
+
+
+def _foreseen(plan: Plan, entry: Entry, failure: str | None = None) -> list[tuple[Outcome, Job | None]]:
+    overrides = "; ".join(map(str, plan.overrides.takes.get(entry.name, ())))
+    outcome = Outcome(entry.source.name, entry.subject, "to fit", entry.person.frames, overrides=overrides)
+    subject, current = plan.subjects[entry.subject].subject, entry.place.summary()
+    if failure or subject is None:
+        return [(replace(outcome, state="failed", error=failure) if failure else outcome, None)]
+    try:
+        jobs = plan.jobs(entry, subject)
+    except InputError as error:
+        return [(replace(outcome, state="unreadable", error=str(error)), None)]
+    foreseen: list[tuple[Outcome, Job | None]] = []
+    for step, job in jobs:
+        is_current = current is not None and current.key == job.key
+        state: State = (
+            "up to date" if is_current else "to restore" if job.place.version(job.key).summary() else "to fit"
+        )
+        before = None if is_current or step or current is None else current.quality
+        named = "; ".join(filter(None, (overrides, step)))
+        foreseen.append((replace(outcome, state=state, frames=len(job), before=before, overrides=named), job))
+    return foreseen
+
+
+def _fit(plan: Plan, foreseen: list[tuple[Outcome, Job | None]], workers: Workers, progress: Progress) -> list[Outcome]:
+    total = sum(len(job) for outcome, job in foreseen if job and outcome.state == "to fit")
+    advance = progress.stage("fitting", total, "frames")
+
+    def finish(index: int) -> Outcome:
+        outcome, job = foreseen[index]
+        if job is None:
+            return outcome
+        try:
+            if outcome.state == "to fit":
+                with _accounted(advance, len(job)) as advanced:
+                    _solve(job, workers, advanced, shared=len(job) > total / workers.count / 2)
+            place = job.place
+            if outcome.state != "up to date" and plan.request.sweep:
+                place = place.version(job.key)
+                place.folder.touch()
+            elif outcome.state != "up to date":
+                place.make_current(job.key)
+            summary = place.summary()
+            assert summary is not None
+        except Exception as error:
+            return replace(outcome, state="failed", error=_message(error), before=None)
+        done: dict[State, State] = {"to fit": "fitted", "to restore": "restored"}
+        state = "failed" if summary.quality.fault else done.get(outcome.state, outcome.state)
+        return replace(outcome, state=state, path=place.path(), quality=summary.quality, error=summary.quality.fault)
+
+    longest_first = sorted(range(len(foreseen)), key=lambda index: -(foreseen[index][0].frames or 0))
+    outcomes = dict(zip(longest_first, workers.each(finish, longest_first), strict=True))
+    for entry in plan.entries:
+        entry.place.forget_old_versions()
+    return [outcomes[index] for index in range(len(foreseen))]
+
+
+def _solve(job: Job, workers: Workers, advance: Advance, shared: bool) -> None:
+    """A take that is a large part of all the work has its stretches shared out. Any other is one worker's."""
+    if shared and stretch_count(len(job)) > 1:
+        tasks.fit_take(
+            job, lambda pieces: workers.each(lambda p: workers.run(tasks.fit_piece, p, advance=advance), pieces)
+        )
+    else:
+        workers.run(tasks.fit_take, job, advance=advance)
+
+
+@contextmanager
+def _accounted(advance: Advance, total: float) -> Iterator[Callable[[float], None]]:
+    """Makes up what a task leaves unreported: it may fail, be tried twice, or run on a cluster."""
+    reported = 0.0
+
+    def advanced(amount: float) -> None:
+        nonlocal reported
+        amount = min(amount, total - reported)
+        reported += amount
+        advance(amount)
+
+    try:
+        yield advanced
+    finally:
+        advanced(total)
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, BodyfitError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{error}. Make room or fix the permissions, then run again to resume."
+    return f"An error inside bodyfit: {error!r}. Please report it, with the take."

@@ -1,0 +1,143 @@
+"""The output folder.
+
+    OUT/<take>/<subject>.fit.npz, .take.npz, .json    the current fit, the data it was fitted to, and its quality
+    OUT/<take>/versions/<subject>/<key>/…             the same three for fits with other settings
+    OUT/subjects/<subject>.toml, OUT/overrides.toml
+
+A fit's key is a hash of all that it depends on. Every fit is first written as a version, its .json last, and then
+becomes current by renaming, so an interruption or a full disk loses nothing that was finished.
+"""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from bodyfit.capture.errors import InputError
+from bodyfit.capture.fit import Quality
+from bodyfit.capture.progress import Progress
+from bodyfit.capture.records import Record
+from bodyfit.io.files import DRAFT_PATTERN, write_text
+from bodyfit.io.toml_records import inline, read_record
+from bodyfit.session.layers import KeptOverrides
+
+STATE_FOLDER = ".bodyfit"
+VERSIONS_KEPT = 10
+SUFFIXES = (".take.npz", ".fit.npz", ".json")
+
+
+class Summary(Record):
+    key: str
+    cropped: bool
+    quality: Quality
+
+
+def file_name(name: str) -> str:
+    """A take's or a subject's name, which may come from inside a file, made safe to name a file by."""
+    return re.sub(r"[/\\\x00-\x1f]|^\.", "_", name.strip())[:100] or "_"
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where one fit's three files are."""
+
+    folder: Path
+    subject: str
+
+    def path(self, suffix: str = ".fit.npz") -> Path:
+        return self.folder / f"{self.subject}{suffix}"
+
+    def summary(self) -> Summary | None:
+        """None unless the fit is all there."""
+        if all(self.path(suffix).exists() for suffix in SUFFIXES):
+            with suppress(ValueError):
+                return Summary.model_validate_json(self.path(".json").read_bytes())
+        return None
+
+    def version(self, key: str) -> "Place":
+        return Place(self.folder / "versions" / self.subject / key, self.subject)
+
+    def make_current(self, key: str) -> None:
+        """The fit that it replaces becomes a version."""
+        if current := self.summary():
+            self._move_to(self.version(current.key))
+        self.version(key)._move_to(self)
+        shutil.rmtree(self.version(key).folder)
+
+    def forget_old_versions(self) -> None:
+        versions = sorted(self.version("*").folder.parent.glob("*"), key=lambda folder: -folder.stat().st_mtime_ns)
+        for folder in versions[VERSIONS_KEPT:]:
+            shutil.rmtree(folder)
+        with suppress(OSError):
+            self.version("*").folder.parent.rmdir()
+            (self.folder / "versions").rmdir()
+
+    def _move_to(self, other: "Place") -> None:
+        other.folder.mkdir(parents=True, exist_ok=True)
+        other.path(".json").unlink(missing_ok=True)
+        for suffix in SUFFIXES:
+            self.path(suffix).replace(other.path(suffix))
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    def place(self, take: str, subject: str) -> Place:
+        return Place(self.root / file_name(take), subject)
+
+    def subject_file(self, name: str) -> Path:
+        return self.root / "subjects" / f"{name}.toml"
+
+    def subject_files(self) -> list[Path]:
+        return sorted((self.root / "subjects").glob("*.toml"))
+
+    def state(self, name: str) -> dict:
+        """Kept only to save work: anything missing is worked out again."""
+        with suppress(OSError, ValueError):
+            return json.loads((self.root / STATE_FOLDER / f"{name}.json").read_bytes())
+        return {}
+
+    def save_state(self, name: str, state: dict) -> None:
+        if state != self.state(name):
+            write_text(self.root / STATE_FOLDER / f"{name}.json", json.dumps(state))
+
+    def overrides(self) -> KeptOverrides:
+        path = self.root / "overrides.toml"
+        return read_record(path, KeptOverrides) if path.exists() else KeptOverrides()
+
+    def save_overrides(self, kept: KeptOverrides) -> None:
+        if kept == self.overrides():
+            return
+        lines = ["# Settings from earlier commands, oldest first. --undo drops a take's last, --reset all of them.", ""]
+        lines += [f"format_version = {kept.format_version}", "", "[takes]"]
+        for name, overrides in kept.takes.items():
+            fields = [override.model_dump(mode="json", exclude_defaults=True) for override in overrides]
+            lines.append(f"{inline(name)} = {inline(fields)}")
+        write_text(self.root / "overrides.toml", "\n".join(lines) + "\n")
+
+    @contextmanager
+    def locked(self, progress: Progress) -> Iterator[None]:
+        """One run at a time. The lock dies with its process."""
+        try:
+            (self.root / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"{self.root}: {error.strerror}. Give a folder that can be written to with -o.") from error
+        lock = FileLock(self.root / STATE_FOLDER / "lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            progress.note(f"Another run is using {self.root}. Waiting for it to end.")
+            lock.acquire()
+        try:
+            yield
+        finally:
+            for depth in (0, 1, 4):  # Drafts that killed processes left.
+                for draft in self.root.glob("*/" * depth + DRAFT_PATTERN):
+                    draft.unlink(missing_ok=True)
+            lock.release()

@@ -1,0 +1,90 @@
+"""What planning needs to know of each take, read once and remembered until its files change."""
+
+import json
+from collections.abc import Sequence
+
+from bodyfit import __version__
+from bodyfit.body.model import default_body
+from bodyfit.capture.errors import BodyfitError, InputError
+from bodyfit.capture.progress import Progress
+from bodyfit.capture.records import Record
+from bodyfit.cleanup.markers import rigid_distances
+from bodyfit.io.files import digest
+from bodyfit.session.sources import Source, read_takes
+from bodyfit.session.workers import Workers
+
+FEW_FILES = 6
+"""Reading this many is quicker than starting a worker."""
+
+
+class Person(Record):
+    prefix: str
+    frames: int
+    fps: float
+    labels: tuple[str, ...]
+    rigid_distances_mm: dict[str, float]
+
+
+class Survey(Record):
+    digests: dict[str, str] = {}
+    """Of the data files, by kind."""
+    video_digests: tuple[str, ...] = ()
+    people: tuple[Person, ...] = ()
+    notes: tuple[str, ...] = ()
+    error: str | None = None
+
+
+def survey_all(sources: Sequence[Source], remembered: dict, workers: Workers, progress: Progress) -> list[Survey]:
+    """Updates `remembered`, in which each take's entry is stamped with its files' sizes and times."""
+    names, stamps = [str(source.origin or source.name) for source in sources], list(map(_stamp, sources))
+    surveys = {
+        index: Survey.model_validate(remembered[name]["survey"])
+        for index, (name, stamp) in enumerate(zip(names, stamps, strict=True))
+        if remembered.get(name, {}).get("stamp") == stamp
+    }
+    unread = [index for index in range(len(sources)) if index not in surveys]
+    advance = progress.stage("reading", len(unread), "takes")
+
+    def read(index: int) -> Survey:
+        try:
+            survey = surveyed(sources[index]) if len(unread) <= FEW_FILES else workers.run(surveyed, sources[index])
+            remembered[names[index]] = {"stamp": stamps[index], "survey": survey.model_dump(mode="json")}
+        except BodyfitError as error:
+            survey = Survey(error=str(error))
+        advance(1)
+        return survey
+
+    surveys |= dict(zip(unread, workers.each(read, unread), strict=True))
+    for note in (note for index in unread for note in surveys[index].notes):
+        progress.note(note)
+    return [surveys[index] for index in range(len(sources))]
+
+
+def surveyed(source: Source) -> Survey:
+    notes: list[str] = []
+    people = []
+    for prefix, take in read_takes(source, notes.append).items():
+        try:
+            _ = take.well_seen
+        except BodyfitError as error:
+            raise InputError(f"{source.origin}: {error}") from error
+        distances = {
+            f"{a} {b}": round(1000 * apart, 1)
+            for (a, b), apart in rigid_distances(default_body(), take.markers).items()
+        }
+        people.append(
+            Person(
+                prefix=prefix, frames=len(take), fps=take.fps, labels=take.markers.labels, rigid_distances_mm=distances
+            )
+        )
+    digests = {kind: digest(path) for kind, path in source.data_files.items()}
+    videos = tuple(digest(path) if path.is_file() else "" for path in source.videos)
+    return Survey(digests=digests, video_digests=videos, people=tuple(people), notes=tuple(notes))
+
+
+def _stamp(source: Source) -> str:
+    paths = [path for path in (*source.data_files.values(), *source.videos) if path.exists()]
+    states = [
+        (str(path), state.st_size, state.st_mtime_ns, state.st_ctime_ns) for path in paths for state in [path.stat()]
+    ]
+    return json.dumps([__version__, list(source.data_files), source.faults, states])

@@ -1,0 +1,120 @@
+"""Running tasks in processes on this machine, a core each.
+
+All solving happens in workers. They run JAX and BLAS on one thread, which is fastest per core, makes results the same
+for any number of them, and leaves the calling program's JAX as it was.
+"""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from typing import Any, TypeVar
+
+import loky
+
+from bodyfit.capture.errors import FitError
+from bodyfit.capture.progress import Advance
+
+Item, Result = TypeVar("Item"), TypeVar("Result")
+
+ONE_THREAD = dict.fromkeys(("PJRT_NPROC", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+"""XLA sizes its thread pools by PJRT_NPROC."""
+IDLE_SECONDS = 120
+"""For which a process is kept, warm, for this program's next call."""
+TRIES = 2
+DIED = "Its worker process died, twice. If memory ran out, use fewer --jobs."
+
+_reports: Connection | None = None
+
+
+def report(amount: float) -> None:
+    """From inside a task: tell the `advance` that it was run with."""
+    if _reports is not None:
+        _reports.send(amount)
+
+
+class Workers:
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._free, self._stopped = threading.Semaphore(count), threading.Event()
+
+    def run(self, task: Callable[..., Result], *arguments: Any, advance: Advance = lambda _: None) -> Result:
+        """Waits for a free worker, and then for the result."""
+        with self._free:
+            if self._stopped.is_set():
+                raise KeyboardInterrupt
+            return self._run(task, arguments, advance)
+
+    def each(self, drive: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Calls `drive`, which may call `run`, on as many items at a time as there are workers. In order."""
+        with ThreadPoolExecutor(self.count) as threads:
+            try:
+                yield from threads.map(drive, items)
+            except KeyboardInterrupt:
+                self._stopped.set()
+                raise
+
+    def close(self) -> None:
+        """Processes on this machine stay, for the next call."""
+
+    def _run(self, task: Callable[..., Result], arguments: tuple[Any, ...], advance: Advance) -> Result:
+        for _ in range(TRIES):
+            with _Process.borrowed() as process, suppress(BrokenExecutor):
+                future = process.executor.submit(task, *arguments)
+                while not self._stopped.is_set():
+                    finished = wait([future], timeout=0.1).done
+                    while process.reports.poll():
+                        advance(process.reports.recv())
+                    if finished:
+                        process.sound = not isinstance(future.exception(), BrokenExecutor)
+                        return future.result()
+                raise KeyboardInterrupt
+        raise FitError(DIED)
+
+
+class _Process:
+    """One to an executor, so that a worker's death costs no other worker its task."""
+
+    _idle: list["_Process"] = []
+
+    def __init__(self) -> None:
+        self.reports, sender = Pipe(duplex=False)
+        environment = ONE_THREAD | {"JAX_PLATFORMS": os.environ.get("JAX_PLATFORMS", "cpu")}
+        self.executor = loky.ProcessPoolExecutor(
+            1, timeout=IDLE_SECONDS, initializer=_begin, initargs=(sender,), env=environment
+        )
+        self.sound = False
+
+    @classmethod
+    @contextmanager
+    def borrowed(cls) -> Iterator["_Process"]:
+        try:
+            process = cls._idle.pop()
+        except IndexError:
+            process = cls()
+        process.sound = False
+        try:
+            yield process
+        finally:
+            if process.sound:
+                cls._idle.append(process)
+            else:
+                process.executor.shutdown(kill_workers=True)
+
+
+def _begin(reports: Connection) -> None:
+    global _reports
+    _reports = reports
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    threading.Thread(target=_die_with, args=(os.getppid(),), daemon=True).start()
+
+
+def _die_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)

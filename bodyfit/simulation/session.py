@@ -1,0 +1,96 @@
+"""A simulated capture session on disk, laid out as a lab's would be, with its truth beside it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import trimesh
+
+from bodyfit.body.model import Body, default_body
+from bodyfit.capture.errors import InputError, unknown
+from bodyfit.capture.motion import Motion
+from bodyfit.capture.progress import Progress
+from bodyfit.capture.records import plain_key
+from bodyfit.capture.subject import Subject
+from bodyfit.capture.take import Markers, Take
+from bodyfit.geometry.rotations import from_axis_angle
+from bodyfit.io.bvh import read_bvh
+from bodyfit.io.c3d import write_c3d
+from bodyfit.io.cameras_toml import write_cameras
+from bodyfit.io.files import writing
+from bodyfit.io.fit_npz import write_fit
+from bodyfit.io.keypoints_npz import KeypointFile, write_keypoints
+from bodyfit.io.subject_toml import write_subject
+from bodyfit.simulation.animation import TO_Z_UP, perform, replay
+from bodyfit.simulation.exercises import EXERCISES
+from bodyfit.simulation.recording import CAMERA_NAMES, Faults, random_subject, record, standard_cameras
+
+SCAN_POINTS = 50_000
+MOST_FRAMES = 50_000
+
+
+def simulate_session(
+    folder: Path,
+    motions: Sequence[str | Path],
+    subjects: int,
+    takes: int | None,
+    seconds: float | None,
+    fps: float,
+    seed: int,
+    progress: Progress,
+) -> None:
+    """Each of `motions` is an exercise's name or a BVH file. `takes` goes round them; by default, once."""
+    if folder.exists() and any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty. Choose a new folder, so that nothing is overwritten.")
+    if not (1 <= fps <= 1000 and 2 <= (seconds or 2) * fps <= MOST_FRAMES and subjects > 0 and seed >= 0):
+        raise InputError(
+            f"Simulate at 1 to 1000 Hz, 2 to {MOST_FRAMES} frames a take, a subject or more, from a seed ≥ 0."
+        )
+    sources = [_source(motion) for motion in motions or EXERCISES]
+    body, faults, takes = default_body(), Faults(), takes or len(sources)
+    advance = progress.stage("simulating", subjects * takes, "takes")
+    write_cameras(folder / "cameras.toml", standard_cameras(), CAMERA_NAMES)
+    for number in range(subjects):
+        rng = np.random.default_rng([seed, number])
+        subject = random_subject(body, f"s{number + 1:02}", faults, rng)
+        write_subject(folder / "truth" / "subjects" / f"{subject.name}.toml", body, subject)
+        _write_scan(folder / subject.name / "scan.ply", body, subject, faults, rng)
+        for index in range(takes):
+            name, motion = sources[index % len(sources)]
+            name += f"_{index // len(sources) + 1:02}" * (takes > len(sources))
+            betas = np.array(subject.betas)
+            poses = (
+                perform(body, betas, motion, seconds, fps, rng)
+                if isinstance(motion, str)
+                else replay(body, betas, motion, seconds or MOST_FRAMES / fps, fps, rng)
+            )
+            take, truth = record(body, subject, name, poses, fps, faults, rng)
+            _write_take(folder / subject.name / name, subject.name, take)
+            write_fit(folder / "truth" / name / f"{subject.name}.fit.npz", truth)
+            advance(1)
+
+
+def _source(motion: str | Path) -> tuple[str, str | Motion]:
+    if Path(motion).suffix:
+        return Path(motion).stem, read_bvh(Path(motion))
+    if (name := plain_key(str(motion))) not in EXERCISES:
+        raise unknown("exercise", name, EXERCISES)
+    return name, name
+
+
+def _write_take(folder: Path, prefix: str, take: Take) -> None:
+    labels = tuple(f"{prefix}:{label}" for label in take.markers.labels)
+    write_c3d(folder / "markers.c3d", Markers(labels, take.markers.positions), take.fps)
+    assert take.views is not None
+    points = np.concatenate([take.views.pixels, take.views.confidence[..., None]], axis=-1)
+    write_keypoints(folder / "keypoints.npz", KeypointFile(points.swapaxes(0, 1), take.fps))
+
+
+def _write_scan(path: Path, body: Body, subject: Subject, faults: Faults, rng: np.random.Generator) -> None:
+    """Noisy points on the skin in an A-pose, standing on the floor and facing anywhere."""
+    mesh = trimesh.Trimesh(body.shaped(np.array(subject.betas))[: body.vertex_count], body.faces, process=False)
+    points = trimesh.sample.sample_surface(mesh, SCAN_POINTS, seed=int(rng.integers(2**31)))[0]
+    points = points @ (from_axis_angle(np.array([0, 0, rng.uniform(0, 2 * np.pi)])) @ TO_Z_UP).T
+    points[:, 2] -= points[:, 2].min()
+    with writing(path) as handle:
+        trimesh.PointCloud(points + rng.normal(0, faults.scan_noise, points.shape)).export(handle, file_type="ply")
