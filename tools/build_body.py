@@ -10,7 +10,7 @@ from jaxtyping import Float
 from bodyfit.body.anthropometry import hand_length, mass, stature
 from bodyfit.body.model import ASSETS, SHAPE_QUANTUM, Body
 from bodyfit.body.sites import nearest_on_surface
-from bodyfit.body.skeleton import FINGERS, JOINT, JOINT_COUNT, JOINT_NAMES, PARENTS, SUBTREE, TWIST_HOSTS, other_side
+from bodyfit.body.skeleton import FINGERS, JOINT, JOINT_COUNT, JOINT_NAMES, PARENTS, SIDES, SUBTREE, TWIST_HOSTS, bone_joints, other_side
 from bodyfit.body.skinning import bone_orientations
 from bodyfit.capture.subject import SEXES
 from bodyfit.geometry.arrays import unit
@@ -68,6 +68,21 @@ def turns_to_t_pose(points: Float[np.ndarray, "P 3"], weights: np.ndarray) -> Fl
     return turns
 
 
+def with_steady_shoulders(points: Float[np.ndarray, "P 3"], weights: Float[np.ndarray, "P bones"]) -> np.ndarray:
+    """Give the top of each shoulder to the collar. Anny swings it with the arm; markers on the acromion stay put."""
+    weights = weights.copy()
+    for side in SIDES:
+        collar, shoulder, elbow = (JOINT[f"{side}_{name}"] for name in ("collar", "shoulder", "elbow"))
+        pivot = points[shoulder - JOINT_COUNT]
+        down_the_arm = (points - pivot) @ unit(points[elbow - JOINT_COUNT] - pivot)
+        share = np.interp(down_the_arm, (-0.045, 0.005), (1, 0)) * (np.arange(len(points)) < len(points) - JOINT_COUNT)
+        for bone in np.flatnonzero(bone_joints() == shoulder):
+            moved = weights[:, bone] * share**2 * (3 - 2 * share)
+            weights[:, bone] -= moved
+            weights[:, collar] += moved
+    return weights
+
+
 def build() -> Body:
     source, rng = AnnySource(), np.random.default_rng(0)
     samples = np.concatenate([source.adults(sex, SAMPLES_PER_SEX, rng) for sex in SEXES])
@@ -86,7 +101,7 @@ def build() -> Body:
         digest="",
         template=template,
         shape_directions=directions,
-        skin_weights=weights,
+        skin_weights=with_steady_shoulders(template, weights),
         faces=source.faces,
         # The bind pose has world orientations turnsᵀ, and there every bone, helpers too, must leave the skin alone.
         bind_turns=transpose(bone_orientations(transpose(turns), twist_axes)),

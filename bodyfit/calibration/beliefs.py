@@ -19,10 +19,16 @@ from bodyfit.body.sites import named_sites
 from bodyfit.calibration.evidence import Quadratic
 from bodyfit.capture.subject import SEXES, Placement, Sex, Traits
 
-STANDOFF_SPREAD = 0.0025
+STANDOFF_SPREAD = 0.003
 WAND_SPREAD = 0.05
 FAR_OUT = 3.0
 """Standard deviations beyond which a marker is let go: it was stuck on somewhere else, or over clothes."""
+SHAPE_SPREAD = 0.75
+"""Under one, or the finer shape components would spend themselves on the errors of skinning, and come out lumpy."""
+SEX_NOISE = 8.0
+"""Evidence for either sex that real markers give through the model's errors alone."""
+MIDDLE_STATURE, SEX_EVIDENCE_PER_METRE = 1.705, 57.0
+"""From men of 1.77 m and women of 1.64 m, both give or take 0.07 m."""
 HEIGHT_SPREAD, WEIGHT_SPREAD = 0.003, 0.5
 
 
@@ -32,12 +38,26 @@ def least_squares(jacobian: Float[np.ndarray, "R U"], residuals: Float[np.ndarra
     return Quadratic(2 * jacobian.T @ jacobian, 2 * jacobian.T @ residuals, float(residuals @ residuals))
 
 
-def shape_belief(body: Body, betas: Float[np.ndarray, " B"], sex: Sex, size: int) -> Quadratic:
+def shape_belief(body: Body, betas: Float[np.ndarray, " B"], sex: Sex, size: int, spread: float = SHAPE_SPREAD) -> Quadratic:
     mode, count = SEXES.index(sex), len(betas)
     factor = np.linalg.cholesky(body.sex_covariances[mode, :count, :count].astype(float))
-    whitening = np.linalg.inv(factor)
+    whitening = np.linalg.inv(factor) / spread
     belief = least_squares(whitening, whitening @ (betas - body.sex_means[mode, :count]), size)
     return belief._replace(value=belief.value + 2 * np.log(factor.diagonal()).sum())
+
+
+def likelier_sex(body: Body, betas: Float[np.ndarray, " B"], others: Quadratic) -> Sex:
+    """By the body's build where that is clear, and otherwise by its stature."""
+    female, male = (others.plus(shape_belief(body, betas, sex, len(others.gradient), spread=1)) for sex in SEXES)
+    by_build = _implausibility(female) - _implausibility(male)
+    height = stature(body, betas + (female.best_step() + male.best_step())[: len(betas)] / 2)
+    for_male = by_build - np.clip(by_build, -SEX_NOISE, SEX_NOISE) + SEX_EVIDENCE_PER_METRE * (height - MIDDLE_STATURE)
+    return "male" if for_male > 0 else "female"
+
+
+def _implausibility(cost: Quadratic) -> float:
+    """Twice the negative log of the evidence, by Laplace's approximation."""
+    return cost.value + cost.gradient @ cost.best_step() / 2 + np.linalg.slogdet(cost.curvature)[1]
 
 
 def measured_belief(body: Body, betas: Float[np.ndarray, " B"], traits: Traits, size: int) -> Quadratic:

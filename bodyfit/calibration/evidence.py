@@ -37,6 +37,9 @@ class Quadratic(NamedTuple):
     def plus(self, other: "Quadratic") -> "Quadratic":
         return Quadratic(self.curvature + other.curvature, self.gradient + other.gradient, self.value + other.value)
 
+    def best_step(self) -> Float[np.ndarray, " U"]:
+        return -np.linalg.solve(self.curvature, self.gradient)
+
 
 def site_motions(problem: Problem, poses: Pose, axes: Float[np.ndarray, "S 3 3"]) -> Float[np.ndarray, "T S 3 3"]:
     """How each site moves in the world with its offset."""

@@ -53,15 +53,19 @@ def _with_every_site(chosen: np.ndarray, seen: Bool[np.ndarray, "T S"]) -> np.nd
 
 
 def _spread(take: Take, count: int) -> np.ndarray:
-    """A well-seen, typical frame from each cluster of poses. The most unlike frames would be the glitches."""
+    """Half are spread over the poses and half over time.
+
+    Each cluster of poses gives a well-seen, typical frame. The most unlike frames would be the glitches.
+    """
     if len(take) <= count:
         return np.arange(len(take))
-    seen, described = take.seen, _pose_descriptors(points_in_space(take))
+    seen, described, half = take.seen, _pose_descriptors(points_in_space(take)), max(count // 2, 1)
     with warnings.catch_warnings(action="ignore"):  # A still subject leaves some clusters empty.
-        centres, cluster = kmeans2(described, count, minit="++", rng=0)
+        centres, cluster = kmeans2(described, half, minit="++", rng=0)
     distances = np.linalg.norm(described - centres[cluster], axis=1)
     best_first = np.argsort(distances / (distances.mean() + 1e-9) - 20 * seen.mean(1), kind="stable")
-    return _with_every_site(np.sort(best_first[np.unique(cluster[best_first], return_index=True)[1]]), seen)
+    typical = best_first[np.unique(cluster[best_first], return_index=True)[1]]
+    return _with_every_site(np.union1d(typical, ((np.arange(half) + 0.5) * len(take) / half).astype(int)), seen)
 
 
 def _pose_descriptors(points: Float[np.ndarray, "T S 3"]) -> Float[np.ndarray, "T D"]:

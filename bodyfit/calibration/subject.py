@@ -42,8 +42,6 @@ INDEPENDENT_FRAMES = 10.0
 LONGEST_OFFSET_STEP, LONGEST_BETA_STEP = 0.04, 2.0
 SHORTEST_WAND = 0.015
 """Metres beyond the usual stand-off."""
-SEX_ROUNDS = 4
-"""The mode of the shape prior is chosen on these first rounds' coarse evidence. The finer is mostly model error."""
 SWAP_GAIN_MM = 22.0
 MOST_FRAMES_LOST, ODDEST_BETA = 0.6, 6.0
 
@@ -128,10 +126,9 @@ def _improved(body: Body, subject: Subject, seen: Quadratic, round_number: int) 
             beliefs.standoff_belief(body, subject.markers, placed, standoff),
         ],
     )
-    sexes = SEXES if subject.given.sex is None and round_number < SEX_ROUNDS else (subject.sex,)
-    by_sex = {sex: shared.plus(beliefs.shape_belief(body, betas, sex, size)) for sex in sexes}
-    sex = min(by_sex, key=lambda sex: _implausibility(by_sex[sex]))
-    step = -np.linalg.solve(by_sex[sex].curvature, by_sex[sex].gradient)
+    sex = subject.given.sex or (beliefs.likelier_sex(body, betas, shared) if round_number == 0 else subject.sex)
+    cost = shared.plus(beliefs.shape_belief(body, betas, sex, size))
+    step = cost.best_step()
     longest = np.where(np.arange(size) < len(betas), LONGEST_BETA_STEP, LONGEST_OFFSET_STEP)
     step /= max(1, np.abs(step / longest).max())
 
@@ -143,16 +140,10 @@ def _improved(body: Body, subject: Subject, seen: Quadratic, round_number: int) 
     if round_number >= WAND_ROUND:
         # A wand is a marker that stands further out than the skin beneath it could plausibly reach.
         jacobian = beliefs.standoff_jacobian(body, subject.markers, placed)
-        doubt = np.sqrt(2 * (jacobian * np.linalg.solve(by_sex[sex].curvature, jacobian.T).T).sum(1))
+        doubt = np.sqrt(2 * (jacobian * np.linalg.solve(cost.curvature, jacobian.T).T).sum(1))
         clear = placed.standoffs + jacobian @ step - standoff > np.maximum(SHORTEST_WAND, 2.5 * doubt)
         markers = {label: at.changed(wand=bool(wand)) for (label, at), wand in zip(markers.items(), clear, strict=True)}
     return subject.changed(sex=sex, betas=tuple(betas + step[: len(betas)]), markers=markers, keypoints=keypoints)
-
-
-def _implausibility(cost: Quadratic) -> float:
-    """Twice the negative log of the evidence, by Laplace's approximation."""
-    lowest = cost.value - cost.gradient @ np.linalg.solve(cost.curvature, cost.gradient) / 2
-    return lowest + np.linalg.slogdet(cost.curvature)[1]
 
 
 def _unswapped(body: Body, subject: Subject, samples: list[_Sample], progress: Progress) -> Subject:

@@ -5,7 +5,7 @@ solves each again against its neighbours on both sides.
 """
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, PARENTS, TWIST_HOSTS
 from bodyfit.body.skinning import Pose
@@ -97,14 +97,17 @@ def _follow(problem: Problem, order: np.ndarray, pose: Pose, advance: Advance) -
     return Solution.joined(parts)
 
 
+def first_pass_weights(problem: Problem) -> Float[np.ndarray, " J+1"]:
+    weights = np.full(problem.joint_count + 1, problem.settings.weight("temporal"))
+    if not problem.settings.paper:
+        weights *= BODY_PULL * min(1, problem.take.fps / 120) ** 2
+        weights[BODY_JOINT_COUNT:-1] *= FINGER_PULL / BODY_PULL
+    return weights
+
+
 def _in_turn(problem: Problem, which: np.ndarray, last_two: Pose) -> Solution:
     settings, frames = problem.settings, problem.frames(which)
-    weights = frames.temporal.weights
-    if settings.paper:
-        weights[:] = settings.weight("temporal")
-    else:
-        weights[:] = settings.weight("temporal") * BODY_PULL * min(1, problem.take.fps / 120) ** 2
-        weights[:, BODY_JOINT_COUNT:-1] *= FINGER_PULL / BODY_PULL
+    frames.temporal.weights[:] = first_pass_weights(problem)
     return solve_in_turn(settings.solver, problem.loss, frames, last_two, 0.0 if settings.paper else MOMENTUM)
 
 

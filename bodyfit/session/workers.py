@@ -24,6 +24,8 @@ Item, Result = TypeVar("Item"), TypeVar("Result")
 
 ONE_THREAD = dict.fromkeys(("PJRT_NPROC", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 """XLA sizes its thread pools by PJRT_NPROC."""
+NEVER_RECYCLED = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
+"""loky would take the compiled programs for a leak, and restart the process."""
 IDLE_SECONDS = 120
 """For which a process is kept, warm, for this program's next call."""
 TRIES = 2
@@ -84,7 +86,7 @@ class _Process:
 
     def __init__(self) -> None:
         self.reports, sender = Pipe(duplex=False)
-        environment = ONE_THREAD | {"JAX_PLATFORMS": os.environ.get("JAX_PLATFORMS", "cpu")}
+        environment = ONE_THREAD | NEVER_RECYCLED | {"JAX_PLATFORMS": os.environ.get("JAX_PLATFORMS", "cpu")}
         self.executor = loky.ProcessPoolExecutor(
             1, timeout=IDLE_SECONDS, initializer=_begin, initargs=(sender,), env=environment
         )

@@ -1,0 +1,40 @@
+"""What the benchmarks share. They go through the public calls wherever they can."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+
+import bodyfit
+from bodyfit.capture.subject import Subject
+from bodyfit.capture.take import Take
+from bodyfit.io.take_npz import read_take
+
+DATA = Path(os.environ.get("BODYFIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def subject_of(fit):
+    return Subject.checked(json.loads(fit.settings)["subject"])
+
+
+def fitted_take(outcome):
+    return read_take(outcome.path.with_name(f"{outcome.subject}.take.npz"))
+
+
+def fit_from_nothing(take: Take):
+    given = {}
+    if take.markers.labels:
+        given |= {"markers": take.markers.positions, "labels": take.markers.labels}
+    if views := take.views:
+        keypoints = np.concatenate([views.pixels, views.confidence[..., None]], axis=-1).swapaxes(0, 1)
+        given |= {"keypoints": keypoints, "keypoint_names": views.names, "cameras": views.cameras}
+    fit = bodyfit.fit(fps=take.fps, **given)
+    return fit, subject_of(fit)
+
+
+def print_table(title, rows):
+    """As Markdown, ready for docs/benchmarks.md."""
+    print(f"\n{title}\n\n| {' | '.join(rows[0])} |\n|{' --- |' * len(rows[0])}")
+    for row in rows:
+        print(f"| {' | '.join(map(str, row.values()))} |", flush=True)
