@@ -55,7 +55,11 @@ def video_rows(out):
     fitted = measures.reprojection(fit, subject_of(fit), take)
     unseen = np.stack([unseen_camera_errors(take, camera, fit_from_nothing) for camera in cameras], axis=1)
     return [
-        {"cameras": name, "body": f"{np.nanmedian(px[..., ~hands]):.1f}", "hands": f"{np.nanmedian(px[..., hands]):.1f}"}
+        {
+            "cameras": name,
+            "body": f"{np.nanmedian(px[..., ~hands]):.1f}",
+            "hands": f"{np.nanmedian(px[..., hands]):.1f}",
+        }
         for name, px in (("fitted", fitted), ("each left out in turn", unseen))
     ]
 

@@ -73,8 +73,10 @@ with tempfile.TemporaryDirectory() as scratch:
     if (archive := DATA / "motion" / "cmu_bvh_8fps.tar.xz").exists():
         with tarfile.open(archive) as clips:
             clips.extractall(root, [member for member in clips if member.name in UNSEEN_CLIPS], filter="data")
-        bodyfit.simulate(root / "cmu", [root / clip for clip in UNSEEN_CLIPS], subjects=2, seconds=12, seed=SEED)
-        rows.append(accuracy_row("held-out CMU motion, markers and views", with_truth(root / "cmu", root / "out cmu")))
-        penetrations += penetration_rows(root / "cmu", root / "out cmu", "13_29")
+        bodyfit.simulate(root / "unseen", [root / clip for clip in UNSEEN_CLIPS], subjects=2, seconds=12, seed=SEED)
+        rows.append(
+            accuracy_row("held-out CMU motion, markers and views", with_truth(root / "unseen", root / "out cmu"))
+        )
+        penetrations += penetration_rows(root / "unseen", root / "out cmu", "13_29")
     print_table(f"{SUBJECTS} subjects, six exercises each", rows)
     print_table("Mean penetration outside the creases, in cm³", penetrations)

@@ -18,7 +18,6 @@ from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Traits
 from bodyfit.fitting.result import fit_frames, problem_of
-from bodyfit.fitting.runtime import keep_compiled_programs
 from bodyfit.fitting.solver import solve_each
 from bodyfit.fitting.terms.temporal import TemporalData
 from bodyfit.fitting.tracking import first_pass_weights, track
@@ -54,7 +53,11 @@ def row(name, problems):
             if problem is problems[0]:
                 solve_each(solver, problem.loss, frames, starts)
             solution, spent = timed(lambda: solve_each(solver, problem.loss, frames, starts))  # noqa: B023
-            seconds[solver].append(spent), losses[solver].extend(solution.loss), evaluations[solver].extend(solution.evaluations)
+            (
+                seconds[solver].append(spent),
+                losses[solver].extend(solution.loss),
+                evaluations[solver].extend(solution.evaluations),
+            )
     tracking = sum(timed(lambda: fit_frames(problem, lambda _: None))[1] for problem in problems)  # noqa: B023
     return {
         "": name,
@@ -65,7 +68,6 @@ def row(name, problems):
     }
 
 
-keep_compiled_programs()
 body, priors, rng = default_body(), default_priors(), np.random.default_rng(2027)
 truth = random_subject(body, "truth", Faults(), rng)
 performed = {name: perform(body, np.array(truth.betas), name, 12, 50, rng) for name in EXERCISES}
@@ -73,6 +75,10 @@ simulated = [record(body, truth, name, poses, 50, Faults(), rng)[0] for name, po
 rows = [row("all six terms: 53 markers, four views, 52 joints", problems_of(simulated))]
 for name in ("vicon53/squat.c3d", "cmu/85_12.c3d"):
     if (path := DATA / "markers" / name).exists():
-        rows.append(row(f"{name}: markers, 22 joints", problems_of(list(read_takes(Source(name=name, markers=path)).values()))))
+        rows.append(
+            row(f"{name}: markers, 22 joints", problems_of(list(read_takes(Source(name=name, markers=path)).values())))
+        )
 print_table("The solver", rows)
-print(f"\nPeak memory, with the reference compiled too: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
+print(
+    f"\nPeak memory, with the reference compiled too: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB"
+)

@@ -9,11 +9,22 @@ from jaxtyping import Float
 
 from bodyfit.body.anthropometry import hand_length, mass, stature
 from bodyfit.body.model import ASSETS, SHAPE_QUANTUM, Body
-from bodyfit.body.sites import nearest_on_surface
-from bodyfit.body.skeleton import FINGERS, JOINT, JOINT_COUNT, JOINT_NAMES, PARENTS, SIDES, SUBTREE, TWIST_HOSTS, bone_joints, other_side
+from bodyfit.body.sites import Anchors, nearest_on_surface, vertex_normals
+from bodyfit.body.skeleton import (
+    FINGERS,
+    JOINT,
+    JOINT_COUNT,
+    JOINT_NAMES,
+    PARENTS,
+    SIDES,
+    SUBTREE,
+    TWIST_HOSTS,
+    bone_joints,
+    other_side,
+)
 from bodyfit.body.skinning import bone_orientations
 from bodyfit.capture.subject import SEXES
-from bodyfit.geometry.arrays import unit
+from bodyfit.geometry.arrays import dot, unit
 from bodyfit.geometry.rotations import between, frame_from, mirrored, rotate, transpose
 
 COMPONENTS = 96
@@ -83,6 +94,19 @@ def with_steady_shoulders(points: Float[np.ndarray, "P 3"], weights: Float[np.nd
     return weights
 
 
+def proxy_offsets(
+    points: np.ndarray, faces: np.ndarray, proxy: Anchors, proxy_faces: np.ndarray
+) -> Float[np.ndarray, "N 3"]:
+    """Flat faces between points on the skin cut inside it. These shifts along the normals centre them on it."""
+    coarse = proxy.blend(points)
+    normals, vertices = vertex_normals(coarse, proxy_faces), points[: faces.max() + 1]
+    beneath = nearest_on_surface(coarse, proxy_faces, vertices)
+    heights = dot(vertices - beneath.blend(coarse), unit(beneath.blend(normals)))
+    shares = beneath.blend(np.eye(len(coarse), dtype=np.float32))
+    lifts = np.linalg.solve(shares.T @ shares + 0.1 * np.eye(len(coarse)), shares.T @ heights)
+    return normals * lifts.clip(0, 0.008)[:, None]
+
+
 def build() -> Body:
     source, rng = AnnySource(), np.random.default_rng(0)
     samples = np.concatenate([source.adults(sex, SAMPLES_PER_SEX, rng) for sex in SEXES])
@@ -110,6 +134,7 @@ def build() -> Body:
         sex_covariances=np.stack([np.cov(group.T) for group in by_sex]),
         proxy_corners=proxy.corners,
         proxy_shares=proxy.shares,
+        proxy_offsets=proxy_offsets(template, source.faces, proxy, proxy_faces),
         proxy_faces=proxy_faces,
         site_names=(),
         site_corners=np.empty((0, 3), int),

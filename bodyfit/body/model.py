@@ -37,6 +37,7 @@ class Body:
     sex_covariances: Float[np.ndarray, "2 B B"]
     proxy_corners: Int[np.ndarray, "N 3"]
     proxy_shares: Float[np.ndarray, "N 3"]
+    proxy_offsets: Float[np.ndarray, "N 3"]
     proxy_faces: Int[np.ndarray, "M 3"]
     site_names: tuple[str, ...]
     site_corners: Int[np.ndarray, "S 3"]

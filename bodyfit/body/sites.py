@@ -30,9 +30,11 @@ def named_sites(body: Body, names: Sequence[str]) -> Anchors:
     return Anchors(body.site_corners[rows], body.site_shares[rows])
 
 
-def anchor_levers(body: Body, betas: Float[np.ndarray, " B"], anchors: Anchors) -> Float[np.ndarray, "S bones 3"]:
+def anchor_levers(
+    body: Body, betas: Float[np.ndarray, " B"], anchors: Anchors, offsets: np.ndarray | float = 0
+) -> Float[np.ndarray, "S bones 3"]:
     shaped = body.shaped(betas)
-    return levers_of(body, shaped[-JOINT_COUNT:], anchors.blend(shaped), anchors.blend(body.skin_weights))
+    return levers_of(body, shaped[-JOINT_COUNT:], anchors.blend(shaped) + offsets, anchors.blend(body.skin_weights))
 
 
 def t_posed_sites(body: Body, betas: Float[np.ndarray, " B"], names: Sequence[str]) -> Float[np.ndarray, "S 3"]:
@@ -71,3 +73,7 @@ def nearest_on_surface(
 
 def proxy_anchors(body: Body) -> Anchors:
     return Anchors(body.proxy_corners, body.proxy_shares)
+
+
+def proxy_levers(body: Body, betas: Float[np.ndarray, " B"]) -> Float[np.ndarray, "N bones 3"]:
+    return anchor_levers(body, betas, proxy_anchors(body), body.proxy_offsets)

@@ -21,6 +21,8 @@ from bodyfit.capture.subject import SEXES, Placement, Sex, Traits
 
 STANDOFF_SPREAD = 0.003
 WAND_SPREAD = 0.05
+BAR_SPREAD = 0.006
+"""The two markers on a bar across the wrist or the hand reach equally far, to within this."""
 FAR_OUT = 3.0
 """Standard deviations beyond which a marker is let go: it was stuck on somewhere else, or over clothes."""
 SHAPE_SPREAD = 0.75
@@ -38,7 +40,9 @@ def least_squares(jacobian: Float[np.ndarray, "R U"], residuals: Float[np.ndarra
     return Quadratic(2 * jacobian.T @ jacobian, 2 * jacobian.T @ residuals, float(residuals @ residuals))
 
 
-def shape_belief(body: Body, betas: Float[np.ndarray, " B"], sex: Sex, size: int, spread: float = SHAPE_SPREAD) -> Quadratic:
+def shape_belief(
+    body: Body, betas: Float[np.ndarray, " B"], sex: Sex, size: int, spread: float = SHAPE_SPREAD
+) -> Quadratic:
     mode, count = SEXES.index(sex), len(betas)
     factor = np.linalg.cholesky(body.sex_covariances[mode, :count, :count].astype(float))
     whitening = np.linalg.inv(factor) / spread
@@ -106,4 +110,11 @@ def standoff_belief(body: Body, markers: Mapping[str, Placement], placed: Placed
     free = np.array([marker.wand for marker in markers.values()], bool)
     trust = np.where(excess < 0, 1, ~free / np.sqrt(1 + (excess / FAR_OUT) ** 2))
     jacobian = standoff_jacobian(body, markers, placed)
-    return least_squares(trust[:, None] * jacobian / STANDOFF_SPREAD, trust * excess, jacobian.shape[1])
+    row_of = dict(zip((marker.site for marker in markers.values()), np.eye(len(markers)), strict=True))
+    bars = [
+        (row - row_of[other]) * STANDOFF_SPREAD / BAR_SPREAD
+        for site, row in row_of.items()
+        if "radial" in site and (other := site.replace("radial", "ulnar")) in row_of
+    ]
+    rows = np.vstack([np.diag(trust), *bars])
+    return least_squares(rows @ jacobian / STANDOFF_SPREAD, rows @ excess, jacobian.shape[1])

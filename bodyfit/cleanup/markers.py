@@ -9,9 +9,11 @@ from jaxtyping import Float
 from bodyfit.body.marker_sets import sites_of_labels
 from bodyfit.body.model import Body
 from bodyfit.body.sites import site_joints, t_posed_sites
-from bodyfit.body.skeleton import PARENTS
+from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT, PARENTS
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.take import FEWEST_POINTS, MarkerFile, Markers
+from bodyfit.geometry.procrustes import align
+from bodyfit.geometry.rotations import rotate
 
 METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
 BELIEVABLE_SIZE = 1.55
@@ -40,6 +42,11 @@ def subjects_in(body: Body, file: MarkerFile, source: str, note: Callable[[str],
         if labels:
             merged = [_merged(positions[:, by_label[at]], recorded[:, by_label[at]], source, at) for at in labels]
             subjects[prefix] = _in_metres(body, Markers(labels, np.stack(merged, axis=1)), file.unit, source, note)
+        if labels and _is_mirrored(body, subjects[prefix]):
+            raise InputError(
+                f"{source}: its markers are the mirror image of a body. Export it with right-handed axes, or "
+                "exchange its left and right labels."
+            )
     listing = ", ".join(unused[:8]) + ", …" * (len(unused) > 8)
     if not subjects:
         raise InputError(
@@ -64,6 +71,24 @@ def rigid_distances(body: Body, markers: Markers, reach: int = 0) -> dict[tuple[
             if np.isfinite(apart).any():
                 distances[markers.labels[a], markers.labels[b]] = float(np.nanmedian(apart))
     return distances
+
+
+def _is_mirrored(body: Body, markers: Markers) -> bool:
+    """Judged by the trunk, which is nearly rigid and has a front, a top and a left."""
+    sites = list(sites_of_labels(markers.labels).values())
+    on_trunk = LIMB_OF_JOINT[site_joints(body, sites)] == LIMB_NAMES.index("trunk")
+    usable = np.flatnonzero(markers.seen[:, on_trunk].sum(1) >= FEWEST_POINTS)
+    if not len(usable):
+        return False
+    sample = markers.positions[usable[:: max(1, len(usable) // SAMPLED_FRAMES)]][:, on_trunk]
+    seen, points = np.isfinite(sample[..., 0]), np.nan_to_num(sample)
+
+    def misfit(model: np.ndarray) -> float:
+        rotations, shifts = align(model, points, seen.astype(float))
+        return np.linalg.norm(rotate(rotations[:, None], model) + shifts[:, None] - points, axis=-1)[seen].mean()
+
+    model = t_posed_sites(body, np.zeros(1), sites)[on_trunk]
+    return misfit(model * (-1, 1, 1)) < 0.6 * misfit(model)
 
 
 def _merged(copies: Float[np.ndarray, "T copies 3"], recorded: np.ndarray, source: str, label: str) -> np.ndarray:

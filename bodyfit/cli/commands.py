@@ -87,7 +87,9 @@ def fit(
         str | None, Option(metavar="AXIS", help="As +y or -z. Found from the motion unless given.")
     ] = None,
     jobs: Jobs = None,
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster: an address, or a scheduler file.")
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan, and write nothing.")] = False,
 ) -> None:
     """Fit takes, redoing only what has changed. Exit status: 0 all done, 1 some take failed, 2 bad input."""

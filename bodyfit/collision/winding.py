@@ -7,7 +7,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Float, Int
+
+OFF_THE_EDGES = np.array([2.3e-6, 1.1e-6, 0], np.float32)
+"""A ray from the middle of a symmetric body would run exactly through edges, and count both of their faces."""
 
 
 class Triangles(NamedTuple):
@@ -25,7 +29,7 @@ def triangles_of(vertices: Float[jax.Array, "V 3"], faces: Int[jax.Array, "F 3"]
 
 def winding_numbers(triangles: Triangles, points: Float[jax.Array, "N 3"]) -> Float[jax.Array, " N"]:
     """The signed crossings of a ray along +z. On a closed mesh that is the generalized winding number."""
-    spoke, (_, first, second, normal) = _spokes(triangles, points), triangles
+    spoke, (_, first, second, normal) = _spokes(triangles, points + OFF_THE_EDGES), triangles
     facing = jnp.sign(normal[2])
     u = facing * (spoke[0] * second[1] - spoke[1] * second[0])
     v = facing * (spoke[1] * first[0] - spoke[0] * first[1])

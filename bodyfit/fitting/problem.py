@@ -11,7 +11,7 @@ from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.marker_sets import on_finger, sites_of_labels
 from bodyfit.body.model import Body
 from bodyfit.body.placement import Placed
-from bodyfit.body.sites import anchor_levers, proxy_anchors
+from bodyfit.body.sites import proxy_levers
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, HAND_JOINT_COUNT, JOINT_COUNT, to_local, to_world, with_hands
 from bodyfit.body.skinning import Pose, hold_fingers, pose_points
 from bodyfit.capture.settings import Settings
@@ -78,7 +78,7 @@ class Problem:
     def loss(self) -> Loss:
         weight, robust, joints = self.settings.weight, not self.settings.paper, self.joint_count
         padding = np.zeros((-self.marker_count % MARKER_PADDING, *self.levers.shape[1:]))
-        proxy_levers = self.solvable(anchor_levers(self.body, self.placed.betas, proxy_anchors(self.body)))
+        coarse = self.solvable(proxy_levers(self.body, self.placed.betas))
         collision_term = collision.CollisionTerm if robust else collision.PaperCollisionTerm
         views, (body, hand) = self.take.views, self.priors
         mirror = np.tile([1, -1, -1], HAND_JOINT_COUNT)
@@ -88,7 +88,7 @@ class Problem:
             markers=markers.MarkerTerm(weight("markers"), robust / markers.OUTLIER**2),
             keypoints=views
             and keypoints.KeypointTerm(weight("keypoints"), robust / keypoints.OUTLIER**2, views.cameras),
-            collision=collision_term(weight("collision"), proxy_of(self.body, proxy_levers, self.fingers)),
+            collision=collision_term(weight("collision"), proxy_of(self.body, coarse, self.fingers)),
             body_prior=body_prior.BodyPriorTerm(
                 weight("body_prior") * (body_prior.STRENGTH if robust else 1),
                 robust * body_prior.YIELDING,

@@ -1,7 +1,7 @@
 """How the solver's programs are compiled and cached."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from typing import Any
 
 import jax
@@ -14,14 +14,18 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
+        _keep_compiled_programs()
         with jax.default_matmul_precision("float32"), jax.enable_x64(False):
             return jitted(*arguments)
 
     return call
 
 
-def keep_compiled_programs() -> None:
+@cache
+def _keep_compiled_programs() -> None:
     """Cache them on disk, unless the user has chosen a place already."""
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         jax.config.update("jax_compilation_cache_dir", str(user_cache_path("bodyfit") / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+        # With a limit set, JAX also locks the cache, which workers share.
+        jax.config.update("jax_compilation_cache_max_size", 2**30)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -60,14 +60,23 @@ def solve_fast(loss: Loss, frame: Frame, start: Pose) -> Solution:
 
 
 def solve_reference(loss: Loss, frame: Frame, start: Pose) -> Solution:
-    """jaxopt's textbook BFGS, from the identity and with its own defaults, on the same loss and unknowns."""
+    """jaxopt's textbook BFGS, from the identity, on the same loss and unknowns."""
     import jaxopt
 
     contacts = find_contacts(loss, start)
-    solver = jaxopt.BFGS(lambda step: total(loss, frame, contacts, stepped(start, step)), verbose=False)
-    step, state = solver.run(jnp.zeros(unknown_count(len(start.world))))
-    # In float32 it rarely meets its tolerance on the gradient, and ends when its line search can find nothing lower.
-    return Solution(stepped(start, step), state.value, state.num_fun_eval, jnp.isfinite(state.value))
+    solver = jaxopt.BFGS(lambda step: total(loss, frame, contacts, stepped(start, step)))
+
+    def unfinished(state: tuple[Any, jax.Array]) -> jax.Array:
+        # Its own tolerance on the gradient is out of float32's reach, so it also stops once the loss no longer falls.
+        (_, now), earlier_value = state
+        return (now.error > solver.tol) & (now.iter_num < solver.maxiter) & (now.value < earlier_value)
+
+    zero = jnp.zeros(unknown_count(len(start.world)))
+    first = jaxopt.OptStep(zero, solver.init_state(zero))
+    (step, last), _ = jax.lax.while_loop(
+        unfinished, lambda state: (solver.update(*state[0]), state[0].state.value), (first, jnp.inf)
+    )
+    return Solution(stepped(start, step), last.value, last.num_fun_eval, last.iter_num < solver.maxiter)
 
 
 SOLVERS: dict[str, Callable[[Loss, Frame, Pose], Solution]] = {"fast": solve_fast, "reference": solve_reference}

@@ -13,13 +13,13 @@ from bodyfit.io.files import reading, writing
 C3D_KEY = 0x50
 """The second byte of every C3D file."""
 
+# Its warnings are about analog data and descriptions, which play no part, or about a file cut short, which is refused.
+warnings.filterwarnings("ignore", module=r"c3d\.")
+
 
 def read_c3d(path: Path) -> MarkerFile:
-    with (
-        reading(path, "a readable C3D file", "Export it again from the capture software, or as TRC."),
-        path.open("rb") as handle,
-        warnings.catch_warnings(action="ignore"),  # They are about analog data and descriptions, which play no part.
-    ):
+    fix = "Export it again from the capture software, or as TRC."
+    with reading(path, "a readable C3D file", fix), path.open("rb") as handle:
         if handle.read(2)[1:] != bytes([C3D_KEY]):
             raise InputError("it does not begin as a C3D file does. Check that it is one, and not empty.")
         reader = c3d.Reader(handle)
@@ -53,5 +53,5 @@ def write_c3d(path: Path, markers: Markers, fps: float) -> None:
     writer = c3d.Writer(point_rate=fps)
     writer.add_frames(frames)
     writer.set_point_labels(markers.labels)
-    with writing(path) as handle, warnings.catch_warnings(action="ignore"):
+    with writing(path) as handle:
         writer.write(handle)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import uuid
 import zipfile
 import zlib
@@ -59,7 +60,7 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
 def writing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes `path`'s place only once it is whole and on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(DRAFT_PATTERN.replace("*", uuid.uuid4().hex))
+    draft = _draft_of(path)
     try:
         with draft.open("wb") as handle:
             yield handle
@@ -68,6 +69,24 @@ def writing(path: Path) -> Iterator[BinaryIO]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def copy_file(source: Path, destination: Path) -> None:
+    """All or nothing. Where the disk has hard links it takes no room."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    draft = _draft_of(destination)
+    try:
+        draft.hardlink_to(source)
+    except OSError:
+        with source.open("rb") as original, writing(destination) as copy:
+            shutil.copyfileobj(original, copy)
+    else:
+        draft.replace(destination)
+        draft.unlink(missing_ok=True)  # Renaming one link to a file over another does nothing.
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_name(DRAFT_PATTERN.replace("*", uuid.uuid4().hex))
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:

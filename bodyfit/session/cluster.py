@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import distributed
@@ -15,12 +16,14 @@ class Cluster(Workers):
     """Its workers must see the inputs and the output folder at the same paths as this machine does."""
 
     def __init__(self, address: str) -> None:
+        is_file = address.endswith(".json")
+        if is_file and not Path(address).is_file():
+            raise InputError(f"{address}: there is no such scheduler file. Start the Dask scheduler first.")
         try:
-            self._client = distributed.Client(address, timeout=10, set_as_default=False)
+            where = {"scheduler_file" if is_file else "address": address}
+            self._client = distributed.Client(**where, timeout=10, set_as_default=False)
         except (OSError, ValueError) as error:
-            raise InputError(
-                f"No Dask scheduler answers at {address} ({error}). Start one, or check the address."
-            ) from error
+            raise InputError(f"No Dask scheduler answers at {address} ({error}). Check the address.") from error
         self._client.wait_for_workers(1)
         # Workers that are still in the batch queue join later, so keep more tasks waiting than can run now.
         super().__init__(max(4 * sum(self._client.nthreads().values()), 32))

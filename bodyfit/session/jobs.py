@@ -4,14 +4,13 @@ import hashlib
 import json
 from dataclasses import dataclass
 from functools import cache, cached_property
-from pathlib import Path
 from typing import Any
 
 from bodyfit import __version__
 from bodyfit.body.model import ASSETS
 from bodyfit.capture.settings import TERMS, Settings
 from bodyfit.capture.subject import Subject
-from bodyfit.io.files import digest, reading
+from bodyfit.io.files import digest
 from bodyfit.session.sources import Source
 from bodyfit.session.store import Place
 from bodyfit.session.survey import Person, Survey
@@ -45,7 +44,7 @@ class Job:
                 {"from_frame": frame, "preset": settings.preset, "solver": settings.solver}
                 | {
                     "lambdas": dict.fromkeys(TERMS, 1.0) | settings.lambdas,
-                    "priors": list(map(_prior_digest, settings.priors)),
+                    "priors": list(map(digest, settings.priors)),
                 }
                 for frame, settings in self.schedule.items()
             ],
@@ -71,8 +70,3 @@ class Job:
 @cache
 def _asset_digests() -> dict[str, str]:
     return {path.name: digest(path) for path in sorted(ASSETS.glob("*.npz"))}
-
-
-def _prior_digest(path: Path) -> str:
-    with reading(path, "a prior", "Give a file that `bodyfit train-prior` wrote."):
-        return digest(path)

@@ -1,10 +1,12 @@
 """From a request to the subjects to calibrate and the fits to make. Planning writes nothing."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from bodyfit.body.model import default_body
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.progress import Progress
+from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject, Traits
 from bodyfit.capture.take import FEWEST_POINTS
 from bodyfit.io.subject_toml import read_subject
@@ -12,6 +14,7 @@ from bodyfit.session.config import Config, SubjectEntry
 from bodyfit.session.identity import Roster
 from bodyfit.session.jobs import Job
 from bodyfit.session.layers import KeptOverrides, Layer, Override, matches, schedule_of
+from bodyfit.session.prior_files import priors_with
 from bodyfit.session.request import Request, gather
 from bodyfit.session.sources import Source
 from bodyfit.session.store import Place, Store, file_name
@@ -78,19 +81,23 @@ class Plan:
         known = [label for label in entry.person.labels if label in subject.markers]
         if entry.person.labels and len(known) < FEWEST_POINTS:
             raise InputError(f"{subject.name} was calibrated with other markers than these. Use --recalibrate.")
-        frames, jobs = self.frames(entry), []
+        frames = self.frames(entry)
+        return [
+            (step, Job(entry.source, entry.survey, entry.person, subject, frames, schedule, up_axis, entry.place))
+            for step, schedule, up_axis in self.settings(entry)
+        ]
+
+    def settings(self, entry: Entry) -> Iterator[tuple[str, dict[int, Settings], str | None]]:
+        """For each step of the sweep: its name, the schedule and the up axis."""
         for step in self.request.sweep or (None,):
             layers = self.layers(entry) + ([self._override(step)] if step else [])
-            up_axis = next((layer.up_axis for layer in reversed(layers) if layer.up_axis), None)
-            schedule = schedule_of(layers, *frames)
+            schedule = schedule_of(layers, *self.frames(entry))
             for settings in schedule.values():
+                if settings.priors:
+                    priors_with(settings.priors)  # Raises now, rather than in every worker.
                 if not any(settings.weight(kind) for kind in ("markers", "keypoints") if kind in entry.survey.digests):
-                    raise InputError(
-                        f"The lambdas turn off all the data of {entry.source.name}. Leave one data term on."
-                    )
-            job = Job(entry.source, entry.survey, entry.person, subject, frames, schedule, up_axis, entry.place)
-            jobs.append((str(step or ""), job))
-        return jobs
+                    raise InputError(f"The lambdas turn off all the data of {entry.source.name}. Leave a data term on.")
+            yield str(step or ""), schedule, next((layer.up_axis for layer in reversed(layers) if layer.up_axis), None)
 
     def keep_overrides(self) -> None:
         kept, request = dict(self.store.overrides().takes), self.request
@@ -145,6 +152,8 @@ def make_plan(request: Request, workers: Workers, progress: Progress) -> Plan:
         entries = [entry for entry in everyone.values() if entry.subject == name]
         plan.subjects[name] = _subject_plan(plan, name, entries, saved.get(name), borrowed)
     plan.keep_overrides()
+    for entry in plan.entries:  # So that settings that can't work are refused before anything is calibrated or kept.
+        list(plan.settings(entry))
     return plan
 
 

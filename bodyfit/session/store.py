@@ -5,7 +5,7 @@
     OUT/subjects/<subject>.toml, OUT/overrides.toml
 
 A fit's key is a hash of all that it depends on. Every fit is first written as a version, its .json last, and then
-becomes current by renaming, so an interruption or a full disk loses nothing that was finished.
+copied into place before that version is removed, so an interruption or a full disk loses nothing that was finished.
 """
 
 import json
@@ -22,7 +22,7 @@ from bodyfit.capture.errors import InputError
 from bodyfit.capture.fit import Quality
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record
-from bodyfit.io.files import DRAFT_PATTERN, write_text
+from bodyfit.io.files import DRAFT_PATTERN, copy_file, write_text
 from bodyfit.io.toml_records import inline, read_record
 from bodyfit.session.layers import KeptOverrides
 
@@ -65,8 +65,8 @@ class Place:
     def make_current(self, key: str) -> None:
         """The fit that it replaces becomes a version."""
         if current := self.summary():
-            self._move_to(self.version(current.key))
-        self.version(key)._move_to(self)
+            self._copy_to(self.version(current.key))
+        self.version(key)._copy_to(self)
         shutil.rmtree(self.version(key).folder)
 
     def forget_old_versions(self) -> None:
@@ -77,11 +77,10 @@ class Place:
             self.version("*").folder.parent.rmdir()
             (self.folder / "versions").rmdir()
 
-    def _move_to(self, other: "Place") -> None:
-        other.folder.mkdir(parents=True, exist_ok=True)
+    def _copy_to(self, other: "Place") -> None:
         other.path(".json").unlink(missing_ok=True)
         for suffix in SUFFIXES:
-            self.path(suffix).replace(other.path(suffix))
+            copy_file(self.path(suffix), other.path(suffix))
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,8 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from bodyfit.body.fit import Track, packed
 from bodyfit.body.model import default_body
@@ -15,16 +14,14 @@ from bodyfit.capture.progress import Advance, Progress
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject, Traits
 from bodyfit.capture.take import Take
-from bodyfit.io.files import digest, read_arrays, reading, write_text
+from bodyfit.io.files import digest, write_text
 from bodyfit.io.fit_npz import write_fit
 from bodyfit.io.take_npz import write_take
 from bodyfit.session.jobs import Job
+from bodyfit.session.prior_files import priors_with
 from bodyfit.session.sources import Source, read_takes
 from bodyfit.session.store import Summary
 from bodyfit.session.workers import report
-
-if TYPE_CHECKING:
-    from bodyfit.priors.prior import Priors
 
 
 class Piece(NamedTuple):
@@ -56,18 +53,18 @@ def calibrate_subject(
     from bodyfit.calibration.subject import calibrate
 
     relay, frames = _Relay(), [thinned(read_takes(source)[prefix], len(takes)) for source, prefix in takes]
-    return calibrate(default_body(), _priors(prior_files), name, frames, traits, relay), relay.notes
+    return calibrate(default_body(), priors_with(prior_files), name, frames, traits, relay), relay.notes
 
 
 def fit_piece(piece: Piece) -> Track:
     from bodyfit.fitting.result import fit_frames, problem_of
 
-    problem = problem_of(default_body(), _priors(piece.settings.priors), piece.settings, piece.subject, piece.take)
+    problem = problem_of(default_body(), priors_with(piece.settings.priors), piece.settings, piece.subject, piece.take)
     return fit_frames(problem, lambda frames: report(frames * piece.share))
 
 
-def fit_take(job: Job, fit_pieces: Callable[[Iterable[Piece]], Iterable[Track]] = partial(map, fit_piece)) -> None:
-    """Writes the fit as a version. `fit_pieces` may share the stretches out among other workers."""
+def fit_take(job: Job, share_out: Callable[[Iterable[Piece]], Iterable[Track]] | None = None) -> None:
+    """Writes the fit as a version. `share_out` has other workers fit the stretches."""
     from bodyfit.evaluation.quality import quality_of
     from bodyfit.fitting.stretches import joined, stretches_of
 
@@ -83,7 +80,7 @@ def fit_take(job: Job, fit_pieces: Callable[[Iterable[Piece]], Iterable[Track]] 
         Piece(take.at(fitted), subject, settings, (own.stop - own.start) / (fitted.stop - fitted.start))
         for own, fitted, settings in stretches
     )
-    track = joined(take, stretches, fit_pieces(pieces))
+    track = joined(take, stretches, share_out(pieces) if share_out else map(fit_piece, pieces))
     placed = place_subject(body, subject, take, on_skin=job.schedule[0].paper)
     fit = packed(body, placed, take, track, json.dumps(job.record), job.up_axis)
 
@@ -92,16 +89,3 @@ def fit_take(job: Job, fit_pieces: Callable[[Iterable[Piece]], Iterable[Track]] 
     write_fit(place.path(), fit)
     summary = Summary(key=job.key, cropped=len(take) < job.person.frames, quality=quality_of(fit, subject, take))
     write_text(place.path(".json"), summary.model_dump_json(indent=2))
-
-
-def _priors(files: tuple[Path, ...]) -> "Priors":
-    from bodyfit.fitting.runtime import keep_compiled_programs
-    from bodyfit.priors.prior import default_priors, prior_from_arrays
-
-    keep_compiled_programs()
-    priors = default_priors()
-    for path in files:
-        with reading(path, "a prior", "Give a file that `bodyfit train-prior` wrote."):
-            prior = prior_from_arrays(read_arrays(path))
-        priors = priors._replace(**{prior.kind: prior})
-    return priors

@@ -8,7 +8,7 @@ from scipy.interpolate import CubicSpline, PchipInterpolator
 
 from bodyfit.body.hands import THUMB, hand_from_angles
 from bodyfit.body.model import Body
-from bodyfit.body.sites import anchor_levers, joint_weights, proxy_anchors
+from bodyfit.body.sites import joint_weights, proxy_anchors, proxy_levers
 from bodyfit.body.skeleton import (
     BODY_JOINT_COUNT,
     JOINT,
@@ -53,7 +53,7 @@ def perform(
     is_right = np.array([name.startswith("right") for name in JOINT])
     local = np.where(is_right[:, None, None], mirror_pose(right), left)
     local[:, :BODY_JOINT_COUNT] @= from_axis_angle(_wander(times, (BODY_JOINT_COUNT, 3), rng) * BODY_SWAY)
-    levers = anchor_levers(body, betas, proxy_anchors(body))
+    levers = proxy_levers(body, betas)
     world = _levelled(body, levers, to_world(local), curves("")("level"))
     pelvis = _grounded(pose_points(body, levers, Pose(world, np.zeros((len(times), 3))))) + np.outer(
         curves("")("lift"), Y
@@ -73,7 +73,7 @@ def replay(
     left, right = (_hand(body, np.clip(0.4 + 0.3 * _wander(times, (), rng), 0, 1), times, rng) for _ in SIDES)
     world = to_world(np.concatenate([local, left, mirrored(right)], axis=1))
     poses = Pose(world, CubicSpline(source_times, source.pelvis)(times))
-    lowest = pose_points(body, anchor_levers(body, betas, proxy_anchors(body)), poses)[..., 1].min(1)
+    lowest = pose_points(body, proxy_levers(body, betas), poses)[..., 1].min(1)
     return _z_up(poses._replace(pelvis=poses.pelvis - np.median(lowest) * Y), heading=0)
 
 

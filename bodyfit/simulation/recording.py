@@ -11,7 +11,7 @@ from bodyfit.body.keypoint_sets import KEYPOINT_SITES, MEDIAPIPE
 from bodyfit.body.marker_sets import VICON_53, sites_of_labels
 from bodyfit.body.model import Body
 from bodyfit.body.placement import offset_axes, place, site_normals
-from bodyfit.body.sites import anchor_levers, proxy_anchors, site_joints
+from bodyfit.body.sites import proxy_levers, site_joints
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_COUNT, PARENTS, to_local
 from bodyfit.body.skinning import Pose, pose_points
 from bodyfit.capture.subject import SEXES, Placement, Subject, Traits
@@ -136,7 +136,7 @@ def _gaps(shape: tuple[int, ...], fps: float, faults: Faults, rng: np.random.Gen
 def _occluded(
     body: Body, subject: Subject, poses: Pose, keypoints: np.ndarray, cameras: Cameras
 ) -> Bool[np.ndarray, "T C N"]:
-    levers, faces = anchor_levers(body, np.array(subject.betas), proxy_anchors(body)), body.proxy_faces.astype(np.int64)
+    levers, faces = proxy_levers(body, np.array(subject.betas)), body.proxy_faces.astype(np.int64)
     buried = [next((depth for part, depth in BURIED_DEPTH.items() if part in name), 0.12) for name in subject.keypoints]
     origins = cameras.positions.repeat(keypoints.shape[1], axis=0)
     hidden = []

@@ -27,8 +27,8 @@ SOFTNESS = 0.0015
 """Metres of penetration that cost one unit."""
 CLEARANCE = 0.002
 """The full mesh bulges about this far beyond the proxy's flat faces."""
-YIELDING = 1 / 6**2
-"""A vertex more than six times `SOFTNESS` deep pushes ever less: its way out is less sure, and the data may be right."""
+YIELDING = 1 / 12**2
+"""A vertex over 12 times `SOFTNESS` deep pushes ever less: its way out is less sure, and the data may be right."""
 
 
 class CollisionTerm(NamedTuple):

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench body priors
+
+demo: .venv/installed
+	$(BIN)/bodyfit demo -o demo
+
+test: lint
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed
+	for name in real_takes simulated solver sessions; do $(BIN)/python benchmarks/$$name.py || exit 1; done
+
+body:
+	$(PYTHON) -m venv .venv-tools
+	.venv-tools/bin/pip install -q torch==2.13.0 anny==0.6.2 -c constraints.txt -e .
+	.venv-tools/bin/python tools/build_body.py
+
+priors: .venv/installed
+	$(BIN)/python tools/build_priors.py $(or $(BODYFIT_DATA),../shared/data)
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c constraints.txt -e .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	touch $@

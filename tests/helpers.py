@@ -1,0 +1,85 @@
+"""Small simulated inputs, and the command line, for the tests."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from bodyfit.body.fit import packed
+from bodyfit.body.model import default_body
+from bodyfit.capture.settings import Settings
+from bodyfit.capture.subject import Subject
+from bodyfit.capture.take import Markers
+from bodyfit.fitting.result import fit_frames, problem_of
+from bodyfit.io.c3d import write_c3d
+from bodyfit.priors.prior import default_priors
+from bodyfit.simulation.animation import perform
+from bodyfit.simulation.recording import Faults, random_subject, record
+
+COMMAND = [sys.executable, "-m", "bodyfit"]
+
+
+@cache
+def true_subject(seed=0):
+    return random_subject(default_body(), "true", Faults(), np.random.default_rng(seed))
+
+
+@cache
+def simulated(exercise, seed=0, seconds=None, fps=50):
+    """A take with markers and views, and its truth."""
+    body, subject, rng = default_body(), true_subject(seed), np.random.default_rng(seed)
+    poses = perform(body, np.array(subject.betas), exercise, seconds, fps, rng)
+    return record(body, subject, exercise, poses, fps, Faults(), rng)
+
+
+def marker_take(exercise, seed=0, **options):
+    take, truth = simulated(exercise, seed, **options)
+    return replace(take, views=None), truth
+
+
+def with_positions(take, positions):
+    return replace(take, markers=Markers(take.markers.labels, positions.astype(np.float32)))
+
+
+def problem_for(take, subject=None, **settings):
+    return problem_of(default_body(), default_priors(), Settings(**settings), subject or true_subject(), take)
+
+
+def tracked(take, subject=None, **settings):
+    """Fitted in this process, with the subject known."""
+    problem = problem_for(take, subject, **settings)
+    return packed(problem.body, problem.placed, problem.take, fit_frames(problem, lambda _: None), "{}", None)
+
+
+def subject_of(fit):
+    return Subject.checked(json.loads(fit.settings)["subject"])
+
+
+def save_c3d(path, exercise="squat", seed=0, prefix="", **options):
+    take, _ = simulated(exercise, seed, **options)
+    labels = tuple(prefix + label for label in take.markers.labels)
+    write_c3d(path, Markers(labels, take.markers.positions), take.fps)
+    return path
+
+
+def trc_text(labels, positions, fps=50, unit="mm"):
+    header = [
+        "PathFileType\t4\t(X/Y/Z)\ttake.trc",
+        "DataRate\tCameraRate\tNumFrames\tNumMarkers\tUnits\tOrigDataRate\tOrigDataStartFrame\tOrigNumFrames",
+        f"{fps}\t{fps}\t{len(positions)}\t{len(labels)}\t{unit}\t{fps}\t1\t{len(positions)}",
+        "Frame#\tTime\t" + "\t\t\t".join(labels),
+        "\t\t" + "\t".join(f"{axis}{number + 1}" for number in range(len(labels)) for axis in "XYZ"),
+        "",
+    ]
+    rows = [
+        "\t".join([str(frame + 1), f"{frame / fps:.3f}", *("" if np.isnan(x) else f"{x:.5f}" for x in row.ravel())])
+        for frame, row in enumerate(positions)
+    ]
+    return "\n".join(header + rows) + "\n"
+
+
+def command(*arguments, **options):
+    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, check=False, **options)

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from helpers import subject_of
+
+import bodyfit
+from bodyfit.body.anthropometry import hand_length, stature
+from bodyfit.body.skeleton import JOINT, hinge_flexion, to_local
+from bodyfit.evaluation import measures
+from bodyfit.io.take_npz import read_take
+
+
+def assert_believable(fit):
+    assert np.abs(fit.betas).max() < 4
+    assert 1.55 < stature(fit.body, fit.betas) < 1.95
+    assert 0.16 < hand_length(fit.body, fit.betas) < 0.23
+    assert np.degrees(hinge_flexion(to_local(fit.pose().world))).min() > -7
+
+
+@pytest.mark.parametrize(
+    ("name", "residual_mm", "up"),
+    [
+        ("vicon53/squat", 4.5, "+y"),
+        ("cmu/85_12", 7.5, "+z"),
+        ("cmu/cmu_02_05", 7.5, "+z"),
+        ("hdm05/HDM_bd_05-01_01_120", 7.5, "+z"),
+        ("pig_pycgm/Movement_trial", 7.5, "+z"),
+        ("optitrack_ktk/kinematics_tennis_serve_nan", 7.5, "+z"),
+    ],
+)
+def test_real_markers(data, tmp_path, name, residual_mm, up):
+    fit = bodyfit.fit(data / "markers" / f"{name}.c3d", tmp_path)
+    take = read_take(next(tmp_path.glob("*/*.take.npz")))
+    assert_believable(fit)
+    assert fit.up_axis == up
+    assert 1000 * np.nanmean(measures.residuals(fit, take)) < residual_mm
+    assert measures.standoff_deviation(fit, subject_of(fit), take, measures.spread_frames(fit, 12)) < 0.004
+    assert measures.longest_stray(fit, take) < 0.5
+
+
+def test_real_views(data, tmp_path):
+    (outcome,) = bodyfit.fit_session(data / "video/pose2sim_single", tmp_path)
+    fit = outcome.load()
+    assert_believable(fit)
+    assert fit.up_axis == "+z"
+    assert (fit.joints[:, JOINT["head"], 2] > fit.joints[:, JOINT["pelvis"], 2] + 0.2).all()
+    assert max(outcome.quality.body_reprojection_px, outcome.quality.hand_reprojection_px) < 10
+    assert fit.poses[:, 22:].std(0).max() > 0.1

@@ -1,0 +1,211 @@
+import errno
+import json
+import shutil
+
+import numpy as np
+import pytest
+from helpers import command, marker_take, save_c3d, subject_of
+
+import bodyfit
+from bodyfit.session import store
+from bodyfit.session.layers import Layer, Override, schedule_of
+
+
+@pytest.fixture(scope="module")
+def fitted_once(tmp_path_factory):
+    root = tmp_path_factory.mktemp("fitted")
+    for subject, seed, takes in (("ann", 1, ("squat", "mule_kick")), ("bo", 2, ("squat",))):
+        for take in takes:
+            save_c3d(root / "day" / subject / f"{take}.c3d", take, seed)
+    assert states(bodyfit.fit_session(root / "day", root / "out")) == dict.fromkeys(ALL, "fitted")
+    return root
+
+
+@pytest.fixture
+def session(fitted_once, tmp_path):
+    shutil.copytree(fitted_once, tmp_path, dirs_exist_ok=True)
+    return tmp_path / "day", tmp_path / "out"
+
+
+ALL = ("ann/mule_kick", "ann/squat", "bo/squat")
+
+
+def states(outcomes):
+    return {f"{outcome.subject}/{outcome.take}": outcome.state for outcome in outcomes}
+
+
+def changed(outcomes):
+    return {name: state for name, state in states(outcomes).items() if state != "up to date"}
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def lambdas_of(path):
+    return [step["lambdas"] for step in json.loads(bodyfit.load(path).settings)["schedule"]]
+
+
+def test_nothing_is_redone_when_nothing_changed_even_if_moved(session):
+    day, out = session
+    inputs, fits = snapshot(day), snapshot(out / "squat")
+    assert changed(bodyfit.fit_session(day, out)) == {}
+    assert (snapshot(day), snapshot(out / "squat")) == (inputs, fits)
+
+
+def test_a_new_or_changed_take_changes_no_other_fit(session):
+    day, out = session
+    subjects = snapshot(out / "subjects")
+    save_c3d(day / "ann/curls.c3d", "curls", 1)
+    save_c3d(day / "bo/squat.c3d", "squat", 2, seconds=1)
+    (day / "ann/mule_kick.c3d").unlink()
+    assert changed(bodyfit.fit_session(day, out)) == {"ann/curls": "fitted", "bo/squat": "fitted"}
+    assert snapshot(out / "subjects") == subjects
+    assert set(changed(bodyfit.fit_session(day, out, only="ann/*", recalibrate=True))) == {"ann/curls", "ann/squat"}
+    assert next((out / "subjects/earlier").iterdir()).read_bytes() == subjects[out / "subjects/ann.toml"]
+
+
+def test_an_override_is_kept_undone_and_reset(session):
+    day, out = session
+    path, first = out / "mule_kick/ann.fit.npz", (out / "mule_kick/ann.fit.npz").read_bytes()
+    done = command("fit", day, "-o", out, "--only", "mule_kick*", "--lambda", "body_prior=0.1")
+    assert (done.returncode, done.stdout.count("→"), "squat" in done.stdout) == (0, 2, False)
+    second = path.read_bytes()
+    assert changed(bodyfit.fit_session(day, out)) == {}
+    bodyfit.fit_session(day, out, only="MULE_KICK", lambdas={"temporal": 2})
+    assert (lambdas_of(path)[0]["body_prior"], lambdas_of(path)[0]["temporal"]) == (0.1, 2)
+    assert changed(bodyfit.fit_session(day, out, undo=True)) == {"ann/mule_kick": "restored"}
+    assert path.read_bytes() == second != first
+    assert changed(bodyfit.fit_session(day, out, reset=True)) == {"ann/mule_kick": "restored"}
+    assert path.read_bytes() == first
+
+
+def test_settings_layer(session):
+    day, out = session
+    (day / "session.toml").write_text(
+        "lambdas = { markers = 2, temporal = 2, collision = 2, body_prior = 2 }\n"
+        "[subjects.ann]\nlambdas = { temporal = 3, collision = 3, body_prior = 3 }\n"
+        "[[overrides]]\ntakes = 'mule*'\nframes = '20:'\nlambdas = { collision = 4, body_prior = 4 }\n"
+    )
+    bodyfit.fit_session(day, out, lambdas={"body_prior": 5})
+    found = [*lambdas_of(out / "squat/bo.fit.npz"), *lambdas_of(out / "mule_kick/ann.fit.npz")]
+    assert [[row[name] for name in ("markers", "temporal", "collision", "body_prior")] for row in found] == [
+        *([2, 2, 2, 5], [2, 3, 3, 5], [2, 3, 4, 5])
+    ]
+
+
+def test_a_schedule_changes_only_where_the_settings_do():
+    layers = [
+        Layer(lambdas={"markers": 2}),
+        Override(frames="10:30", preset="paper"),
+        Override(frames="5:50", lambdas={"markers": 2}),
+    ]
+    assert {frame: settings.preset for frame, settings in schedule_of(layers, 8, 40).items()} == {
+        0: "default",
+        2: "paper",
+        22: "default",
+    }
+
+
+def test_frames_limit_an_override_or_crop_a_new_fit(session, tmp_path):
+    day, out = session
+    before = bodyfit.load(out / "squat/bo.fit.npz")
+    after = bodyfit.fit(day, out, only="bo/*", frames="60:90", lambdas={"body_prior": 100})
+    moved = np.linalg.norm(after.joints - before.joints, axis=-1).mean(1)
+    assert moved[66:84].min() > 0.003 > 5 * np.r_[moved[:50], moved[100:]].max()
+    cropped = bodyfit.fit(day / "bo/squat.c3d", tmp_path / "new", frames="60:90", subject=out / "subjects/bo.toml")
+    assert (len(cropped), cropped.first_frame) == (30, 61)
+    np.testing.assert_allclose(cropped.joints[5:25], before.joints[65:85], atol=1e-3)
+
+
+def test_a_sweep_changes_no_fit_and_its_choice_is_instant(session):
+    day, out = session
+    first = (out / "squat/bo.fit.npz").read_bytes()
+    outcomes = bodyfit.fit_session(day, out, only="bo/*", sweep={"body_prior": [0.1, 1, 10]})
+    residuals = [outcome.quality.residual_mm for outcome in outcomes]
+    assert residuals == sorted(set(residuals))
+    assert [lambdas_of(outcome.path)[0]["body_prior"] for outcome in outcomes] == [0.1, 1, 10]
+    assert changed(bodyfit.fit_session(day, out)) == {}
+    assert (out / "squat/bo.fit.npz").read_bytes() == first
+    assert changed(bodyfit.fit_session(day, out, only="bo/*", lambdas={"body_prior": 10})) == {"bo/squat": "restored"}
+
+
+def test_an_edited_subject_is_used_and_other_traits_need_recalibrating(session):
+    day, out = session
+    path = out / "subjects/bo.toml"
+    path.write_text("\n".join(line for line in path.read_text().splitlines() if not line.startswith("ARIEL =")))
+    assert changed(bodyfit.fit_session(day, out)) == {"bo/squat": "fitted"}
+    assert len(bodyfit.load(out / "squat/bo.fit.npz").marker_labels) == 52
+    with pytest.raises(bodyfit.InputError, match="--recalibrate"):
+        bodyfit.fit_session(day, out, only="bo/*", height=1.8)
+    assert subject_of(bodyfit.fit(day, out, only="bo/*", sex="Female", recalibrate=True)).sex == "female"
+
+
+def test_one_bad_take_does_not_stop_the_rest(session):
+    day, out = session
+    (day / "ann/broken.c3d").write_bytes(b"\x02P" + bytes(40))
+    save_c3d(day / "ann/curls.c3d", "curls", 1)
+    done = command("fit", day, "-o", out)
+    assert done.returncode == 1
+    assert "broken.c3d" in done.stdout
+    assert "1 fitted" in done.stdout
+    assert "Traceback" not in done.stderr
+    assert "\x1b" not in done.stdout + done.stderr
+    assert "frames/s" in done.stderr
+
+
+def test_two_people_are_never_merged_silently(tmp_path):
+    for name, exercise, seed in (("a", "squat", 1), ("b", "squat", 2), ("c", "burpee", 1), ("d", "curls", 2)):
+        save_c3d(tmp_path / "day" / f"{name}.c3d", exercise, seed, prefix="../Actor:")
+    plan = bodyfit.fit_session(tmp_path / "day", tmp_path / "out", dry_run=True)
+    assert [outcome.subject for outcome in plan] == ["_._Actor", "_._Actor_2"] * 2
+    assert not (tmp_path / "out").exists()
+    told = command("fit", tmp_path / "day", "-o", tmp_path / "out", "--dry-run", "--subject", "Ann")
+    assert told.stderr.count("looks like another person") == 2
+
+
+def test_another_person_under_a_saved_subjects_name_gets_their_own(session):
+    day, out = session
+    save_c3d(day / "ann/curls.c3d", "curls", 3)
+    assert changed(bodyfit.fit_session(day, out, dry_run=True)) == {"ann_2/curls": "to fit"}
+
+
+def test_init_writes_what_it_found_and_changes_no_fit(session):
+    day, out = session
+    (day / "ann/scan.ply").touch()
+    shutil.copy(day / "bo/squat.c3d", day / "bo/Static01.c3d")
+    assert command("init", day).returncode == 0
+    text = (day / "session.toml").read_text()
+    assert all(part in text for part in ('scan = "ann/scan.ply"', 'markers = "bo/squat.c3d"', "static trial"))
+    assert changed(bodyfit.fit_session(day, out, dry_run=True)) == {"bo/Static01": "to fit"}
+    assert command("init", day).returncode == 2
+
+
+@pytest.mark.parametrize("failing_rename", range(6))
+def test_a_failure_while_replacing_a_fit_loses_neither(session, monkeypatch, failing_rename):
+    day, out = session
+    first, replace, calls = (out / "squat/bo.fit.npz").read_bytes(), store.Path.replace, []
+
+    def failing(path, target):
+        calls.extend([path] * target.name.startswith("bo."))
+        if len(calls) == failing_rename + 1:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return replace(path, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(store.Path, "replace", failing)
+        (outcome,) = bodyfit.fit_session(day, out, only="bo/*", lambdas={"temporal": 3})
+    assert "No space left" in outcome.error
+    assert changed(bodyfit.fit_session(day, out)) == {"bo/squat": "restored"}
+    assert lambdas_of(out / "squat/bo.fit.npz")[0]["temporal"] == 3
+    assert changed(bodyfit.fit_session(day, out, reset=True)) == {"bo/squat": "restored"}
+    assert (out / "squat/bo.fit.npz").read_bytes() == first
+
+
+def test_a_take_that_its_subject_does_not_explain_fails(session, rng):
+    _, out = session
+    take, _ = marker_take("squat", 2)
+    positions = take.markers.positions.copy()
+    positions[:, 30:] += rng.normal(0, 0.08, (23, 3))
+    with pytest.raises(bodyfit.FitError, match="far from its data"):
+        bodyfit.fit(positions, labels=take.markers.labels, fps=50, subject=out / "subjects/bo.toml")

@@ -1,0 +1,171 @@
+"""Real processes, really killed."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from helpers import COMMAND, command, save_c3d, true_subject
+
+import bodyfit
+from bodyfit.body.model import default_body
+from bodyfit.io.subject_toml import write_subject
+from bodyfit.session.workers import Workers
+
+TAKES = 6
+
+
+@pytest.fixture(scope="module")
+def day(tmp_path_factory):
+    """Some short takes and one of two stretches, with the fits that one undisturbed worker makes of them."""
+    root = tmp_path_factory.mktemp("day")
+    for number in range(TAKES - 1):
+        save_c3d(root / "in" / f"short{number}.c3d", "burpee", seconds=20 + number)
+    save_c3d(root / "in/long.c3d", "squat", seconds=40, fps=120)
+    write_subject(root / "true.toml", default_body(), true_subject())
+    assert command(*arguments(root, root / "expected", "--jobs", 1)).returncode == 0
+    return root
+
+
+def arguments(day, out, *more):
+    return ["fit", day / "in", "-o", out, "--subject", day / "true.toml", *more]
+
+
+def begin(*words):
+    return subprocess.Popen(
+        [*COMMAND, *map(str, words)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+    )
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return result
+
+
+def fits_in(out):
+    return sorted(out.glob("*/*.fit.npz"))
+
+
+def solvers_under(pid):
+    return [
+        child
+        for child in psutil.Process(pid).children(recursive=True)
+        if "popen_loky_posix" in " ".join(child.cmdline())
+    ]
+
+
+def assert_as_expected(day, out):
+    assert len(fits_in(out)) == TAKES
+    for found, expected in zip(fits_in(out), fits_in(day / "expected"), strict=True):
+        for key in ("poses", "transl", "joints", "markers", "status"):
+            np.testing.assert_array_equal(np.load(found)[key], np.load(expected)[key])
+    assert not list(out.rglob("*.part"))
+
+
+def test_a_long_take_shared_between_workers_gives_the_same_fit(day, tmp_path):
+    fit = bodyfit.fit(day / "in/long.c3d", subject=day / "true.toml", jobs=2)
+    np.testing.assert_array_equal(fit.poses, bodyfit.load(day / "expected/long/true.fit.npz").poses)
+    jerks = np.linalg.norm(np.diff(fit.joints, 2, axis=0), axis=-1).mean(1)
+    assert jerks[2000:2800].max() < 1.5 * np.r_[jerks[:2000], jerks[2800:]].max()
+
+
+def test_a_killed_worker_costs_no_take(day, tmp_path):
+    run = begin(*arguments(day, tmp_path, "--jobs", 2))
+    wait_for(lambda: fits_in(tmp_path))
+    for worker in solvers_under(run.pid):
+        worker.kill()
+    assert run.wait() == 0, run.stdout.read()
+    assert_as_expected(day, tmp_path)
+
+
+def test_a_task_that_always_kills_its_worker_fails_alone():
+    workers = Workers(1)
+    with pytest.raises(bodyfit.FitError, match="died"):
+        workers.run(os._exit, 1)
+    assert workers.run(abs, -2) == 2
+
+
+@pytest.mark.parametrize("how", ["ctrl-c", "kill"])
+def test_an_interrupted_run_resumes(day, tmp_path, how):
+    run = begin(*arguments(day, tmp_path, "--jobs", 1))
+    wait_for(lambda: fits_in(tmp_path) and list(tmp_path.glob("*/*.json")))
+    workers = solvers_under(run.pid)
+    os.killpg(run.pid, signal.SIGINT) if how == "ctrl-c" else run.kill()
+    assert run.wait(10) == (130 if how == "ctrl-c" else -signal.SIGKILL)
+    wait_for(lambda: not any(worker.is_running() and worker.status() != "zombie" for worker in workers))
+    assert "Traceback" not in run.stdout.read()
+    assert 0 < len(finished := fits_in(tmp_path)) < TAKES
+    assert f"{len(finished)} up to date" in command(*arguments(day, tmp_path)).stdout
+    assert_as_expected(day, tmp_path)
+
+
+def test_two_runs_on_one_folder_take_turns(day, tmp_path):
+    runs = [begin(*arguments(day, tmp_path, "--jobs", 1)) for _ in range(2)]
+    outputs = sorted((run.communicate()[0] for run in runs), key=lambda text: "Waiting" in text)
+    assert [run.returncode for run in runs] == [0, 0]
+    assert f"{TAKES} fitted" in outputs[0]
+    assert f"{TAKES} up to date" in outputs[1]
+    assert_as_expected(day, tmp_path)
+
+
+def test_a_disk_too_small_for_one_take_spares_the_others(day, tmp_path):
+    def little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4_000_000, 4_000_000))
+
+    done = command(*arguments(day, tmp_path), preexec_fn=little_room)
+    assert (done.returncode, len(fits_in(tmp_path))) == (1, TAKES - 1)
+    assert "run again to resume" in done.stdout
+    assert "1 fitted" in command(*arguments(day, tmp_path)).stdout
+    assert_as_expected(day, tmp_path)
+
+
+def test_later_takes_of_a_kind_compile_nothing(day, tmp_path):
+    def compilations(only):
+        logging = os.environ | {"JAX_LOG_COMPILES": "1"}
+        return command(*arguments(day, tmp_path / only[0], "--jobs", 1, "--only", only), env=logging).stderr.count(
+            "Compiling "
+        )
+
+    assert compilations("*") == compilations("short0") > 0
+
+
+def test_a_dask_cluster_that_loses_a_worker_gives_the_same_fits(day, tmp_path):
+    dask, file = str(Path(sys.executable).with_name("dask")), tmp_path / "scheduler.json"
+    local = [
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+        "--scheduler-file",
+        str(file),
+    ]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "cwd": tmp_path}
+    cluster = [subprocess.Popen([dask, "scheduler", "--port", "0", *local], **quiet)]
+    try:
+        cluster += [
+            subprocess.Popen([dask, "worker", "--nthreads", "1", "--no-nanny", *local], **quiet) for _ in range(2)
+        ]
+        wait_for(file.exists)
+        run = begin(*arguments(day, tmp_path / "out", "--scheduler", file))
+        wait_for(lambda: fits_in(tmp_path / "out") and all(solvers_under(worker.pid) for worker in cluster[1:]))
+        assert len(fits_in(tmp_path / "out")) < TAKES
+        cluster[1].kill()
+        assert run.wait(120) == 0, run.stdout.read()
+    finally:
+        for process in cluster:
+            process.kill()
+    assert_as_expected(day, tmp_path / "out")
