@@ -15,7 +15,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed
+bench: .venv/installed-dev
 	for name in real_takes simulated solver sessions; do $(BIN)/python benchmarks/$$name.py || exit 1; done
 
 body:

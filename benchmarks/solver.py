@@ -61,7 +61,7 @@ def row(name, problems):
     tracking = sum(timed(lambda: fit_frames(problem, lambda _: None))[1] for problem in problems)  # noqa: B023
     return {
         "": name,
-        "loss over the reference's, median": f"{100 * (np.median(np.divide(losses['fast'], losses['reference'])) - 1):+.3f}%",
+        "loss over the reference's, median": f"{np.median(np.divide(losses['fast'], losses['reference'])) - 1:+.3%}",
         "evaluations: fast, reference": f"{np.mean(evaluations['fast']):.1f}, {np.mean(evaluations['reference']):.0f}",
         "times faster": f"{sum(seconds['reference']) / sum(seconds['fast']):.0f}",
         "tracking, frames per CPU-second": f"{sum(len(problem.take) for problem in problems) / tracking:.0f}",
@@ -79,6 +79,5 @@ for name in ("vicon53/squat.c3d", "cmu/85_12.c3d"):
             row(f"{name}: markers, 22 joints", problems_of(list(read_takes(Source(name=name, markers=path)).values())))
         )
 print_table("The solver", rows)
-print(
-    f"\nPeak memory, with the reference compiled too: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB"
-)
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+print(f"\nPeak memory, with the reference compiled too: {peak:.2f} GB")

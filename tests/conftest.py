@@ -6,7 +6,6 @@ from bodyfit.session.workers import ONE_THREAD
 ROOT = Path(__file__).parent.parent
 os.environ.update(ONE_THREAD)
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(ROOT / ".pytest_cache" / "compiled"))
-os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
 
 import hypothesis  # noqa: E402
 import numpy as np  # noqa: E402

@@ -72,8 +72,8 @@ def test_an_arm_through_the_hip_costs_and_the_creases_do_not(body, proxy):
 
 
 def test_the_term_takes_crossed_arms_out_of_the_chest():
-    take, truth = simulated("arms_crossed", seed=22)
-    on, off = (tracked(take.at(slice(50, 130)), true_subject(22), lambdas={"collision": weight}) for weight in (1, 0))
+    take, truth = simulated("arms_crossed", seed=5)
+    on, off = (tracked(take.at(slice(50, 130)), true_subject(5), lambdas={"collision": weight}) for weight in (1, 0))
     frames = measures.spread_frames(on, 8)
     assert measures.penetration(off, frames).mean() > 10e-6
     assert measures.penetration(on, frames).mean() < 0.1 * measures.penetration(off, frames).mean()

@@ -22,8 +22,8 @@ FRAME = 100
 
 def one_frame(**settings):
     """Crossed arms, which overlap, with the temporal term pulling toward an earlier frame."""
-    take, truth = simulated("arms_crossed", seed=22)
-    problem = problem_for(take, true_subject(22), **settings)
+    take, truth = simulated("arms_crossed", seed=5)
+    problem = problem_for(take, true_subject(5), **settings)
     pose, earlier = (Pose(*map(np.float32, truth.pose(frame).at(0))) for frame in (FRAME, FRAME - 30))
     weights = np.full(53, problem.settings.weight("temporal"), np.float32)
     frame = jax.tree.map(lambda array: array[0], problem.frames(np.array([FRAME])))
@@ -42,10 +42,10 @@ def plain_flow(flow, rotations):
 
 def test_the_paper_preset_is_equations_1_to_5(body, priors):
     problem, frame, contacts, pose, earlier = one_frame(preset="paper")
-    take, subject = problem.take, true_subject(22)
+    take, subject = problem.take, true_subject(5)
     placed = place_subject(body, subject, take, on_skin=True)
     markers, joints = np.split(pose_points(body, placed.levers, pose).astype(float), [53])
-    mesh = simulated("arms_crossed", seed=22)[1].vertices(FRAME)[0].astype(float)
+    mesh = simulated("arms_crossed", seed=5)[1].vertices(FRAME)[0].astype(float)
     assert np.sqrt(igl.point_mesh_squared_distance(markers, mesh, body.faces.astype(np.int64))[0]).mean() < 5e-4
 
     expected = {"markers": np.nansum((markers - take.markers.positions[FRAME]) ** 2) / 53, "keypoints": 0.0}

@@ -44,14 +44,10 @@ KEYPOINT_SITES = (
     }
 )
 
+_BLAZEPOSE_PAIRS = "ear mouth shoulder elbow wrist pinky index thumb hip knee ankle heel foot_index"
 BLAZEPOSE = (
     "nose",
     *(f"{side}_{name}" for side in SIDES for name in ("eye_inner", "eye", "eye_outer")),
-    *(
-        f"{side}_{name}"
-        for name in ("ear", "mouth", "shoulder", "elbow", "wrist", "pinky", "index", "thumb")
-        + ("hip", "knee", "ankle", "heel", "foot_index")
-        for side in SIDES
-    ),
+    *(f"{side}_{name}" for name in _BLAZEPOSE_PAIRS.split() for side in SIDES),
 )
 MEDIAPIPE = (*BLAZEPOSE, *(f"{side}_hand_{name}" for side in SIDES for name in HAND_POINTS))

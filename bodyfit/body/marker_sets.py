@@ -80,15 +80,8 @@ _LOOSE_SLIDE_MM = {
 }
 _OFTEN_ON_WANDS = re.compile("wrist|hand|thigh|shank|shin|upper_arm|forearm|sacrum")
 
-VICON_53 = (
-    *["ARIEL", "C7", "T10", "CLAV", "STRN"],
-    *(
-        side + name
-        for side in "LR"
-        for name in ["FHD", "BHD", "FSH", "BSH", "UPA", "ELB", "IEL", "WRE", "IWR", "OWR", "IHAND", "OHAND"]
-        + ["FWT", "MWT", "BWT", "HIP", "KNE", "KNI", "SHN", "ANK", "HEL", "MT5", "MT1", "TOE"]
-    ),
-)
+_VICON_PAIRS = "FHD BHD FSH BSH UPA ELB IEL WRE IWR OWR IHAND OHAND FWT MWT BWT HIP KNE KNI SHN ANK HEL MT5 MT1 TOE"
+VICON_53 = ("ARIEL", "C7", "T10", "CLAV", "STRN", *(side + name for side in "LR" for name in _VICON_PAIRS.split()))
 
 
 def sites_of_labels(labels: Sequence[str]) -> dict[str, str]:

@@ -49,7 +49,9 @@ def bone_orientations(world: Float[Array, "... J 3 3"], twist_axes: Float[Array,
 
 def carry(levers: Float[Array, "S bones 3"], bones: Float[Array, "... bones 3 3"]) -> Float[Array, "... S 3"]:
     """Σ_b G_b c_b: where the points are, relative to the pelvis."""
-    return levers.reshape(len(levers), 3 * bones.shape[-3]) @ transpose(bones).reshape(*bones.shape[:-3], -1, 3)
+    return levers.reshape(len(levers), 3 * bones.shape[-3]) @ transpose(bones).reshape(
+        *bones.shape[:-3], 3 * bones.shape[-3], 3
+    )
 
 
 def pose_points(body: Body, levers: Float[np.ndarray, "S bones 3"], pose: Pose) -> Float[np.ndarray, "... S 3"]:

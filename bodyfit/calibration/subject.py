@@ -181,9 +181,10 @@ def _check(body: Body, subject: Subject, samples: list[_Sample]) -> None:
     height, oddness = stature(body, np.array(subject.betas)), np.abs(subject.betas).max()
     if lost > MOST_FRAMES_LOST or oddness > ODDEST_BETA:
         raise FitError(
-            f"No adult body explains the data of {subject.name}: the nearest is {height:.2f} m tall, {oddness:.1f} standard "
-            f"deviations from the mean, and has a limb far from its data in {lost:.0%} of the frames tried. Check the "
-            "labels, any height or weight given, and that the cameras are in the keypoints' order and the markers' frame."
+            f"No adult body explains the data of {subject.name}: the nearest is {height:.2f} m tall, {oddness:.1f} "
+            f"standard deviations from the mean, and has a limb far from its data in {lost:.0%} of the frames tried. "
+            "Check the labels, any height or weight given, and that the cameras are in the keypoints' order and in "
+            "the markers' frame of reference."
         )
 
 

@@ -10,7 +10,7 @@ class Progress:
     """Hears nothing. The command line's subclass draws bars."""
 
     def stage(self, name: str, total: int | None, unit: str = "") -> Advance:
-        """Begin a stage of `total` steps, which may be none or unknown. Returns the function to call as steps are done."""
+        """Begin a stage of `total` steps, maybe none or unknown. Returns the function to call as steps are done."""
         return lambda steps: None
 
     def note(self, message: str) -> None:

@@ -28,9 +28,9 @@ def subjects_in(body: Body, file: MarkerFile, source: str, note: Callable[[str],
         raise InputError(f"{source}: its frame rate is {file.fps:g}. Export it again with the true rate.")
     positions = np.asarray(file.markers.positions, np.float32)
     # Many exporters write a missing marker as exactly (0, 0, 0).
-    recorded = np.isfinite(positions).all(-1) & positions.any(-1)
+    recorded = np.asarray(np.isfinite(positions).all(-1) & positions.any(-1))
     columns: dict[str, dict[str, list[int]]] = {}
-    for column in np.flatnonzero(recorded.any(0)):
+    for column in np.flatnonzero(recorded.any(0)).tolist():
         prefix, _, label = file.markers.labels[column].rpartition(":")
         columns.setdefault(prefix.strip(), {}).setdefault(label.strip(), []).append(column)
 
@@ -97,7 +97,7 @@ def _merged(copies: Float[np.ndarray, "T copies 3"], recorded: np.ndarray, sourc
     first = copies[frames, recorded.argmax(1)]
     if (recorded & (copies != first[:, None]).any(-1)).any():
         raise InputError(f"{source}: two markers are both labelled {label}. Rename one, or give each subject a prefix.")
-    return np.where(recorded.any(1)[:, None], first, np.nan)
+    return np.where(recorded.any(1, keepdims=True), first, np.nan)
 
 
 def _in_metres(body: Body, markers: Markers, unit: str, source: str, note: Callable[[str], None]) -> Markers:
@@ -123,5 +123,5 @@ def _in_metres(body: Body, markers: Markers, unit: str, source: str, note: Calla
         note(f"{source}: its unit is given as {unit.strip()!r}, but the body's size shows it to be {chosen}.")
     positions = markers.positions * np.float32(METRES_PER_UNIT[chosen])
     return Markers(
-        markers.labels, np.where((np.abs(positions) < FARTHEST_MARKER).all(-1)[..., None], positions, np.nan)
+        markers.labels, np.where((np.abs(positions) < FARTHEST_MARKER).all(-1, keepdims=True), positions, np.nan)
     )

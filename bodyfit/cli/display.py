@@ -85,7 +85,7 @@ def progress_display(on_interrupt: str = "Interrupted.") -> Iterator[Progress]:
 
 
 def show_outcomes(outcomes: Sequence[Outcome], out: Path, with_paths: bool = False) -> None:
-    columns = {
+    columns: dict[str, list[str]] = {
         "take": [outcome.take for outcome in outcomes],
         "subject": [outcome.subject for outcome in outcomes],
         "frames": [str(outcome.frames or "") for outcome in outcomes],

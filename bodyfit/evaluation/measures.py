@@ -31,7 +31,7 @@ def residuals(fit: Fit, take: Take) -> Float[np.ndarray, "T K"]:
 
 
 def longest_stray(fit: Fit, take: Take, distance: float = 0.05) -> float:
-    """The most seconds on end for which one limb's markers are, on average, further than `distance` from their sites."""
+    """The most seconds on end for which one limb's markers are, on average, over `distance` from their sites."""
     limbs = LIMB_OF_JOINT[site_joints(fit.body, list(sites_of_labels(list(fit.marker_labels)).values()))]
     misses, longest = np.ma.masked_invalid(residuals(fit, take)), 0
     for limb in range(len(LIMB_NAMES)):
@@ -61,7 +61,7 @@ def standoff_deviation(fit: Fit, subject: Subject, take: Take, frames: np.ndarra
 
 
 def reprojection(fit: Fit, subject: Subject, take: Take) -> Float[np.ndarray, "T C N"]:
-    """Pixels from each keypoint's site to its detection. NaN where there is none. The take may hold unfitted cameras."""
+    """Pixels from each keypoint's site to its detection. NaN where there is none. It may have unfitted cameras."""
     views = take.views
     assert views is not None
     levers = place_subject(fit.body, subject, take).levers[len(take.markers.labels) :]

@@ -23,7 +23,7 @@ def gap_errors(take: Take, fitter: Fitter, seed: int = 0) -> Float[np.ndarray, "
     rng, length = np.random.default_rng(seed), round(GAP_SECONDS * take.fps)
     hidden = np.zeros(take.markers.seen.shape, bool)
     for first in range(length // 2, len(take) - length, 2 * length):
-        hidden[first : first + length, rng.choice(hidden.shape[1], HIDDEN_AT_ONCE, replace=False)] = True
+        hidden[first : first + length, rng.choice(len(take.markers.labels), HIDDEN_AT_ONCE, replace=False)] = True
     positions = np.where(hidden[..., None], np.nan, take.markers.positions)
     fit, _ = fitter(replace(take, markers=Markers(take.markers.labels, positions)))
     return residuals(fit, take)[hidden & take.markers.seen]

@@ -86,8 +86,9 @@ class Problem:
             levers=np.concatenate([self.levers[: self.marker_count], padding, self.levers[self.marker_count :]]),
             twist_axes=self.body.twist_axes,
             markers=markers.MarkerTerm(weight("markers"), robust / markers.OUTLIER**2),
-            keypoints=views
-            and keypoints.KeypointTerm(weight("keypoints"), robust / keypoints.OUTLIER**2, views.cameras),
+            keypoints=keypoints.KeypointTerm(weight("keypoints"), robust / keypoints.OUTLIER**2, views.cameras)
+            if views
+            else None,
             collision=collision_term(weight("collision"), proxy_of(self.body, coarse, self.fingers)),
             body_prior=body_prior.BodyPriorTerm(
                 weight("body_prior") * (body_prior.STRENGTH if robust else 1),

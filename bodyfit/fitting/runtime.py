@@ -27,5 +27,3 @@ def _keep_compiled_programs() -> None:
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         jax.config.update("jax_compilation_cache_dir", str(user_cache_path("bodyfit") / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
-        # With a limit set, JAX also locks the cache, which workers share.
-        jax.config.update("jax_compilation_cache_max_size", 2**30)

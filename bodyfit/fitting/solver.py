@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -74,7 +75,7 @@ def solve_reference(loss: Loss, frame: Frame, start: Pose) -> Solution:
     zero = jnp.zeros(unknown_count(len(start.world)))
     first = jaxopt.OptStep(zero, solver.init_state(zero))
     (step, last), _ = jax.lax.while_loop(
-        unfinished, lambda state: (solver.update(*state[0]), state[0].state.value), (first, jnp.inf)
+        unfinished, lambda state: (solver.update(*state[0]), state[0].state.value), (first, jnp.array(jnp.inf))
     )
     return Solution(stepped(start, step), last.value, last.num_fun_eval, last.iter_num < solver.maxiter)
 
@@ -84,10 +85,10 @@ SOLVERS: dict[str, Callable[[Loss, Frame, Pose], Solution]] = {"fast": solve_fas
 
 def solve_each(solver: str, loss: Loss, frames: Frame, starts: Pose) -> Solution:
     """Any number of frames, each from its own start."""
-    runs = [
-        _run(solver, loss, *jax.tree.map(lambda array, at=at: array[at : at + RUN_LENGTH], (frames, starts)), None)
-        for at in range(0, len(starts.pelvis), RUN_LENGTH)
-    ]
+    runs = []
+    for first in range(0, len(starts.pelvis), RUN_LENGTH):
+        some = slice(first, first + RUN_LENGTH)
+        runs.append(_run(solver, loss, jax.tree.map(itemgetter(some), frames), starts.at(some), None))
     return Solution.joined(runs)
 
 
@@ -96,7 +97,7 @@ def solve_in_turn(solver: str, loss: Loss, frames: Frame, last_two: Pose, moment
     return _run(solver, loss, frames, last_two, momentum)
 
 
-def padded(tree: Array, length: int) -> Array:
+def _padded(tree: Array, length: int) -> Array:
     """Every array made `length` long by repeating it."""
     return jax.tree.map(lambda array: array[np.arange(length) % len(array)], tree)
 
@@ -105,7 +106,7 @@ def _run(solver: str, loss: Loss, frames: Frame, starts: Pose, momentum: float |
     count = len(frames.markers.precision)
     starts = Pose(*(np.asarray(part, np.float32) for part in starts))
     options = np.int32(count), np.bool_(momentum is not None), np.float32(momentum or 0)
-    solution = _solve_run(solver, loss, padded(frames, RUN_LENGTH), padded(starts, RUN_LENGTH), *options)
+    solution = _solve_run(solver, loss, _padded(frames, RUN_LENGTH), _padded(starts, RUN_LENGTH), *options)
     return jax.tree.map(lambda array: np.array(array)[:count], solution)
 
 

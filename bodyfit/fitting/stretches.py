@@ -42,7 +42,8 @@ def stretches_of(take: Take, schedule: Mapping[int, Settings]) -> list[Stretch]:
         nearby = even + np.array(sorted(range(-leeway, leeway + 1), key=abs))
         cuts.add(int(nearby[fewest_nearby[nearby].argmax()]))
 
-    changes, stretches = sorted(schedule), []
+    changes = sorted(schedule)
+    stretches: list[Stretch] = []
     for first, last in pairwise(sorted(cuts)):
         # Out to a well-seen frame on each side, so that a gap is bridged from both ends and there is one to start from.
         before = well_seen[: np.searchsorted(well_seen, first, "right")][-1:]

@@ -79,7 +79,7 @@ def _follow(problem: Problem, order: np.ndarray, pose: Pose, advance: Advance) -
         history = Pose(*map(np.concatenate, zip(last_two, run.pose, strict=True)))
         last_two = history.at(slice(-2, None))
         suspect = lost_limbs(problem, which, run.pose).any(1) | _wrung(problem, run.pose)
-        for at in np.flatnonzero(suspect & startable[done : done + len(which)]):
+        for at in np.flatnonzero(suspect & startable[done : done + len(which)]).tolist():
             if done + at < next_retry:
                 continue
             fresh = start(problem, which[[at]])

@@ -1,4 +1,4 @@
-"""Keypoint arrays in npz: `keypoints` [camera, frame, (person,) point, (x, y, confidence)], `fps`, and maybe `names`."""
+"""Keypoints in npz: `keypoints` [camera, frame, (person,) point, (x, y, confidence)], `fps`, and maybe `names`."""
 
 from pathlib import Path
 from typing import NamedTuple

@@ -94,7 +94,7 @@ def _takes_in(root: Path, home: Path, files: list[Path]) -> Iterator[Source]:
             own = [[path for path in group if _owner(path.stem, stems) == stem] for group in (keypoints, videos)]
             stray = [path for path in keypoints if _owner(path.stem, stems) is None]
             source = _source(stem, markers.get(stem), own[0], own[1], root, home, _folder_subject(folders))
-            doubt = {"keypoints": f"{path}: it could be any take's. Name it <take>.keypoints.npz." for path in stray}
+            doubt = {"keypoints": f"{stray[0]}: it could be any take's. Name it <take>.keypoints.npz."} if stray else {}
             yield source.changed(faults=source.faults | doubt)
     elif stems or keypoints or videos:
         stem = next(iter(stems), "data")

@@ -54,8 +54,8 @@ class Roster:
         difference = difference_mm(self.distances.get(name, {}), person.rigid_distances_mm)
         if difference is not None and difference > SAME_PERSON_MM:
             self._progress.note(
-                f"{source.name} is fitted as {name}, as asked, but its markers are spaced {difference:.0f} mm otherwise. "
-                "It looks like another person, or markers put on again."
+                f"{source.name} is fitted as {name}, as asked, but its markers' spacing differs by {difference:.0f} mm."
+                " It looks like another person, or markers put on again."
             )
         return name
 

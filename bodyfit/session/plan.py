@@ -116,7 +116,7 @@ def make_plan(request: Request, workers: Workers, progress: Progress) -> Plan:
     store, body = Store(request.out.absolute()), default_body()
     plan = Plan(request, store, {name: store.state(name) for name in ("surveys", "subjects")})
     saved = {path.stem: read_subject(path, body).changed(name=path.stem) for path in store.subject_files()}
-    borrowed = request.subject_file and read_subject(request.subject_file, body)
+    borrowed = read_subject(request.subject_file, body) if request.subject_file else None
     told = file_name(borrowed.name) if borrowed else request.subject
 
     found = gather(request)

@@ -53,7 +53,7 @@ def gather(request: Request) -> list[Found]:
     for path in (*inputs, request.cameras, request.keypoints, request.subject_file, *request.videos):
         if path and not path.exists():
             raise InputError(f"{path}: there is no such file or folder. Check the path.")
-    by_origin = {}
+    by_origin: dict[Path, Found] = {}
     for path in inputs:
         takes = list(takes_of(path, expecting_keypoints=request.keypoints is not None))
         if not takes:

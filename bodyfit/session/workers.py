@@ -20,7 +20,8 @@ import loky
 from bodyfit.capture.errors import FitError
 from bodyfit.capture.progress import Advance
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 ONE_THREAD = dict.fromkeys(("PJRT_NPROC", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 """XLA sizes its thread pools by PJRT_NPROC."""

@@ -1,6 +1,6 @@
 """True motion for the simulator, Z up and on the floor: from keyframes or from a motion file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from jaxtyping import Float
@@ -19,7 +19,7 @@ from bodyfit.body.skeleton import (
     to_local,
     to_world,
 )
-from bodyfit.body.skinning import Pose, pose_points
+from bodyfit.body.skinning import Pose, point_levers, pose_points, t_pose
 from bodyfit.capture.motion import Motion
 from bodyfit.fitting.retarget import collar_following_arm, retarget
 from bodyfit.geometry.rotations import from_6d, from_axis_angle, mirrored, rotate, to_6d, transpose
@@ -30,6 +30,8 @@ TO_Z_UP = from_axis_angle(np.pi / 2 * X)
 BODY_SWAY, FINGER_SWAY = np.radians(1.5), np.radians(6)
 FIST = np.radians([78, 95, 55])
 THUMB_IN_FIST = np.radians([12, 30, 35])
+SLIM_CHEST = 0.115
+"""Metres from the shoulder joint forward to the front of the trunk."""
 LARGEST_LEVELLING = np.radians(6)
 
 Curves = Callable[[str], Float[np.ndarray, " T"]]
@@ -41,6 +43,8 @@ def perform(
     """Repeated for `seconds`, or done once."""
     key_times, keys = zip(*EXERCISES[exercise], strict=True)
     times = np.arange(max(1, round((seconds or key_times[-1]) * fps))) / fps
+
+    keys = _with_room_for_the_arms(body, betas, keys)
 
     def curves(side: str) -> Curves:
         def curve(name: str) -> np.ndarray:
@@ -75,6 +79,24 @@ def replay(
     poses = Pose(world, CubicSpline(source_times, source.pelvis)(times))
     lowest = pose_points(body, proxy_levers(body, betas), poses)[..., 1].min(1)
     return _z_up(poses._replace(pelvis=poses.pelvis - np.median(lowest) * Y), heading=0)
+
+
+def _with_room_for_the_arms(body: Body, betas: np.ndarray, keys: Sequence[dict]) -> tuple[dict, ...]:
+    """The keyframes suit a slim body. A wider one holds its arms further out, and crosses them further forward."""
+    points = pose_points(body, point_levers(body, betas, slice(None)), t_pose())
+    shoulder, elbow = (points[JOINT[f"left_{name}"] - JOINT_COUNT] for name in ("shoulder", "elbow"))
+    upper_arm, below = np.linalg.norm(elbow - shoulder), (shoulder - points)[:, 1]
+    trunk, hips = points[(below > 0.1) & (below < 0.35)], points[(below > 0.35) & (below < 0.7)]
+    flanks = trunk[trunk[:, 1] < shoulder[1] - 0.8 * upper_arm]
+    outward = max((hips[:, 0].max() + 0.03 - shoulder[0]) / 2, flanks[:, 0].max() + 0.03 - shoulder[0]) / upper_arm
+    forward = (trunk[:, 2].max() - shoulder[2] - SLIM_CHEST) / upper_arm
+    wider, further = max(np.degrees(outward) - 6, 0), 1.3 * max(np.degrees(forward), 0)
+    return tuple(
+        key
+        | {"arm_out": key["arm_out"] + wider}
+        | {name: key[name] + further for name in ("left_arm_forward", "right_arm_forward") if key.get("crossed")}
+        for key in keys
+    )
 
 
 def _left_half(body: Body, curve: Curves, times: np.ndarray, rng: np.random.Generator) -> Float[np.ndarray, "T J 3 3"]:

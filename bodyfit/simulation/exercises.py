@@ -17,7 +17,7 @@ _HOLD = STAND | {"pronation": -65, "grip": 0.8, "arm_out": 15}
 _CURL = {"elbow": 132, "arm_forward": 12, "wrist": -12}
 _OPEN = STAND | {"arm_forward": 45, "arm_out": 35, "elbow": 70, "arm_twist": 15, "grip": 0.05}
 _CROSSED = STAND | {"arm_out": 0, "arm_twist": 84, "elbow": 102, "grip": 0.35, "wrist": -15}
-_CROSSED |= {"left_arm_forward": 52, "right_arm_forward": 30, "right_elbow": 90}
+_CROSSED |= {"left_arm_forward": 52, "right_arm_forward": 30, "right_elbow": 90, "crossed": 1}
 
 
 def _one_side(side: str, angles: dict) -> dict:

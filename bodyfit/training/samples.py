@@ -24,7 +24,7 @@ def draw_samples(body: Body, prior: Prior, count: int = 24) -> Image.Image:
     drawn, flat = pose_of(prior.flow, latents), t_pose().world
     if prior.kind == "body":
         local = with_hands(np.concatenate([np.tile(flat[:1], (count, 1, 1, 1)), drawn], axis=1), flat[:15])
-        target, eye, up, zoom = np.zeros(3), (2, 0.3, 3.5), (0, 1, 0), 1.9
+        target, eye, up, zoom = np.zeros(3), (2.0, 0.3, 3.5), (0, 1, 0), 1.9
     else:
         local = with_hands(np.tile(flat[:BODY_JOINT_COUNT], (count, 1, 1, 1)), drawn)
         target, eye, up, zoom = t_posed_sites(body, np.zeros(1), ["left_middle1"])[0], (0.1, -0.45, 0.5), (1, 0, 0), 2.8

@@ -35,8 +35,6 @@ class CollisionTerm(NamedTuple):
     weight: Float[Array, ""]
     proxy: Proxy
 
-    slots = property(lambda _: DEEPEST_KEPT)
-
     def find(self, bones: Float[jax.Array, "bones 3 3"]) -> Contacts:
         return contacts_between_parts(self.proxy, bones)
 
@@ -53,8 +51,6 @@ class PaperCollisionTerm(NamedTuple):
     weight: Float[Array, ""]
     proxy: Proxy
 
-    slots = property(lambda _: MOST_INSIDE)
-
     def find(self, bones: Float[jax.Array, "bones 3 3"]) -> Contacts:
         return contacts_of_all_vertices(self.proxy, bones)
 
@@ -67,7 +63,8 @@ class PaperCollisionTerm(NamedTuple):
 
 
 def find_contacts(term: CollisionTerm | PaperCollisionTerm, bones: Float[jax.Array, "bones 3 3"]) -> Contacts:
-    return jax.lax.cond(term.weight > 0, lambda: term.find(bones), lambda: no_contacts(term.proxy, term.slots))
+    slots = DEEPEST_KEPT if isinstance(term, CollisionTerm) else MOST_INSIDE
+    return jax.lax.cond(term.weight > 0, lambda: term.find(bones), lambda: no_contacts(term.proxy, slots))
 
 
 def _depths(contacts: Contacts, bones: jax.Array) -> Float[jax.Array, " slots"]:
