@@ -20,6 +20,7 @@ from bodyfit.io.cameras_toml import write_cameras
 from bodyfit.io.fit_npz import read_fit
 from bodyfit.io.keypoints_npz import KeypointFile, write_keypoints
 from bodyfit.io.take_npz import write_take
+from bodyfit.session.config import LEVELS_ABOVE
 from bodyfit.session.pictures import picture_of
 from bodyfit.session.request import Request
 from bodyfit.session.run import Outcome, preview, run
@@ -51,7 +52,8 @@ def fit(
     are those of `fit_session`. Raises `InputError` or `FitError` rather than return a fit that can't be trusted.
     """
     with tempfile.TemporaryDirectory(prefix="bodyfit-") as scratch:
-        folder = Path(scratch, "take")
+        # Deep enough that the search for cameras and session files above a take ends inside the scratch folder.
+        folder = Path(scratch, *["arrays"] * LEVELS_ABOVE, "take")
         if not isinstance(markers, str | os.PathLike | None):
             markers = _marker_file(folder / "markers.npz", np.asarray(markers), labels, fps)
         if not isinstance(keypoints, str | os.PathLike | None):

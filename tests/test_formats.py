@@ -133,6 +133,13 @@ def test_prefixes_part_subjects_and_other_points_are_left_out(body):
     assert {name: len(own.labels) for name, own in found.items()} == {"Ann": 53, "Bo": 53}
 
 
+def test_another_marker_set_is_refused_though_it_shares_some_names(body):
+    markers = marker_take("squat")[0].markers
+    labels = (*markers.labels[:8], *(f"cluster{number}" for number in range(45)))
+    with pytest.raises(InputError, match="known labels"):
+        known_markers(body, MarkerFile(Markers(labels, markers.positions), 50))
+
+
 def test_left_handed_axes_are_refused(body):
     markers = marker_take("burpee")[0].markers
     with pytest.raises(InputError, match="mirror image"):

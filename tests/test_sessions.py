@@ -46,6 +46,16 @@ def lambdas_of(path):
     return [step["lambdas"] for step in json.loads(bodyfit.load(path).settings)["schedule"]]
 
 
+def test_a_file_given_by_itself_keeps_its_subject(session):
+    day, out = session
+    assert states(bodyfit.fit_session(day / "bo/squat.c3d", out)) == {"bo/squat": "up to date"}
+
+
+def test_names_stay_text_on_the_terminal(tmp_path):
+    save_c3d(tmp_path / "[bold]a\x1b[2J.c3d")
+    assert "[bold]a?[2J" in command("fit", tmp_path, "-o", tmp_path / "out", "--dry-run").stdout
+
+
 def test_nothing_is_redone_when_nothing_changed_even_if_moved(session):
     day, out = session
     inputs, fits = snapshot(day), snapshot(out / "squat")

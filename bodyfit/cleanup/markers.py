@@ -18,6 +18,7 @@ from bodyfit.geometry.rotations import rotate
 METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
 BELIEVABLE_SIZE = 1.55
 """A body may be this many times larger or smaller than the mean adult's."""
+PLENTY_OF_MARKERS = 16
 FARTHEST_MARKER = 1e4
 SAMPLED_FRAMES = 300
 
@@ -37,7 +38,9 @@ def subjects_in(body: Body, file: MarkerFile, source: str, note: Callable[[str],
     subjects, unused = {}, []
     for prefix, by_label in columns.items():
         known = sites_of_labels(list(by_label))
-        labels = tuple(known) if len(known) >= FEWEST_POINTS else ()
+        named = sum(not label.startswith("*") for label in by_label)
+        # A few names in common with another marker set would give a body that ignores most of the data.
+        labels = tuple(known) if len(known) >= max(FEWEST_POINTS, min(named / 2, PLENTY_OF_MARKERS)) else ()
         unused += [label for label in by_label if label not in labels]
         if labels:
             merged = [_merged(positions[:, by_label[at]], recorded[:, by_label[at]], source, at) for at in labels]
@@ -50,7 +53,7 @@ def subjects_in(body: Body, file: MarkerFile, source: str, note: Callable[[str],
     listing = ", ".join(unused[:8]) + ", …" * (len(unused) > 8)
     if not subjects:
         raise InputError(
-            f"{source}: fewer than {FEWEST_POINTS} of its markers are recorded and have known labels (it has "
+            f"{source}: too few of its markers are recorded and have known labels (it has "
             f"{listing or 'none'}). Use the labels of the Vicon 53, CMU, Plug-in Gait or Motive Conventional set."
         )
     if unused:

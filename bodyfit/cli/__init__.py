@@ -4,11 +4,12 @@ import sys
 
 from bodyfit.capture.errors import BodyfitError, InputError
 from bodyfit.cli.commands import app, spread_videos
+from bodyfit.cli.text import printable
 
 
 def main() -> None:
     try:
         app(spread_videos(sys.argv[1:]), prog_name="bodyfit")
     except (BodyfitError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(printable(f"error: {error}"), file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -16,6 +16,7 @@ from rich.table import Table
 
 from bodyfit.capture.fit import Quality
 from bodyfit.capture.progress import Advance, Progress
+from bodyfit.cli.text import printable
 from bodyfit.session.run import Outcome
 
 PLAIN_INTERVAL = 10.0
@@ -60,7 +61,7 @@ class _Display(Progress):
         return advance
 
     def note(self, message: str) -> None:
-        self._bars.console.print(message)
+        self._bars.console.print(printable(message))
 
 
 def _summary(done: float, total: int | None, unit: str, seconds: float) -> str:
@@ -99,7 +100,7 @@ def show_outcomes(outcomes: Sequence[Outcome], out: Path, with_paths: bool = Fal
     console.print(_table({title: cells for title, cells in columns.items() if any(cells)}))
     for outcome in outcomes:
         if outcome.error:
-            console.print(f"{outcome.take}: {outcome.error}", style="red")
+            console.print(printable(f"{outcome.take}: {outcome.error}"), style="red")
     counts = Counter(outcome.state for outcome in outcomes)
     console.print(f"{out}: " + ", ".join(f"{count} {state}" for state, count in counts.items()))
 
@@ -116,7 +117,7 @@ def _table(columns: Mapping[str, list[str]]) -> Table:
         numeric = title in FIGURES or all(cell.replace(".", "").isdecimal() for cell in cells if cell)
         table.add_column(title, justify="right" if numeric else "left", overflow="fold")
     for row in zip(*columns.values(), strict=True):
-        table.add_row(*row)
+        table.add_row(*map(printable, row))
     return table
 
 

@@ -29,13 +29,14 @@ def read_c3d(path: Path) -> MarkerFile:
         labels = labels[: reader.point_used]
         if not labels:
             raise InputError("it holds no labelled points. Label the markers and export it again.")
-        frames = [points[: len(labels), :4] for _, points, _ in reader.read_frames(analog_transform=False)]
-        if len(frames) < reader.frame_count or not frames:
-            raise InputError(
-                f"it ends after {len(frames)} of its {reader.frame_count} frames. Copy or export it again."
-            )
-        samples, unit = np.stack(frames), reader.get("POINT:UNITS")
-        positions = np.where(samples[..., 3:] < 0, np.nan, samples[..., :3])
+        if 8 * int(reader.point_used) * int(reader.frame_count) > path.stat().st_size or reader.frame_count < 1:
+            raise InputError(f"it is too short for its {reader.frame_count} frames. Copy or export it again.")
+        positions, count = np.empty((reader.frame_count, len(labels), 3), np.float32), 0
+        for count, (_, points, _) in enumerate(reader.read_frames(copy=False, analog_transform=False), 1):
+            positions[count - 1] = np.where(points[: len(labels), 3:4] < 0, np.nan, points[: len(labels), :3])
+        if count < reader.frame_count:
+            raise InputError(f"it ends after {count} of its {reader.frame_count} frames. Copy or export it again.")
+        unit = reader.get("POINT:UNITS")
         unit_name = "" if unit is None else unit.string_value.strip(" \0")
         return MarkerFile(
             Markers(tuple(labels), positions), float(reader.point_rate), int(reader.first_frame), unit_name

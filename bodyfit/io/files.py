@@ -32,7 +32,11 @@ def reading(path: Path, expected: str, fix: str) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}. Check the path.") from error
     except Exception as error:  # Parsers raise all sorts on damaged bytes.
-        detail = f"no {error}" if isinstance(error, KeyError) else str(error) or type(error).__name__
+        detail = (
+            f"no {error}"
+            if isinstance(error, KeyError) and " " not in str(error)
+            else str(error) or type(error).__name__
+        )
         raise InputError(f"{path}: not {expected} ({detail}). {fix}") from error
 
 

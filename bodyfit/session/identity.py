@@ -38,14 +38,16 @@ class Roster:
             alone = len(survey.people) == 1
             folder = source.folder_subject if alone else None
             suggested = file_name(folder or person.prefix or "subject")
-            key = f"{survey.digests.get('markers') or survey.digests['keypoints']} {person.prefix} {folder or ''}"
+            # Also remembered without its folder, for when the file is given by itself.
+            alone_key = f"{survey.digests.get('markers') or survey.digests['keypoints']} {person.prefix} "
+            key = alone_key + (folder or "")
             if source.subject and alone:
                 name = self._as_told(file_name(source.subject), source, person)
             elif (earlier := self.assigned.get(key, "")) in self.distances and earlier not in names:
                 name = earlier
             else:
                 name = self._recognised(suggested, person, trusted=bool(folder), taken=names)
-            self.assigned[key] = name
+            self.assigned[key] = self.assigned[alone_key] = name
             self.distances[name] = self.distances.get(name) or person.rigid_distances_mm
             names.append(name)
         return names
@@ -70,7 +72,7 @@ class Roster:
         alike = {name: mm for name, mm in differences.items() if mm is not None and mm <= SAME_PERSON_MM}
         if alike:
             return min(alike, key=alike.__getitem__)
-        if trusted and differences.get(suggested, 0) is None:
+        if trusted and suggested in family and not (self.distances[suggested] and person.rigid_distances_mm):
             return suggested
         # Names that differ only in case would be one file on some disks.
         used = {name.casefold() for name in self.distances}

@@ -10,7 +10,7 @@ from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject, Traits
 from bodyfit.capture.take import FEWEST_POINTS
 from bodyfit.io.subject_toml import read_subject
-from bodyfit.session.config import Config, SubjectEntry
+from bodyfit.session.config import FILE_NAME, Config, SubjectEntry
 from bodyfit.session.identity import Roster
 from bodyfit.session.jobs import Job
 from bodyfit.session.layers import KeptOverrides, Layer, Override, matches, schedule_of
@@ -142,7 +142,8 @@ def make_plan(request: Request, workers: Workers, progress: Progress) -> Plan:
     plan.entries = [e for e in everyone.values() if matches(request.only or ["*"], e.subject, e.source.name)]
     if not plan.entries and not plan.unreadable:
         raise unknown("take", " or ".join(request.only), sorted({source.name for source in sources}))
-    _check_names([config for _, config in found], list(everyone.values()), progress)
+    if any(path.name == FILE_NAME or (path / FILE_NAME).exists() for path in request.inputs):
+        _check_names([config for _, config in found], list(everyone.values()), progress)
     names = list(dict.fromkeys(entry.subject for entry in plan.entries))
     if len(names) > 1 and (request.traits.height_m or request.traits.weight_kg):
         raise InputError(

@@ -89,6 +89,9 @@ def _workers(request: Request) -> Workers:
 
 
 def _announce(plan: Plan, progress: Progress) -> None:
+    for cameras in dict.fromkeys(entry.source.data_files.get("cameras") for entry in plan.entries):
+        if cameras and not plan.request.cameras:
+            progress.note(f"Cameras: {cameras}")
     for name, planned in plan.subjects.items():
         takes = [entry.source.name for entry in planned.entries]
         listing = ", ".join(takes[:6]) + f" and {len(takes) - 6} more" * (len(takes) > 6)
