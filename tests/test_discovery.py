@@ -46,6 +46,13 @@ def test_subject_and_take_trees(tmp_path):
     assert found(root / "bo/walk")[None, "walk"].cameras == root / "cameras.toml"
 
 
+def test_no_take_is_dropped_or_given_anothers_keypoints(tmp_path):
+    files = ("ann/mocap/day1/walk.c3d", "ann/mocap/day2/walk.c3d", "bo/walk.c3d", "bo/run.keypoints.npz")
+    takes = found(tree(tmp_path, *files))
+    assert set(takes) == {("ann", "day1_walk"), ("ann", "day2_walk"), ("bo", "walk"), ("bo", "run")}
+    assert takes["bo", "walk"].keypoints is None
+
+
 def test_fit3d(tmp_path):
     kinds = (("videos", "mp4"), ("camera_parameters", "json"))
     files = [

@@ -102,6 +102,12 @@ def test_views_alone_are_fitted_and_drawn_over_video(demo, tmp_path):
     np.testing.assert_allclose(picture[len(picture) // 2 + 60, 165], (200, 0, 120), atol=6)
 
 
+def test_views_in_the_wrong_order_are_refused(demo):
+    keypoints = np.load(demo / "session/s01/burpee/keypoints.npz")["keypoints"]
+    with pytest.raises(bodyfit.InputError, match="don't meet in space"):
+        bodyfit.fit(keypoints=keypoints[[1, 0, 2, 3]], fps=50, cameras=demo / "session/cameras.toml")
+
+
 @pytest.mark.parametrize(("up", "turn"), [("+y", (-np.pi / 2, 0, 0)), ("-z", (np.pi, 0, 0))])
 def test_a_trc_in_other_units_and_axes_is_fitted_in_those_axes(tmp_path, up, turn):
     take, truth = marker_take("push_up")

@@ -22,6 +22,8 @@ class KeypointNoise(NamedTuple):
     metres: Float[np.ndarray, " N"]
     """Along each image axis, at the subject's distance."""
     pixels_per_metre: Float[np.ndarray, " C"]
+    by_camera: Float[np.ndarray, " C"]
+    """The median metres by which each camera's keypoints miss the triangulated ones. Zero if it has none."""
 
     @property
     def pixels(self) -> Float[np.ndarray, "C N"]:
@@ -57,6 +59,7 @@ def keypoint_noise(take: Take) -> KeypointNoise:
         measured = misses[..., group][(views.confidence[..., group] > 0) & np.isfinite(misses[..., group])]
         if measured.size:
             metres[group] = np.median(measured) / RAYLEIGH_MEDIAN
-    return KeypointNoise(
-        np.hypot(metres, WANDER * np.array([site.spread_mm for site in known]) / 1000), pixels_per_metre
-    )
+    counted = np.ma.masked_where(~np.isfinite(misses) | (views.confidence == 0), misses)
+    by_camera = np.ma.median(counted.swapaxes(0, 1).reshape(len(pixels_per_metre), -1), axis=1).filled(0)
+    wander = WANDER * np.array([site.spread_mm for site in known]) / 1000
+    return KeypointNoise(np.hypot(metres, wander), pixels_per_metre, by_camera)

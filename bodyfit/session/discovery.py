@@ -43,11 +43,12 @@ def source_of_file(path: Path) -> Source:
 def find_takes(root: Path) -> list[Source]:
     by_home: dict[Path, list[Path]] = {}
     for path in _files(root):
-        folders = path.relative_to(root).parts[:-1]
-        depth = next((depth for depth, name in enumerate(folders) if CONTAINER.fullmatch(name)), len(folders))
-        if depth == 0 and len(folders) > 1 and not (root / "camera_parameters").is_dir():
-            depth = len(folders) if not CONTAINER.fullmatch(folders[-1]) else 0  # As in markers/<subject>/<take>.c3d.
-        by_home.setdefault(root.joinpath(*folders[:depth]), []).append(path)
+        home = path.parent
+        if root not in (home, home.parent) and (home.parent.parent / "camera_parameters").is_dir():
+            home = home.parent  # Fit3D names its cameras' folders by serial number alone.
+        while home != root and CONTAINER.fullmatch(home.name):
+            home = home.parent
+        by_home.setdefault(home, []).append(path)
     return [source for home, files in by_home.items() for source in _takes_in(root, home, files)]
 
 
@@ -85,10 +86,11 @@ def _takes_in(root: Path, home: Path, files: list[Path]) -> Iterator[Source]:
     fit3d = (home / "camera_parameters").is_dir()
 
     stems = set(markers) | {path.stem for path in videos if fit3d}
-    named_keypoints = {
-        re.sub("(?i)[ ._-]keypoints.*", "", path.stem) for path in keypoints if not NAMELESS.fullmatch(path.stem)
-    }
-    stems |= {stem for stem in named_keypoints if _owner(stem, stems) is None and len(markers) != 1}
+    for path in keypoints:
+        stem = re.sub("(?i)[ ._-]keypoints.*", "", path.stem)
+        goes_with_the_markers = len(markers) == 1 and (stem == path.stem or NAMELESS.fullmatch(next(iter(markers))))
+        if not (NAMELESS.fullmatch(path.stem) or goes_with_the_markers or _owner(stem, stems)):
+            stems.add(stem)
     if len(stems) > 1 or fit3d:
         for stem in sorted(stems):
             own = [[path for path in group if _owner(path.stem, stems) == stem] for group in (keypoints, videos)]

@@ -3,18 +3,23 @@
 import json
 from collections.abc import Sequence
 
+import numpy as np
+
 from bodyfit import __version__
 from bodyfit.body.model import default_body
 from bodyfit.capture.errors import BodyfitError, InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record
 from bodyfit.cleanup.markers import rigid_distances
+from bodyfit.fitting.noise import keypoint_noise
 from bodyfit.io.files import digest
 from bodyfit.session.sources import Source, read_takes
 from bodyfit.session.workers import Workers
 
 FEW_FILES = 6
 """Reading this many is quicker than starting a worker."""
+ASTRAY = 0.07
+"""Metres. Well-calibrated cameras and a good detector give 0.01 to 0.03."""
 
 
 class Person(Record):
@@ -68,6 +73,8 @@ def surveyed(source: Source) -> Survey:
             _ = take.well_seen
         except BodyfitError as error:
             raise InputError(f"{source.origin}: {error}") from error
+        if take.views:
+            _check_cameras(source, take.views.camera_names, keypoint_noise(take).by_camera, notes)
         distances = {
             f"{a} {b}": round(1000 * apart, 1)
             for (a, b), apart in rigid_distances(default_body(), take.markers).items()
@@ -80,6 +87,18 @@ def surveyed(source: Source) -> Survey:
     digests = {kind: digest(path) for kind, path in source.data_files.items()}
     videos = tuple(digest(path) if path.is_file() else "" for path in source.videos)
     return Survey(digests=digests, video_digests=videos, people=tuple(people), notes=tuple(notes))
+
+
+def _check_cameras(source: Source, names: tuple[str, ...], misses: np.ndarray, notes: list[str]) -> None:
+    """The fit takes the keypoints' noise from how well the cameras agree, so it would not notice that they don't."""
+    astray = ", ".join(f"{name} by {miss:.2f} m" for name, miss in zip(names, misses, strict=True) if miss > ASTRAY)
+    if astray and (misses > ASTRAY).sum() >= (misses > 0).sum() / 2:
+        raise InputError(
+            f"{source.keypoints}: the views don't meet in space ({astray}). Check that they are in the order of "
+            f"{source.cameras}, at its image size, and in step."
+        )
+    if astray:
+        notes.append(f"{source.keypoints}: these views miss the others, and count for little: {astray}.")
 
 
 def _stamp(source: Source) -> str:
