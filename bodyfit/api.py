@@ -144,6 +144,8 @@ def _request(inputs: Paths, out: PathLike, **options: Any) -> Request:
     if "subject" in options:
         options["subject"] = os.fspath(options["subject"])
     only, sweep = options.pop("only", ()), options.pop("sweep", {})
+    if sweep and (options.get("reset") or options.get("undo")):
+        raise InputError("A sweep changes no fit, so it can't reset or undo. Do that in a run of its own.")
     fields = {
         "inputs": _paths(inputs),
         "out": out,
@@ -157,7 +159,11 @@ def _request(inputs: Paths, out: PathLike, **options: Any) -> Request:
 
 
 def _sweep_steps(sweep: Mapping[str, Sequence[float]]) -> list[dict[str, Any]]:
-    steps = [{"lambdas": {name: value}} for name, values in sweep.items() for value in dict.fromkeys(values)]
+    steps = [
+        {"lambdas": {name: value}}
+        for name, values in sweep.items()
+        for value in dict.fromkeys(np.ravel(values).tolist())
+    ]
     if len(steps) > VERSIONS_KEPT:
         raise InputError(f"A sweep may try {VERSIONS_KEPT} values, which is how many versions of a fit are kept.")
     return steps

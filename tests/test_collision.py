@@ -71,6 +71,12 @@ def test_an_arm_through_the_hip_costs_and_the_creases_do_not(body, proxy):
     assert term.loss(contacts_between_parts(proxy, folded), folded) == 0
 
 
+def test_turning_the_whole_body_does_not_ease_a_contact(body, proxy):
+    term, through = CollisionTerm(1.0, proxy), bones_of(body, **ARM_THROUGH_HIP)
+    contacts, turned = contacts_between_parts(proxy, through), from_axis_angle(np.array([0.5, 1, 0])) @ through
+    assert float(term.loss(contacts, turned)) == pytest.approx(float(term.loss(contacts, through)), rel=1e-3)
+
+
 def test_the_term_takes_crossed_arms_out_of_the_chest():
     take, truth = simulated("arms_crossed", seed=5)
     on, off = (tracked(take.at(slice(50, 130)), true_subject(5), lambdas={"collision": weight}) for weight in (1, 0))

@@ -106,7 +106,7 @@ def test_doubt_is_a_fault_until_the_user_chooses(tmp_path):
 
 def test_the_session_file_corrects_skips_and_adds(tmp_path):
     root = tree(tmp_path / "day", "a.c3d", "b.c3d", "c.c3d", "../elsewhere/d.c3d")
-    entries = ("name = 'first'\nmarkers = 'a.c3d'\nSubject = 'Ann'", "name = 'b'\nmarkers = 'b.c3d'\nskip = true")
+    entries = ("name = 'first'\nmarkers = 'a.c3d'\nSubject = 'Ann'", "name = 'b'\nskip = true")
     entries += (r"name = 'd'" "\n" r"markers = '..\elsewhere\d.c3d'",)
     (root / "session.toml").write_text("".join(f"[[takes]]\n{entry}\n" for entry in entries))
     assert set(found(root)) == {("Ann", "first"), (None, "c"), (None, "d")}
@@ -120,6 +120,7 @@ def test_the_session_file_corrects_skips_and_adds(tmp_path):
         ("[lambdas]\nbody_pior = 2", "Did you mean body_prior"),
         ("[subjects.ann]\nheight = 1.7", "Did you mean height_m"),
         ("[subjects.ann]\nheight_m = 170", "height_m.*170"),
+        ("[[takes]]\nname = 'aa'", "Did you mean a"),
         ("[[overrides]]\nframes = '9-12'", "A:B"),
         ("lambdas = {markers = 0,5}", "line 1"),
     ],

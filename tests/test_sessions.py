@@ -128,6 +128,26 @@ def test_frames_limit_an_override_or_crop_a_new_fit(session, tmp_path):
     np.testing.assert_allclose(cropped.joints[5:25], before.joints[65:85], atol=1e-3)
 
 
+def test_a_cropped_fit_keeps_its_frames(session, tmp_path):
+    day, out = session
+    options = {"markers": day / "bo/squat.c3d", "out": tmp_path / "new", "subject": out / "subjects/bo.toml"}
+    first = bodyfit.fit(frames=slice(60), **options)
+    assert len(bodyfit.fit(frames="20:30", lambdas={"temporal": 5}, **options)) == 60
+    np.testing.assert_array_equal(bodyfit.fit(undo=True, **options).poses, first.poses)
+    assert len(bodyfit.fit(**options)) == 130
+    for frames in (5, slice(0, 100, 10)):
+        with pytest.raises(bodyfit.InputError, match="A:B"):
+            bodyfit.fit(frames=frames, **options)
+
+
+def test_another_recording_of_the_same_name_does_not_replace_a_fit(session, tmp_path):
+    _, out = session
+    save_c3d(tmp_path / "day2/bo/squat.c3d", "squat", 2, seconds=1)
+    (outcome,) = bodyfit.fit_session(tmp_path / "day2", out)
+    assert "another recording" in outcome.error
+    assert len(bodyfit.load(out / "squat/bo.fit.npz")) == 130
+
+
 def test_a_sweep_changes_no_fit_and_its_choice_is_instant(session):
     day, out = session
     first = (out / "squat/bo.fit.npz").read_bytes()

@@ -90,6 +90,16 @@ def test_frames_without_data_keep_their_place_and_are_bridged():
     )
 
 
+@pytest.mark.parametrize("gap", [slice(20, 35), slice(20, 100), slice(10, 90)])
+def test_the_body_stays_calm_through_a_dropout(gap):
+    take, _ = marker_take("arms_crossed", 5)
+    positions = take.markers.positions.copy()
+    positions[gap] = np.nan
+    fit = tracked(with_positions(take, positions), true_subject(5))
+    assert np.linalg.norm(np.diff(fit.joints, axis=0), axis=-1).max() < 0.05
+    assert not (fit.status & Status.UNCONVERGED).any()
+
+
 def test_a_limb_in_a_gap_is_bridged_from_both_ends():
     take, truth = marker_take("curls")
     positions, gap, wrist = take.markers.positions.copy(), slice(32, 62), JOINT["left_wrist"]
@@ -151,7 +161,7 @@ def test_it_works_with_every_regulariser_off():
 
 def test_too_few_markers_is_an_error():
     take, _ = marker_take("squat")
-    with pytest.raises(FitError, match="No frame has 6"):
+    with pytest.raises(FitError, match="has 6 known"):
         tracked(with_positions(take, np.where(np.arange(53)[:, None] < 4, take.markers.positions, np.nan)))
 
 

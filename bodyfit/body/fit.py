@@ -37,7 +37,11 @@ class Fit(FitArrays):
         return self.body.faces
 
     def pose(self, frames: Frames = slice(None)) -> Pose:
-        rows = frames if isinstance(frames, slice) else np.array(frames, ndmin=1)
+        rows = (
+            frames
+            if isinstance(frames, slice)
+            else np.atleast_1d(np.arange(len(self))[np.asarray(frames) if np.size(frames) else []])
+        )
         return pose_from_parameters(self.body, self.betas, self.poses[rows], self.transl[rows])
 
     def vertices(self, frames: Frames = slice(None)) -> Float[np.ndarray, "frames V 3"]:

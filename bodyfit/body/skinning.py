@@ -12,7 +12,7 @@ with *levers* c that depend on the subject alone. Posing any set of points is th
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from bodyfit.body.model import Body
 from bodyfit.body.skeleton import (
@@ -30,6 +30,8 @@ from bodyfit.body.skeleton import (
 from bodyfit.geometry.arrays import Array, namespace
 from bodyfit.geometry.rotations import about_axis, compose, from_axis_angle, half_twist, rotate, transpose
 
+LARGEST_TWIST = np.radians(125)
+
 
 class Pose(NamedTuple):
     world: Float[Array, "... J 3 3"]
@@ -45,6 +47,12 @@ def bone_orientations(world: Float[Array, "... J 3 3"], twist_axes: Float[Array,
     hosts = world[..., TWIST_HOSTS, :, :]
     cosine, sine = half_twist(compose(transpose(world[..., PARENTS[TWIST_HOSTS], :, :]), hosts), twist_axes)
     return namespace(world).concatenate([world, compose(hosts, about_axis(twist_axes, cosine, -sine))], axis=-3)
+
+
+def is_wrung(body: Body, world: Float[np.ndarray, "T J 3 3"], limit: float = LARGEST_TWIST) -> Bool[np.ndarray, " T"]:
+    """Whether a thigh, an upper arm or a forearm is twisted further than is usual. Arms overhead come near it."""
+    local = transpose(world[:, PARENTS[TWIST_HOSTS]]) @ world[:, TWIST_HOSTS]
+    return (half_twist(local, body.twist_axes)[0] < np.cos(limit / 2)).any(axis=1)
 
 
 def carry(levers: Float[Array, "S bones 3"], bones: Float[Array, "... bones 3 3"]) -> Float[Array, "... S 3"]:

@@ -88,7 +88,9 @@ class Take:
         """The frames that tracking may start from. Never none."""
         points = self.seen.sum(1)
         if points.max() < FEWEST_POINTS:
-            raise FitError(f"No frame has {FEWEST_POINTS} known markers, or keypoints that two cameras see.")
+            raise FitError(
+                f"No frame to be fitted has {FEWEST_POINTS} known markers, or keypoints that two cameras see."
+            )
         return np.flatnonzero(points >= max(FEWEST_POINTS, 0.8 * np.percentile(points[points >= FEWEST_POINTS], 75)))
 
     def _recorded(self, cameras: int) -> Bool[np.ndarray, "T S"]:

@@ -122,8 +122,8 @@ def _table(columns: Mapping[str, list[str]]) -> Table:
 
 
 def _figure(outcome: Outcome, field: str) -> str:
-    values = (getattr(quality, field, None) for quality in (outcome.before, outcome.quality))
-    return " → ".join(f"{value:.2f}" for value in values if value is not None)
+    before, now = (getattr(quality, field, None) for quality in (outcome.before, outcome.quality))
+    return "" if now is None else " → ".join(f"{value:.2f}" for value in (before, now) if value is not None)
 
 
 def _flags(quality: Quality | None) -> str:

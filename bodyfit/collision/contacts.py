@@ -14,8 +14,9 @@ from bodyfit.collision.parts import LIFT
 from bodyfit.collision.proxy import NO_CONTACT, Proxy
 from bodyfit.collision.winding import Triangles, nearest_faces, nearest_shares, smallest, triangles_of, winding_numbers
 from bodyfit.geometry.arrays import dot, unit
+from bodyfit.geometry.rotations import rotate, transpose
 
-MARGIN = 0.006
+MARGIN = 0.008
 """Vertices this near to another part are kept as contacts too, so that a step can't carry them in unnoticed."""
 DEEPEST_KEPT = 64
 MOST_INSIDE = 256
@@ -31,9 +32,14 @@ class Contacts(NamedTuple):
 
     levers: Float[jax.Array, "slots bones 3"]
     """Of the vector from the partner to the vertex."""
+    joints: Int[jax.Array, " slots"]
     normals: Float[jax.Array, "slots 3"]
+    """The partners', in the frames of those joints. Held in the world, they would reward turning the whole body."""
     give: Float[jax.Array, " slots"]
     active: Bool[jax.Array, " slots"]
+
+    def world_normals(self, bones: Float[jax.Array, "bones 3 3"]) -> Float[jax.Array, "slots 3"]:
+        return rotate(bones[self.joints], self.normals)
 
 
 def contacts_between_parts(proxy: Proxy, bones: Float[jax.Array, "bones 3 3"]) -> Contacts:
@@ -57,7 +63,8 @@ def contacts_between_parts(proxy: Proxy, bones: Float[jax.Array, "bones 3 3"]) -
         apart, normals = carry(levers, bones), unit(partners.normal.T)
         give = proxy.vertex_give[candidates, proxy.face_parts[faces]]
         touching = (inside & (dot(apart, normals) < 0)) | (dot(apart, apart) < MARGIN**2)
-        return Contacts(levers, normals, give, touching & (depths > -MARGIN))
+        joints = proxy.face_joints[faces]
+        return Contacts(levers, joints, rotate(transpose(bones[joints]), normals), give, touching & (depths > -MARGIN))
 
     return jax.lax.cond(count > 0, examine, lambda: no_contacts(proxy, DEEPEST_KEPT))
 
@@ -77,7 +84,9 @@ def contacts_of_all_vertices(proxy: Proxy, bones: Float[jax.Array, "bones 3 3"])
 
 def no_contacts(proxy: Proxy, slots: int) -> Contacts:
     levers = jnp.zeros((slots, *proxy.levers.shape[1:]))
-    return Contacts(levers, jnp.zeros((slots, 3)), jnp.zeros(slots), jnp.zeros(slots, bool))
+    return Contacts(
+        levers, jnp.zeros(slots, jnp.int32), jnp.zeros((slots, 3)), jnp.zeros(slots), jnp.zeros(slots, bool)
+    )
 
 
 def _depth_in_pieces(proxy: Proxy, vertices: jax.Array, bones: jax.Array) -> Float[jax.Array, " N"]:

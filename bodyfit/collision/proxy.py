@@ -22,6 +22,7 @@ class Proxy(NamedTuple):
     levers: Float[Array, "N bones 3"]
     faces: Int[Array, "F 3"]
     face_parts: Int[Array, " F"]
+    face_joints: Int[Array, " F"]
     vertex_faces: Int[Array, "N most"]
     """The faces round each vertex, padded with -1."""
     vertex_give: Float[Array, "N parts"]
@@ -59,6 +60,7 @@ def _layout(body: Body, fingers: bool) -> Proxy:
         levers=np.empty(0),
         faces=faces,
         face_parts=parts[face_joints],
+        face_joints=owner[face_joints],
         vertex_faces=np.stack(
             [np.pad(row, (0, max(map(len, around)) - len(row)), constant_values=-1) for row in around]
         ),

@@ -37,7 +37,7 @@ def fit_frames(problem: Problem, advance: Advance) -> Track:
     flags = {
         Status.NO_DATA: ~detected,
         Status.LITTLE_DATA: detected & (points < max(FEWEST_POINTS, np.median(points[detected]) / 3)),
-        Status.UNCONVERGED: ~solution.converged,
+        Status.UNCONVERGED: detected & ~solution.converged,
         Status.OFF_TRACK: lost_limbs(problem, np.arange(len(take)), solution.pose).any(1),
     }
     status = np.sum([flag.value * frames for flag, frames in flags.items()], axis=0)

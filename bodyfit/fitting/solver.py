@@ -23,6 +23,7 @@ RUN_LENGTH = 128
 """Frames to a call. Shorter runs are padded, so that every take of a kind shares one compiled program."""
 EVALUATIONS_PER_SEED = 12
 MOST_SEEDS = 8
+REFERENCE_PATIENCE = 5
 _DRIVERS = np.concatenate([np.arange(BODY_JOINT_COUNT), *([JOINT[f"{s}_wrist"]] * HAND_JOINT_COUNT for s in SIDES)])
 
 
@@ -67,17 +68,20 @@ def solve_reference(loss: Loss, frame: Frame, start: Pose) -> Solution:
     contacts = find_contacts(loss, start)
     solver = jaxopt.BFGS(lambda step: total(loss, frame, contacts, stepped(start, step)))
 
-    def unfinished(state: tuple[Any, jax.Array]) -> jax.Array:
+    def unfinished(state: tuple[Any, jax.Array, jax.Array]) -> jax.Array:
         # Its own tolerance on the gradient is out of float32's reach, so it also stops once the loss no longer falls.
-        (_, now), earlier_value = state
-        return (now.error > solver.tol) & (now.iter_num < solver.maxiter) & (now.value < earlier_value)
+        (_, now), _, stalls = state
+        return (now.error > solver.tol) & (now.iter_num < solver.maxiter) & (stalls < REFERENCE_PATIENCE)
+
+    def iterate(state: tuple[Any, jax.Array, jax.Array]) -> tuple[Any, jax.Array, jax.Array]:
+        found, lowest, stalls = state
+        found = solver.update(*found)
+        return found, jnp.minimum(found.state.value, lowest), jnp.where(found.state.value < lowest, 0, stalls + 1)
 
     zero = jnp.zeros(unknown_count(len(start.world)))
     first = jaxopt.OptStep(zero, solver.init_state(zero))
-    (step, last), _ = jax.lax.while_loop(
-        unfinished, lambda state: (solver.update(*state[0]), state[0].state.value), (first, jnp.array(jnp.inf))
-    )
-    return Solution(stepped(start, step), last.value, last.num_fun_eval, last.iter_num < solver.maxiter)
+    (step, last), _, _ = jax.lax.while_loop(unfinished, iterate, (first, first.state.value, jnp.int32(0)))
+    return Solution(stepped(start, step), last.value, last.num_fun_eval, jnp.isfinite(last.value))
 
 
 SOLVERS: dict[str, Callable[[Loss, Frame, Pose], Solution]] = {"fast": solve_fast, "reference": solve_reference}

@@ -7,8 +7,8 @@ solves each again against its neighbours on both sides.
 import numpy as np
 from jaxtyping import Bool, Float
 
-from bodyfit.body.skeleton import BODY_JOINT_COUNT, PARENTS, TWIST_HOSTS
-from bodyfit.body.skinning import Pose
+from bodyfit.body.skeleton import BODY_JOINT_COUNT, to_world
+from bodyfit.body.skinning import Pose, is_wrung
 from bodyfit.capture.progress import Advance
 from bodyfit.capture.take import FEWEST_POINTS
 from bodyfit.fitting.problem import Problem
@@ -16,15 +16,16 @@ from bodyfit.fitting.smoothing import expectations
 from bodyfit.fitting.solver import RUN_LENGTH, Solution, solve_each, solve_in_turn
 from bodyfit.fitting.start import limbs_of_sites, start
 from bodyfit.fitting.terms.temporal import TemporalData
-from bodyfit.geometry.rotations import half_twist, transpose
+from bodyfit.geometry.rotations import from_6d
 
 MOMENTUM = 0.8
 """The share of its velocity that a bone is expected to keep."""
 BODY_PULL, FINGER_PULL = 60.0, 3.0
 """Of the first pass's temporal term, at 120 Hz: enough to hold what the data leave free, too little to cause lag."""
+HOLDING_PULL = 1e7
+"""Keeps a blank frame where its neighbours put it, rather than where the prior would."""
 LOST_MARKER, LOST_KEYPOINT = 9.0, 5.0
 """Misses, in units of noise. A limb with two such sites, or with no others, has lost track."""
-WRUNG_TWIST = np.radians(130)
 RETRY_INTERVAL = 0.2
 """Seconds to wait after a fresh start has failed to help. It doubles while the data stay at fault."""
 LONGEST_RETRY_INTERVAL = 1.6
@@ -43,8 +44,16 @@ def track(problem: Problem, advance: Advance) -> Solution:
     expected, parts = expectations(problem, solution.pose), []
     for first in range(0, len(problem.take), RUN_LENGTH):
         which = np.arange(first, min(first + RUN_LENGTH, len(problem.take)))
-        frames = problem.frames(which)._replace(temporal=TemporalData(*(part[which] for part in expected)))
-        parts.append(solve_each(problem.settings.solver, problem.loss, frames, solution.pose.at(which)))
+        pull, starts, blank = (
+            TemporalData(*(part[which] for part in expected)),
+            solution.pose.at(which),
+            _blank(problem, which),
+        )
+        pull.weights[blank] = HOLDING_PULL
+        starts.world[blank], starts.pelvis[blank] = to_world(from_6d(pull.rotations[blank])), pull.pelvis[blank]
+        parts.append(
+            solve_each(problem.settings.solver, problem.loss, problem.frames(which)._replace(temporal=pull), starts)
+        )
         advance(len(which))
     return Solution.joined(parts)
 
@@ -78,7 +87,7 @@ def _follow(problem: Problem, order: np.ndarray, pose: Pose, advance: Advance) -
         run = _in_turn(problem, which, last_two)
         history = Pose(*map(np.concatenate, zip(last_two, run.pose, strict=True)))
         last_two = history.at(slice(-2, None))
-        suspect = lost_limbs(problem, which, run.pose).any(1) | _wrung(problem, run.pose)
+        suspect = lost_limbs(problem, which, run.pose).any(1) | is_wrung(problem.body, run.pose.world)
         for at in np.flatnonzero(suspect & startable[done : done + len(which)]).tolist():
             if done + at < next_retry:
                 continue
@@ -107,11 +116,10 @@ def first_pass_weights(problem: Problem) -> Float[np.ndarray, " J+1"]:
 
 def _in_turn(problem: Problem, which: np.ndarray, last_two: Pose) -> Solution:
     settings, frames = problem.settings, problem.frames(which)
-    frames.temporal.weights[:] = first_pass_weights(problem)
+    frames.temporal.weights[:] = np.where(_blank(problem, which)[:, None], HOLDING_PULL, first_pass_weights(problem))
     return solve_in_turn(settings.solver, problem.loss, frames, last_two, 0.0 if settings.paper else MOMENTUM)
 
 
-def _wrung(problem: Problem, poses: Pose) -> Bool[np.ndarray, " T"]:
-    """A limb can be twisted half a turn and still lie on its markers."""
-    local = transpose(poses.world[:, PARENTS[TWIST_HOSTS]]) @ poses.world[:, TWIST_HOSTS]
-    return (half_twist(local, problem.body.twist_axes)[0] < np.cos(WRUNG_TWIST / 2)).any(1)
+def _blank(problem: Problem, which: np.ndarray) -> Bool[np.ndarray, " T"]:
+    """Frames with too little data even to place a rigid body."""
+    return problem.take.at(which).detected.sum(1) < 3

@@ -29,7 +29,12 @@ def describe(body: Body, subject: Subject) -> str:
 
 def write_subject(path: Path, body: Body, subject: Subject) -> None:
     fields = subject.model_dump(exclude_none=True)
-    lines = [f"# {' '.join(describe(body, subject).split())}", "# Edits take effect at the next `bodyfit fit`.", ""]
+    lines = [
+        f"# {' '.join(describe(body, subject).split())}",
+        "# Edits to betas, markers and keypoints take effect at the next `bodyfit fit`.",
+        "# For another sex, height or weight, give it with --recalibrate.",
+        "",
+    ]
     lines += [entry(key, value) for key, value in fields.items() if key not in TABLES]
     for table, comment in TABLES.items():
         if fields[table]:

@@ -20,7 +20,7 @@ class SubjectEntry(Layer, Traits):
 
 
 class TakeEntry(Record):
-    """Corrects what is found for the take with the same marker file, or else keypoint file; or adds a take."""
+    """Corrects the take with this marker file, or else keypoint file, or else name; or adds a take."""
 
     name: str
     subject: str | None = None

@@ -2,12 +2,15 @@
 
 import hashlib
 import json
+import os
 from dataclasses import dataclass
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 from bodyfit import __version__
 from bodyfit.body.model import ASSETS
+from bodyfit.capture.errors import InputError
 from bodyfit.capture.settings import TERMS, Settings
 from bodyfit.capture.subject import Subject
 from bodyfit.io.files import digest
@@ -54,6 +57,22 @@ class Job:
     @cached_property
     def key(self) -> str:
         return hashlib.sha256(json.dumps(self.recipe, sort_keys=True).encode()).hexdigest()[:16]
+
+    @property
+    def recordings(self) -> dict[str, str]:
+        files = {kind: path for kind, path in self.source.data_files.items() if kind != "cameras"}
+        return {os.path.relpath(path, self.place.folder): self.survey.digests[kind] for kind, path in files.items()}
+
+    def check_replaces_its_own(self) -> None:
+        """Two recordings may share a name, as two days' Trial01 do. One must not take the other's place."""
+        earlier = current.recordings if (current := self.place.summary()) else {}
+        if not {*earlier, *earlier.values()} & {*self.recordings, *self.recordings.values()}:
+            for path in (Path(os.path.normpath(self.place.folder / name)) for name in earlier):
+                if path.exists():
+                    raise InputError(
+                        f"{self.place.path()} is the fit of another recording, {path}. Rename {self.source.origin}, "
+                        "fit it into another folder, or delete that fit."
+                    )
 
     @property
     def record(self) -> dict[str, Any]:

@@ -14,10 +14,10 @@ from bodyfit.capture.settings import Lambdas, Preset, Settings, Solver
 
 
 def _frame_range(value: Any) -> Any:
-    if isinstance(value, slice | range):
+    if isinstance(value, slice | range) and value.step in (None, 1):
         value = (value.start or 0, value.stop)
-    elif isinstance(value, str):
-        first, colon, last = (part.strip() for part in value.partition(":"))
+    elif not (isinstance(value, tuple | list) and len(value) == 2):
+        first, colon, last = (part.strip() for part in str(value).partition(":"))
         if not (colon and (first or "0").isdecimal() and (last or "0").isdecimal()):
             raise InputError(f"{value!r} is not a range of frames. Write A:B, counting from 0 and leaving B out.")
         value = (int(first or 0), int(last) if last else None)

@@ -8,7 +8,7 @@ from PIL import Image
 
 from bodyfit.body.fit import Fit
 from bodyfit.capture.errors import InputError
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import Take, no_markers
 from bodyfit.io.fit_npz import read_fit
 from bodyfit.io.take_npz import read_take
 from bodyfit.io.video import read_frames
@@ -21,7 +21,8 @@ MOST_FRAMES = 48
 def picture_of(path: Path, frames: Sequence[int] = (), videos: Sequence[Path] = ()) -> Image.Image:
     """By default of a few unlike frames, over the videos that the take had when it was fitted."""
     fit = read_fit(path)
-    take = read_take(path.with_name(path.name.removesuffix(".fit.npz") + ".take.npz"))
+    beside = path.with_name(path.name.removesuffix(".fit.npz") + ".take.npz")
+    take = read_take(beside) if beside.exists() else Take(path.name, fit.fps, fit.first_frame, no_markers(len(fit)))
     frames = frames or telling_frames(fit, DEFAULT_FRAME_COUNT)
     if len(frames) > MOST_FRAMES or not all(0 <= frame < len(fit) for frame in frames):
         raise InputError(f"{path}: choose at most {MOST_FRAMES} frames, from 0 to {len(fit) - 1}.")
@@ -34,8 +35,8 @@ def _photographs(fit: Fit, take: Take, frames: Sequence[int], chosen: Sequence[P
         raise InputError(
             f"The take has {cameras} cameras, but {len(chosen)} videos were given. Give one for each, in order."
         )
-    videos = chosen or [path for video in record["videos"] if (path := Path(video["path"])).is_file()]
-    if len(videos) != cameras:
+    videos = chosen or [path for video in record.get("videos", ()) if (path := Path(video["path"])).is_file()]
+    if not videos or len(videos) != cameras:
         return {}
     times = [(record["frames"][0] + frame) / fit.fps for frame in frames]
     return {

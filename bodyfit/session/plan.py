@@ -72,9 +72,12 @@ class Plan:
         first, last = self.request.frames or (0, None)
         if first >= entry.person.frames:
             raise InputError(f"--frames begins at {first}, but {entry.source.name} has {entry.person.frames} frames.")
-        if (current := entry.place.summary()) and not current.cropped:
-            first, last = 0, None
-        return first, min(last or entry.person.frames, entry.person.frames)
+        last, current = min(last or entry.person.frames, entry.person.frames), entry.place.summary()
+        if current and current.frames[1] <= entry.person.frames:
+            within = current.frames[0] <= first and last <= current.frames[1]
+            if within if self.request.frames else self.request.undo:
+                return current.frames
+        return first, last
 
     def jobs(self, entry: Entry, subject: Subject) -> list[tuple[str, Job]]:
         """The entry's one job, or one for each step of a sweep, with that step's name."""

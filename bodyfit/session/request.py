@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from bodyfit.capture.errors import InputError
+from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.records import Record
 from bodyfit.capture.subject import Traits
 from bodyfit.session.config import FILE_NAME, LEVELS_ABOVE, Config, read_config
@@ -86,13 +86,19 @@ def takes_of(path: Path, expecting_keypoints: bool = False) -> Iterator[Found]:
         by_origin = {origin: source.resolved(cameras=config.cameras) for origin, source in by_origin.items()}
     for entry in config.takes:
         fields = {key: value for key, value in entry if value is not None and key != "skip"}
-        origin = (Source(**fields).origin or session / entry.name).resolve()
-        if entry.skip:
-            by_origin.pop(origin, None)
-        elif origin in by_origin or session == path:
-            by_origin[origin] = by_origin.get(origin, Source(name=entry.name, cameras=config.cameras)).resolved(
-                **fields
-            )
+        listed = Source(**fields).origin
+        origins = (
+            [listed.resolve()] if listed else [at for at, source in by_origin.items() if source.name == entry.name]
+        )
+        if not origins and session == path:
+            raise InputError(f"{session / FILE_NAME}: {unknown('take', entry.name, (s.name for s in sources))}")
+        for origin in origins:
+            if entry.skip:
+                by_origin.pop(origin, None)
+            elif origin in by_origin or session == path:
+                by_origin[origin] = by_origin.get(origin, Source(name=entry.name, cameras=config.cameras)).resolved(
+                    **fields
+                )
     return (Found(source, config) for source in by_origin.values())
 
 

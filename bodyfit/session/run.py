@@ -92,6 +92,12 @@ def _announce(plan: Plan, progress: Progress) -> None:
     for cameras in dict.fromkeys(entry.source.data_files.get("cameras") for entry in plan.entries):
         if cameras and not plan.request.cameras:
             progress.note(f"Cameras: {cameras}")
+    for entry in plan.entries:
+        current = entry.place.summary()
+        if current and len(current.recordings) > len(entry.source.data_files.keys() - {"cameras"}):
+            progress.note(
+                f"{entry.name} was fitted to markers and keypoints, but now only {entry.source.origin} is given."
+            )
     for name, planned in plan.subjects.items():
         takes = [entry.source.name for entry in planned.entries]
         listing = ", ".join(takes[:6]) + f" and {len(takes) - 6} more" * (len(takes) > 6)
@@ -161,6 +167,7 @@ def _foreseen(plan: Plan, entry: Entry, failure: str | None = None) -> list[tupl
         return [(replace(outcome, state="failed", error=failure) if failure else outcome, None)]
     try:
         jobs = plan.jobs(entry, subject)
+        jobs[0][1].check_replaces_its_own()
     except InputError as error:
         return [(replace(outcome, state="unreadable", error=str(error)), None)]
     foreseen: list[tuple[Outcome, Job | None]] = []

@@ -33,7 +33,10 @@ SUFFIXES = (".take.npz", ".fit.npz", ".json")
 
 class Summary(Record):
     key: str
-    cropped: bool
+    frames: tuple[int, int]
+    """Of the take."""
+    recordings: dict[str, str]
+    """The marker and keypoint files, relative to the fit's folder, and their hashes."""
     quality: Quality
 
 

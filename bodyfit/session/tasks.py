@@ -87,5 +87,5 @@ def fit_take(job: Job, share_out: Callable[[Iterable[Piece]], Iterable[Track]] |
     place = job.place.version(job.key)
     write_take(place.path(".take.npz"), take)
     write_fit(place.path(), fit)
-    summary = Summary(key=job.key, cropped=len(take) < job.person.frames, quality=quality_of(fit, subject, take))
+    summary = Summary(key=job.key, frames=job.frames, recordings=job.recordings, quality=quality_of(fit, subject, take))
     write_text(place.path(".json"), summary.model_dump_json(indent=2))

@@ -19,7 +19,8 @@ from bodyfit.body.skeleton import (
     to_local,
     to_world,
 )
-from bodyfit.body.skinning import Pose, point_levers, pose_points, t_pose
+from bodyfit.body.skinning import Pose, is_wrung, point_levers, pose_points, t_pose
+from bodyfit.capture.errors import InputError
 from bodyfit.capture.motion import Motion
 from bodyfit.fitting.retarget import collar_following_arm, retarget
 from bodyfit.geometry.rotations import from_6d, from_axis_angle, mirrored, rotate, to_6d, transpose
@@ -70,6 +71,8 @@ def replay(
 ) -> Pose:
     """At most `seconds` of it. The hands open and close at random, since few motion files have fingers."""
     source = retarget(body, motion)
+    if is_wrung(body, source.world, np.radians(160)).mean() > 0.25:
+        raise InputError(f"{motion.source}: a limb is twisted half a turn for much of it. Choose a sound motion.")
     source_times = np.arange(max(2, len(source.pelvis))) / motion.fps
     source = source.at(np.arange(len(source_times)) % len(source.pelvis))
     times = np.arange(0, min(seconds or np.inf, source_times[-1]), 1 / fps)

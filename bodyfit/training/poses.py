@@ -9,11 +9,12 @@ from jaxtyping import Float
 
 from bodyfit.body.hands import THUMB, hand_from_angles, hand_from_points
 from bodyfit.body.model import Body
-from bodyfit.body.skeleton import JOINT, SIDES, TWIST_HOSTS, hinge_flexion, mirror_pose, to_local
+from bodyfit.body.skeleton import JOINT, SIDES, hinge_flexion, mirror_pose, to_local
+from bodyfit.body.skinning import is_wrung
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.motion import Motion
 from bodyfit.fitting.retarget import retarget
-from bodyfit.geometry.rotations import from_axis_angle, half_twist, to_axis_angle
+from bodyfit.geometry.rotations import from_axis_angle, to_axis_angle
 from bodyfit.io.bvh import EXPECTED, parse_bvh, read_bvh
 from bodyfit.io.files import check_size, read_arrays, reading
 
@@ -22,8 +23,6 @@ TRAINING_FPS = 8.0
 
 LARGEST_TURN = {"spine": 1.0, "neck": 1.4, "head": 1.3, "ankle": 1.5, "wrist": 1.8, "hip": 2.7, "knee": 2.85}
 """Radians from the T-pose, past which a frame is a tracking glitch."""
-
-LARGEST_TWIST = np.radians(125)
 
 UNSEEN_FREEDOM: dict[str, float | tuple[float, float, float]] = {
     "spine1": 0.05,
@@ -56,7 +55,7 @@ def body_poses(body: Body, motion: Motion, rng: np.random.Generator) -> Float[np
     world = retarget(body, motion).world[:: max(1, round(motion.fps / TRAINING_FPS))]
     local = to_local(world)
     sound = (hinge_flexion(local) > -0.25).all(1)
-    sound &= (half_twist(local[:, TWIST_HOSTS], body.twist_axes)[0] > np.cos(LARGEST_TWIST / 2)).all(1)
+    sound &= ~is_wrung(body, world)
     angles = np.linalg.norm(to_axis_angle(local), axis=-1)
     for name, joint in list(JOINT.items())[: world.shape[1]]:
         sound &= angles[:, joint] <= next((limit for part, limit in LARGEST_TURN.items() if part in name), np.pi)

@@ -25,10 +25,10 @@ from bodyfit.geometry.arrays import Array, dot
 
 SOFTNESS = 0.0015
 """Metres of penetration that cost one unit."""
-CLEARANCE = 0.002
+CLEARANCE = 0.003
 """The full mesh bulges about this far beyond the proxy's flat faces."""
-YIELDING = 1 / 12**2
-"""A vertex over 12 times `SOFTNESS` deep pushes ever less: its way out is less sure, and the data may be right."""
+YIELDING = 1 / 15**2
+"""A vertex over 15 times `SOFTNESS` deep pushes ever less: its way out is less sure, and the data may be right."""
 
 
 class CollisionTerm(NamedTuple):
@@ -42,9 +42,9 @@ class CollisionTerm(NamedTuple):
         return self.weight * cauchy(_depths(contacts, bones) ** 2, YIELDING).sum()
 
     def stiffness(self, contacts: Contacts, bones: Float[jax.Array, "bones 3 3"]) -> Float[jax.Array, "slots 3 3"]:
-        depths = _depths(contacts, bones)
+        depths, normals = _depths(contacts, bones), contacts.world_normals(bones)
         pull = self.weight * (depths > 0) * cauchy_slope(depths**2, YIELDING) / SOFTNESS**2
-        return pull[:, None, None] * contacts.normals[:, :, None] * contacts.normals[:, None, :]
+        return pull[:, None, None] * normals[:, :, None] * normals[:, None, :]
 
 
 class PaperCollisionTerm(NamedTuple):
@@ -68,5 +68,5 @@ def find_contacts(term: CollisionTerm | PaperCollisionTerm, bones: Float[jax.Arr
 
 
 def _depths(contacts: Contacts, bones: jax.Array) -> Float[jax.Array, " slots"]:
-    beyond_give = CLEARANCE - dot(carry(contacts.levers, bones), contacts.normals) - contacts.give
+    beyond_give = CLEARANCE - dot(carry(contacts.levers, bones), contacts.world_normals(bones)) - contacts.give
     return contacts.active * jnp.maximum(beyond_give, 0) / SOFTNESS
