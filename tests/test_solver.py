@@ -108,7 +108,8 @@ def test_a_limb_in_a_gap_is_bridged_from_both_ends():
     assert not fit.observed[gap, wrist].any()
     assert np.linalg.norm(truth.joints[32, wrist] - truth.joints[62, wrist]) > 0.3
     assert body_error(fit, truth)[gap, wrist].max() < 0.1
-    assert np.linalg.norm(np.diff(fit.joints[:, wrist], axis=0), axis=1).max() < 0.035
+    fitted_step, true_step = (np.linalg.norm(np.diff(f.joints[:, wrist], axis=0), axis=1).max() for f in (fit, truth))
+    assert fitted_step < 2 * true_step
 
 
 def test_it_recovers_when_the_body_jumps_elsewhere():

@@ -18,6 +18,7 @@ _CURL = {"elbow": 132, "arm_forward": 12, "wrist": -12}
 _OPEN = STAND | {"arm_forward": 45, "arm_out": 35, "elbow": 70, "arm_twist": 15, "grip": 0.05}
 _CROSSED = STAND | {"arm_out": 0, "arm_twist": 84, "elbow": 102, "grip": 0.35, "wrist": -15}
 _CROSSED |= {"left_arm_forward": 52, "right_arm_forward": 30, "right_elbow": 90, "crossed": 1}
+_CROSSING = _CROSSED | {"left_arm_forward": 78, "right_arm_forward": 38, "elbow": 85, "right_elbow": 75}
 
 
 def _one_side(side: str, angles: dict) -> dict:
@@ -49,7 +50,16 @@ EXERCISES: dict[str, list] = {
         (3.3, _HOLD),
         (3.8, _HOLD | {"grip": 0.1}),
     ],
-    "arms_crossed": [(0, STAND), (0.7, _OPEN), (1.6, _CROSSED), (3.0, _CROSSED), (3.8, _OPEN), (4.4, STAND)],
+    "arms_crossed": [
+        (0, STAND),
+        (0.6, _OPEN),
+        (1.2, _CROSSING),
+        (1.7, _CROSSED),
+        (2.8, _CROSSED),
+        (3.3, _CROSSING),
+        (3.9, _OPEN),
+        (4.4, STAND),
+    ],
 }
 """One repetition of each: (seconds, angles). `grip` runs from a flat hand at 0 to a fist at 1, `lift` is metres off
 the floor, and `level` is how far the body pitches so that hands and feet both rest on it."""
