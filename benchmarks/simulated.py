@@ -12,8 +12,8 @@ from bodyfit.body.skeleton import BODY_JOINT_COUNT
 from bodyfit.evaluation import measures
 
 SEED, SUBJECTS = 2027, 4
-UNSEEN_CLIPS = ("cmu/013/13_29.bvh", "cmu/049/49_06.bvh", "cmu/013/13_17.bvh")
-"""Jumping jacks and twists, a cartwheel, and boxing, by subjects that the prior never saw."""
+UNSEEN_CLIPS = ("cmu/013/13_29.bvh", "cmu/049/49_06.bvh", "cmu/049/49_09.bvh")
+"""Jumping jacks and twists, a cartwheel, and dance, by subjects that the prior never saw."""
 
 
 def with_truth(session, out, **options):
