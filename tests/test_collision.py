@@ -79,11 +79,12 @@ def test_turning_the_whole_body_does_not_ease_a_contact(body, proxy):
 
 def test_the_term_takes_crossed_arms_out_of_the_chest():
     take, truth = simulated("arms_crossed", seed=5)
-    on, off = (tracked(take.at(slice(50, 130)), true_subject(5), lambdas={"collision": weight}) for weight in (1, 0))
-    frames = measures.spread_frames(on, 8)
-    assert measures.penetration(off, frames).mean() > 10e-6
-    assert measures.penetration(on, frames).mean() < 0.1 * measures.penetration(off, frames).mean()
-    assert np.linalg.norm(on.joints - truth.joints[50:130], axis=-1).mean() < 0.008
+    on, off = (tracked(take, true_subject(5), lambdas={"collision": weight}) for weight in (1, 0))
+    frames = measures.spread_frames(on, 74)
+    held, free = (measures.penetration(fit, frames).mean() for fit in (on, off))
+    assert free > 10e-6
+    assert held < 0.1 * free
+    assert np.linalg.norm(on.joints - truth.joints, axis=-1).mean() < 0.008
 
 
 def test_thighs_against_the_belly_do_not_drag_the_markers():

@@ -92,11 +92,12 @@ def test_frames_without_data_keep_their_place_and_are_bridged():
 
 @pytest.mark.parametrize("gap", [slice(20, 35), slice(20, 100), slice(10, 90)])
 def test_the_body_stays_calm_through_a_dropout(gap):
-    take, _ = marker_take("arms_crossed", 5)
+    take, truth = marker_take("arms_crossed", 5)
     positions = take.markers.positions.copy()
     positions[gap] = np.nan
     fit = tracked(with_positions(take, positions), true_subject(5))
-    assert np.linalg.norm(np.diff(fit.joints, axis=0), axis=-1).max() < 0.05
+    fitted_step, true_step = (np.linalg.norm(np.diff(f.joints, axis=0), axis=-1).max() for f in (fit, truth))
+    assert fitted_step < 2 * true_step
     assert not (fit.status & Status.UNCONVERGED).any()
 
 
