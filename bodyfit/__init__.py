@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = ["BodyfitError", "Cameras", "Fit", "FitError", "InputError", "Status"]
-__all__ += ["fit", "fit_session", "load", "picture", "simulate", "train_prior"]
+__all__ += ["clean", "fit", "fit_session", "load", "picture", "simulate", "train_prior"]
 
 if TYPE_CHECKING:
     from bodyfit.api import (
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         FitError,
         InputError,
         Status,
+        clean,
         fit,
         fit_session,
         load,

@@ -20,6 +20,7 @@ from bodyfit.io.cameras_toml import write_cameras
 from bodyfit.io.fit_npz import read_fit
 from bodyfit.io.keypoints_npz import KeypointFile, write_keypoints
 from bodyfit.io.take_npz import write_take
+from bodyfit.session.clean import CleanedFile, clean_file
 from bodyfit.session.config import LEVELS_ABOVE
 from bodyfit.session.pictures import picture_of
 from bodyfit.session.request import Request
@@ -83,9 +84,20 @@ def fit_session(
 
     The options are the command's: `cameras`, `keypoints`, `videos`, `lambdas` (a dict), `preset`, `solver`, `priors`,
     `only`, `frames`, `sweep` (a dict of lists), `reset`, `undo`, `recalibrate`, `subject`, `sex`, `height` (m),
-    `weight` (kg), `marker_diameter` (mm), `up_axis`, `jobs` and `scheduler`. A take that fails has `error` set.
+    `weight` (kg), `marker_diameter` (mm), `layout`, `edits` (a file), `edit` (lines), `repair`, `registration`,
+    `up_axis`, `jobs` and `scheduler`. A take that fails has `error` set.
     """
     return (preview if dry_run else run)(_request(inputs, out, **options), progress)
+
+
+def clean(markers: PathLike, out: PathLike, *, progress: Progress = QUIET, **options: Any) -> CleanedFile:
+    """Write a marker file as a repaired C3D with its gaps filled, and beside it the list of the edits made.
+
+    The options are `edits`, `edit`, `layout`, `repair`, `registration` and those of `fit_session` for the subject.
+    """
+    for name in options.keys() - _CLEANING:
+        raise unknown("option", name, _CLEANING)
+    return clean_file(_request(markers, out, **options), progress)
 
 
 def load(path: PathLike) -> Fit:
@@ -131,7 +143,8 @@ def train_prior(
 
 
 _TRAITS = {"sex": "sex", "height": "height_m", "weight": "weight_kg", "marker_diameter": "marker_diameter_mm"}
-_LAYER = ("preset", "solver", "lambdas", "priors", "up_axis")
+_LAYER = ("preset", "solver", "lambdas", "priors", "up_axis", "edit", "repair", "registration")
+_CLEANING = {"edits", "edit", "layout", "repair", "registration", "subject", "jobs", *_TRAITS}
 
 
 def _request(inputs: Paths, out: PathLike, **options: Any) -> Request:
@@ -141,6 +154,8 @@ def _request(inputs: Paths, out: PathLike, **options: Any) -> Request:
     options = {name: value for name, value in options.items() if value is not None}
     if "priors" in options:
         options["priors"] = [path.absolute() for path in _paths(options["priors"])]
+    if "registration" in options:
+        options["registration"] = Path(options["registration"]).absolute()
     if "subject" in options:
         options["subject"] = os.fspath(options["subject"])
     only, sweep = options.pop("only", ()), options.pop("sweep", {})

@@ -18,6 +18,7 @@ from bodyfit.capture.take import Take
 from bodyfit.geometry.arrays import unit
 from bodyfit.geometry.rotations import from_axis_angle, to_axis_angle
 
+FEET = [JOINT["left_ankle"], JOINT["right_ankle"]]
 Frames = int | slice | Sequence[int] | np.ndarray
 
 
@@ -83,7 +84,7 @@ def packed(body: Body, placed: Placed, take: Take, track: Track, settings: str, 
         settings=settings,
         fps=take.fps,
         first_frame=take.first_frame,
-        up_axis=up_axis or find_up_axis(joints[:: 1 + len(joints) // 5000]),
+        up_axis=up_axis or find_up_axis(joints[:: 1 + len(joints) // 5000], bool(track.observed[:, FEET].any())),
         betas=placed.betas.astype(np.float32),
         poses=track.poses,
         transl=track.pelvis - body.shaped(placed.betas)[-JOINT_COUNT],
@@ -101,14 +102,14 @@ def blocks(frame_count: int) -> list[slice]:
     return [slice(first, first + 1024) for first in range(0, frame_count, 1024)]
 
 
-def find_up_axis(joints: Float[np.ndarray, "T J 3"]) -> str:
+def find_up_axis(joints: Float[np.ndarray, "T J 3"], has_feet: bool = True) -> str:
     """The axis along which the body rests on a floor at zero, and tends to stand. The floor tells for one who lies."""
-    feet = joints[:, [JOINT["left_ankle"], JOINT["right_ankle"]]].mean(1)
-    standing = unit(joints[:, JOINT["head"]] - feet).mean(0)
+    base = joints[:, FEET].mean(1) if has_feet else joints[:, JOINT["spine1"]]
+    standing = unit(joints[:, JOINT["head"]] - base).mean(0)
 
     def score(axis: str) -> float:
         lowest = (joints[:, :BODY_JOINT_COUNT] @ up_vector(axis)).min(1)
         on_floor = np.mean((lowest > -0.05) & (lowest < 0.15)) * (np.percentile(lowest, 2) > -0.1)
-        return standing @ up_vector(axis) + 1.5 * on_floor + 0.4 * (axis in ("+y", "+z"))
+        return standing @ up_vector(axis) + 1.5 * on_floor * has_feet + 0.4 * (axis in ("+y", "+z"))
 
     return max(UP_AXES, key=score)

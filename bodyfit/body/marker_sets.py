@@ -1,106 +1,132 @@
-"""Marker labels, and the sites that they stand for.
+"""Marker labels, and the places on the body that they stand for.
 
-Covers Vicon's 53-marker set with its finger markers, the CMU and HDM05 set, Plug-in Gait and Motive's Conventional.
+Covers the sets of Vicon (Plug-in Gait, the 53-marker set, CMU's), Motive, Qualisys, Helen Hayes, OpenSim and OpenCap,
+and the ISB's landmarks. A name only gives the start: one that turns out wrong is placed by its motion.
 """
 
 import re
 from collections.abc import Sequence
 
-from bodyfit.body.skeleton import SIDES
+COPY = "~"
+"""Joins a repeated label and its number."""
+_LATERAL, _MEDIAL = "(LAT(ERAL)?|OUT|L)", "(MED(IAL)?|IN|M)"
 
-_CENTRE = {"ARIEL": "head_top", "C7": "c7", "T10": "t10", "CLAV": "jugular_notch", "STRN": "xiphoid", "SACR": "sacrum"}
+_CENTRE = {
+    "head_top": "ARIEL|HEADTOP|TOPHEAD|THEAD?|VERTEX|P?TOPOFHEAD",
+    "forehead": "HEADFRONT|FRONTHEAD|FHEAD?|FHD|SGL|GLABELLA|FOREHEAD",
+    "occiput": "HEADBACK|(REAR|BACK)HEAD|BHD|P?BACKOFHEAD",
+    "c7": "C7|CV7|PC7SPINALPROCESS",
+    "t2": "TV?[12]|SPINETHORACIC2|BACKTOP|SPINETOP",
+    "t7": "TV?[78]|PT8SPINALPROCESS",
+    "t10": "TV?10",
+    "jugular_notch": "CLAV|SJN|P?IJ|MAN(UBRIUM)?|JUGULARNOTCH",
+    "xiphoid": "STRN|SXS|PPX|PX|X[IY]PH?(OID)?",
+    "sacrum": "[VP]?SAC(R|RUM|RAL)?|WAISTBACK",
+    "chest": "CHEST|STERNUM|STER",
+    "head": "HEADSIDE|HEAD\\d+",
+    "pelvis": "(PV|PEL|PELV|PELVIS)\\d+",
+    "trunk": "(THORAX|TRUNK|TORSO|BACK|SPINE(THORACIC)?)\\d+|[TL]V?\\d\\d?",
+}
 _SIDED = {
-    "FHD": "front_head",
-    "BHD": "back_head",
-    "BAC": "scapula",
-    "BAK": "scapula",
-    "SHO": "acromion",
-    "FSH": "front_shoulder",
-    "BSH": "back_shoulder",
-    "UPA": "upper_arm",
-    "ELB": "lateral_elbow",
-    "IEL": "medial_elbow",
-    "MELB": "medial_elbow",
-    "FRM": "forearm",
-    "FRA": "forearm",
-    "WRE": "forearm",
-    "WRA": "radial_wrist",
-    "WRB": "ulnar_wrist",
-    "IWR": "radial_wrist",
-    "OWR": "ulnar_wrist",
-    "FIN": "hand_back",
-    "IHAND": "radial_hand",
-    "OHAND": "ulnar_hand",
-    "ASI": "asis",
-    "PSI": "psis",
-    "FWT": "front_waist",
-    "MWT": "side_waist",
-    "BWT": "back_waist",
-    "HIP": "lateral_thigh",
-    "THI": "lateral_thigh",
-    "KNE": "lateral_knee",
-    "KNI": "medial_knee",
-    "KNM": "medial_knee",
-    "TIB": "lateral_shank",
-    "SHN": "shin",
-    "ANK": "lateral_ankle",
-    "MED": "medial_ankle",
-    "HEE": "heel",
-    "HEL": "heel",
-    "TOE": "second_metatarsal",
-    "MT1": "first_metatarsal",
-    "MT5": "fifth_metatarsal",
-} | {
-    f"{code}{number}": f"{finger}{number}_back"
-    for code, finger in (("THM", "thumb"), ("IDX", "index"), ("MDL", "middle"), ("RNG", "ring"), ("PNK", "pinky"))
-    for number in (1, 2, 3)
+    "front_head": "FHD|FHEAD|HEADFRONT",
+    "back_head": "BHD|BHEAD|HEADBACK",
+    "scapula": "BA[CK]|BACK|SCAP(ULA)?|OFF(SET)?",
+    "inferior_angle": "SIA",
+    "scapular_root": "SRS",
+    "acromion": "SHO|SH|SHL|SHOULDER(TOP)?|AC|ACR(OM)?|ACROMI(ON|UM)|SAE|CAJ",
+    "acromial_angle": "SAA",
+    "front_shoulder": "FSH",
+    "back_shoulder": "BSH",
+    "upper_arm": "UPA",
+    "lateral_elbow": f"ELB|ELBOW|HLE|ELB(OW)?{_LATERAL}|{_LATERAL}ELB(OW)?|ARMLATEPICONDYLE",
+    "medial_elbow": f"IEL|HME|ELB(OW)?{_MEDIAL}|{_MEDIAL}ELB(OW)?|ARMMEDEPICONDYLE",
+    "olecranon": "UOA|OLECRANON",
+    "forearm": "FRM|FRA|WRE",
+    "radial_wrist": "WRA|IWR|RSP|RAD|(WRIST|FA)?RADIUS|WRISTIN|LWRIST|RADIALSTYLOID",
+    "ulnar_wrist": "WRB|OWR|USP|UHE|ULN|(WRIST|FA)?ULNA|WRISTOUT|MWRIST|ULNARSTYLOID",
+    "wrist_back": "WRIST|WRI?",
+    "hand_back": "FIN",
+    "radial_hand": "IHAND|HANDIN|HM2|HAND2",
+    "ulnar_hand": "OHAND|HANDOUT|HM5",
+    "asis": "ASIS?|IAS",
+    "psis": "PSIS?|IPS",
+    "front_waist": "FWT|WAISTFRONT",
+    "side_waist": "MWT|WAIST",
+    "iliac_crest": "ILCR|ICR|ILIACCREST|ICT",
+    "back_waist": "BWT|WAISTBACK",
+    "trochanter": "FTC|GTR?|GTRO|TRO(CH?)?|(GREATER)?TROCHANTER",
+    "lateral_thigh": "THI",
+    "lateral_knee": f"KNEE?|FLE|LFC|LEPI|KNEE?{_LATERAL}|{_LATERAL}KNEE?|KNEELATEPICONDYLE",
+    "medial_knee": f"KNI|KNM|FME|MFC|MEPI|KNEE?{_MEDIAL}|{_MEDIAL}KNEE?|KNEEMEDEPICONDYLE",
+    "patella": "PAT(ELLA)?|MIDDLEKNEECAP",
+    "fibular_head": "FAX",
+    "tibial_tuberosity": "TTC|TUB|TIB(IAL)?TUB(ERCLE|EROSITY)?",
+    "lateral_shank": "TIB",
+    "shin": "SHN",
+    "lateral_ankle": f"ANK(LE)?|FAL|ANK(LE)?{_LATERAL}|{_LATERAL}(ANK(LE)?|MAL(LEOLUS)?)",
+    "medial_ankle": f"MED|TAM|ANK(LE)?{_MEDIAL}|{_MEDIAL}(ANK(LE)?|MAL(LEOLUS)?)",
+    "heel": "HEEL?|HEL|HEELBACK|FCC|CALC?|CALCANEUS",
+    "second_metatarsal": "TOE|FM2|MT2|FOREFOOT2",
+    "first_metatarsal": f"MT1|FM1|1META|TOE{_MEDIAL}|FOREFOOTIN|FIRSTMETATARSAL",
+    "fifth_metatarsal": f"MT5|FM5|5META|TOE{_LATERAL}|FOREFOOT(5|OUT)|FIFTHMETATARSAL",
+    "toe_top": "TOETIP|BIGTOE|HALLUX|HLX",
+    "any_shoulder": "SHOULDER.+",
+    "any_upper_arm": "(U(PPER)?ARM|HUMERUS|BICEPS?).*|ARM|UA\\d",
+    "any_forearm": "(FOREARM|FARM|WRIST).*|FA\\d",
+    "any_hand": "HAND.*",
+    "any_hip": "HIP",
+    "any_thigh": "THIGH.*|TH[I]?\\d+",
+    "any_shank": "(MID|DISTAL)?(SHANK|SHIN|TIBIA).*|(SH|SK|SHA|TIB|TB)\\d+",
+    "any_foot": "(MID|FORE|REAR|LATERAL|POSTERIOR)?FOOT.*|FT\\d+|TOE.+",
 }
-_WITH_METATARSALS = {"TOE": "toe_top"}
-"""Sets that mark the fifth metatarsal, as CMU's and Vicon's do, put their toe marker beyond the ball of the foot."""
-
-SLIDE_MM = 12.0
-"""How far, along each axis, a marker on a bony landmark lies from its site."""
-_LOOSE_SLIDE_MM = {
-    "upper_arm": (50, 25, 25),
-    "forearm": (60, 20, 20),
-    "lateral_thigh": (35, 70, 35),
-    "lateral_shank": (25, 70, 25),
-    "shin": (35, 70, 35),
-    "lateral_knee": (12, 12, 18),
-    "medial_knee": (12, 12, 18),
-    "scapula": (35, 40, 35),
-    "t10": (12, 35, 20),
-    "xiphoid": (12, 25, 20),
-    "front_waist": (20, 20, 20),
-    "side_waist": (20, 20, 20),
-    "back_waist": (22, 20, 20),
-    "front_shoulder": (20, 25, 20),
-    "back_shoulder": (20, 25, 20),
-    "acromion": (18, 15, 15),
+_FINGERS = {
+    "thumb": "THM|THUMB",
+    "index": "IDX|INDEX",
+    "middle": "MDL|MIDDLE",
+    "ring": "RNG|RING",
+    "pinky": "PNK|PINKY",
 }
-_OFTEN_ON_WANDS = re.compile("wrist|hand|thigh|shank|shin|upper_arm|forearm|sacrum")
+_SIDED |= {f"{finger}{n}_back": f"({names}){n}" for finger, names in _FINGERS.items() for n in (1, 2, 3)}
+_SIDED |= {f"{finger}3_back": f"({names})(3|TIP)" for finger, names in _FINGERS.items()}
+_CENTRE_NAMES, _SIDED_NAMES = (
+    {place: re.compile(names) for place, names in table.items()} for table in (_CENTRE, _SIDED)
+)
 
 _VICON_PAIRS = "FHD BHD FSH BSH UPA ELB IEL WRE IWR OWR IHAND OHAND FWT MWT BWT HIP KNE KNI SHN ANK HEL MT5 MT1 TOE"
 VICON_53 = ("ARIEL", "C7", "T10", "CLAV", "STRN", *(side + name for side in "LR" for name in _VICON_PAIRS.split()))
 
 
-def sites_of_labels(labels: Sequence[str]) -> dict[str, str]:
-    """The site of each label that is known, whatever its case and punctuation."""
-    plain = {label: re.sub("[^A-Z0-9]", "", label.upper()) for label in labels}
-    sided = _SIDED | (_WITH_METATARSALS if {"LMT5", "RMT5"} & set(plain.values()) else {})
-    known = _CENTRE | {side[0].upper() + code: f"{side}_{site}" for side in SIDES for code, site in sided.items()}
-    return {label: known[code] for label, code in plain.items() if code in known}
+def places_of_labels(labels: Sequence[str]) -> dict[str, str]:
+    """The site, landmark or region (`body.landmarks`) of each label that is known, in any case and punctuation."""
+    # A label that was cut short and so came twice no longer says which of the two places it means.
+    repeated = {label.rpartition(COPY)[0] for label in labels}
+    single = [label for label in labels if COPY not in label and label not in repeated]
+    plain = {label: re.sub("[^A-Z0-9]|STUDY$", "", label.upper()) for label in single}
+    codes = set(plain.values())
+    # What a name means can depend on its set. Those that mark the fifth metatarsal put the toe marker beyond the ball.
+    meanings = {"second_metatarsal": "toe_top"} if {"LMT5", "RMT5"} & codes and {"LTOE", "RTOE"} & codes else {}
+    meanings |= {"any_hip": "lateral_thigh"} if {"LMWT", "RMWT"} & codes else {}
+    places = {}
+    for label, code in plain.items():
+        if place := _match(_CENTRE_NAMES, code):
+            places[label] = place
+        for side, rest in [] if place else _readings(code, codes):
+            if place := _match(_SIDED_NAMES, rest):
+                places[label] = f"{side}_{meanings.get(place, place)}"
+                break
+    return places
 
 
-def slide_mm(site: str) -> tuple[float, float, float]:
-    """The spread of a marker's place about its site, along the T-pose's axes."""
-    return _LOOSE_SLIDE_MM.get(re.sub("^(left|right)_", "", site), (SLIDE_MM,) * 3)
+def _match(table: dict[str, re.Pattern[str]], code: str) -> str | None:
+    return next((place for place, names in table.items() if names.fullmatch(code)), None)
 
 
-def often_on_wand(site: str) -> bool:
-    return bool(_OFTEN_ON_WANDS.search(site))
-
-
-def on_finger(site: str) -> bool:
-    """Beyond the knuckle, so that a marker there tells how the finger is bent."""
-    return site.endswith(("2_back", "3_back"))
+def _readings(code: str, codes: set[str]) -> list[tuple[str, str]]:
+    """Each way to take a side out of a name. A last L could mean lateral, unless the set has the other side too."""
+    readings = []
+    for side, word, other in (("left", "LEFT", "R"), ("right", "RIGHT", "L")):
+        patterns = [f"P?{word}()(.+)", f"{word[0]}()(.+)", f"(WAIST|HEAD)(?:{word}|{word[0]})(.*)", f"(.+){word}()"]
+        patterns += [f"(.+){word[0]}()"] * (code[:-1] + other in codes)
+        matches = (re.fullmatch(pattern, code) for pattern in patterns)
+        readings += [(rank, side, match[1] + match[2]) for rank, match in enumerate(matches) if match]
+    return [(side, rest) for _, side, rest in sorted(readings)]

@@ -10,8 +10,8 @@ from jaxtyping import Float
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.model import Body
 from bodyfit.body.sites import Anchors, joint_weights, named_sites, nearest_on_surface, site_joints, vertex_normals
-from bodyfit.body.skeleton import JOINT, JOINT_COUNT, PARENTS
-from bodyfit.body.skinning import levers_of
+from bodyfit.body.skeleton import JOINT, JOINT_COUNT, JOINT_NAMES, PARENTS
+from bodyfit.body.skinning import Pose, bone_orientations, levers_of
 from bodyfit.capture.subject import Placement, Subject
 from bodyfit.capture.take import Take
 from bodyfit.geometry.arrays import dot, unit
@@ -22,6 +22,7 @@ class Placed(NamedTuple):
     """K markers and then the keypoints, in the bind pose."""
 
     betas: Float[np.ndarray, " B"]
+    sites: tuple[str, ...]
     points: Float[np.ndarray, "S 3"]
     weights: Float[np.ndarray, "S bones"]
     levers: Float[np.ndarray, "S bones 3"]
@@ -76,7 +77,29 @@ def place(
     at_joint = np.array([site in JOINT for site in sites]) & (joints > 0)
     shows[at_joint] = np.eye(JOINT_COUNT)[PARENTS[joints[at_joint]]]
     levers = levers_of(body, shaped[-JOINT_COUNT:], points, weights)
-    return Placed(np.asarray(betas), points, weights, levers, shows, skin, normals, standoffs)
+    return Placed(np.asarray(betas), tuple(sites), points, weights, levers, shows, skin, normals, standoffs)
+
+
+def placement_at(body: Body, betas: Float[np.ndarray, " B"], point: Float[np.ndarray, " 3"], joint: int) -> Placement:
+    """A point of the bind pose that moves with a joint, told from the nearest named site that does too."""
+    names = np.array(body.site_names)
+    names = names[site_joints(body, body.site_names) == joint]
+    names = [name for name in names.tolist() if name not in JOINT] or [JOINT_NAMES[joint]]
+    offsets = point - named_sites(body, names).blend(body.shaped(betas))
+    nearest = int(dot(offsets, offsets).argmin())
+    offset = rotate(transpose(offset_axes(body, [names[nearest]])[0]), offsets[nearest])
+    return Placement(site=names[nearest], offset_mm=np.clip(1000 * offset, -500, 500).tolist())
+
+
+def skin_turns(body: Body, weights: Float[np.ndarray, "S bones"], poses: Pose) -> Float[np.ndarray, "T S 3 3"]:
+    """How a small step from a point of the bind pose is turned in each of these poses."""
+    bones = bone_orientations(poses.world, body.twist_axes) @ body.bind_turns
+    return (weights @ bones.reshape(*bones.shape[:2], 9)).reshape(len(bones), -1, 3, 3)
+
+
+def offset_turns(body: Body, placed: Placed, poses: Pose) -> Float[np.ndarray, "T S 3 3"]:
+    """How each site moves in the world with its offset."""
+    return skin_turns(body, placed.weights, poses) @ offset_axes(body, placed.sites)
 
 
 def place_subject(body: Body, subject: Subject, take: Take, on_skin: bool = False) -> Placed:

@@ -43,6 +43,9 @@ def _subtrees() -> Bool[np.ndarray, "J J"]:
 SUBTREE = _subtrees()
 """`SUBTREE[j, k]`: joint k is j, or lies beyond it."""
 
+CARRIERS = np.concatenate([np.arange(BODY_JOINT_COUNT), *([JOINT[f"{s}_wrist"]] * HAND_JOINT_COUNT for s in SIDES)])
+"""Each body joint itself, and for a finger's joint its wrist."""
+
 LIMB_NAMES = ("trunk", "head", "left_arm", "right_arm", "left_leg", "right_leg")
 LIMB_OF_JOINT = np.arange(1, 6) @ SUBTREE[[JOINT[n] for n in ("neck", "left_collar", "right_collar")] + [1, 2]]
 

@@ -12,9 +12,9 @@ from scipy.linalg import block_diag
 
 from bodyfit.body.anthropometry import mass, mass_gradient, stature, stature_gradient
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
-from bodyfit.body.marker_sets import slide_mm
+from bodyfit.body.landmarks import Expected
 from bodyfit.body.model import Body
-from bodyfit.body.placement import Placed, offset_axes, site_normals
+from bodyfit.body.placement import Placed, offset_axes
 from bodyfit.body.sites import named_sites
 from bodyfit.calibration.evidence import Quadratic
 from bodyfit.capture.subject import SEXES, Placement, Sex, Traits
@@ -76,16 +76,20 @@ def measured_belief(body: Body, betas: Float[np.ndarray, " B"], traits: Traits, 
 
 
 def slide_belief(
-    body: Body, markers: Mapping[str, Placement], keypoints: Mapping[str, Placement], standoff: float, beta_count: int
+    markers: Mapping[str, Placement],
+    expected: Mapping[str, Expected],
+    keypoints: Mapping[str, Placement],
+    beta_count: int,
 ) -> Quadratic:
     """Markers and keypoints stay near their sites. A wand may reach far, but straight out from the skin."""
     blocks, residuals = [np.zeros((0, beta_count))], []
-    for marker, normal in zip(markers.values(), site_normals(body, [m.site for m in markers.values()]), strict=True):
+    for label, marker in markers.items():
+        nominal, normal, slide_mm, _ = expected[label]
         outward = np.outer(normal, normal)
-        whitening = np.diag(1000 / np.array(slide_mm(marker.site)))
+        whitening = np.diag(1000 / np.array(slide_mm))
         if marker.wand:
             whitening = whitening @ (np.eye(3) - outward) + outward / WAND_SPREAD
-        residual = whitening @ (np.array(marker.offset_mm) / 1000 - standoff * normal)
+        residual = whitening @ np.subtract(marker.offset_mm, nominal.offset_mm) / 1000
         trust = (1 + residual @ residual / FAR_OUT**2) ** -0.5
         blocks.append(trust * whitening)
         residuals.append(trust * residual)
@@ -104,13 +108,19 @@ def standoff_jacobian(body: Body, markers: Mapping[str, Placement], placed: Plac
     return np.hstack([(apart * placed.normals).sum(-1).T, by_offset, unmoved])
 
 
-def standoff_belief(body: Body, markers: Mapping[str, Placement], placed: Placed, standoff: float) -> Quadratic:
+def standoff_belief(
+    body: Body, markers: Mapping[str, Placement], expected: Mapping[str, Expected], placed: Placed, standoff: float
+) -> Quadratic:
     """A marker's centre is a known distance from the skin. A wand's is at least that."""
     excess = (placed.standoffs - standoff) / STANDOFF_SPREAD
     free = np.array([marker.wand for marker in markers.values()], bool)
-    trust = np.where(excess < 0, 1, ~free / np.sqrt(1 + (excess / FAR_OUT) ** 2))
+    # A point of unknown name may be a virtual one, which must not shrink the body to get out of it.
+    named = np.array([marker.by != "motion" for marker in markers.values()], bool)
+    yielding = 1 / np.sqrt(1 + (excess / FAR_OUT) ** 2)
+    trust = np.where(excess < 0, np.where(named, 1, yielding), ~free * yielding)
     jacobian = standoff_jacobian(body, markers, placed)
-    row_of = dict(zip((marker.site for marker in markers.values()), np.eye(len(markers)), strict=True))
+    rows_by_label = zip(markers.items(), np.eye(len(markers)), strict=True)
+    row_of = {at.site: row for (label, at), row in rows_by_label if expected[label].at_site}
     bars = [
         (row - row_of[other]) * STANDOFF_SPREAD / BAR_SPREAD
         for site, row in row_of.items()

@@ -16,7 +16,8 @@ import numpy as np
 from jaxtyping import Float
 from scipy.linalg import block_diag
 
-from bodyfit.body.sites import Anchors
+from bodyfit.body.placement import offset_turns
+from bodyfit.body.sites import named_sites
 from bodyfit.body.skeleton import JOINT_COUNT
 from bodyfit.body.skinning import Pose, bone_orientations, carry, levers_of
 from bodyfit.collision.contacts import no_contacts
@@ -41,15 +42,9 @@ class Quadratic(NamedTuple):
         return -np.linalg.solve(self.curvature, self.gradient)
 
 
-def site_motions(problem: Problem, poses: Pose, axes: Float[np.ndarray, "S 3 3"]) -> Float[np.ndarray, "T S 3 3"]:
-    """How each site moves in the world with its offset."""
-    bones = bone_orientations(problem.with_fingers(poses).world, problem.body.twist_axes) @ problem.body.bind_turns
-    return (problem.placed.weights @ bones.reshape(*bones.shape[:2], 9)).reshape(len(bones), -1, 3, 3) @ axes
-
-
-def evidence(problem: Problem, poses: Pose, softness: float, nominal: Anchors, axes: np.ndarray) -> Quadratic:
+def evidence(problem: Problem, poses: Pose, softness: float) -> Quadratic:
     """Summed over the problem's frames."""
-    body, count = problem.body, len(problem.take)
+    body, placed, count = problem.body, problem.placed, len(problem.take)
     frames = problem.frames(np.arange(count), softness)
     by_frame = [
         _linearise(problem.loss, *jax.tree.map(lambda array, t=t: array[t], (frames, poses))) for t in range(count)
@@ -57,13 +52,13 @@ def evidence(problem: Problem, poses: Pose, softness: float, nominal: Anchors, a
     jacobian, stiffness, pull, seed, pose_gradient = (np.array(part, float) for part in zip(*by_frame, strict=True))
     jacobian, stiffness, pull = (part[:, problem.rows] for part in (jacobian, stiffness, pull))
 
-    directions = body.shape_directions[: len(problem.placed.betas)]
+    directions = body.shape_directions[: len(placed.betas)]
     levers = problem.solvable(
-        levers_of(body, directions[:, -JOINT_COUNT:], nominal.blend(directions), problem.placed.weights)
+        levers_of(body, directions[:, -JOINT_COUNT:], named_sites(body, placed.sites).blend(directions), placed.weights)
     )
     by_shape = carry(levers.reshape(-1, *levers.shape[2:]), bone_orientations(poses.world, body.twist_axes))
     by_shape = np.moveaxis(by_shape.reshape(count, len(directions), -1, 3), 1, -1).astype(float)
-    by_offset = site_motions(problem, poses, axes).astype(float)
+    by_offset = offset_turns(body, placed, problem.with_fingers(poses)).astype(float)
 
     def stacked(array: np.ndarray) -> np.ndarray:
         return array.reshape(count, -1, array.shape[-1])

@@ -1,18 +1,16 @@
 """Which frames to calibrate on: well spread over the poses, and between them showing every marker."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Bool, Float
-from scipy.cluster.vq import kmeans2
 
 from bodyfit.capture.errors import FitError
 from bodyfit.capture.take import FEWEST_POINTS, Markers, Take
 from bodyfit.fitting.noise import points_in_space
 
-FRAME_COUNT = 48
+FRAME_COUNT = 64
 CANDIDATE_COUNT = 1200
 SIGHTINGS_WANTED = 3
 
@@ -39,9 +37,9 @@ def thinned(take: Take, take_count: int) -> Take:
     """The frames worth choosing from. Every take gives as many, so a static trial is not lost among long ones."""
     seen = take.seen
     points = seen.sum(1)
-    usable = np.flatnonzero(points >= max(FEWEST_POINTS, points.max() / 2))
+    usable = np.flatnonzero(points >= max(FEWEST_POINTS, points.max(initial=0) / 2))
     evenly = usable[:: max(1, len(usable) * take_count // CANDIDATE_COUNT)]
-    return take.at(_with_every_site(evenly, seen & (points >= FEWEST_POINTS)[:, None]))
+    return replace(take, unnamed=None).at(_with_every_site(evenly, seen & (points >= FEWEST_POINTS)[:, None]))
 
 
 def _with_every_site(chosen: np.ndarray, seen: Bool[np.ndarray, "T S"]) -> np.ndarray:
@@ -53,24 +51,22 @@ def _with_every_site(chosen: np.ndarray, seen: Bool[np.ndarray, "T S"]) -> np.nd
 
 
 def _spread(take: Take, count: int) -> np.ndarray:
-    """Half are spread over the poses and half over time.
+    """Two from each equal span of time: the middle one, and the well-seen one in the most unusual pose.
 
-    Each cluster of poses gives a well-seen, typical frame. The most unlike frames would be the glitches.
+    Clustering the poses would choose other frames, and so give another body, for the least change in the data.
     """
     if len(take) <= count:
         return np.arange(len(take))
-    seen, described, half = take.seen, _pose_descriptors(points_in_space(take)), max(count // 2, 1)
-    with warnings.catch_warnings(action="ignore"):  # A still subject leaves some clusters empty.
-        centres, cluster = kmeans2(described, half, minit="++", rng=0)
-    distances = np.linalg.norm(described - centres[cluster], axis=1)
-    best_first = np.argsort(distances / (distances.mean() + 1e-9) - 20 * seen.mean(1), kind="stable")
-    typical = best_first[np.unique(cluster[best_first], return_index=True)[1]]
-    return _with_every_site(np.union1d(typical, ((np.arange(half) + 0.5) * len(take) / half).astype(int)), seen)
+    seen, spans = take.seen, np.array_split(np.arange(len(take)), max(count // 2, 1))
+    unusual = np.abs(_pose_descriptors(points_in_space(take))).mean(1)
+    merit = unusual / (unusual.mean() + 1e-9) + 2 * seen.mean(1)
+    chosen = [frame for span in spans for frame in (span[len(span) // 2], span[merit[span].argmax()])]
+    return _with_every_site(np.unique(chosen), seen)
 
 
 def _pose_descriptors(points: Float[np.ndarray, "T S 3"]) -> Float[np.ndarray, "T D"]:
     """Distances between some pairs of points, which don't depend on where the subject stands or faces."""
-    first, second = np.random.default_rng(0).integers(points.shape[1], size=(2, 150))
+    first, second = np.random.default_rng(0).integers(points.shape[1], size=(2, 300))
     distances = np.ma.masked_invalid(np.linalg.norm(points[:, first] - points[:, second], axis=-1))
     return (distances - distances.mean(0)).filled(0).astype(float)
 

@@ -5,108 +5,102 @@ eliminated (`calibration.evidence`), against what is believed of them (`calibrat
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import combinations
 
 import numpy as np
-from jaxtyping import Float
 
 from bodyfit.body.anthropometry import stature
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
-from bodyfit.body.marker_sets import often_on_wand, sites_of_labels
 from bodyfit.body.model import Body
-from bodyfit.body.placement import offset_axes, place, place_subject, site_normals
-from bodyfit.body.sites import named_sites, site_joints, t_posed_sites
-from bodyfit.body.skinning import Pose
-from bodyfit.calibration import beliefs
-from bodyfit.calibration.evidence import Quadratic, evidence, site_motions
+from bodyfit.body.placement import place
+from bodyfit.calibration import beliefs, mislabelling
+from bodyfit.calibration.evidence import Quadratic, evidence
 from bodyfit.calibration.frames import sample_frames
+from bodyfit.calibration.locating import located, searched
+from bodyfit.calibration.roll import Roll
+from bodyfit.calibration.sample import Sample, pooled
 from bodyfit.capture.errors import FitError
 from bodyfit.capture.progress import Progress
-from bodyfit.capture.settings import Settings
-from bodyfit.capture.subject import SEXES, Placement, Subject, Traits
-from bodyfit.capture.take import Take
-from bodyfit.fitting.problem import Problem
-from bodyfit.fitting.start import better_of, start
+from bodyfit.capture.subject import SEXES, Layout, Placement, Subject, Traits
+from bodyfit.capture.take import FEWEST_POINTS, MOVED, Take
 from bodyfit.fitting.tracking import lost_limbs
-from bodyfit.geometry.rotations import rotate, transpose
 from bodyfit.priors.prior import Priors
 
 BETA_COUNT = 48
 SOFTENING = (10, 7, 5, 3, 2, 1.5) + (1,) * 10
 """Each round multiplies the data's noise by one of these."""
-SWAP_ROUND, RESTART_ROUNDS, WAND_ROUND = 2, (2, 6), 8
+SWAP_ROUND, DOUBT_ROUND, RESTART_ROUNDS, WAND_ROUND = 2, 4, (2, 6), 8
 INDEPENDENT_FRAMES = 10.0
 """The skin's errors repeat from frame to frame, so all the frames together count as only this many."""
 LONGEST_OFFSET_STEP, LONGEST_BETA_STEP = 0.04, 2.0
 SHORTEST_WAND = 0.015
 """Metres beyond the usual stand-off."""
-SWAP_GAIN_MM = 22.0
-MOST_FRAMES_LOST, ODDEST_BETA = 0.6, 6.0
-
-
-@dataclass
-class _Sample:
-    """Some frames from one camera rig, and their poses so far."""
-
-    problem: Problem
-    poses: Pose
-
-    @property
-    def frames(self) -> np.ndarray:
-        return np.arange(len(self.problem.take))
-
-    def follow(self, subject: Subject, softness: float, restart: bool) -> None:
-        self.problem = replace(self.problem, placed=place_subject(self.problem.body, subject, self.problem.take))
-        solution = self.problem.solve(self.frames, self.poses, softness)
-        self.poses = (better_of(solution, start(self.problem, self.frames, softness)) if restart else solution).pose
+LOCATING_ROUNDS, LAST_LOCATING_ROUND = (0, 1, 2, 4, 6), 9
+MOST_FRAMES_LOST, ODDEST_BETA, MOST_LEFT_OUT = 0.6, 6.0, 0.5
+NO_LAYOUT = Layout()
 
 
 def calibrate(
-    body: Body, priors: Priors, name: str, takes: Sequence[Take], traits: Traits, progress: Progress
+    body: Body,
+    priors: Priors,
+    name: str,
+    takes: Sequence[Take],
+    traits: Traits,
+    progress: Progress,
+    layout: Layout = NO_LAYOUT,
 ) -> Subject:
-    advance = progress.stage(f"calibrating {name}", len(SOFTENING))
-    subject = _first_guess(body, name, takes, traits)
-    settings = Settings(lambdas={"collision": 0})
-    samples = []
-    for take in sample_frames(takes, tuple(subject.markers)):
-        problem = Problem.of(body, priors, settings, take, place_subject(body, subject, take))
-        samples.append(_Sample(problem, start(problem, np.arange(len(take)), SOFTENING[0]).pose))
+    advance, roll = progress.stage(f"calibrating {name}", len(SOFTENING)), Roll(body, layout, traits.standoff)
+    subject = Subject(
+        name=name,
+        model=body.name,
+        sex=traits.sex or SEXES[0],
+        betas=(0.0,) * BETA_COUNT,
+        given=traits,
+        markers=roll.enter(list(dict.fromkeys(label for take in takes for label in take.markers.labels))),
+        keypoints={key: Placement(site=KEYPOINT_SITES[key].site) for take in takes for key in take.keypoint_names},
+    )
+    samples = [Sample.of(body, priors, subject, take) for take in sample_frames(takes, tuple(subject.markers))]
+    if roll.regions:
+        problem = max(samples, key=lambda sample: sample.take.markers.seen.sum()).problem
+        frames, poses = searched(problem, roll.regions, roll.standoff)
+        tracks = problem.take.markers.select(tuple(roll.regions)).positions[frames]
+        spots = located(problem, problem.with_fingers(poses), tracks, list(roll.regions.values()), roll.standoff)
+        subject = roll.moved_to(subject, spots, sure=False)
+    for sample in samples:
+        sample.start(subject, roll.left_out, SOFTENING[0])
+    mislabelling.undo_gross_swaps(roll, subject, samples)
 
     for number, softness in enumerate(SOFTENING):
         if number == SWAP_ROUND:
-            subject = _unswapped(body, subject, samples, progress)
+            subject = mislabelling.undo_swaps_on_one_bone(roll, subject, samples)
+        if number == DOUBT_ROUND:
+            mislabelling.doubt_names(roll, subject, samples)
+        if roll.regions and number in (*LOCATING_ROUNDS, LAST_LOCATING_ROUND):
+            poses, markers = pooled(samples)
+            tracks, regions = markers.select(tuple(roll.regions)).positions, list(roll.regions.values())
+            spots = located(samples[0].problem, poses, tracks, regions, roll.standoff)
+            subject = roll.moved_to(subject, spots, sure=number == LAST_LOCATING_ROUND)
         for sample in samples:
-            sample.follow(subject, softness, restart=number in RESTART_ROUNDS)
-        subject = _improved(body, subject, _pooled_evidence(body, subject, samples, softness), number)
+            sample.follow(subject, roll.left_out, softness, restart=number in RESTART_ROUNDS)
+        subject = _improved(roll, subject, _pooled_evidence(subject, samples, softness), number)
         advance(1)
-    _check(body, subject, samples)
-    return _rounded(subject).changed(calibrated_on=tuple(take.name for take in takes))
+    _check(roll, subject, samples)
+    markers_kept = {
+        label: at for label, at in subject.markers.items() if label not in roll.left_out and MOVED not in label
+    }
+    left_out = {label: reason for label, reason in roll.left_out.items() if MOVED not in label}
+    return _rounded(subject.changed(markers=markers_kept)).changed(
+        left_out=left_out, layout=layout.markers, calibrated_on=tuple(take.name for take in takes)
+    )
 
 
-def _first_guess(body: Body, name: str, takes: Sequence[Take], traits: Traits) -> Subject:
-    sites = sites_of_labels(list(dict.fromkeys(label for take in takes for label in take.markers.labels)))
-    keypoints = {name: Placement(site=KEYPOINT_SITES[name].site) for take in takes for name in take.keypoint_names}
-    markers = {label: _on_site(body, site, traits) for label, site in sites.items()}
-    sex, betas = traits.sex or SEXES[0], (0.0,) * BETA_COUNT
-    return Subject(name=name, model=body.name, sex=sex, betas=betas, given=traits, markers=markers, keypoints=keypoints)
-
-
-def _on_site(body: Body, site: str, traits: Traits) -> Placement:
-    """Markers that are often on wands start out free, or the body would swell to reach them."""
-    offset = 1000 * traits.standoff * site_normals(body, [site])[0]
-    return Placement(site=site, offset_mm=offset.tolist(), wand=often_on_wand(site))
-
-
-def _pooled_evidence(body: Body, subject: Subject, samples: list[_Sample], softness: float) -> Quadratic:
-    names, placements = [*subject.markers, *subject.keypoints], [*subject.markers.values(), *subject.keypoints.values()]
+def _pooled_evidence(subject: Subject, samples: list[Sample], softness: float) -> Quadratic:
+    names = [*subject.markers, *subject.keypoints]
     size = BETA_COUNT + 3 * len(names)
     curvature, gradient = np.zeros((size, size)), np.zeros(size)
     for sample in samples:
         rows = [names.index(name) for name in (*subject.markers, *sample.problem.take.keypoint_names)]
-        sites = [placements[row].site for row in rows]
-        found = evidence(sample.problem, sample.poses, softness, named_sites(body, sites), offset_axes(body, sites))
+        found = evidence(sample.problem, sample.poses, softness)
         places = np.concatenate([np.arange(BETA_COUNT), BETA_COUNT + (3 * np.c_[rows] + np.arange(3)).ravel()])
         curvature[np.ix_(places, places)] += found.curvature
         gradient[places] += found.gradient
@@ -114,16 +108,16 @@ def _pooled_evidence(body: Body, subject: Subject, samples: list[_Sample], softn
     return Quadratic(share * curvature, share * gradient)
 
 
-def _improved(body: Body, subject: Subject, seen: Quadratic, round_number: int) -> Subject:
-    betas, size, standoff = np.array(subject.betas), len(seen.gradient), subject.given.standoff
+def _improved(roll: Roll, subject: Subject, seen: Quadratic, round_number: int) -> Subject:
+    body, betas, size, standoff = roll.body, np.array(subject.betas), len(seen.gradient), roll.standoff
     placed = place(body, betas, list(subject.markers.values()), list(subject.keypoints.values()))
     shared = reduce(
         Quadratic.plus,
         [
             seen,
             beliefs.measured_belief(body, betas, subject.given, size),
-            beliefs.slide_belief(body, subject.markers, subject.keypoints, standoff, len(betas)),
-            beliefs.standoff_belief(body, subject.markers, placed, standoff),
+            beliefs.slide_belief(subject.markers, roll.expected, subject.keypoints, len(betas)),
+            beliefs.standoff_belief(body, subject.markers, roll.expected, placed, standoff),
         ],
     )
     sex = subject.given.sex or (beliefs.likelier_sex(body, betas, shared) if round_number == 0 else subject.sex)
@@ -142,43 +136,28 @@ def _improved(body: Body, subject: Subject, seen: Quadratic, round_number: int) 
         jacobian = beliefs.standoff_jacobian(body, subject.markers, placed)
         doubt = np.sqrt(2 * (jacobian * np.linalg.solve(cost.curvature, jacobian.T).T).sum(1))
         clear = placed.standoffs + jacobian @ step - standoff > np.maximum(SHORTEST_WAND, 2.5 * doubt)
-        markers = {label: at.changed(wand=bool(wand)) for (label, at), wand in zip(markers.items(), clear, strict=True)}
+        markers = {
+            label: at.changed(wand=roll.is_wand(label, bool(stands_clear)))
+            for (label, at), stands_clear in zip(markers.items(), clear, strict=True)
+        }
     return subject.changed(sex=sex, betas=tuple(betas + step[: len(betas)]), markers=markers, keypoints=keypoints)
 
 
-def _unswapped(body: Body, subject: Subject, samples: list[_Sample], progress: Progress) -> Subject:
-    """Exchange the sites of two markers on one bone that each lie much nearer to the other's."""
-    markers, labels = dict(subject.markers), list(subject.markers)
-    if not labels:
-        return subject
-    sites = [marker.site for marker in markers.values()]
-    nominal = 1000 * t_posed_sites(body, np.array(subject.betas), sites)
-    recorded = nominal + [marker.offset_mm for marker in markers.values()] + 1000 * _misplacement(body, sites, samples)
-    apart, joints = np.linalg.norm(recorded[:, None] - nominal, axis=-1), site_joints(body, sites)
-    for a, b in combinations(range(len(labels)), 2):
-        gains = apart[[a, b], [a, b]] - apart[[a, b], [b, a]]
-        if joints[a] == joints[b] and gains.min() > SWAP_GAIN_MM / 2 and gains.mean() > SWAP_GAIN_MM:
-            progress.note(f"{subject.name}: {labels[a]} and {labels[b]} are in each other's place, and are fitted so.")
-            markers[labels[a]], markers[labels[b]] = (_on_site(body, sites[k], subject.given) for k in (b, a))
-            apart[[a, b]] = np.nan
-    return subject.changed(markers=markers)
-
-
-def _misplacement(body: Body, sites: list[str], samples: list[_Sample]) -> Float[np.ndarray, "K 3"]:
-    """The median of each marker's residual, in the axes of its offset."""
-    residuals = []
-    for problem, poses in ((sample.problem, sample.poses) for sample in samples):
-        turned = site_motions(problem, poses, np.eye(3))[:, : len(sites)] @ offset_axes(body, sites)
-        residuals.append(
-            rotate(transpose(turned), problem.take.markers.positions - problem.sites(poses)[:, : len(sites)])
-        )
-    return np.ma.median(np.ma.masked_invalid(np.concatenate(residuals)), axis=0).filled(0)
-
-
-def _check(body: Body, subject: Subject, samples: list[_Sample]) -> None:
+def _check(roll: Roll, subject: Subject, samples: list[Sample]) -> None:
     """A subject is kept for later takes, so one that explains the data badly must not be."""
     lost = np.concatenate([lost_limbs(sample.problem, sample.frames, sample.poses).any(1) for sample in samples]).mean()
-    height, oddness = stature(body, np.array(subject.betas)), np.abs(subject.betas).max()
+    left_out, advice = len(roll.left_out), "If there is a body, name some of its markers in a layout file."
+    if left_out > MOST_LEFT_OUT * len(subject.markers) > len(subject.markers) - len(roll.regions) + FEWEST_POINTS:
+        raise FitError(
+            f"No body was found in the points of {subject.name}: {left_out} of {len(subject.markers)} don't move as "
+            f"markers on one would. {advice}"
+        )
+    if roll.regions and len(torn := roll.torn_apart(subject, pooled(samples)[1])) > 2:
+        raise FitError(
+            f"No body was found in the points of {subject.name}: {', '.join(torn)} move together, but fit only on "
+            f"different limbs. It takes markers on the trunk and on both legs or both arms. {advice}"
+        )
+    height, oddness = stature(roll.body, np.array(subject.betas)), np.abs(subject.betas).max()
     if lost > MOST_FRAMES_LOST or oddness > ODDEST_BETA:
         raise FitError(
             f"No adult body explains the data of {subject.name}: the nearest is {height:.2f} m tall, {oddness:.1f} "

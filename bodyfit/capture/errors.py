@@ -18,6 +18,7 @@ class FitError(BodyfitError):
 
 def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
     valid = list(valid)
-    hint = "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name.lower(), valid, 1, 0.5))
+    folded = {choice.lower(): choice for choice in valid}
+    hint = "".join(f" Did you mean {folded[near]}?" for near in difflib.get_close_matches(name.lower(), folded, 1, 0.5))
     listing = f" Choose from {', '.join(valid)}." if len(valid) <= 16 else ""
     return InputError(f"There is no {kind} called {name!r}.{hint}{listing}")

@@ -34,6 +34,10 @@ class Quality(Record):
     """The joints' mean acceleration in m/s², true movement included."""
     flagged: dict[str, int]
     """How many frames have each bit of `Status`."""
+    repairs: dict[str, int] = {}
+    """How many edits of each kind the repair made."""
+    repaired_share: float = 0.0
+    """Of the recorded samples, those that it relabelled or dropped."""
 
     @property
     def fault(self) -> str | None:

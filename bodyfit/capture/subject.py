@@ -8,6 +8,7 @@ from bodyfit.capture.records import Record, lower_case
 
 Sex = Literal["female", "male"]
 SEXES: tuple[Sex, ...] = get_args(Sex)
+IGNORE = "ignore"
 Millimetres = Annotated[float, Field(ge=-500, le=500)]
 
 
@@ -33,6 +34,26 @@ class Placement(Record):
     """From the site, in the T-pose's axes: toward the subject's left, up, forward."""
     wand: bool = False
     """The marker stands clear of the skin."""
+    by: Literal["name", "motion", "layout"] = "name"
+    """What told where it is."""
+
+
+class Laid(Record):
+    """What the user says of one label."""
+
+    site: str
+    """A site, a landmark, a region, or `IGNORE`."""
+    offset_mm: tuple[Millimetres, Millimetres, Millimetres] | None = None
+    wand: bool | None = None
+
+
+class Layout(Record):
+    markers: dict[str, Laid] = {}
+
+    def of(self, label: str) -> Laid | None:
+        """In any letter case."""
+        alike = (laid for name, laid in self.markers.items() if name.casefold() == label.casefold())
+        return self.markers.get(label) or next(alike, None)
 
 
 class Subject(Record):
@@ -45,6 +66,10 @@ class Subject(Record):
     given: Traits = Traits()
     markers: dict[str, Placement] = {}
     keypoints: dict[str, Placement] = {}
+    left_out: dict[str, str] = {}
+    """Labels that turned out not to be markers on the body, and why."""
+    layout: dict[str, Laid] = {}
+    """As it was given."""
     calibrated_on: tuple[str, ...] = ()
     """The names of the takes."""
     rigid_distances_mm: dict[str, float] = {}

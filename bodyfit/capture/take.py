@@ -10,6 +10,8 @@ from bodyfit.geometry.projection import Cameras
 
 FEWEST_POINTS = 6
 """Markers or triangulated keypoints that a frame needs for a pose to be found from it alone."""
+MOVED = "\n"
+"""Follows the label of a marker that is, for a while, somewhere else and so counts as another."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,9 @@ class Markers:
     @property
     def seen(self) -> Bool[np.ndarray, "T K"]:
         return np.isfinite(self.positions[..., 0])
+
+    def at(self, frames: slice | np.ndarray) -> "Markers":
+        return Markers(self.labels, self.positions[frames])
 
     def select(self, labels: tuple[str, ...]) -> "Markers":
         """These labels in this order. One that is not recorded is missing throughout."""
@@ -39,6 +44,8 @@ class MarkerFile:
     fps: float
     first_frame: int = 0
     unit: str = ""
+    computed: frozenset[str] = frozenset()
+    """Labels that the file itself says are a model's angles, forces or virtual points."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +72,8 @@ class Take:
     markers: Markers
     """May have no labels, but always has a row for every frame."""
     views: Views | None = None
+    unnamed: Markers | None = None
+    """Points with no label. A column need not stay with one point."""
 
     def __len__(self) -> int:
         return len(self.markers.positions)
@@ -103,8 +112,11 @@ class Take:
             self.views, pixels=self.views.pixels[frames], confidence=self.views.confidence[frames]
         )
         skipped = frames.indices(len(self))[0] if isinstance(frames, slice) else 0
-        markers = replace(self.markers, positions=self.markers.positions[frames])
-        return replace(self, first_frame=self.first_frame + skipped, markers=markers, views=views)
+        markers, unnamed = self.markers.at(frames), self.unnamed and self.unnamed.at(frames)
+        return replace(self, first_frame=self.first_frame + skipped, markers=markers, views=views, unnamed=unnamed)
+
+    def with_positions(self, positions: Float[np.ndarray, "T K 3"]) -> "Take":
+        return replace(self, markers=Markers(self.markers.labels, positions.astype(np.float32, copy=False)))
 
 
 def no_markers(frame_count: int) -> Markers:

@@ -1,110 +1,166 @@
-"""From a marker file as recorded to each subject's known markers, in metres."""
+"""From a marker file to each person's markers, in metres."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
 from jaxtyping import Float
 
-from bodyfit.body.marker_sets import sites_of_labels
+from bodyfit.body.landmarks import sites_of_labels
+from bodyfit.body.marker_sets import places_of_labels
 from bodyfit.body.model import Body
 from bodyfit.body.sites import site_joints, t_posed_sites
 from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT, PARENTS
 from bodyfit.capture.errors import InputError
+from bodyfit.capture.subject import IGNORE, Layout
 from bodyfit.capture.take import FEWEST_POINTS, MarkerFile, Markers
+from bodyfit.cleanup.labels import computed_labels, is_unnamed, split_prefix
 from bodyfit.geometry.procrustes import align
 from bodyfit.geometry.rotations import rotate
 
 METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
 BELIEVABLE_SIZE = 1.55
 """A body may be this many times larger or smaller than the mean adult's."""
-PLENTY_OF_MARKERS = 16
+BODY_SPAN = (0.55, 2.4)
+"""Metres that the markers of a half or a whole body spread over."""
+FEWEST_KNOWN, FEWEST_UNKNOWN = 4, 14
+"""A group of points is taken for a person if it has so many known names, or else so many points."""
+MOST_MARKERS = 256
 FARTHEST_MARKER = 1e4
 SAMPLED_FRAMES = 300
 
 
-def subjects_in(body: Body, file: MarkerFile, source: str, note: Callable[[str], None]) -> dict[str, Markers]:
-    """By label prefix, which may be blank. Props, virtual points and unknown labels are left out."""
+def people_in(
+    body: Body, file: MarkerFile, layout: Layout, source: str, note: Callable[[str], None]
+) -> tuple[dict[str, Markers], Markers, float]:
+    """From a tidied file: the people by label prefix, which may be blank; the unnamed points; and metres per unit."""
     if not 0 < file.fps < 1e5:
         raise InputError(f"{source}: its frame rate is {file.fps:g}. Export it again with the true rate.")
-    positions = np.asarray(file.markers.positions, np.float32)
-    # Many exporters write a missing marker as exactly (0, 0, 0).
-    recorded = np.asarray(np.isfinite(positions).all(-1) & positions.any(-1))
-    columns: dict[str, dict[str, list[int]]] = {}
-    for column in np.flatnonzero(recorded.any(0)).tolist():
-        prefix, _, label = file.markers.labels[column].rpartition(":")
-        columns.setdefault(prefix.strip(), {}).setdefault(label.strip(), []).append(column)
+    computed, left_out = computed_labels(file), {}
+    groups: dict[str, dict[str, int]] = {}
+    unnamed: dict[str, int] = {}
+    for column in np.flatnonzero(file.markers.seen.any(0)).tolist():
+        label = file.markers.labels[column]
+        prefix, name = split_prefix(label)
+        if (laid := layout.of(name)) and laid.site == IGNORE:
+            left_out[name] = "ignored by the layout"
+        elif is_unnamed(label) and not laid:
+            unnamed[label] = column
+        elif label in computed and not laid:
+            left_out[name] = computed[label]
+        else:
+            groups.setdefault(prefix, {})[name] = column
 
-    subjects, unused = {}, []
-    for prefix, by_label in columns.items():
-        known = sites_of_labels(list(by_label))
-        named = sum(not label.startswith("*") for label in by_label)
-        # A few names in common with another marker set would give a body that ignores most of the data.
-        labels = tuple(known) if len(known) >= max(FEWEST_POINTS, min(named / 2, PLENTY_OF_MARKERS)) else ()
-        unused += [label for label in by_label if label not in labels]
-        if labels:
-            merged = [_merged(positions[:, by_label[at]], recorded[:, by_label[at]], source, at) for at in labels]
-            subjects[prefix] = _in_metres(body, Markers(labels, np.stack(merged, axis=1)), file.unit, source, note)
-        if labels and _is_mirrored(body, subjects[prefix]):
+    def gathered(columns: Mapping[str, int]) -> Markers:
+        return Markers(tuple(columns), file.markers.positions[:, list(columns.values())])
+
+    found = {prefix: gathered(columns) for prefix, columns in groups.items()}
+    people = {prefix: markers for prefix, markers in found.items() if _could_be_person(markers, layout)}
+    if any(len(places_of_labels(markers.labels)) >= FEWEST_KNOWN for markers in people.values()):
+        people = {prefix: markers for prefix, markers in people.items() if not _is_prop(markers, layout)}
+    loose = gathered(unnamed)
+    if not people and loose.seen.sum(1).max(initial=0) < FEWEST_UNKNOWN:
+        listing = _listing([*(name for columns in groups.values() for name in columns), *left_out, *unnamed])
+        raise InputError(
+            f"{source}: it holds no body. That takes {FEWEST_POINTS} markers with {FEWEST_KNOWN} anatomical names "
+            f"among them, or {FEWEST_UNKNOWN} points of any name, and it has {listing or 'none'}."
+        )
+    for prefix in groups.keys() - people.keys():
+        left_out |= {f"{prefix}:{name}".removeprefix(":"): "not on a person" for name in groups[prefix]}
+    for reason in dict.fromkeys(left_out.values()):
+        note(
+            f"{source}: left out, each as {reason}: {', '.join(name for name in left_out if left_out[name] == reason)}"
+        )
+
+    metres = _unit(body, next(iter(people.values()), loose), file.unit, source, note)
+    for markers in people.values():
+        if len(markers.labels) > MOST_MARKERS:
+            raise InputError(f"{source}: one person has over {MOST_MARKERS} markers. Ignore some in a layout file.")
+        if not layout.markers and _is_mirrored(body, _scaled(markers, metres)):
             raise InputError(
                 f"{source}: its markers are the mirror image of a body. Export it with right-handed axes, or "
                 "exchange its left and right labels."
             )
-    listing = ", ".join(unused[:8]) + ", …" * (len(unused) > 8)
-    if not subjects:
-        raise InputError(
-            f"{source}: too few of its markers are recorded and have known labels (it has "
-            f"{listing or 'none'}). Use the labels of the Vicon 53, CMU, Plug-in Gait or Motive Conventional set."
-        )
-    if unused:
-        note(f"{source}: left out {len(unused)} points that are not known markers: {listing}")
-    return subjects
+    people = people or {"": gathered({})}
+    return {prefix: _scaled(markers, metres) for prefix, markers in people.items()}, _scaled(loose, metres), metres
 
 
 def rigid_distances(body: Body, markers: Markers, reach: int = 0) -> dict[tuple[str, str], float]:
-    """Median distances between markers on one bone or, with a `reach` of 1, on neighbouring bones too."""
+    """Median distances between named markers on one bone or, with a `reach` of 1, on neighbouring bones too."""
     sites = sites_of_labels(markers.labels)
-    joints = site_joints(body, [sites[label] for label in markers.labels])
-    usable = np.flatnonzero(markers.seen.sum(1) > 1)
-    sample = markers.positions[usable[:: max(1, len(usable) // SAMPLED_FRAMES)]].astype(float)
-    distances = {}
-    for a, b in combinations(np.argsort(markers.labels), 2):
-        if joints[a] == joints[b] or (reach and (PARENTS[joints[a]] == joints[b] or PARENTS[joints[b]] == joints[a])):
-            apart = np.linalg.norm(sample[:, a] - sample[:, b], axis=1)
-            if np.isfinite(apart).any():
-                distances[markers.labels[a], markers.labels[b]] = float(np.nanmedian(apart))
-    return distances
+    joints = dict(zip(sites, site_joints(body, list(sites.values())), strict=True))
+    pairs = [
+        (a, b)
+        for a, b in combinations(sorted(sites), 2)
+        if joints[a] == joints[b] or (reach and (PARENTS[joints[a]] == joints[b] or PARENTS[joints[b]] == joints[a]))
+    ]
+    return {pair: float(np.median(apart)) for pair, apart in _distances(markers, pairs).items()}
+
+
+def fingerprint(body: Body, markers: Markers) -> dict[tuple[str, str], float]:
+    """Distances that tell one person's markers from another's."""
+    if len(named := rigid_distances(body, markers)) >= 8:
+        return named
+    # Any steady ones that are longer than a cluster's plate, which is the same on everyone.
+    return named | {
+        pair: float(np.median(apart))
+        for pair, apart in _distances(markers, list(combinations(sorted(markers.labels), 2))).items()
+        if 0.13 < apart[0] < 0.3 and apart.std() < 0.006
+    }
+
+
+def _sample(markers: Markers, fewest: int = 2) -> Float[np.ndarray, "frames K 3"]:
+    usable = np.flatnonzero(markers.seen.sum(1) >= fewest)
+    return markers.positions[usable[:: max(1, len(usable) // SAMPLED_FRAMES)]].astype(float)
+
+
+def _distances(markers: Markers, pairs: Sequence[tuple[str, str]]) -> dict[tuple[str, str], np.ndarray]:
+    tracks = dict(zip(markers.labels, _sample(markers).swapaxes(0, 1), strict=True))
+    apart = {(a, b): np.linalg.norm(tracks[a] - tracks[b], axis=1) for a, b in pairs}
+    return {pair: values[np.isfinite(values)] for pair, values in apart.items() if np.isfinite(values).any()}
+
+
+def _span(markers: Markers) -> float:
+    """About the longest distance between two of them, in a typical frame. A few strays don't count."""
+    sample = _sample(markers, max(2, markers.seen.sum(1).max() // 2))
+    from_middle = np.linalg.norm(sample - np.nanmedian(sample, axis=1, keepdims=True), axis=-1)
+    return 2 * float(np.median(np.nanpercentile(from_middle, 85, axis=1))) if len(sample) else 0.0
+
+
+def _could_be_person(markers: Markers, layout: Layout) -> bool:
+    known = {*places_of_labels(markers.labels), *filter(layout.of, markers.labels)}
+    return len(markers.labels) >= (FEWEST_POINTS if len(known) >= FEWEST_KNOWN else FEWEST_UNKNOWN)
+
+
+def _is_prop(markers: Markers, layout: Layout) -> bool:
+    """Beside a person with known names, a group with none that never bends."""
+    if len({*places_of_labels(markers.labels), *filter(layout.of, markers.labels)}) >= FEWEST_KNOWN:
+        return False
+    distances = _distances(markers, list(combinations(markers.labels[:40], 2))).values()
+    return all(apart.std() < 0.01 * _span(markers) for apart in list(distances)[:: 1 + len(distances) // 40])
 
 
 def _is_mirrored(body: Body, markers: Markers) -> bool:
     """Judged by the trunk, which is nearly rigid and has a front, a top and a left."""
-    sites = list(sites_of_labels(markers.labels).values())
-    on_trunk = LIMB_OF_JOINT[site_joints(body, sites)] == LIMB_NAMES.index("trunk")
-    usable = np.flatnonzero(markers.seen[:, on_trunk].sum(1) >= FEWEST_POINTS)
-    if not len(usable):
+    sites = sites_of_labels(markers.labels)
+    on_trunk = LIMB_OF_JOINT[site_joints(body, list(sites.values()))] == LIMB_NAMES.index("trunk")
+    sample = _sample(markers.select(tuple(np.array(list(sites), object)[on_trunk])), FEWEST_POINTS)
+    if not len(sample):
         return False
-    sample = markers.positions[usable[:: max(1, len(usable) // SAMPLED_FRAMES)]][:, on_trunk]
     seen, points = np.isfinite(sample[..., 0]), np.nan_to_num(sample)
 
-    def misfit(model: np.ndarray) -> float:
+    def misfits(model: np.ndarray) -> Float[np.ndarray, " N"]:
         rotations, shifts = align(model, points, seen.astype(float))
-        return np.linalg.norm(rotate(rotations[:, None], model) + shifts[:, None] - points, axis=-1)[seen].mean()
+        return np.linalg.norm(rotate(rotations[:, None], model) + shifts[:, None] - points, axis=-1)[seen]
 
-    model = t_posed_sites(body, np.zeros(1), sites)[on_trunk]
-    return misfit(model * (-1, 1, 1)) < 0.6 * misfit(model)
-
-
-def _merged(copies: Float[np.ndarray, "T copies 3"], recorded: np.ndarray, source: str, label: str) -> np.ndarray:
-    """One label can be split over several columns, each holding some of the frames."""
-    frames = np.arange(len(copies))
-    first = copies[frames, recorded.argmax(1)]
-    if (recorded & (copies != first[:, None]).any(-1)).any():
-        raise InputError(f"{source}: two markers are both labelled {label}. Rename one, or give each subject a prefix.")
-    return np.where(recorded.any(1, keepdims=True), first, np.nan)
+    model = t_posed_sites(body, np.zeros(1), list(sites.values()))[on_trunk]
+    mirrored = misfits(model * (-1, 1, 1))
+    # One swapped pair can make the mirror image the better fit, but never a good one.
+    return mirrored.mean() < 0.6 * misfits(model).mean() and np.percentile(mirrored, 90) < 0.1
 
 
-def _in_metres(body: Body, markers: Markers, unit: str, source: str, note: Callable[[str], None]) -> Markers:
-    """By the file's unit if that makes a person of believable size, or else by the unit that does."""
+def _unit(body: Body, markers: Markers, unit: str, source: str, note: Callable[[str], None]) -> float:
+    """The file's unit if that makes a person of believable size, or else the unit that does."""
     sites, declared = sites_of_labels(markers.labels), unit.strip().lower()
     on_mean_body = dict(zip(sites, t_posed_sites(body, np.zeros(1), list(sites.values())), strict=True))
     spans = [
@@ -112,19 +168,26 @@ def _in_metres(body: Body, markers: Markers, unit: str, source: str, note: Calla
         for (a, b), distance in rigid_distances(body, markers, reach=1).items()
     ]
     ratios = [distance / expected for expected, distance in spans if expected > 0.06]
-    sizes = {name: np.median(ratios) * metres for name, metres in METRES_PER_UNIT.items()} if ratios else {declared: 1}
-    fitting = [
-        name for name, size in sizes.items() if name in METRES_PER_UNIT and 1 / BELIEVABLE_SIZE < size < BELIEVABLE_SIZE
-    ]
+    size, (low, high) = (
+        (np.median(ratios), (1 / BELIEVABLE_SIZE, BELIEVABLE_SIZE)) if len(ratios) > 1 else (_span(markers), BODY_SPAN)
+    )
+    fitting = [name for name, metres in METRES_PER_UNIT.items() if low < size * metres < high or not size]
     if not fitting:
         raise InputError(
-            f"{source}: in none of {', '.join(METRES_PER_UNIT)} do its markers span an adult's body. "
+            f"{source}: it holds no adult's body, in any of {', '.join(METRES_PER_UNIT)}. "
             "Check its units, and that its labels are on the right markers."
         )
     chosen = declared if declared in fitting else fitting[0]
     if chosen != declared:
         note(f"{source}: its unit is given as {unit.strip()!r}, but the body's size shows it to be {chosen}.")
-    positions = markers.positions * np.float32(METRES_PER_UNIT[chosen])
-    return Markers(
-        markers.labels, np.where((np.abs(positions) < FARTHEST_MARKER).all(-1, keepdims=True), positions, np.nan)
-    )
+    return METRES_PER_UNIT[chosen]
+
+
+def _scaled(markers: Markers, metres: float) -> Markers:
+    positions = markers.positions * np.float32(metres)
+    positions[~(np.abs(positions) < FARTHEST_MARKER).all(-1)] = np.nan
+    return Markers(markers.labels, positions)
+
+
+def _listing(labels: Sequence[str]) -> str:
+    return ", ".join(labels[:8]) + ", …" * (len(labels) > 8)

@@ -14,7 +14,6 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from bodyfit.capture.fit import Quality
 from bodyfit.capture.progress import Advance, Progress
 from bodyfit.cli.text import printable
 from bodyfit.session.run import Outcome
@@ -91,7 +90,8 @@ def show_outcomes(outcomes: Sequence[Outcome], out: Path, with_paths: bool = Fal
         "subject": [outcome.subject for outcome in outcomes],
         "frames": [str(outcome.frames or "") for outcome in outcomes],
         **{title: [_figure(outcome, field) for outcome in outcomes] for title, field in FIGURES.items()},
-        "flagged frames": [_flags(outcome.quality) for outcome in outcomes],
+        "flagged frames": [_counted(outcome.quality.flagged) if outcome.quality else "" for outcome in outcomes],
+        "repairs": [_counted(outcome.quality.repairs) if outcome.quality else "" for outcome in outcomes],
         "overrides": [outcome.overrides for outcome in outcomes],
         "": [outcome.state for outcome in outcomes],
         "file": [str(outcome.path or "") * with_paths for outcome in outcomes],
@@ -126,9 +126,5 @@ def _figure(outcome: Outcome, field: str) -> str:
     return "" if now is None else " → ".join(f"{value:.2f}" for value in (before, now) if value is not None)
 
 
-def _flags(quality: Quality | None) -> str:
-    return (
-        ", ".join(f"{count} {flag.replace('_', ' ')}" for flag, count in quality.flagged.items() if count)
-        if quality
-        else ""
-    )
+def _counted(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items() if count)

@@ -14,6 +14,7 @@ from bodyfit.geometry.arrays import Array
 
 NO_CONTACT = 1e3
 """Stands for an infinite give."""
+BLIND_HAND_GIVE = 0.012
 
 
 class Proxy(NamedTuple):
@@ -45,6 +46,11 @@ def _layout(body: Body, fingers: bool) -> Proxy:
     parts = PART_OF_JOINT.copy()
     if not fingers:
         parts[BODY_JOINT_COUNT:] = len(GIVE)
+        # Such a hand has few markers and spins at the least push, as in a clap.
+        hands = parts[[JOINT[f"{side}_wrist"] for side in SIDES]]
+        give[hands] = np.maximum(give[hands], BLIND_HAND_GIVE)
+        give[:, hands] = give[hands].T
+        give[np.ix_(hands, hands)] = NO_CONTACT
 
     owner = np.arange(len(PARENTS))
     for name in ("foot", "collar"):

@@ -8,7 +8,6 @@ from scipy.optimize import minimize_scalar
 
 from bodyfit.body.fit import Fit, blocks
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
-from bodyfit.body.marker_sets import sites_of_labels
 from bodyfit.body.placement import place_subject
 from bodyfit.body.sites import site_joints, vertex_normals
 from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT
@@ -30,9 +29,9 @@ def residuals(fit: Fit, take: Take) -> Float[np.ndarray, "T K"]:
     )
 
 
-def longest_stray(fit: Fit, take: Take, distance: float = 0.05) -> float:
+def longest_stray(fit: Fit, subject: Subject, take: Take, distance: float = 0.05) -> float:
     """The most seconds on end for which one limb's markers are, on average, over `distance` from their sites."""
-    limbs = LIMB_OF_JOINT[site_joints(fit.body, list(sites_of_labels(list(fit.marker_labels)).values()))]
+    limbs = LIMB_OF_JOINT[site_joints(fit.body, [subject.markers[label].site for label in take.markers.labels])]
     misses, longest = np.ma.masked_invalid(residuals(fit, take)), 0
     for limb in range(len(LIMB_NAMES)):
         far = np.r_[False, (misses[:, limbs == limb].mean(1) > distance).filled(False), False]

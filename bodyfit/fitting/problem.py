@@ -8,7 +8,6 @@ import numpy as np
 from jaxtyping import Float
 
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
-from bodyfit.body.marker_sets import on_finger, sites_of_labels
 from bodyfit.body.model import Body
 from bodyfit.body.placement import Placed
 from bodyfit.body.sites import proxy_levers
@@ -27,6 +26,8 @@ from bodyfit.priors.prior import Priors
 
 MARKER_PADDING = 16
 """Marker counts are rounded up to a multiple of this, so that similar sets share a compiled program."""
+BEYOND_KNUCKLE = ("2_back", "3_back", "_tip")
+"""A marker on such a site tells how its finger is bent."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Problem:
 
     @staticmethod
     def of(body: Body, priors: Priors, settings: Settings, take: Take, placed: Placed) -> "Problem":
-        fingers = any(map(on_finger, sites_of_labels(take.markers.labels).values()))
+        fingers = any(site.endswith(BEYOND_KNUCKLE) for site in placed.sites[: len(take.markers.labels)])
         fingers |= any(KEYPOINT_SITES[name].on_hand for name in take.keypoint_names)
         return Problem(body, priors, settings, take, placed, fingers, keypoint_noise(take) if take.views else None)
 
@@ -54,6 +55,10 @@ class Problem:
     @property
     def marker_count(self) -> int:
         return len(self.take.markers.labels)
+
+    @property
+    def marker_precision(self) -> float:
+        return 1 / (max(self.marker_count, 1) if self.settings.paper else markers.NOISE**2)
 
     @cached_property
     def rows(self) -> np.ndarray:
@@ -112,7 +117,7 @@ class Problem:
         """The data, with its noise multiplied by `softness`, and no temporal pull."""
         take, paper, count = self.take.at(which), self.settings.paper, len(which)
         padding = (0, -self.marker_count % MARKER_PADDING)
-        precision = take.markers.seen / (max(self.marker_count, 1) if paper else markers.NOISE**2)
+        precision = take.markers.seen * self.marker_precision
         marker_data = markers.MarkerData(
             np.pad(np.nan_to_num(take.markers.positions), ((0, 0), padding, (0, 0))),
             np.pad(precision / softness**2, ((0, 0), padding)),
@@ -148,8 +153,16 @@ class Problem:
             misses = np.concatenate([misses, np.take_along_axis(ranked, lower_middle, 1)[:, 0]], axis=1)
         return np.nan_to_num(misses)
 
+    def on(self, take: Take) -> "Problem":
+        """For other frames of the same markers and cameras, with nothing worked out anew."""
+        other = replace(self, take=take)
+        vars(other).update(rows=self.rows, levers=self.levers, loss=self.loss)
+        return other
+
     @cached_property
     def without_collision(self) -> "Problem":
+        if not self.settings.weight("collision"):
+            return self
         return replace(self, settings=self.settings.changed(lambdas=self.settings.lambdas | {"collision": 0.0}))
 
 

@@ -8,7 +8,7 @@ from jaxtyping import Bool
 from bodyfit.body.fit import Track
 from bodyfit.body.model import Body
 from bodyfit.body.placement import place_subject
-from bodyfit.body.skeleton import JOINT_COUNT, SUBTREE
+from bodyfit.body.skeleton import JOINT_COUNT, PARENTS, SUBTREE
 from bodyfit.capture.fit import Status
 from bodyfit.capture.progress import Advance
 from bodyfit.capture.settings import Settings
@@ -45,6 +45,9 @@ def fit_frames(problem: Problem, advance: Advance) -> Track:
 
 
 def _observed(problem: Problem) -> Bool[np.ndarray, "T J"]:
-    """A joint is determined by data on its own bone, or on one beyond it."""
+    """A joint is determined by data on its own bone, or by data on two sides of it."""
     shown = problem.take.seen.astype(np.float32) @ (problem.placed.shows > 0.25).astype(np.float32)
-    return (shown @ SUBTREE.T.astype(np.float32) > 0) & (np.arange(JOINT_COUNT) < problem.joint_count)
+    beyond = shown @ SUBTREE.T.astype(np.float32)
+    branches = (beyond > 0).astype(np.float32) @ (PARENTS[:, None] == np.arange(JOINT_COUNT)).astype(np.float32)
+    sides = branches + (beyond < beyond[:, :1])
+    return ((shown > 0) | (sides >= 2)) & (np.arange(JOINT_COUNT) < problem.joint_count)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from bodyfit.body.skeleton import BODY_JOINT_COUNT, HAND_JOINT_COUNT, JOINT, SIDES, to_local
+from bodyfit.body.skeleton import CARRIERS, to_local
 from bodyfit.body.skinning import Pose
 from bodyfit.fitting import bfgs
 from bodyfit.fitting.loss import Frame, Loss, find_contacts, gauss_newton, total
@@ -24,7 +24,6 @@ RUN_LENGTH = 128
 EVALUATIONS_PER_SEED = 12
 MOST_SEEDS = 8
 REFERENCE_PATIENCE = 5
-_DRIVERS = np.concatenate([np.arange(BODY_JOINT_COUNT), *([JOINT[f"{s}_wrist"]] * HAND_JOINT_COUNT for s in SIDES)])
 
 
 class Solution(NamedTuple):
@@ -137,7 +136,7 @@ def _unsolved(poses: Pose) -> Solution:
 
 def _carried_onward(older: Pose, last: Pose, momentum: jax.Array) -> Pose:
     """Keeps a share of each bone's velocity. Fingers, whose own is mostly noise, just go with the wrist."""
-    turn = compose(last.world, transpose(older.world))[_DRIVERS[: len(last.world)]]
+    turn = compose(last.world, transpose(older.world))[CARRIERS[: len(last.world)]]
     velocity = jnp.stack([turn[:, j, i] - turn[:, i, j] for i, j in ((1, 2), (2, 0), (0, 1))], axis=1) / 2
     # Passing through 6D keeps rounding errors from piling up over a long take.
     world = from_6d(to_6d(compose(from_small_vector(momentum * velocity), last.world)))

@@ -49,12 +49,19 @@ def limbs_of_sites(problem: Problem) -> Float[np.ndarray, "S limbs"]:
     return np.eye(len(LIMB_NAMES))[LIMB_OF_JOINT[problem.placed.shows.argmax(1)]]
 
 
+def example_poses(problem: Problem) -> Pose:
+    """The body prior's and the T-pose, upright at the origin."""
+    examples = problem.priors.body.examples
+    local = np.tile(np.eye(3, dtype=np.float32), (len(examples) + 1, BODY_JOINT_COUNT, 1, 1))
+    local[:-1, 1:] = examples
+    world = to_world(with_hands(local, problem.priors.hand.examples[0]))[:, : problem.joint_count]
+    return Pose(world, np.zeros((len(world), 3)))
+
+
 def _nearest_examples(problem: Problem, points: Float[np.ndarray, "T S 3"]) -> Pose:
     """`TRIES` poses for each frame, in a row."""
-    examples = problem.priors.body.examples
-    local = np.concatenate([np.broadcast_to(np.eye(3), (len(examples), 1, 3, 3)), examples], axis=1)
-    world = to_world(with_hands(local, problem.priors.hand.examples[0]))[:, : problem.joint_count]
-    sites = problem.sites(Pose(world, np.zeros((len(examples), 3))))
+    examples = example_poses(problem)
+    world, sites = examples.world, problem.sites(examples)
     limbs = limbs_of_sites(problem)
     # Each limb counts the same however many points it carries, and fingers hardly at all.
     importance = np.where(problem.placed.shows.argmax(1) < BODY_JOINT_COUNT, 1, 0.05)
@@ -64,6 +71,6 @@ def _nearest_examples(problem: Problem, points: Float[np.ndarray, "T S 3"]) -> P
         seen = np.isfinite(target[:, 0])
         rotations, shifts = align(sites[:, seen], target[seen], importance[seen])
         misses = rotate(rotations[:, None], sites[:, seen]) + shifts[:, None] - target[seen]
-        best = np.argsort(np.linalg.norm(misses, axis=-1) @ importance[seen])[np.arange(TRIES) % len(examples)]
+        best = np.argsort(np.linalg.norm(misses, axis=-1) @ importance[seen])[np.arange(TRIES) % len(world)]
         chosen.append((rotations[best, None] @ world[best], shifts[best]))
     return Pose(*map(np.concatenate, zip(*chosen, strict=True)))

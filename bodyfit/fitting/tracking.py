@@ -72,14 +72,15 @@ def _first_pass(problem: Problem, advance: Advance) -> Solution:
     """From the first well-seen frame, forward to the end and backward to the beginning."""
     frames, origin = np.arange(len(problem.take)), problem.take.well_seen[0]
     pose = start(problem, frames[[origin]]).pose
-    parts = [_follow(problem, frames[origin:], pose, advance)]
+    parts = [follow(problem, frames[origin:], pose, advance)]
     if origin:
-        parts.insert(0, _follow(problem, frames[origin - 1 :: -1], pose, advance).at(slice(None, None, -1)))
+        parts.insert(0, follow(problem, frames[origin - 1 :: -1], pose, advance).at(slice(None, None, -1)))
     return Solution.joined(parts)
 
 
-def _follow(problem: Problem, order: np.ndarray, pose: Pose, advance: Advance) -> Solution:
-    parts, last_two = [], pose.at(np.array([0, 0]))
+def follow(problem: Problem, order: np.ndarray, pose: Pose, advance: Advance) -> Solution:
+    """Through these frames, from the last one or two poses before them."""
+    parts, last_two = [], pose.at(np.array([-len(pose.pelvis[-2:]), -1]))
     done, next_retry, interval = 0, 0, RETRY_INTERVAL
     startable = problem.take.at(order).seen.sum(1) >= FEWEST_POINTS
     while done < len(order):

@@ -1,10 +1,16 @@
-"""C3D marker files."""
+"""C3D marker files, as c3d.org's guide describes them.
 
+The reading is done here because each library refuses some vendors' files, over parameters that play no part in a fit.
+"""
+
+import math
+import struct
 import warnings
 from pathlib import Path
 
 import c3d
 import numpy as np
+from jaxtyping import Bool
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.take import MarkerFile, Markers
@@ -12,47 +18,117 @@ from bodyfit.io.files import reading, writing
 
 C3D_KEY = 0x50
 """The second byte of every C3D file."""
+BLOCK = 512
+INTEL, DEC, MIPS = 84, 85, 86
+LAST_SHORT_FRAME = 65535
+COMPUTED = ("ANGLES", "FORCES", "MOMENTS", "POWERS", "SCALARS", "REACTIONS", "MODELED_MARKERS")
+"""The parameters in which a gait model lists the points that it computed."""
 
-# Its warnings are about analog data and descriptions, which play no part, or about a file cut short, which is refused.
-warnings.filterwarnings("ignore", module=r"c3d\.")
+Parameters = dict[str, np.ndarray]
+
+warnings.filterwarnings("ignore", "No analog data", module=r"c3d\.")
 
 
 def read_c3d(path: Path) -> MarkerFile:
-    fix = "Export it again from the capture software, or as TRC."
-    with reading(path, "a readable C3D file", fix), path.open("rb") as handle:
-        if handle.read(2)[1:] != bytes([C3D_KEY]):
+    with reading(path, "a readable C3D file", "Export it again from the capture software, or as TRC."):
+        raw = path.read_bytes()
+        if raw[1:2] != bytes([C3D_KEY]):
             raise InputError("it does not begin as a C3D file does. Check that it is one, and not empty.")
-        reader = c3d.Reader(handle)
+        start = (raw[0] - 1) * BLOCK
+        # PhaseSpace writes no parameters at all.
+        processor = raw[start + 3] if raw[start + 3] in (DEC, MIPS) else INTEL
+        parameters = _parameters(raw, start + 4, processor)
+        count, analog_words, first, last, _, _, _, data_block = _numbers(raw[2:18], 2, processor).view("u2").tolist()
+        scale, rate = (float(_numbers(raw[at : at + 4], 4, processor)[0]) for at in (12, 20))
+        # Where the two disagree, as in files of Motion Analysis, it is the header that gives a body of human size.
+        scale, rate = scale or float(parameters["POINT:SCALE"][0]), rate or float(parameters["POINT:RATE"][0])
+        if not count:
+            raise InputError("it holds no points. Reconstruct the markers and export it again.")
+
+        width, words = (4 if scale < 0 else 2), 4 * count + analog_words
+        data = memoryview(raw)[(data_block - 1) * BLOCK :]
+        held = len(data) // (width * words)
+        first, frames = _frame_span(parameters, first, last, held)
+        if not 0 < frames <= held:
+            raise InputError(f"it ends after {held} of its {frames} frames. Copy or export it again.")
+        points = _numbers(data[: frames * width * words], width, processor).reshape(frames, words)[:, : 4 * count]
+        points = points.reshape(frames, count, 4)
+        positions = points[..., :3] * np.float32(max(scale, 0) or 1)
+        positions[points[..., 3] < 0] = np.nan
+
         # Labels past the 255th go on in LABELS2, and so on.
-        lists = (reader.get(f"POINT:LABELS{number}") for number in ("", *range(2, 2 + reader.point_used // 255)))
-        labels = [label.strip() for names in lists if names is not None for label in np.ravel(names.string_array)]
-        labels = labels[: reader.point_used]
-        if not labels:
-            raise InputError("it holds no labelled points. Label the markers and export it again.")
-        if 8 * int(reader.point_used) * int(reader.frame_count) > path.stat().st_size or reader.frame_count < 1:
-            raise InputError(f"it is too short for its {reader.frame_count} frames. Copy or export it again.")
-        positions, count = np.empty((reader.frame_count, len(labels), 3), np.float32), 0
-        for count, (_, points, _) in enumerate(reader.read_frames(copy=False, analog_transform=False), 1):
-            positions[count - 1] = np.where(points[: len(labels), 3:4] < 0, np.nan, points[: len(labels), :3])
-        if count < reader.frame_count:
-            raise InputError(f"it ends after {count} of its {reader.frame_count} frames. Copy or export it again.")
-        unit = reader.get("POINT:UNITS")
-        unit_name = "" if unit is None else unit.string_value.strip(" \0")
-        return MarkerFile(
-            Markers(tuple(labels), positions), float(reader.point_rate), int(reader.first_frame), unit_name
-        )
+        names = [name for more in ("", *range(2, 2 + count // 255)) for name in _texts(parameters, f"LABELS{more}")]
+        labels = tuple(name or f"*{column}" for column, name in enumerate([*names, *[""] * count][:count]))
+        computed = frozenset(name for kind in COMPUTED for name in _texts(parameters, kind))
+        return MarkerFile(Markers(labels, positions), rate, first, "".join(_texts(parameters, "UNITS")), computed)
 
 
-def write_c3d(path: Path, markers: Markers, fps: float) -> None:
-    """From metres, as millimetres."""
+def write_c3d(
+    path: Path, markers: Markers, fps: float, first_frame: int = 1, filled: Bool[np.ndarray, "T K"] | None = None
+) -> None:
+    """From metres, as millimetres. A residual of zero is the format's mark of a sample that was not measured."""
     samples = np.zeros((*markers.seen.shape, 5), np.float32)
     samples[..., :3] = 1000 * np.nan_to_num(markers.positions)
-    samples[..., 3] = np.where(markers.seen, 1, -1)
+    samples[..., 3] = np.where(markers.seen, 1 if filled is None else ~filled, -1)
     frames = np.empty((len(samples), 2), object)
     for row, points in zip(frames, samples, strict=True):
         row[0], row[1] = points, np.zeros((0, 0))
     writer = c3d.Writer(point_rate=fps)
     writer.add_frames(frames)
     writer.set_point_labels(markers.labels)
+    writer.set_start_frame(max(first_frame, 1))
     with writing(path) as handle:
         writer.write(handle)
+
+
+def _numbers(raw: bytes | memoryview, width: int, processor: int) -> np.ndarray:
+    if width == 4 and processor == DEC:
+        # DEC's float is IEEE's with its two words exchanged, and four times as large.
+        return np.frombuffer(raw, "<u2").reshape(-1, 2)[:, ::-1].ravel().view("<f4") / 4
+    kind = {1: "u1", 2: "i2", 4: "f4"}[width]
+    return np.frombuffer(raw, (">" if processor == MIPS else "<") + kind).astype(kind, copy=False)
+
+
+def _parameters(raw: bytes, at: int, processor: int) -> Parameters:
+    """By GROUP:NAME. Of a repeated name, the first."""
+    groups: dict[int, str] = {}
+    found: list[tuple[int, str, np.ndarray]] = []
+    end = min(len(raw), at + 255 * BLOCK)
+    while at + 4 < end and raw[at] and raw[at + 1]:
+        length, group = struct.unpack_from("bb", raw, at)
+        name, at = raw[at + 2 : at + 2 + abs(length)].decode("latin-1").upper(), at + 2 + abs(length)
+        onward = int(_numbers(raw[at : at + 2], 2, processor).view("u2")[0])
+        if group < 0:
+            groups[-group] = name
+        elif (width := struct.unpack_from("b", raw, at + 2)[0]) in (-1, 1, 2, 4):
+            shape = list(raw[at + 4 : at + 4 + raw[at + 3]])
+            begin = at + 4 + len(shape)
+            values = raw[begin : min(begin + abs(width) * math.prod(shape), end)]
+            is_text = width < 0 and values
+            found.append(
+                (
+                    group,
+                    name,
+                    np.frombuffer(values, f"S{[*shape, 1][0]}") if is_text else _numbers(values, abs(width), processor),
+                )
+            )
+        at = at + onward if onward else end
+    return {f"{groups.get(group)}:{name}": values for group, name, values in reversed(found) if len(values)}
+
+
+def _texts(parameters: Parameters, name: str) -> list[str]:
+    return [text.decode(errors="replace").strip() for text in parameters.get(f"POINT:{name}", ())]
+
+
+def _frame_span(parameters: Parameters, first: int, last: int, held: int) -> tuple[int, int]:
+    """The first frame's number, and how many there are. The header's words stop at 65,535."""
+    fields = [parameters.get(f"TRIAL:ACTUAL_{end}_FIELD", np.zeros(0)) for end in ("START", "END")]
+    if last < LAST_SHORT_FRAME and first <= last:
+        return first, last - first + 1
+    if all(field.dtype == np.int16 and len(field) == 2 for field in fields):
+        first, last = (int(field.view("u2") @ np.array([1, 1 << 16])) for field in fields)
+        return first, last - first + 1
+    for name in ("LONG_FRAMES", "FRAMES"):
+        if (frames := parameters.get(f"POINT:{name}", np.zeros(0))).dtype == np.float32:
+            return first, int(frames[0])
+    return first, held

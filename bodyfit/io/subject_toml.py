@@ -15,6 +15,8 @@ TABLES = {
     "markers": "Each marker's centre is its site plus offset_mm: toward the subject's left, up and forward, in the\n"
     "T-pose. A wand moves with its bone; any other marker with the skin beneath it. Delete a line to ignore a marker.",
     "keypoints": "Where this detector puts its points on this subject, in the same way.",
+    "left_out": "Labels that are not markers on the body. A layout file can say otherwise.",
+    "layout": "As it was given when the subject was calibrated.",
     "rigid_distances_mm": "Between markers on one bone. New takes are recognised as this subject's by these.",
 }
 
@@ -25,6 +27,17 @@ def describe(body: Body, subject: Subject) -> str:
     wands = ", ".join(label for label, marker in subject.markers.items() if marker.wand)
     size = f"{stature(body, betas):.2f} m, {mass(body, betas):.0f} kg, hands {1000 * hand_length(body, betas):.0f} mm"
     return f"{sex}, {size}" + (f"; on wands: {wands}" if wands else "")
+
+
+def account(subject: Subject) -> list[str]:
+    """What was done with each label."""
+    groups: dict[str, list[str]] = {}
+    for label, marker in subject.markers.items():
+        where = f" (near {marker.site.replace('_', ' ')})" * (marker.by == "motion")
+        groups.setdefault(f"placed by {marker.by}", []).append(label + where)
+    for label, reason in subject.left_out.items():
+        groups.setdefault(f"left out, as {reason}", []).append(label)
+    return [f"{what}: {', '.join(labels)}" for what, labels in groups.items()]
 
 
 def write_subject(path: Path, body: Body, subject: Subject) -> None:

@@ -28,12 +28,15 @@ class TakeEntry(Record):
     keypoints: Path | None = None
     cameras: Path | None = None
     videos: tuple[Path, ...] | None = None
+    edits: Path | None = None
+    layout: Path | None = None
     skip: bool = False
 
 
 class Config(Layer):
     format_version: Literal[1] = 1
     cameras: Path | None = None
+    layout: Path | None = None
     subjects: dict[str, SubjectEntry] = {}
     takes: tuple[TakeEntry, ...] = ()
     overrides: tuple[Override, ...] = ()

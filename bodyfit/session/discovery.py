@@ -12,7 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from bodyfit.io.edits_txt import SUFFIX as EDITS_SUFFIX
 from bodyfit.io.files import read_text
+from bodyfit.io.marker_exports import EXPORT_SUFFIXES, is_marker_export
 from bodyfit.session.config import LEVELS_ABOVE
 from bodyfit.session.sources import Source
 from bodyfit.session.store import STATE_FOLDER
@@ -37,7 +39,7 @@ def source_of_file(path: Path) -> Source:
     name = path.absolute().parent.name if NAMELESS.fullmatch(path.stem) else path.stem
     if _holds_keypoints(path):
         return Source(name=name, keypoints=path, **_cameras_for(path.parent, path.parent))
-    return Source(name=name, markers=path)
+    return Source(name=name, markers=path, edits=_edits_for(path))
 
 
 def find_takes(root: Path) -> list[Source]:
@@ -75,8 +77,13 @@ def _files(root: Path) -> Iterator[Path]:
 
 
 def _takes_in(root: Path, home: Path, files: list[Path]) -> Iterator[Source]:
-    # Where a take was exported both ways, the C3D comes last and wins.
-    markers = {path.stem: path for suffix in (".trc", ".c3d") for path in files if path.suffix.lower() == suffix}
+    # Where a take was exported in several ways, the C3D comes last and wins.
+    markers = {
+        path.stem: path
+        for suffix in (*EXPORT_SUFFIXES, ".trc", ".c3d")
+        for path in files
+        if path.suffix.lower() == suffix and (suffix not in EXPORT_SUFFIXES or is_marker_export(path))
+    }
     keypoints = [path for path in files if _holds_keypoints(path)]
     videos = [path for path in files if path.suffix.lower() in VIDEO_SUFFIXES]
     folders = home.relative_to(root).parts
@@ -126,9 +133,15 @@ def _source(
         markers=markers,
         keypoints=next(iter(keypoints), None),
         videos=tuple(videos),
+        edits=_edits_for(markers or next(iter(keypoints), None)),
         folder_subject=subject,
         **found,
     )
+
+
+def _edits_for(recording: Path | None) -> Path | None:
+    beside = recording and recording.with_name(recording.stem + EDITS_SUFFIX)
+    return beside if beside and beside.exists() else None
 
 
 def _owner(stem: str, takes: set[str]) -> str | None:

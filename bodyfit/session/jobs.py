@@ -14,6 +14,7 @@ from bodyfit.capture.errors import InputError
 from bodyfit.capture.settings import TERMS, Settings
 from bodyfit.capture.subject import Subject
 from bodyfit.io.files import digest
+from bodyfit.session.cleaning import Cleaning
 from bodyfit.session.sources import Source
 from bodyfit.session.store import Place
 from bodyfit.session.survey import Person, Survey
@@ -28,7 +29,9 @@ class Job:
     frames: tuple[int, int]
     schedule: dict[int, Settings]
     up_axis: str | None
+    cleaning: Cleaning
     place: Place
+    command: list[str]
 
     def __len__(self) -> int:
         return self.frames[1] - self.frames[0]
@@ -43,6 +46,8 @@ class Job:
             "prefix": self.person.prefix,
             "frames": self.frames,
             "up_axis": self.up_axis,
+            "cleaning": dict(self.cleaning)
+            | {"registration": self.cleaning.registration and digest(self.cleaning.registration)},
             "schedule": [
                 {"from_frame": frame, "preset": settings.preset, "solver": settings.solver}
                 | {
@@ -60,7 +65,7 @@ class Job:
 
     @property
     def recordings(self) -> dict[str, str]:
-        files = {kind: path for kind, path in self.source.data_files.items() if kind != "cameras"}
+        files = self.source.recordings
         return {os.path.relpath(path, self.place.folder): self.survey.digests[kind] for kind, path in files.items()}
 
     def check_replaces_its_own(self) -> None:
@@ -80,6 +85,7 @@ class Job:
         videos = zip(self.source.videos, self.survey.video_digests, strict=True)
         return self.recipe | {
             "key": self.key,
+            "command": self.command,
             "subject": self.subject.model_dump(mode="json", exclude_none=True),
             "paths": {kind: str(path) for kind, path in self.source.data_files.items()},
             "videos": [{"path": str(path), "sha256": sha256} for path, sha256 in videos],

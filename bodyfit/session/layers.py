@@ -5,8 +5,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, PlainSerializer
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer
 
+from bodyfit.capture.edits import parsed
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.fit import UP_AXES
 from bodyfit.capture.records import Record
@@ -34,6 +35,7 @@ def _up_axis(value: Any) -> str:
     return axis
 
 
+OneOrMore = Annotated[tuple[str, ...], BeforeValidator(lambda texts: (texts,) if isinstance(texts, str) else texts)]
 FrameRange = Annotated[
     tuple[int, int | None], BeforeValidator(_frame_range), PlainSerializer(lambda span: f"{span[0]}:{span[1] or ''}")
 ]
@@ -45,6 +47,11 @@ class Layer(Record):
     lambdas: Lambdas = {}
     priors: tuple[Path, ...] | None = None
     up_axis: Annotated[str, BeforeValidator(_up_axis)] | None = None
+    edit: Annotated[OneOrMore, AfterValidator(lambda lines: tuple(map(str, filter(None, map(parsed, lines)))))] = ()
+    """Lines of an edit list. Those of all the layers apply, in order."""
+    repair: bool | None = None
+    registration: Path | None = None
+    """A marker file, such as a T-pose, that shows where the markers now sit."""
 
     def over(self, settings: Settings) -> Settings:
         lambdas = {name: value for name, value in sorted((settings.lambdas | self.lambdas).items()) if value != 1}
@@ -55,15 +62,14 @@ class Layer(Record):
 
     def __str__(self) -> str:
         fields = self.model_dump(mode="json", exclude_defaults=True, include={*Layer.model_fields, "frames"})
-        return " ".join(f"{key}={value}" for key, value in (fields.pop("lambdas", {}) | fields).items())
+        edits = fields.pop("edit", [])
+        return " ".join([*(f"{key}={value}" for key, value in (fields.pop("lambdas", {}) | fields).items()), *edits])
 
 
 class Override(Layer):
     """A layer for the takes that match a glob, or for some of their frames."""
 
-    takes: Annotated[tuple[str, ...], BeforeValidator(lambda globs: (globs,) if isinstance(globs, str) else globs)] = (
-        "*",
-    )
+    takes: OneOrMore = ("*",)
     frames: FrameRange | None = None
 
 
@@ -72,6 +78,8 @@ class KeptOverrides(Record):
 
     format_version: Literal[1] = 1
     takes: dict[str, tuple[Override, ...]] = {}
+    files: dict[str, dict[Literal["edits", "layout"], Path]] = {}
+    """By the recording that they were given for."""
 
 
 def matches(globs: Sequence[str], subject: str, take: str) -> bool:

@@ -8,11 +8,10 @@ from PIL import Image
 
 from bodyfit.body.fit import Fit
 from bodyfit.capture.errors import InputError
-from bodyfit.capture.take import Take, no_markers
-from bodyfit.io.fit_npz import read_fit
-from bodyfit.io.take_npz import read_take
+from bodyfit.capture.take import Take
 from bodyfit.io.video import read_frames
 from bodyfit.render.fit_pictures import Photographs, draw_fit, telling_frames
+from bodyfit.session.saved import Saved
 
 DEFAULT_FRAME_COUNT = 6
 MOST_FRAMES = 48
@@ -20,9 +19,8 @@ MOST_FRAMES = 48
 
 def picture_of(path: Path, frames: Sequence[int] = (), videos: Sequence[Path] = ()) -> Image.Image:
     """By default of a few unlike frames, over the videos that the take had when it was fitted."""
-    fit = read_fit(path)
-    beside = path.with_name(path.name.removesuffix(".fit.npz") + ".take.npz")
-    take = read_take(beside) if beside.exists() else Take(path.name, fit.fps, fit.first_frame, no_markers(len(fit)))
+    saved = Saved(path)
+    fit, take = saved.fit, saved.take
     frames = frames or telling_frames(fit, DEFAULT_FRAME_COUNT)
     if len(frames) > MOST_FRAMES or not all(0 <= frame < len(fit) for frame in frames):
         raise InputError(f"{path}: choose at most {MOST_FRAMES} frames, from 0 to {len(fit) - 1}.")

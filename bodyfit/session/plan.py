@@ -2,21 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from bodyfit.body.model import default_body
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
-from bodyfit.capture.subject import Subject, Traits
+from bodyfit.capture.subject import Layout, Subject, Traits
 from bodyfit.capture.take import FEWEST_POINTS
+from bodyfit.io.layout_toml import read_layout
 from bodyfit.io.subject_toml import read_subject
+from bodyfit.session.cleaning import Cleaning
 from bodyfit.session.config import FILE_NAME, Config, SubjectEntry
 from bodyfit.session.identity import Roster
 from bodyfit.session.jobs import Job
 from bodyfit.session.layers import KeptOverrides, Layer, Override, matches, schedule_of
 from bodyfit.session.prior_files import priors_with
 from bodyfit.session.request import Request, gather
-from bodyfit.session.sources import Source
+from bodyfit.session.sources import Source, read_takes
 from bodyfit.session.store import Place, Store, file_name
 from bodyfit.session.survey import Person, Survey, survey_all
 from bodyfit.session.workers import Workers
@@ -48,8 +51,17 @@ class SubjectPlan:
     entries: list[Entry]
     """All of the subject's takes, whether or not they are to be fitted, so that --only changes no result."""
     traits: Traits
+    layout: Layout
     subject: Subject | None
     """None until it is calibrated."""
+
+
+class Choices(NamedTuple):
+    step: str
+    """Of a sweep."""
+    schedule: dict[int, Settings]
+    up_axis: str | None
+    cleaning: Cleaning
 
 
 @dataclass
@@ -62,6 +74,8 @@ class Plan:
     entries: list[Entry] = field(default_factory=list)
     subjects: dict[str, SubjectPlan] = field(default_factory=dict)
     unreadable: list[tuple[Source, str]] = field(default_factory=list)
+    choices: dict[str, list[Choices]] = field(default_factory=dict)
+    """By entry."""
 
     def layers(self, entry: Entry) -> list[Layer]:
         by_take = [o for o in entry.config.overrides if matches(o.takes, entry.subject, entry.source.name)]
@@ -86,21 +100,33 @@ class Plan:
             raise InputError(f"{subject.name} was calibrated with other markers than these. Use --recalibrate.")
         frames = self.frames(entry)
         return [
-            (step, Job(entry.source, entry.survey, entry.person, subject, frames, schedule, up_axis, entry.place))
-            for step, schedule, up_axis in self.settings(entry)
+            (
+                step,
+                Job(
+                    entry.source,
+                    entry.survey,
+                    entry.person,
+                    subject,
+                    frames,
+                    schedule,
+                    up_axis,
+                    cleaning,
+                    entry.place,
+                    self.request.command,
+                ),
+            )
+            for step, schedule, up_axis, cleaning in self.choices[entry.name]
         ]
 
-    def settings(self, entry: Entry) -> Iterator[tuple[str, dict[int, Settings], str | None]]:
-        """For each step of the sweep: its name, the schedule and the up axis."""
+    def choose(self, entry: Entry) -> Iterator[Choices]:
         for step in self.request.sweep or (None,):
             layers = self.layers(entry) + ([self._override(step)] if step else [])
             schedule = schedule_of(layers, *self.frames(entry))
             for settings in schedule.values():
-                if settings.priors:
-                    priors_with(settings.priors)  # Raises now, rather than in every worker.
                 if not any(settings.weight(kind) for kind in ("markers", "keypoints") if kind in entry.survey.digests):
                     raise InputError(f"The lambdas turn off all the data of {entry.source.name}. Leave a data term on.")
-            yield str(step or ""), schedule, next((layer.up_axis for layer in reversed(layers) if layer.up_axis), None)
+            up_axis = next((layer.up_axis for layer in reversed(layers) if layer.up_axis), None)
+            yield Choices(str(step or ""), schedule, up_axis, Cleaning.of(layers))
 
     def keep_overrides(self) -> None:
         kept, request = dict(self.store.overrides().takes), self.request
@@ -109,7 +135,25 @@ class Plan:
             if request.layer != Layer() and (new := self._override(request.layer),) != own[-1:]:
                 own = (*own, new)
             kept[entry.name] = own
-        self.overrides = KeptOverrides(takes={name: own for name, own in kept.items() if own})
+        self.overrides = self.overrides.changed(takes={name: own for name, own in kept.items() if own})
+
+    def with_kept_files(self, sources: list[Source]) -> list[Source]:
+        """An edit list or a layout that a command once gave goes on applying, as its other settings do."""
+        request, files = self.request, dict(self.store.overrides().files)
+        chosen = [
+            s for s in sources if any(matches([glob.rpartition("/")[2]], "", s.name) for glob in request.only or ["*"])
+        ]
+        if request.edits and len(chosen) != 1:
+            raise InputError(f"--edits is for a single take, but {len(chosen)} are chosen. Choose one with --only.")
+        for source in sources:
+            own = {} if request.reset and source in chosen else dict(files.get(str(source.origin), {}))
+            if request.edits and source in chosen:
+                own["edits"] = request.edits.absolute()
+            if request.layout:
+                own["layout"] = request.layout.absolute()
+            files[str(source.origin)] = own
+        self.overrides = KeptOverrides(files={origin: own for origin, own in files.items() if own})
+        return [source.changed(**files[str(source.origin)]) for source in sources]
 
     def _override(self, layer: Layer) -> Override:
         return Override(**dict(layer)).changed(frames=self.request.frames)
@@ -123,7 +167,7 @@ def make_plan(request: Request, workers: Workers, progress: Progress) -> Plan:
     told = file_name(borrowed.name) if borrowed else request.subject
 
     found = gather(request)
-    sources = [source.changed(subject=told or source.subject).absolute() for source, _ in found]
+    sources = plan.with_kept_files([source.changed(subject=told or source.subject).absolute() for source, _ in found])
     surveys = survey_all(sources, plan.state["surveys"], workers, progress)
     known = saved | ({told: borrowed} if told and borrowed else {})
     roster = Roster(
@@ -156,8 +200,14 @@ def make_plan(request: Request, workers: Workers, progress: Progress) -> Plan:
         entries = [entry for entry in everyone.values() if entry.subject == name]
         plan.subjects[name] = _subject_plan(plan, name, entries, saved.get(name), borrowed)
     plan.keep_overrides()
-    for entry in plan.entries:  # So that settings that can't work are refused before anything is calibrated or kept.
-        list(plan.settings(entry))
+    # Settings that can't work are refused here, before anything is calibrated or kept.
+    plan.choices = {entry.name: list(plan.choose(entry)) for entry in plan.entries}
+    chosen = [choices for steps in plan.choices.values() for choices in steps]
+    for files in {settings.priors for choices in chosen for settings in choices.schedule.values() if settings.priors}:
+        priors_with(files)
+    for entry in plan.entries if request.layer.edit else ():
+        cleaning = plan.choices[entry.name][0].cleaning
+        read_takes(entry.source, edits=cleaning.with_those_of(entry.source))
     return plan
 
 
@@ -180,7 +230,13 @@ def _subject_plan(
         raise InputError(
             f"{name} was calibrated with another sex, height, weight or marker size ({path}). Add --recalibrate."
         )
-    return SubjectPlan(name, entries, traits, None if request.recalibrate else known)
+    files = dict.fromkeys(entry.source.layout for entry in entries if entry.source.layout)
+    layout = Layout(
+        markers={label: laid for file in files for label, laid in read_layout(file, default_body()).markers.items()}
+    )
+    if files and known and not request.recalibrate and layout.markers != known.layout:
+        raise InputError(f"{name} was calibrated with another layout than {next(iter(files))}. Add --recalibrate.")
+    return SubjectPlan(name, entries, traits, layout, None if request.recalibrate else known)
 
 
 def _check_names(configs: list[Config], entries: list[Entry], progress: Progress) -> None:

@@ -22,6 +22,8 @@ class Request(Record):
     cameras: Path | None = None
     keypoints: Path | None = None
     videos: tuple[Path, ...] = ()
+    edits: Path | None = None
+    layout: Path | None = None
     subject: str | None = None
     """A name, or a saved subject's file."""
     traits: Traits = Traits()
@@ -34,6 +36,18 @@ class Request(Record):
     recalibrate: bool = False
     jobs: Annotated[int, Field(ge=1)] | None = None
     scheduler: str | None = None
+
+    @property
+    def command(self) -> list[str]:
+        """The arguments of `bodyfit fit` that name these takes and subjects again."""
+        named = {"cameras": self.cameras, "keypoints": self.keypoints, "subject": self.subject_file}
+        options = [f"--{key}={path.absolute()}" for key, path in named.items() if path]
+        options += [f"--subject={self.subject}"] * bool(self.subject and not self.subject_file)
+        return [
+            *(str(path.absolute()) for path in self.inputs),
+            *options,
+            *(f"--video={path.absolute()}" for path in self.videos),
+        ]
 
     @property
     def subject_file(self) -> Path | None:
@@ -50,16 +64,23 @@ def gather(request: Request) -> list[Found]:
     inputs = request.inputs or ((request.keypoints,) if request.keypoints else ())
     if not inputs:
         raise InputError("There is nothing to fit. Give marker files, a take folder, a session folder or --keypoints.")
-    for path in (*inputs, request.cameras, request.keypoints, request.subject_file, *request.videos):
+    for path in (
+        *inputs,
+        request.cameras,
+        request.keypoints,
+        request.subject_file,
+        request.edits,
+        request.layout,
+        request.layer.registration,
+        *request.videos,
+    ):
         if path and not path.exists():
             raise InputError(f"{path}: there is no such file or folder. Check the path.")
     by_origin: dict[Path, Found] = {}
     for path in inputs:
         takes = list(takes_of(path, expecting_keypoints=request.keypoints is not None))
         if not takes:
-            raise InputError(
-                f"{path}: it holds no takes. A take needs a .c3d or .trc file, or keypoints in an .npz file."
-            )
+            raise InputError(f"{path}: it holds no takes. A take needs a marker file, or keypoints in an .npz file.")
         by_origin |= {(take.source.origin or path).resolve(): take for take in takes}
     found = list(by_origin.values())
     if len(found) > 1 and (request.keypoints or request.videos):
@@ -82,8 +103,8 @@ def takes_of(path: Path, expecting_keypoints: bool = False) -> Iterator[Found]:
     if expecting_keypoints and not sources:
         sources = [Source(name=path.resolve().name)]
     by_origin = {(source.origin or path).resolve(): source for source in sources}
-    if config.cameras:
-        by_origin = {origin: source.resolved(cameras=config.cameras) for origin, source in by_origin.items()}
+    shared = {key: value for key in ("cameras", "layout") if (value := getattr(config, key))}
+    by_origin = {origin: source.resolved(**shared) for origin, source in by_origin.items()}
     for entry in config.takes:
         fields = {key: value for key, value in entry if value is not None and key != "skip"}
         listed = Source(**fields).origin
@@ -96,9 +117,7 @@ def takes_of(path: Path, expecting_keypoints: bool = False) -> Iterator[Found]:
             if entry.skip:
                 by_origin.pop(origin, None)
             elif origin in by_origin or session == path:
-                by_origin[origin] = by_origin.get(origin, Source(name=entry.name, cameras=config.cameras)).resolved(
-                    **fields
-                )
+                by_origin[origin] = by_origin.get(origin, Source(name=entry.name, **shared)).resolved(**fields)
     return (Found(source, config) for source in by_origin.values())
 
 

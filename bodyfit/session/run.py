@@ -18,7 +18,7 @@ from bodyfit.capture.subject import Subject
 from bodyfit.fitting.stretches import stretch_count
 from bodyfit.io.files import digest, write_text
 from bodyfit.io.fit_npz import read_fit
-from bodyfit.io.subject_toml import describe, read_subject, write_subject
+from bodyfit.io.subject_toml import account, describe, read_subject, write_subject
 from bodyfit.session import tasks
 from bodyfit.session.jobs import Job
 from bodyfit.session.plan import Entry, Plan, SubjectPlan, make_plan
@@ -94,7 +94,7 @@ def _announce(plan: Plan, progress: Progress) -> None:
             progress.note(f"Cameras: {cameras}")
     for entry in plan.entries:
         current = entry.place.summary()
-        if current and len(current.recordings) > len(entry.source.data_files.keys() - {"cameras"}):
+        if current and len(current.recordings) > len(entry.source.recordings):
             progress.note(
                 f"{entry.name} was fitted to markers and keypoints, but now only {entry.source.origin} is given."
             )
@@ -103,9 +103,8 @@ def _announce(plan: Plan, progress: Progress) -> None:
         listing = ", ".join(takes[:6]) + f" and {len(takes) - 6} more" * (len(takes) > 6)
         progress.note(f"Subject {name}, {'calibrated earlier' if planned.subject else 'to calibrate'}: {listing}")
         if planned.subject:
-            unknown = {label for entry in planned.entries for label in entry.person.labels} - set(
-                planned.subject.markers
-            )
+            labels = {label for entry in planned.entries for label in entry.person.labels}
+            unknown = labels - {*planned.subject.markers, *planned.subject.left_out}
             if unknown:
                 progress.note(f"{name} has no place for {', '.join(sorted(unknown))}: left out until --recalibrate.")
 
@@ -130,14 +129,14 @@ def _calibrate(plan: Plan, workers: Workers, progress: Progress) -> dict[str, st
                 priors = first.subject_entry.over(first.config.over(Settings())).priors
                 takes = [(entry.source, entry.person.prefix) for entry in planned.entries]
                 with _accounted(advance, 1) as advanced:
-                    arguments = (planned.name, takes, planned.traits, priors)
-                    subject, notes = workers.run(tasks.calibrate_subject, *arguments, advance=advanced)
+                    arguments = (planned.name, takes, planned.traits, planned.layout, priors)
+                    subject = workers.run(tasks.calibrate_subject, *arguments, advance=advanced)
                 distances = next(
                     (e.person.rigid_distances_mm for e in planned.entries if e.person.rigid_distances_mm), {}
                 )
                 subject = subject.changed(rigid_distances_mm=distances)
-                for note in (*notes, f"{planned.name}: {describe(default_body(), subject)}"):
-                    progress.note(note)
+                for note in (describe(default_body(), subject), *account(subject)):
+                    progress.note(f"{planned.name}: {note}")
             planned.subject = _saved(plan.store, subject)
         except Exception as error:
             return planned.name, _message(error)
@@ -218,9 +217,7 @@ def _fit(plan: Plan, foreseen: list[tuple[Outcome, Job | None]], workers: Worker
 def _solve(job: Job, workers: Workers, advance: Advance, shared: bool) -> None:
     """A take that is a large part of all the work has its stretches shared out. Any other is one worker's."""
     if shared and stretch_count(len(job)) > 1:
-        tasks.fit_take(
-            job, lambda pieces: workers.each(lambda p: workers.run(tasks.fit_piece, p, advance=advance), pieces)
-        )
+        tasks.fit_take(job, lambda task, items: workers.each(lambda x: workers.run(task, x, advance=advance), items))
     else:
         workers.run(tasks.fit_take, job, advance=advance)
 

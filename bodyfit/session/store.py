@@ -23,7 +23,7 @@ from bodyfit.capture.fit import Quality
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record
 from bodyfit.io.files import DRAFT_PATTERN, copy_file, write_text
-from bodyfit.io.toml_records import inline, read_record
+from bodyfit.io.toml_records import entry, inline, read_record
 from bodyfit.session.layers import KeptOverrides
 
 STATE_FOLDER = ".bodyfit"
@@ -121,6 +121,8 @@ class Store:
         for name, overrides in kept.takes.items():
             fields = [override.model_dump(mode="json", exclude_defaults=True) for override in overrides]
             lines.append(f"{inline(name)} = {inline(fields)}")
+        if kept.files:
+            lines += ["", "[files]", *(entry(*item) for item in kept.model_dump(mode="json")["files"].items())]
         write_text(self.root / "overrides.toml", "\n".join(lines) + "\n")
 
     @contextmanager

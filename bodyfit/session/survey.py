@@ -10,7 +10,7 @@ from bodyfit.body.model import default_body
 from bodyfit.capture.errors import BodyfitError, InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record
-from bodyfit.cleanup.markers import rigid_distances
+from bodyfit.cleanup.markers import fingerprint
 from bodyfit.fitting.noise import keypoint_noise
 from bodyfit.io.files import digest
 from bodyfit.session.sources import Source, read_takes
@@ -70,14 +70,13 @@ def surveyed(source: Source) -> Survey:
     people = []
     for prefix, take in read_takes(source, notes.append).items():
         try:
-            _ = take.well_seen
+            _ = (take.unnamed and not take.markers.labels) or take.well_seen
         except BodyfitError as error:
             raise InputError(f"{source.origin}: {error}") from error
         if take.views:
             _check_cameras(source, take.views.camera_names, keypoint_noise(take).by_camera, notes)
         distances = {
-            f"{a} {b}": round(1000 * apart, 1)
-            for (a, b), apart in rigid_distances(default_body(), take.markers).items()
+            f"{a} {b}": round(1000 * apart, 1) for (a, b), apart in fingerprint(default_body(), take.markers).items()
         }
         people.append(
             Person(

@@ -1,27 +1,38 @@
 """The work that workers do. JAX is imported inside the tasks, since the process that hands them out never needs it."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from bodyfit.body.fit import Track, packed
+from bodyfit.body.fit import Fit, Track, packed
 from bodyfit.body.model import default_body
 from bodyfit.body.placement import place_subject
+from bodyfit.capture.edits import Edit
 from bodyfit.capture.errors import FitError
 from bodyfit.capture.progress import Advance, Progress
 from bodyfit.capture.settings import Settings
-from bodyfit.capture.subject import Subject, Traits
+from bodyfit.capture.subject import Layout, Subject, Traits
 from bodyfit.capture.take import Take
+from bodyfit.cleanup.glitches import steadied
+from bodyfit.cleanup.labels import with_columns_as_labels
+from bodyfit.cleanup.moves import split
+from bodyfit.evaluation.quality import quality_of
+from bodyfit.fitting.stretches import joined, stretches_of
 from bodyfit.io.files import digest, write_text
 from bodyfit.io.fit_npz import write_fit
 from bodyfit.io.take_npz import write_take
+from bodyfit.session.cleaning import Cleaned, cleaned
 from bodyfit.session.jobs import Job
 from bodyfit.session.prior_files import priors_with
 from bodyfit.session.sources import Source, read_takes
 from bodyfit.session.store import Summary
 from bodyfit.session.workers import report
+
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+"""`map`, or the like that has other workers do it."""
 
 
 class Piece(NamedTuple):
@@ -35,25 +46,21 @@ class Piece(NamedTuple):
 
 
 class _Relay(Progress):
-    def __init__(self) -> None:
-        self.notes: list[str] = []
-
     def stage(self, name: str, total: int | None, unit: str = "") -> Advance:
         return lambda steps: report(steps / (total or 1))
 
-    def note(self, message: str) -> None:
-        self.notes.append(message)
-
 
 def calibrate_subject(
-    name: str, takes: Sequence[tuple[Source, str]], traits: Traits, prior_files: tuple[Path, ...]
-) -> tuple[Subject, list[str]]:
-    """From takes given as a source and a label prefix. Also returns what the user should be told."""
+    name: str, takes: Sequence[tuple[Source, str]], traits: Traits, layout: Layout, prior_files: tuple[Path, ...]
+) -> Subject:
+    """From takes given as a source and a label prefix."""
     from bodyfit.calibration.frames import thinned
     from bodyfit.calibration.subject import calibrate
 
-    relay, frames = _Relay(), [thinned(read_takes(source)[prefix], len(takes)) for source, prefix in takes]
-    return calibrate(default_body(), priors_with(prior_files), name, frames, traits, relay), relay.notes
+    frames = [thinned(steadied(read_takes(source)[prefix]), len(takes)) for source, prefix in takes]
+    if not any(map(len, frames)):
+        frames = [thinned(with_columns_as_labels(read_takes(takes[0][0])[takes[0][1]]), 1)]
+    return calibrate(default_body(), priors_with(prior_files), name, frames, traits, _Relay(), layout)
 
 
 def fit_piece(piece: Piece) -> Track:
@@ -63,29 +70,43 @@ def fit_piece(piece: Piece) -> Track:
     return fit_frames(problem, lambda frames: report(frames * piece.share))
 
 
-def fit_take(job: Job, share_out: Callable[[Iterable[Piece]], Iterable[Track]] | None = None) -> None:
-    """Writes the fit as a version. `share_out` has other workers fit the stretches."""
-    from bodyfit.evaluation.quality import quality_of
-    from bodyfit.fitting.stretches import joined, stretches_of
+def fitted(
+    take: Take,
+    subject: Subject,
+    schedule: dict[int, Settings],
+    moves: Sequence[Edit] = (),
+    record: str = "{}",
+    up_axis: str | None = None,
+    mapper: Mapper = map,
+) -> Fit:
+    body, parts = default_body(), split(take, subject, moves)
+    stretches = stretches_of(parts.take, schedule)
+    pieces = (
+        Piece(parts.take.at(frames), parts.subject, settings, (own.stop - own.start) / (frames.stop - frames.start))
+        for own, frames, settings in stretches
+    )
+    track = joined(parts.take, stretches, mapper(fit_piece, pieces))
+    placed = place_subject(body, parts.subject, parts.take, on_skin=schedule[0].paper)
+    fit = packed(body, placed, parts.take, track, record, up_axis)
+    return replace(fit, markers=parts.merged(fit.markers), marker_labels=fit.marker_labels[: len(take.markers.labels)])
 
-    body, subject = default_body(), job.subject
-    take = read_takes(job.source)[job.person.prefix].at(slice(*job.frames))
+
+def fit_take(job: Job, mapper: Mapper = map) -> None:
+    """Writes the fit as a version."""
+    (result,) = mapper(_cleaned, [job])
     if any(digest(path) != job.survey.digests[kind] for kind, path in job.source.data_files.items()):
         raise FitError("Its files changed during the run. Run again.")
-    if (labels := tuple(label for label in take.markers.labels if label in subject.markers)) != take.markers.labels:
-        take = replace(take, markers=take.markers.select(labels))
+    edits = {kind: list(map(str, getattr(result, kind))) for kind in ("given", "found", "moves")}
+    record = json.dumps(job.record | {"edits": edits | {"complete": result.complete}})
+    fit = fitted(result.take, job.subject, job.schedule, result.moves, record, job.up_axis, mapper)
 
-    stretches = stretches_of(take, job.schedule)
-    pieces = (
-        Piece(take.at(fitted), subject, settings, (own.stop - own.start) / (fitted.stop - fitted.start))
-        for own, fitted, settings in stretches
-    )
-    track = joined(take, stretches, share_out(pieces) if share_out else map(fit_piece, pieces))
-    placed = place_subject(body, subject, take, on_skin=job.schedule[0].paper)
-    fit = packed(body, placed, take, track, json.dumps(job.record), job.up_axis)
-
-    place = job.place.version(job.key)
-    write_take(place.path(".take.npz"), take)
+    place, repairs = job.place.version(job.key), Counter(edit.action for edit in result.found)
+    quality = quality_of(fit, job.subject, result.take).changed(repairs=dict(repairs), repaired_share=result.touched)
+    write_take(place.path(".take.npz"), result.take)
     write_fit(place.path(), fit)
-    summary = Summary(key=job.key, frames=job.frames, recordings=job.recordings, quality=quality_of(fit, subject, take))
+    summary = Summary(key=job.key, frames=job.frames, recordings=job.recordings, quality=quality)
     write_text(place.path(".json"), summary.model_dump_json(indent=2))
+
+
+def _cleaned(job: Job) -> Cleaned:
+    return cleaned(job.source, job.person.prefix, job.subject, job.frames, job.cleaning)

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float
 
 from bodyfit.body.fit import Fit, Track, packed
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES, MEDIAPIPE
-from bodyfit.body.marker_sets import VICON_53, sites_of_labels
+from bodyfit.body.marker_sets import VICON_53, places_of_labels
 from bodyfit.body.model import Body
 from bodyfit.body.placement import offset_axes, place, site_normals
 from bodyfit.body.sites import proxy_levers, site_joints
@@ -58,7 +58,7 @@ def random_subject(body: Body, name: str, faults: Faults, rng: np.random.Generat
     betas = body.sex_means[mode] + np.linalg.cholesky(body.sex_covariances[mode]) @ rng.normal(
         size=len(body.shape_directions)
     )
-    sites = sites_of_labels(VICON_53)
+    sites = places_of_labels(VICON_53)
     normals = site_normals(body, list(sites.values()))
     slides = rng.normal(0, faults.marker_misplacement / np.sqrt(2), normals.shape)
     offsets = slides - normals * dot(slides, normals)[:, None] + Traits().standoff * normals

@@ -1,0 +1,134 @@
+"""Where a marker is expected, given the place that its name stands for.
+
+A place is a named site, a landmark near one, or a region, in which the marker's own motion must say where it is.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from bodyfit.body.marker_sets import places_of_labels
+from bodyfit.body.model import Body
+from bodyfit.body.placement import offset_axes, place, site_normals
+from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, SIDES
+from bodyfit.capture.subject import Placement
+from bodyfit.geometry.rotations import rotate, transpose
+
+_CENTRE_LANDMARKS = {
+    "forehead": ("nose", (0, 65, -15)),
+    "occiput": ("head_top", (0, -85, -95)),
+    "t2": ("c7", (0, -40, -15)),
+    "t7": ("t10", (0, 70, 0)),
+    "chest": ("jugular_notch", (0, -50, 25)),
+}
+_SIDED_LANDMARKS = {
+    "inferior_angle": ("scapula", (0, -65, 0)),
+    "scapular_root": ("scapula", (-15, 45, 0)),
+    "acromial_angle": ("back_shoulder", (0, 10, 10)),
+    "olecranon": ("lateral_elbow", (10, -35, -35)),
+    "wrist_back": ("radial_wrist", (0, 15, -25)),
+    "iliac_crest": ("side_waist", (0, 30, 0)),
+    "trochanter": ("side_waist", (15, -100, 0)),
+    "patella": ("lateral_knee", (-50, 10, 60)),
+    "fibular_head": ("lateral_knee", (5, -55, -15)),
+    "tibial_tuberosity": ("lateral_knee", (-35, -70, 45)),
+}
+"""From a site, in mm: outward, up and forward. The nearest skin to there is the landmark."""
+LANDMARKS = _CENTRE_LANDMARKS | {
+    f"{side}_{name}": (f"{side}_{site}", (sign * out, up, forward))
+    for side, sign in zip(SIDES, (1, -1), strict=True)
+    for name, (site, (out, up, forward)) in _SIDED_LANDMARKS.items()
+}
+_SIDED_REGIONS = {
+    "shoulder": "collar shoulder spine3",
+    "upper_arm": "shoulder",
+    "forearm": "elbow",
+    "hand": "wrist",
+    "hip": "hip pelvis",
+    "thigh": "hip",
+    "shank": "knee",
+    "foot": "ankle foot",
+}
+REGIONS = {
+    "anywhere": list(range(BODY_JOINT_COUNT)),
+    "head": [JOINT["head"]],
+    "pelvis": [JOINT["pelvis"], JOINT["spine1"]],
+    "trunk": [JOINT[name] for name in ("pelvis", "spine1", "spine2", "spine3", "neck", "left_collar", "right_collar")],
+} | {
+    f"{side}_any_{name}": [JOINT.get(f"{side}_{joint}") or JOINT[joint] for joint in joints.split()]
+    for side in SIDES
+    for name, joints in _SIDED_REGIONS.items()
+}
+"""The joints whose skin makes up each."""
+
+_USUAL_PAIRS = (
+    "front_head back_head acromion lateral_elbow medial_elbow radial_wrist ulnar_wrist hand_back radial_hand "
+    "ulnar_hand asis psis lateral_knee medial_knee lateral_ankle medial_ankle heel first_metatarsal fifth_metatarsal "
+    "toe_top"
+)
+USUAL_SITES = (
+    *("head_top", "c7", "t10", "jugular_notch", "xiphoid", "sacrum"),
+    *(f"{side}_{site}" for side in SIDES for site in _USUAL_PAIRS.split()),
+)
+"""The bony landmarks that most marker sets use."""
+
+SLIDE_MM, LANDMARK_SLIDE_MM, UNKNOWN_SLIDE_MM = 12.0, 22.0, 60.0
+"""How far, along each axis, a marker lies from where it is expected."""
+_LOOSE_SLIDE_MM = {
+    "upper_arm": (50, 25, 25),
+    "forearm": (60, 20, 20),
+    "lateral_thigh": (35, 70, 35),
+    "lateral_shank": (25, 70, 25),
+    "shin": (35, 70, 35),
+    "lateral_knee": (12, 12, 18),
+    "medial_knee": (12, 12, 18),
+    "scapula": (35, 40, 35),
+    "t10": (12, 35, 20),
+    "t7": (12, 35, 20),
+    "chest": (15, 60, 30),
+    "xiphoid": (12, 25, 20),
+    "front_waist": (20, 20, 20),
+    "side_waist": (20, 20, 20),
+    "back_waist": (22, 20, 20),
+    "front_shoulder": (20, 25, 20),
+    "back_shoulder": (20, 25, 20),
+    "acromion": (18, 15, 15),
+}
+_OFTEN_ON_WANDS = re.compile("wrist|hand|thigh|shank|shin|upper_arm|forearm|sacrum")
+
+
+class Expected(NamedTuple):
+    placement: Placement
+    """It is a wand if markers there often are. They start out free, or the body would swell to reach them."""
+    normal: Float[np.ndarray, " 3"]
+    slide_mm: tuple[float, ...]
+    at_site: bool = True
+    """Whether it is the marker that its site is named for."""
+
+
+def sites_of_labels(labels: Sequence[str]) -> dict[str, str]:
+    """The named site at or near each label that stands for one spot."""
+    places = places_of_labels(labels)
+    return {label: LANDMARKS.get(name, (name,))[0] for label, name in places.items() if name not in REGIONS}
+
+
+def expected_at(body: Body, name: str, standoff: float) -> Expected:
+    """At a site or a landmark."""
+    site, shift = LANDMARKS.get(name, (name, None))
+    normal, offset = site_normals(body, [site])[0], np.zeros(3)
+    if shift:
+        placed = place(body, np.zeros(1), [Placement(site=site, offset_mm=shift)])
+        normal = rotate(transpose(offset_axes(body, [site])), placed.normals)[0]
+        offset = np.array(shift) / 1000 - placed.standoffs[0] * normal
+    slide = _LOOSE_SLIDE_MM.get(re.sub("^(left|right)_", "", name), (LANDMARK_SLIDE_MM if shift else SLIDE_MM,) * 3)
+    offset_mm = (1000 * (offset + standoff * normal)).tolist()
+    return Expected(
+        Placement(site=site, offset_mm=offset_mm, wand=bool(_OFTEN_ON_WANDS.search(site))), normal, slide, not shift
+    )
+
+
+def in_region(name: str) -> Bool[np.ndarray, " 22"]:
+    return np.isin(np.arange(BODY_JOINT_COUNT), REGIONS[name])

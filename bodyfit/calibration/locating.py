@@ -1,0 +1,132 @@
+"""Finding where markers sit when their names don't say: at the skin that they stay nearest to."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from bodyfit.body.landmarks import in_region
+from bodyfit.body.model import Body
+from bodyfit.body.placement import skin_turns
+from bodyfit.body.sites import vertex_normals
+from bodyfit.body.skeleton import CARRIERS, JOINT_COUNT
+from bodyfit.body.skinning import Pose, levers_of, pose_points
+from bodyfit.fitting.cloud import FEWEST_ANCHORS, Match, Targets, matches, squared_distances
+from bodyfit.fitting.problem import Problem
+from bodyfit.geometry.rotations import rotate, transpose
+
+SPACING = 0.03
+"""Metres between the vertices that are tried."""
+SEARCHED_FRAMES = 8
+TRIES, TRIES_WITHOUT_NAMES = 3, 10
+DISAGREEMENT = 400.0
+"""The loss that it costs for two frames' markers to be placed a metre apart on average."""
+STEADINESS = 1.5
+"""How much a marker's wandering over a spot counts against it, beside its distance."""
+
+
+class Spot(NamedTuple):
+    point: Float[np.ndarray, " 3"]
+    """In the bind pose."""
+    joint: int
+    height: float
+    """From the skin. Negative inside."""
+    wander: float
+    """The median metres by which the marker is not there."""
+
+
+class _Skin(NamedTuple):
+    points: Float[np.ndarray, "M 3"]
+    normals: Float[np.ndarray, "M 3"]
+    weights: Float[np.ndarray, "M bones"]
+    levers: Float[np.ndarray, "M bones 3"]
+    joints: Int[np.ndarray, " M"]
+
+
+def searched(problem: Problem, regions: Mapping[str, str], standoff: float) -> tuple[np.ndarray, Pose]:
+    """Some frames, and poses for them that agree on where the markers are. `regions` has the unplaced ones."""
+    skin, take, count = _skin(problem, standoff), problem.take, problem.marker_count
+    named = np.array([label not in regions for label in take.markers.labels])
+    allowed = [in_region(regions.get(label, "anywhere"))[skin.joints] for label in take.markers.labels]
+    targets = Targets(
+        np.concatenate([problem.solvable(skin.levers), problem.levers[:count]]),
+        np.hstack([allowed & ~named[:, None], np.diag(named)]),
+        exclusive=False,
+    )
+    anchors = count - list(regions.values()).count("anywhere")
+    frames, tries = _outstretched(take.markers.positions), TRIES if anchors >= FEWEST_ANCHORS else TRIES_WITHOUT_NAMES
+    found = [matches(problem, frame, take.markers.positions[frame], targets, tries) for frame in frames]
+    places = np.concatenate([skin.points, problem.placed.points[:count], np.full((1, 3), np.nan)])
+
+    def cost(match: Match, leader: Match) -> float:
+        apart = np.linalg.norm(places[match.targets] - places[leader.targets], axis=1)[~named]
+        return match.loss + DISAGREEMENT * np.nansum(apart) / max(np.isfinite(apart).sum(), 1)
+
+    def following(leader: Match) -> list[Match]:
+        return [min(own, key=lambda match: cost(match, leader)) for own in found]
+
+    leader = min((m for own in found for m in own), key=lambda leader: sum(cost(m, leader) for m in following(leader)))
+    chosen = following(leader)
+    best = np.argsort([cost(match, leader) for match in chosen])[: (len(chosen) + 1) // 2]
+    return frames[best], Pose(*map(np.concatenate, zip(*(chosen[index].pose for index in best), strict=True)))
+
+
+def located(
+    problem: Problem, poses: Pose, tracks: Float[np.ndarray, "T U 3"], regions: Sequence[str], standoff: float
+) -> list[Spot | None]:
+    """`poses` have all 52 joints. None for a marker that is in none of these frames."""
+    skin = _skin(problem, standoff)
+    posed = pose_points(problem.body, skin.levers, poses)
+    spots: list[Spot | None] = []
+    for track, region in zip(tracks.swapaxes(0, 1), regions, strict=True):
+        seen = np.isfinite(track[:, 0])
+        if not seen.any():
+            spots.append(None)
+            continue
+        away = track[seen, None] - posed[seen]
+        distances = np.sqrt(np.minimum(np.einsum("tmi,tmi->tm", away, away), 0.5**2)).mean(0)
+        distances[~in_region(region)[skin.joints]] = np.inf
+        # The nearest vertex of each of the nearest bones.
+        order = np.argsort(distances)[:200]
+        nearest = order[np.unique(skin.joints[order], return_index=True)[1]]
+        local = rotate(transpose(skin_turns(problem.body, skin.weights[nearest], poses.at(seen))), away[:, nearest])
+        offsets = np.median(local, axis=0)
+        wander = np.median(np.linalg.norm(local - offsets, axis=-1), axis=0)
+        best = (distances[nearest] + STEADINESS * wander).argmin()
+        vertex, offset = nearest[best], offsets[best]
+        outward = offset @ skin.normals[vertex]
+        height = standoff + (
+            outward if np.linalg.norm(offset) < 2 * SPACING else np.copysign(np.linalg.norm(offset), outward)
+        )
+        spots.append(Spot(skin.points[vertex] + offset, int(skin.joints[vertex]), float(height), float(wander[best])))
+    return spots
+
+
+def _outstretched(positions: Float[np.ndarray, "T K 3"]) -> np.ndarray:
+    """Well-seen frames in which the body is long, as when it stands. The examples of those are the nearest."""
+    seen = np.isfinite(positions[..., 0]).sum(1)
+    frames = np.flatnonzero(seen >= 0.85 * seen.max())
+    lengths = np.linalg.norm(np.nanstd(positions[frames], axis=1), axis=1)
+    longer = frames[np.argsort(-lengths)[: max(SEARCHED_FRAMES, len(frames) // 2)]]
+    return longer[np.unique(np.linspace(0, len(longer) - 1, SEARCHED_FRAMES).astype(int))]
+
+
+def _skin(problem: Problem, standoff: float) -> _Skin:
+    body, vertices = problem.body, _spread_vertices(problem.body)
+    shaped = body.shaped(problem.placed.betas)
+    normals, weights = vertex_normals(shaped, body.faces)[vertices], body.skin_weights[vertices]
+    points = shaped[vertices] + standoff * normals
+    levers = levers_of(body, shaped[-JOINT_COUNT:], points, weights)
+    return _Skin(points, normals, weights, levers, CARRIERS[body.point_joints[vertices]])
+
+
+@cache
+def _spread_vertices(body: Body) -> Int[np.ndarray, " M"]:
+    """Evenly over the outside, without the hollows of the mouth and the eyes."""
+    vertices = body.template[: body.vertex_count]
+    chosen = np.unique(np.floor(vertices / SPACING), axis=0, return_index=True)[1]
+    lifted = vertices[chosen] + 0.01 * vertex_normals(vertices, body.faces)[chosen]
+    outside: Bool[np.ndarray, " M"] = squared_distances(lifted, vertices[::3]).min(1) > 0.006**2
+    return chosen[outside]

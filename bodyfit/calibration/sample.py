@@ -1,0 +1,65 @@
+"""The frames that a subject is calibrated on, and their poses so far."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bodyfit.body.model import Body
+from bodyfit.body.placement import place_subject
+from bodyfit.body.skinning import Pose
+from bodyfit.capture.errors import FitError
+from bodyfit.capture.settings import Settings
+from bodyfit.capture.subject import Subject
+from bodyfit.capture.take import FEWEST_POINTS, Markers, Take
+from bodyfit.fitting.problem import Problem
+from bodyfit.fitting.start import better_of, example_poses, start
+from bodyfit.priors.prior import Priors
+
+
+@dataclass
+class Sample:
+    """From one camera rig."""
+
+    take: Take
+    problem: Problem
+    """Its take lacks the points that are, for now, not taken for markers."""
+    poses: Pose
+
+    @staticmethod
+    def of(body: Body, priors: Priors, subject: Subject, take: Take) -> "Sample":
+        problem = Problem.of(body, priors, Settings(lambdas={"collision": 0}), take, place_subject(body, subject, take))
+        return Sample(take, problem, example_poses(problem).at(np.zeros(len(take), int)))
+
+    @property
+    def frames(self) -> np.ndarray:
+        return np.arange(len(self.take))
+
+    def start(self, subject: Subject, left_out: Collection[str], softness: float) -> None:
+        self._pose_problem(subject, left_out)
+        self.poses = start(self.problem, self.frames, softness).pose
+
+    def follow(self, subject: Subject, left_out: Collection[str], softness: float, restart: bool) -> None:
+        self._pose_problem(subject, left_out)
+        solution = self.problem.solve(self.frames, self.poses, softness)
+        self.poses = (better_of(solution, start(self.problem, self.frames, softness)) if restart else solution).pose
+
+    def relabel(self, order: np.ndarray) -> None:
+        self.take = self.take.with_positions(self.take.markers.positions[:, order])
+
+    def _pose_problem(self, subject: Subject, left_out: Collection[str]) -> None:
+        hidden = np.isin(self.take.markers.labels, list(left_out))[:, None]
+        take = self.take.with_positions(np.where(hidden, np.nan, self.take.markers.positions))
+        if not (usable := take.seen.sum(1) >= FEWEST_POINTS // 2).any():
+            raise FitError(f"There is no body in the markers of {subject.name}: none of them move as one's would.")
+        self.take, self.poses = self.take.at(usable), self.poses.at(usable)
+        self.problem = replace(
+            self.problem, take=take.at(usable), placed=place_subject(self.problem.body, subject, take)
+        )
+
+
+def pooled(samples: Sequence[Sample]) -> tuple[Pose, Markers]:
+    """The poses, with all 52 joints, and the markers of every frame."""
+    poses = (sample.problem.with_fingers(sample.poses) for sample in samples)
+    positions = np.concatenate([sample.take.markers.positions for sample in samples])
+    return Pose(*map(np.concatenate, zip(*poses, strict=True))), Markers(samples[0].take.markers.labels, positions)

@@ -1,0 +1,112 @@
+"""Applying edits to a recording."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy.interpolate import CubicSpline
+
+from bodyfit.capture.edits import Edit
+from bodyfit.capture.errors import InputError, unknown
+from bodyfit.capture.take import Markers, Views
+from bodyfit.cleanup.labels import is_unnamed, split_prefix
+
+SPLINE_REACH = 3
+"""Recorded samples on each side that an interpolation passes through."""
+
+
+def edited(markers: Markers, edits: Sequence[Edit]) -> Markers:
+    """A marker that is renamed takes the place of any that had its new name."""
+    edits = [edit for edit in edits if edit.action != "repair"]
+    if not edits:
+        return markers
+    tracks = {label: markers.positions[:, column].copy() for column, label in enumerate(markers.labels)}
+    for edit in edits:
+        try:
+            if edit.first >= len(markers.positions):
+                raise InputError(f"The take has {len(markers.positions)} frames.")
+            _apply(tracks, edit)
+        except InputError as error:
+            raise InputError(f"`{edit}`: {error}") from error
+    return Markers(tuple(tracks), np.stack(list(tracks.values()), axis=1))
+
+
+def without_views(views: Views, edits: Sequence[Edit]) -> Views:
+    """`drop` can name a camera."""
+    confidence = views.confidence.copy() if edits else views.confidence
+    for edit in edits:
+        confidence[edit.frames, [name.casefold() for name in views.camera_names].index(edit.labels[0].casefold())] = 0
+    return replace(views, confidence=confidence)
+
+
+def names_camera(edit: Edit, camera_names: Sequence[str]) -> bool:
+    return edit.action == "drop" and edit.labels[0].casefold() in map(str.casefold, camera_names)
+
+
+def own_label(name: str, prefix: str, labels: Sequence[str]) -> str | None:
+    """Which of one person's labels an edit means, if any."""
+    given, bare = split_prefix(name)
+    if given.casefold() not in ("", prefix.casefold()):
+        return None
+    return bare if bare in labels else next((label for label in labels if label.casefold() == bare.casefold()), None)
+
+
+def decided(edits: Sequence[Edit], prefix: str, markers: Markers) -> Bool[np.ndarray, "T K"]:
+    """The samples that a person has spoken for."""
+    spoken = np.zeros(markers.positions.shape[:2], bool)
+    for edit in edits:
+        for label in (own_label(name, prefix, markers.labels) for name in edit.labels):
+            # A marker that is given another name throughout has not been looked at frame by frame.
+            if label and (edit.action != "rename" or edit.first or edit.last):
+                spoken[edit.frames, markers.labels.index(label)] = True
+    return spoken
+
+
+def _apply(tracks: dict[str, Float[np.ndarray, "T 3"]], edit: Edit) -> None:
+    label, frames = _meant(edit.labels[0], tracks), edit.frames
+    track = tracks[label]
+    if edit.action in ("swap", "rename"):
+        other = tracks[_meant(edit.labels[1], tracks) if edit.action == "swap" else _target(edit, label, tracks)]
+        track[frames], other[frames] = other[frames].copy() if edit.action == "swap" else np.nan, track[frames].copy()
+    elif edit.action == "drop":
+        track[frames] = np.nan
+    elif edit.action == "interpolate":
+        track[frames] = interpolated(track, *frames.indices(len(track))[:2])
+
+
+def interpolated(track: Float[np.ndarray, "T 3"], first: int, last: int) -> Float[np.ndarray, "N 3"]:
+    seen = np.flatnonzero(np.isfinite(track[:, 0]))
+    before, after = seen[seen < first][-SPLINE_REACH:], seen[seen >= last][:SPLINE_REACH]
+    if not (len(before) and len(after)):
+        raise InputError("The marker must be recorded before and after those frames. Use `drop` instead.")
+    return CubicSpline(np.r_[before, after], track[np.r_[before, after]], bc_type="natural")(np.arange(first, last))
+
+
+def _candidates(name: str, labels: Sequence[str]) -> list[str]:
+    folded = name.casefold()
+    return (
+        [name] * (name in labels)
+        or [label for label in labels if label.casefold() == folded]
+        or [label for label in labels if split_prefix(label)[1].casefold() == folded]
+    )
+
+
+def _meant(name: str, tracks: dict[str, np.ndarray]) -> str:
+    found = _candidates(name, list(tracks)) if name not in tracks else [name]
+    if len(found) > 1:
+        raise InputError(f"{name} could be {' or '.join(found)}. Write it in full.")
+    if not found:
+        raise unknown("marker", name, [split_prefix(label)[1] for label in tracks])
+    return found[0]
+
+
+def _target(edit: Edit, source: str, tracks: dict[str, np.ndarray]) -> str:
+    """A new name is the same person's as the old."""
+    name, prefixes = edit.labels[1], {split_prefix(label)[0] for label in tracks if not is_unnamed(label)}
+    prefix = next(iter(prefixes)) if is_unnamed(source) and len(prefixes) == 1 else split_prefix(source)[0]
+    full = name if ":" in name or not prefix else f"{prefix}:{name}"
+    if _candidates(full, list(tracks)):
+        return _meant(full, tracks)
+    tracks[full] = np.full_like(tracks[source], np.nan)
+    return full

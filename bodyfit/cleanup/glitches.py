@@ -1,0 +1,138 @@
+"""Faults that show in a marker's own track, with no body: it sticks, or it leaps away and back."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from bodyfit.capture.take import MOVED, Markers, Take
+from bodyfit.cleanup.trajectories import columns_of, gathered, runs_of, smooth_steps, trajectories, usual_labels
+
+NEIGHBOURS = 3
+SHORTEST_STUCK = 4
+"""Frames in which a marker's coordinates don't change at all."""
+MOVED_MEANWHILE = 0.008
+SMALLEST_LEAP = 0.018
+SHARED, ROUGH = 2.5, 4.0
+"""A leap must also exceed these multiples of the neighbours' and of the track's own unevenness. A foot that lands
+is no glitch."""
+REACH, LONGEST_BURST = 4, 12
+"""Frames: the sound ones that are fitted on each side of a burst of jumps, and the most between them."""
+CLEAN_LEAP, MOST_MOVED = 1.3, 2
+LONGEST_EXCURSION = 1.5
+"""Seconds."""
+
+
+class Leap(NamedTuple):
+    """One that the marker did not come back from."""
+
+    marker: int
+    frame: int
+    vector: Float[np.ndarray, " 3"]
+    margin: float
+    """Its length over the least that would count."""
+
+
+def steadied(take: Take) -> Take:
+    """Without what can be seen to be wrong before there is a body. A marker that was moved becomes a second one."""
+    labels, positions, count = take.markers.labels, take.markers.positions, len(take.markers.labels)
+    if count <= NEIGHBOURS:
+        return take
+    positions = np.where(stuck(positions, nearest_markers(positions))[..., None], np.nan, positions)
+    numbers = trajectories(positions, count, take.fps)
+    positions = gathered(positions, columns_of(usual_labels(numbers, count)[numbers], count))
+    found, leaps = spikes(positions, nearest_markers(positions), take.fps)
+    positions[found] = np.nan
+    moved = {}
+    for marker, frame, _, margin in sorted(leaps, key=lambda leap: -leap.margin)[:MOST_MOVED]:
+        if margin > CLEAN_LEAP and (label := f"{labels[marker]}{MOVED}{take.name}") not in moved:
+            away = slice(frame, None) if frame > len(take) / 6 else slice(frame)
+            moved[label] = np.full_like(positions[:, :1], np.nan)
+            moved[label][away, 0], positions[away, marker] = positions[away, marker], np.nan
+    return replace(take, markers=Markers((*labels, *moved), np.concatenate([positions, *moved.values()], axis=1)))
+
+
+def nearest_markers(positions: Float[np.ndarray, "T K 3"]) -> Int[np.ndarray, "K 3"]:
+    sample = np.ma.masked_invalid(positions[:: 1 + len(positions) // 100])
+    apart = np.sqrt(((sample[:, :, None] - sample[:, None]) ** 2).sum(-1)).mean(0).filled(np.inf)
+    return np.argsort(apart + np.diag(np.full(len(apart), np.inf)), axis=1)[:, :NEIGHBOURS]
+
+
+def stuck(positions: Float[np.ndarray, "T K 3"], neighbours: Int[np.ndarray, "K 3"]) -> Bool[np.ndarray, "T K"]:
+    """The same coordinates again and again, while the markers around move."""
+    found = np.zeros(positions.shape[:2], bool)
+    for marker, track in enumerate(positions.swapaxes(0, 1)):
+        for first, last in runs_of((track[1:] == track[:-1]).all(1)):
+            # Coordinates that are stored coarsely repeat too, but then move on without a jump.
+            released = last + 1 == len(track) or not np.linalg.norm(track[last + 1] - track[last]) < MOVED_MEANWHILE
+            if last - first >= SHORTEST_STUCK and released:
+                around = positions[first : last + 1, neighbours[marker]]
+                moved = np.nan_to_num(np.linalg.norm(around - around[0], axis=-1)).max(0)
+                found[first + 1 : last + 1, marker] = np.median(moved) > MOVED_MEANWHILE
+    return found
+
+
+def spikes(
+    positions: Float[np.ndarray, "T K 3"], neighbours: Int[np.ndarray, "K 3"], fps: float
+) -> tuple[Bool[np.ndarray, "T K"], list[Leap]]:
+    """Samples off the marker's path for a moment, or between a leap and its return; and the leaps that last."""
+    seen, lasting = np.isfinite(positions[..., 0]), list[Leap]()
+    jumps, found = ~smooth_steps(positions, fps) & seen & np.roll(seen, 1, axis=0), np.zeros_like(seen)
+    jumps[:1] = False
+    for marker in np.flatnonzero(jumps.any(0)).tolist():
+        own, leaps = jumps[:, marker], list[Leap]()
+        for first, last in runs_of(own | (np.roll(own, 1) & np.roll(own, -1))):
+            off, leap = _burst(
+                positions, seen[:, marker] & ~found[:, marker], own, [marker, *neighbours[marker]], first, last
+            )
+            found[first : last - 1, marker] = off
+            earlier = leaps[-1] if leaps and first - leaps[-1].frame < LONGEST_EXCURSION * fps else None
+            if leap and earlier and np.linalg.norm(leap.vector + earlier.vector) < 0.7 * np.linalg.norm(earlier.vector):
+                found[leaps.pop().frame : leap.frame, marker] = True
+            elif leap:
+                leaps.append(leap)
+        lasting += leaps
+    return found & seen, lasting
+
+
+def _burst(
+    positions: np.ndarray,
+    usable: Bool[np.ndarray, " T"],
+    jumps: Bool[np.ndarray, " T"],
+    markers: list[int],
+    first: int,
+    last: int,
+) -> tuple[Bool[np.ndarray, " N"], Leap | None]:
+    """For jumps into frames `first` to `last` − 1: a smooth path with one step is fitted to the samples round them."""
+    inside, nothing = np.arange(first, last - 1), np.zeros(last - 1 - first, bool)
+    before, after = (
+        np.arange(first - 1, max(first - 1 - REACH, -1), -1),
+        np.arange(last - 1, min(last - 1 + REACH, len(usable))),
+    )
+    # Only as far as the next jump or gap.
+    before = before[np.cumprod(usable[before] & np.r_[True, ~jumps[before[:-1]]], dtype=bool)]
+    after = after[np.cumprod(usable[after] & np.r_[True, ~jumps[after[1:]]], dtype=bool)]
+    if min(len(before), len(after)) < 2 or len(inside) > LONGEST_BURST:
+        return nothing, None
+    around, middle = np.r_[before, after], (first + last) / 2 - 1
+    curve = np.vander(np.r_[around, inside] - middle, min(4, len(around) - 2))
+    tracks = positions[np.r_[around, inside]][:, markers].astype(float)
+    tracks = (tracks - tracks[0]).reshape(len(curve), -1)
+
+    def fitted(basis: np.ndarray) -> tuple[np.ndarray, Float[np.ndarray, "frames markers 3"]]:
+        factors = np.linalg.pinv(basis[: len(around)]) @ tracks[: len(around)]
+        return factors[-1].reshape(-1, 3), (tracks - basis @ factors).reshape(len(curve), -1, 3)
+
+    def least(sizes: Float[np.ndarray, "... markers"], misses: np.ndarray) -> np.ndarray:
+        rough = np.linalg.norm(misses[: len(around), 0], axis=1).mean()
+        return SMALLEST_LEAP + SHARED * np.median(np.nan_to_num(sizes[..., 1:]), axis=-1) + ROUGH * rough
+
+    step, misses = fitted(np.column_stack([curve, np.r_[around, inside] >= last - 1]))
+    lengths = np.linalg.norm(step, axis=1)
+    # The longer the burst, the less the two sides tell of a step between them.
+    if (margin := lengths[0] / least(lengths, misses) / (1 + len(inside) / 3)) > 1:
+        return ~nothing, Leap(markers[0], last - 1, step[0], float(margin))
+    misses = fitted(curve)[1]
+    sizes = np.linalg.norm(misses[len(around) :], axis=-1)
+    return sizes[:, 0] > least(sizes, misses), None

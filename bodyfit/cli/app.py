@@ -1,0 +1,65 @@
+"""The application, and the options that several commands share.
+
+Each command imports what it needs when it runs, so that `--help` is instant.
+"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import bodyfit
+
+app = typer.Typer(
+    help="Fit a full body mesh with fingers to optical markers and multi-view keypoints.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+Videos = Annotated[
+    list[Path] | None, Option("--video", metavar="FILE...", help="A video for each camera, in their order.")
+]
+Jobs = Annotated[int | None, Option(min=1, metavar="N", help="Worker processes. Default: one for each core.")]
+Out = Annotated[Path, Argument(metavar="OUT", help="The folder that `bodyfit fit` wrote.")]
+Only = Annotated[list[str] | None, Option(metavar="GLOB", help="Just these takes, by name or subject/take.")]
+SubjectName = Annotated[str | None, Option(metavar="NAME|FILE", help="Whose takes these are, or a saved subject.")]
+Sex = Annotated[str | None, Option(metavar="female|male", help="Guessed from the body unless given.")]
+Height = Annotated[float | None, Option(metavar="M", help="The subject's stature in metres.")]
+Weight = Annotated[float | None, Option(metavar="KG", help="The subject's mass.")]
+MarkerDiameter = Annotated[float | None, Option(metavar="MM", help="Default: 14.")]
+LayoutFile = Annotated[Path | None, Option(metavar="FILE", help="Where labels are on the body, overriding the guess.")]
+EditFile = Annotated[Path | None, Option(metavar="FILE", help="One take's edit list. Default: <take>.edits.txt.")]
+EditLines = Annotated[list[str] | None, Option(metavar="LINE", help="One edit, such as 'swap LKNE RKNE 120:180'.")]
+Repair = Annotated[
+    bool | None, Option("--repair/--no-repair", help="Mend swaps, spikes, ghosts and moved markers. Default: on.")
+]
+Registration = Annotated[
+    Path | None, Option(metavar="FILE", help="A marker file, such as a T-pose, that shows where the markers now sit.")
+]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(bodyfit.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+def spread_videos(arguments: list[str]) -> list[str]:
+    """`--video a.mp4 b.mp4`, as a shell glob gives it, becomes `--video a.mp4 --video b.mp4`."""
+    spread: list[str] = []
+    for argument in arguments:
+        if spread[-2:-1] == ["--video"] and Path(argument).suffix.lower() == Path(spread[-1]).suffix.lower() != "":
+            spread.append("--video")
+        spread.append(argument)
+    return spread

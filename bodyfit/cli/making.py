@@ -1,0 +1,80 @@
+"""The commands that make simulated sessions and priors."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import bodyfit
+from bodyfit.cli.app import (
+    Jobs,
+    app,
+)
+
+
+@app.command()
+def simulate(
+    out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="A new folder for the session.")],
+    motions: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="MOTION...", help="BVH files, or of squat, push_up, burpee, mule_kick, curls and arms_crossed."
+        ),
+    ] = None,
+    subjects: Annotated[int, Option(min=1, metavar="N")] = 1,
+    takes: Annotated[
+        int | None, Option(min=1, metavar="N", help="For each subject. Default: one of each motion.")
+    ] = None,
+    seconds: Annotated[float | None, Option(metavar="S", help="Of each take. Default: one repetition.")] = None,
+    fps: Annotated[float, Option(metavar="HZ")] = 50.0,
+    seed: Annotated[int, Option(metavar="N")] = 0,
+) -> None:
+    """Make a session with known truth: 53 markers, four cameras and a scan."""
+    from bodyfit.cli.display import progress_display
+
+    with progress_display() as progress:
+        bodyfit.simulate(
+            out, motions or (), subjects=subjects, takes=takes, seconds=seconds, fps=fps, seed=seed, progress=progress
+        )
+    print(f"Wrote {out}, with the truth in {out / 'truth'}")
+
+
+@app.command()
+def train_prior(
+    sources: Annotated[
+        list[Path], Argument(metavar="SOURCE...", help="BVH files, folders or tar archives; npz for hands.")
+    ],
+    out: Annotated[Path, Option("--out", "-o", metavar="NPZ", help="The prior's file, for `fit --prior`.")],
+    hand: Annotated[bool, Option("--hand", help="Train a hand prior rather than a body prior.")] = False,
+    hold_out: Annotated[
+        list[str] | None, Option(metavar="GLOB", help="Clips to score on. Default: every tenth.")
+    ] = None,
+    steps: Annotated[
+        int | None, Option(min=1, metavar="N", help="Default: 40,000 for a body, 6,000 for a hand.")
+    ] = None,
+) -> None:
+    """Train a pose prior on your own motion."""
+    from bodyfit.cli.display import progress_display
+
+    with progress_display() as progress:
+        scores = bodyfit.train_prior(
+            "hand" if hand else "body", sources, out, hold_out=hold_out or (), steps=steps, progress=progress
+        )
+    for name, score in scores.items():
+        print(f"Held-out log-likelihood, {name}: {score:.1f} nats")
+    print(f"Wrote {out}, and samples of it in {out.with_suffix('.png')}")
+
+
+@app.command()
+def demo(out: Annotated[Path, Option("--out", "-o", metavar="DIR")] = Path("demo"), jobs: Jobs = None) -> None:
+    """Simulate a session, fit it, and compare the result with the truth."""
+    from bodyfit.cli.display import progress_display, show_errors, show_outcomes
+    from bodyfit.session.demo import run_demo
+
+    with progress_display() as progress:
+        outcomes, errors, picture = run_demo(out, jobs, progress)
+    show_outcomes(outcomes, out / "out")
+    show_errors(errors)
+    print(f"Look at {picture}")
+    raise typer.Exit(int(any(outcome.error for outcome in outcomes)))

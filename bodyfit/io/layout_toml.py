@@ -1,0 +1,38 @@
+"""Layout files: what a lab's own labels mean."""
+
+import tomllib
+from pathlib import Path
+
+from bodyfit.body.landmarks import LANDMARKS, REGIONS
+from bodyfit.body.marker_sets import places_of_labels
+from bodyfit.body.model import Body
+from bodyfit.capture.errors import unknown
+from bodyfit.capture.records import plain_key
+from bodyfit.capture.subject import IGNORE, Layout
+from bodyfit.io.files import read_text, reading
+
+
+def read_layout(path: Path, body: Body) -> Layout:
+    """Each label is given a place, or a table with a `site` and maybe `offset_mm` and `wand`."""
+    with reading(path, "a layout in TOML", 'Write each label as "R.Knee" = "right_lateral_knee".'):
+        table = tomllib.loads(read_text(path))
+        entries = table["markers"] if isinstance(table.get("markers"), dict) else table
+        layout = Layout.checked({"markers": dict(_entries(entries))})
+        valid, markers = [*body.site_names, *LANDMARKS, *REGIONS, IGNORE], {}
+        for label, laid in layout.markers.items():
+            site = plain_key(laid.site)
+            if (site := site if site in valid else places_of_labels([site]).get(site, site)) not in valid:
+                raise unknown("place", laid.site, valid)
+            markers[label] = laid.changed(site=site)
+        return Layout(markers=markers)
+
+
+def _entries(table: dict, above: str = "") -> list[tuple[str, dict]]:
+    """TOML takes the dot in an unquoted R.Knee for a table within a table."""
+    entries = []
+    for key, value in table.items():
+        if isinstance(value, dict) and "site" not in map(plain_key, value):
+            entries += _entries(value, f"{above}{key}.")
+        else:
+            entries.append((above + key, value if isinstance(value, dict) else {"site": value}))
+    return entries
