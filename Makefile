@@ -25,6 +25,7 @@ body:
 
 priors: .venv/installed
 	$(BIN)/python tools/build_priors.py $(or $(BODYFIT_DATA),../shared/data)
+	$(BIN)/python tools/build_mosh_prior.py $(or $(BODYFIT_DATA),../shared/data)
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

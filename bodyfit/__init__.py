@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.2.0"
 
 __all__ = ["BodyfitError", "Cameras", "Fit", "FitError", "InputError", "Status"]
-__all__ += ["clean", "fit", "fit_session", "load", "picture", "simulate", "train_prior"]
+__all__ += ["clean", "compare", "fit", "fit_session", "load", "picture", "review", "simulate", "train_prior"]
+__all__ += ["write_report"]
 
 if TYPE_CHECKING:
     from bodyfit.api import (
@@ -17,12 +18,15 @@ if TYPE_CHECKING:
         InputError,
         Status,
         clean,
+        compare,
         fit,
         fit_session,
         load,
         picture,
+        review,
         simulate,
         train_prior,
+        write_report,
     )
 
 

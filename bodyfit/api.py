@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 from jaxtyping import Float
@@ -24,8 +24,15 @@ from bodyfit.session.clean import CleanedFile, clean_file
 from bodyfit.session.config import LEVELS_ABOVE
 from bodyfit.session.pictures import picture_of
 from bodyfit.session.request import Request
+from bodyfit.session.reviews import add_marks, marks_on
 from bodyfit.session.run import Outcome, preview, run
+from bodyfit.session.saved import Saved, saved_in
+from bodyfit.session.scoring import Scoring
 from bodyfit.session.store import VERSIONS_KEPT
+
+if TYPE_CHECKING:
+    from bodyfit.report.comparison_page import Comparison
+    from bodyfit.report.take_page import Options
 
 __all__ = ["BodyfitError", "Cameras", "Fit", "FitError", "InputError", "Status"]
 
@@ -107,7 +114,55 @@ def load(path: PathLike) -> Fit:
 
 def picture(path: PathLike, frames: Sequence[int] = (), videos: Paths = ()) -> Image.Image:
     """A saved fit's shaded mesh over its markers, or in each of its cameras."""
-    return picture_of(Path(path), list(frames), _paths(videos))
+    return picture_of(Saved(Path(path)), list(frames), _paths(videos))
+
+
+def write_report(
+    out: PathLike,
+    *,
+    only: str | Sequence[str] = (),
+    images: bool = True,
+    videos: bool = False,
+    second_keypoints: PathLike | None = None,
+    unseen_camera: bool = False,
+    jobs: int | None = None,
+    progress: Progress = QUIET,
+) -> Path:
+    """Write the QA report of an output folder, and return its index.html. Without `images` it shows no footage."""
+    from bodyfit.report.session_page import write_report
+
+    return write_report(
+        Path(out), _globs(only), _page_options(images, videos, second_keypoints, unseen_camera), jobs, progress
+    )
+
+
+def compare(
+    out: PathLike,
+    *,
+    only: str | Sequence[str] = (),
+    images: bool = True,
+    second_keypoints: PathLike | None = None,
+    unseen_camera: bool = False,
+    jobs: int | None = None,
+    progress: Progress = QUIET,
+) -> "Comparison":
+    """Run the MoSh++ reimplementation on an output folder's takes, and write the comparison in `compare/`."""
+    from bodyfit.report.comparison_page import write_comparison
+
+    return write_comparison(
+        Path(out), _globs(only), _page_options(images, False, second_keypoints, unseen_camera), jobs, progress
+    )
+
+
+def review(
+    out: PathLike,
+    takes: str | Sequence[str],
+    verdict: Literal["accepted", "rejected", "cleared"],
+    frames: str | slice | None = None,
+    note: str = "",
+) -> None:
+    """Mark the current fits of some takes, or these frames of them."""
+    add_marks(Path(out), marks_on(saved_in(Path(out), _globs(takes)), verdict, frames, note))
 
 
 def simulate(
@@ -165,7 +220,7 @@ def _request(inputs: Paths, out: PathLike, **options: Any) -> Request:
         "inputs": _paths(inputs),
         "out": out,
         "videos": _paths(options.pop("videos", ())),
-        "only": [only] if isinstance(only, str) else only,
+        "only": _globs(only),
         "sweep": _sweep_steps(sweep),
         "traits": {field: options.pop(name) for name, field in _TRAITS.items() if name in options},
         "layer": {name: options.pop(name) for name in _LAYER if name in options},
@@ -182,6 +237,17 @@ def _sweep_steps(sweep: Mapping[str, Sequence[float]]) -> list[dict[str, Any]]:
     if len(steps) > VERSIONS_KEPT:
         raise InputError(f"A sweep may try {VERSIONS_KEPT} values, which is how many versions of a fit are kept.")
     return steps
+
+
+def _page_options(images: bool, videos: bool, second_keypoints: PathLike | None, unseen_camera: bool) -> "Options":
+    from bodyfit.report.take_page import Options
+
+    second = str(Path(second_keypoints).absolute()) if second_keypoints else None
+    return Options(scoring=Scoring(second_keypoints=second, unseen_camera=unseen_camera), footage=images, film=videos)
+
+
+def _globs(globs: str | Sequence[str]) -> Sequence[str]:
+    return [globs] if isinstance(globs, str) else globs
 
 
 def _paths(paths: Paths) -> list[Path]:

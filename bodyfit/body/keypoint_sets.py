@@ -1,9 +1,10 @@
 """Detectors' keypoints, and the sites that they stand for."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from bodyfit.body.hands import HAND_POINTS
-from bodyfit.body.skeleton import SIDES
+from bodyfit.body.skeleton import SIDES, other_side
 
 
 class KeypointSite(NamedTuple):
@@ -51,3 +52,8 @@ BLAZEPOSE = (
     *(f"{side}_{name}" for name in _BLAZEPOSE_PAIRS.split() for side in SIDES),
 )
 MEDIAPIPE = (*BLAZEPOSE, *(f"{side}_hand_{name}" for side in SIDES for name in HAND_POINTS))
+
+
+def mirror_order(names: Sequence[str]) -> list[int]:
+    """Each keypoint's twin on the other side, or itself."""
+    return [names.index(other_side(name) if other_side(name) in names else name) for name in names]

@@ -82,9 +82,8 @@ def place(
 
 def placement_at(body: Body, betas: Float[np.ndarray, " B"], point: Float[np.ndarray, " 3"], joint: int) -> Placement:
     """A point of the bind pose that moves with a joint, told from the nearest named site that does too."""
-    names = np.array(body.site_names)
-    names = names[site_joints(body, body.site_names) == joint]
-    names = [name for name in names.tolist() if name not in JOINT] or [JOINT_NAMES[joint]]
+    on_bone = zip(body.site_names, site_joints(body, body.site_names) == joint, strict=True)
+    names = [name for name, moves_with_it in on_bone if moves_with_it and name not in JOINT] or [JOINT_NAMES[joint]]
     offsets = point - named_sites(body, names).blend(body.shaped(betas))
     nearest = int(dot(offsets, offsets).argmin())
     offset = rotate(transpose(offset_axes(body, [names[nearest]])[0]), offsets[nearest])

@@ -34,7 +34,7 @@ class Placement(Record):
     """From the site, in the T-pose's axes: toward the subject's left, up, forward."""
     wand: bool = False
     """The marker stands clear of the skin."""
-    by: Literal["name", "motion", "layout"] = "name"
+    by: Literal["name", "motion", "layout", "hand"] = "name"
     """What told where it is."""
 
 

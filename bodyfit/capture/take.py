@@ -57,6 +57,9 @@ class Views:
     confidence: Float[np.ndarray, "T C N"]
     """From 0, where the keypoint is missing, to 1."""
 
+    def at(self, frames: slice | np.ndarray) -> "Views":
+        return replace(self, pixels=self.pixels[frames], confidence=self.confidence[frames])
+
     def of_cameras(self, indices: list[int]) -> "Views":
         names = tuple(self.camera_names[index] for index in indices)
         return Views(
@@ -108,9 +111,7 @@ class Take:
         return np.concatenate([self.markers.seen, (self.views.confidence > 0).sum(1) >= cameras], axis=1)
 
     def at(self, frames: slice | np.ndarray) -> "Take":
-        views = self.views and replace(
-            self.views, pixels=self.views.pixels[frames], confidence=self.views.confidence[frames]
-        )
+        views = self.views and self.views.at(frames)
         skipped = frames.indices(len(self))[0] if isinstance(frames, slice) else 0
         markers, unnamed = self.markers.at(frames), self.unnamed and self.unnamed.at(frames)
         return replace(self, first_frame=self.first_frame + skipped, markers=markers, views=views, unnamed=unnamed)

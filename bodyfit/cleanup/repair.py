@@ -55,7 +55,7 @@ def repaired(body: Body, priors: Priors, subject: Subject, take: Take, fixed: Bo
         *_drops(stuck, labels, "stuck"),
         *(relabellings or ()),
         *_drops(spikes & ~fixed, labels, "a spike"),
-        *_drops(ghosts, labels, "far from the body's marker"),
+        *_drops(ghosts, labels, "far from its place on the body"),
         *moves,
     ]
     touched = (take.markers.seen & (positions != recorded).any(-1)).sum() / max(take.markers.seen.sum(), 1)

@@ -103,4 +103,5 @@ def _lengths(vectors: Float[np.ndarray, "N 3"]) -> Float[np.ndarray, " N"]:
 
 def runs_of(flags: Bool[np.ndarray, " T"]) -> list[tuple[int, int]]:
     """Each stretch of true ones, as its first index and the one after its last."""
-    return list(map(tuple, np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()))
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))

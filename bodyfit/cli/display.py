@@ -108,7 +108,11 @@ def show_outcomes(outcomes: Sequence[Outcome], out: Path, with_paths: bool = Fal
 def show_errors(errors: Mapping[str, Mapping[str, float]]) -> None:
     titles = next(iter(errors.values()), {})
     figures = {title: [f"{row[title]:.1f}" for row in errors.values()] for title in titles}
-    _console(stderr=False).print("", _table({"against the truth": list(errors), **figures}))
+    show_table({"against the truth": list(errors), **figures})
+
+
+def show_table(columns: Mapping[str, list[str]]) -> None:
+    _console(stderr=False).print("", _table(columns))
 
 
 def _table(columns: Mapping[str, list[str]]) -> Table:

@@ -1,30 +1,144 @@
 """The commands that show and judge fits."""
 
+import contextlib
+import threading
+import webbrowser
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 import bodyfit
 from bodyfit.capture.errors import InputError
-from bodyfit.cli.app import (
-    Videos,
-    app,
-)
+from bodyfit.cli.app import Jobs, Only, Out, Videos, app
+from bodyfit.cli.text import printable
+
+Images = Annotated[bool, Option("--images/--no-images", help="--no-images leaves out all footage of people.")]
+SecondKeypoints = Annotated[
+    Path | None,
+    Option(
+        metavar="PATH", help="Score hands against another detector's keypoints. {take} and {subject} are filled in."
+    ),
+]
+UnseenCamera = Annotated[bool, Option("--unseen-camera", help="Score hands in cameras left out of a refit. Slower.")]
+
+
+@app.command()
+def report(
+    out: Out,
+    only: Only = None,
+    images: Images = True,
+    videos: Annotated[bool, Option("--videos", help="Add an overlay video of each take. Slow.")] = False,
+    second_keypoints: SecondKeypoints = None,
+    unseen_camera: UnseenCamera = False,
+    jobs: Jobs = None,
+) -> None:
+    """Write OUT/report/index.html and summary.csv: which seconds need a look, and why."""
+    options: dict[str, Any] = dict(locals()) | {"only": only or ()}
+    from bodyfit.cli.display import progress_display
+
+    with progress_display() as progress:
+        page = bodyfit.write_report(progress=progress, **options)
+    print(f"Open {page}")
+
+
+@app.command()
+def review(
+    out: Out,
+    takes: Annotated[list[str] | None, Argument(metavar="TAKE...", help="Names, subject/take, or globs.")] = None,
+    accept: Annotated[bool, Option("--accept")] = False,
+    reject: Annotated[bool, Option("--reject")] = False,
+    clear: Annotated[bool, Option("--clear", help="Remove the mark.")] = False,
+    frames: Annotated[str | None, Option(metavar="A:B", help="Default: the whole take.")] = None,
+    note: Annotated[str, Option(metavar="TEXT")] = "",
+    saved: Annotated[Path | None, Option("--from", metavar="FILE", help="The marks.json that a report saved.")] = None,
+) -> None:
+    """Mark takes or stretches as accepted or rejected, and list the marks."""
+    from bodyfit.session.reviews import add_marks, marks_from_page, read_marks
+    from bodyfit.session.saved import saved_in
+
+    choices: dict[Literal["accepted", "rejected", "cleared"], bool] = {
+        "accepted": accept,
+        "rejected": reject,
+        "cleared": clear,
+    }
+    verdicts, keys = (
+        [verdict for verdict, chosen in choices.items() if chosen],
+        {fit.name: fit.place.summary() for fit in saved_in(out)},
+    )
+    if len(verdicts) != bool(takes):
+        raise InputError("Name the takes, and give one of --accept, --reject and --clear.")
+    if saved:
+        add_marks(out, [mark for mark in marks_from_page(saved) if mark.take in keys])
+    if takes:
+        bodyfit.review(out, takes, verdicts[0], frames, note)
+    for mark in read_marks(out):
+        span, summary = mark.model_dump(mode="json")["frames"] or "whole", keys.get(mark.take)
+        stale = " (an earlier fit)" * bool(mark.fit and (not summary or summary.key != mark.fit))
+        print(printable(f"{mark.take}  {span}  {mark.verdict}{stale}  {mark.note}".rstrip()))
+
+
+@app.command()
+def view(
+    fit: Annotated[Path, Argument(metavar="OUT|FIT", help="An output folder, or one .fit.npz file.")],
+    other: Annotated[Path | None, Argument(metavar="[OTHER]", help="A fit to show beside it.")] = None,
+    only: Only = None,
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="Or the next that is free.")] = 8080,
+    browser: Annotated[bool, Option("--browser/--no-browser", help="Open it in a browser.")] = True,
+) -> None:
+    """Show fits in a browser, from this machine only. Markers can be moved there, and takes marked."""
+    from bodyfit.report.viewer import Viewer
+
+    viewer = Viewer(fit, other, only or (), port)
+    print(f"Open {viewer.address} and press Ctrl-C here to stop.", flush=True)
+    if browser:
+        threading.Thread(target=webbrowser.open, args=(viewer.address,), daemon=True).start()
+    with contextlib.suppress(KeyboardInterrupt):
+        viewer.play(threading.Event())
+
+
+@app.command()
+def compare(
+    out: Out,
+    only: Only = None,
+    images: Images = True,
+    second_keypoints: SecondKeypoints = None,
+    unseen_camera: UnseenCamera = False,
+    jobs: Jobs = None,
+) -> None:
+    """Compare the fits with our reimplementation of MoSh++, in OUT/compare/index.html."""
+    options: dict[str, Any] = dict(locals()) | {"only": only or ()}
+    from bodyfit.cli.display import progress_display, show_table
+    from bodyfit.report.comparison_page import OURS, THEIRS
+
+    with progress_display() as progress:
+        comparison = bodyfit.compare(progress=progress, **options)
+    columns = zip((OURS, THEIRS, "difference"), zip(*comparison.table.values(), strict=True), strict=True)
+    show_table({"95% intervals": list(comparison.table)} | {title: list(map(str, cells)) for title, cells in columns})
+    if comparison.hands_scored_on:
+        print(f"Hands were scored against {comparison.hands_scored_on}.")
+    print(f"Open {comparison.page}")
 
 
 @app.command()
 def render(
     fit: Annotated[Path, Argument(metavar="FIT", help="A .fit.npz file in an output folder.")],
-    out: Annotated[Path | None, Option("--out", "-o", metavar="PNG", help="Default: beside the fit.")] = None,
+    out: Annotated[
+        Path | None, Option("--out", "-o", metavar="PNG|WEBM", help="Default: a picture beside the fit.")
+    ] = None,
     frames: Annotated[list[int] | None, Option("--frame", metavar="N", help="Default: six unlike frames.")] = None,
     videos: Videos = None,
 ) -> None:
     """Draw a fit's mesh over its markers or videos."""
     from bodyfit.io.files import write_picture
+    from bodyfit.session.pictures import write_film
+    from bodyfit.session.saved import Saved
 
     out = out or fit.with_name(fit.name.removesuffix(".fit.npz") + ".png")
-    if out.suffix.lower() != ".png":
-        raise InputError(f"{out}: the picture's name must end in .png.")
-    write_picture(out, bodyfit.picture(fit, frames or (), videos or ()))
+    if out.suffix.lower() == ".webm":
+        write_film(out, Saved(fit), videos=videos or ())
+    elif out.suffix.lower() == ".png":
+        write_picture(out, bodyfit.picture(fit, frames or (), videos or ()))
+    else:
+        raise InputError(f"{out}: the name must end in .png for a picture, or .webm for a video.")
     print(f"Wrote {out}")

@@ -68,13 +68,14 @@ def train_prior(
 
 @app.command()
 def demo(out: Annotated[Path, Option("--out", "-o", metavar="DIR")] = Path("demo"), jobs: Jobs = None) -> None:
-    """Simulate a session, fit it, and compare the result with the truth."""
+    """Simulate a session, fit it, compare the result with the truth, and write its report."""
     from bodyfit.cli.display import progress_display, show_errors, show_outcomes
     from bodyfit.session.demo import run_demo
 
     with progress_display() as progress:
-        outcomes, errors, picture = run_demo(out, jobs, progress)
+        outcomes, errors = run_demo(out, jobs, progress)
+        page = bodyfit.write_report(out / "out", jobs=jobs, progress=progress)
     show_outcomes(outcomes, out / "out")
     show_errors(errors)
-    print(f"Look at {picture}")
+    print(f"Open {page}")
     raise typer.Exit(int(any(outcome.error for outcome in outcomes)))

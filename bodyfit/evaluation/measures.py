@@ -1,20 +1,21 @@
 """How near a fit is to its data, or to the truth. Lengths are in metres."""
 
-import igl
+from dataclasses import replace
+
 import numpy as np
 from jaxtyping import Float
 from scipy.interpolate import CubicSpline
 from scipy.optimize import minimize_scalar
 
 from bodyfit.body.fit import Fit, blocks
+from bodyfit.body.hands import HAND_POINTS
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.placement import place_subject
-from bodyfit.body.sites import site_joints, vertex_normals
-from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT
+from bodyfit.body.sites import anchor_levers, named_sites, site_joints
+from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT, SIDES
 from bodyfit.body.skinning import pose_points
 from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import Take
-from bodyfit.collision.parts import GIVE, LIFT, PART_OF_JOINT
+from bodyfit.capture.take import Take, Views, no_markers
 from bodyfit.geometry.projection import project
 
 
@@ -39,37 +40,43 @@ def longest_stray(fit: Fit, subject: Subject, take: Take, distance: float = 0.05
     return longest / fit.fps
 
 
-def marker_surface(fit: Fit, take: Take, frames: np.ndarray) -> Float[np.ndarray, "frames K"]:
-    """Each recorded marker's distance from the posed mesh, negative inside it. NaN in gaps."""
-    markers = take.markers
-    distances, faces = np.full((len(frames), len(markers.labels)), np.nan), fit.faces.astype(np.int64)
-    for row, frame in zip(distances, frames, strict=True):
-        vertices, seen = fit.vertices(frame)[0].astype(float), markers.seen[frame]
-        if seen.any():
-            points = markers.positions[frame, seen].astype(float)
-            squared, nearest, closest = igl.point_mesh_squared_distance(points, vertices, faces)
-            outward = vertex_normals(vertices, faces)[faces[nearest]].sum(1)
-            row[seen] = np.copysign(np.sqrt(squared), ((points - closest) * outward).sum(1))
-    return distances
-
-
-def standoff_deviation(fit: Fit, subject: Subject, take: Take, frames: np.ndarray) -> float:
-    """The mean of |distance from the mesh − stand-off| over the markers that are not on wands."""
-    on_skin = [not subject.markers[label].wand for label in fit.marker_labels]
-    return float(np.nanmean(np.abs(marker_surface(fit, take, frames)[:, on_skin] - subject.given.standoff)))
+def projected_keypoints(
+    fit: Fit, subject: Subject, take: Take, frames: slice | np.ndarray
+) -> Float[np.ndarray, "T C N 2"]:
+    assert take.views is not None
+    return project(take.views.cameras, pose_points(fit.body, _keypoint_levers(fit, subject, take), fit.pose(frames)))
 
 
 def reprojection(fit: Fit, subject: Subject, take: Take) -> Float[np.ndarray, "T C N"]:
     """Pixels from each keypoint's site to its detection. NaN where there is none. It may have unfitted cameras."""
-    views = take.views
-    assert views is not None
-    levers = place_subject(fit.body, subject, take).levers[len(take.markers.labels) :]
+    assert take.views is not None
+    return _misses(fit, _keypoint_levers(fit, subject, take), take.views)
+
+
+def hand_reprojection(fit: Fit, views: Views) -> Float[np.ndarray, "T C 2 21"]:
+    """The same for the mesh's own 21 joints of each hand, with no allowance for any detector's bias."""
+    names = [f"{side}_hand_{point}" for side in SIDES for point in HAND_POINTS]
+    levers = anchor_levers(fit.body, fit.betas, named_sites(fit.body, [KEYPOINT_SITES[name].site for name in names]))
+    misses, shown = np.full((*views.confidence.shape[:2], len(names)), np.nan, np.float32), np.isin(names, views.names)
+    if shown.any():
+        columns = [views.names.index(name) for name in names if name in views.names]
+        misses[..., shown] = _misses(
+            fit,
+            levers[shown],
+            replace(views, pixels=views.pixels[:, :, columns], confidence=views.confidence[:, :, columns]),
+        )
+    return misses.reshape(*misses.shape[:2], len(SIDES), -1)
+
+
+def _keypoint_levers(fit: Fit, subject: Subject, take: Take) -> Float[np.ndarray, "N bones 3"]:
+    return place_subject(fit.body, subject, replace(take, markers=no_markers(0))).levers
+
+
+def _misses(fit: Fit, levers: Float[np.ndarray, "N bones 3"], views: Views) -> Float[np.ndarray, "T C N"]:
     misses = np.empty(views.confidence.shape, np.float32)
     for block in blocks(len(fit)):
-        pixels = project(views.cameras, pose_points(fit.body, levers, fit.pose(block)))
-        misses[block] = np.where(
-            views.confidence[block] > 0, np.linalg.norm(pixels - views.pixels[block], axis=-1), np.nan
-        )
+        apart = project(views.cameras, pose_points(fit.body, levers, fit.pose(block))) - views.pixels[block]
+        misses[block] = np.where(views.confidence[block] > 0, np.linalg.norm(apart, axis=-1), np.nan)
     return misses
 
 
@@ -105,23 +112,3 @@ def jitter(fit: Fit) -> float:
     windows = (fit.joints[at.start : at.stop + 2] for at in blocks(len(fit)))
     total = sum(np.linalg.norm(np.diff(joints, 2, axis=0), axis=-1).mean(1).sum() for joints in windows)
     return float(total / max(len(fit) - 2, 1) * fit.fps**2)
-
-
-def penetration(fit: Fit, frames: np.ndarray) -> Float[np.ndarray, " frames"]:
-    """Cubic metres: area times depth, over the full mesh's vertices inside a part that they share no crease with."""
-    faces = fit.faces.astype(np.int64)
-    parts = PART_OF_JOINT[fit.body.point_joints[: fit.body.vertex_count]]
-    volumes = np.zeros(len(frames))
-    for row, frame in enumerate(frames):
-        vertices = fit.vertices(frame)[0].astype(float)
-        areas = np.bincount(faces.ravel(), igl.doublearea(vertices, faces).repeat(3) / 6)
-        inside = igl.fast_winding_number(vertices, faces, vertices + LIFT * vertex_normals(vertices, faces)) > 0.5
-        for part in np.unique(parts[inside]):
-            others = faces[np.isfinite(GIVE[part, parts[faces]]).all(1)]
-            suspects = np.flatnonzero(inside & (parts == part))
-            within = suspects[igl.winding_number(vertices, others, vertices[suspects]) > 0.5]
-            if len(within):
-                volumes[row] += areas[within] @ np.sqrt(
-                    igl.point_mesh_squared_distance(vertices[within], vertices, others)[0]
-                )
-    return volumes

@@ -1,7 +1,5 @@
 """The few figures that sum up a fit. They are cheap enough to be taken of every one."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from bodyfit.body.fit import Fit
@@ -9,23 +7,19 @@ from bodyfit.capture.fit import Quality, Status
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take
 from bodyfit.evaluation import measures
+from bodyfit.geometry.arrays import of_known
 
 
 def quality_of(fit: Fit, subject: Subject, take: Take) -> Quality:
     body_px = hand_px = None
     if take.views:
         misses, hands = measures.reprojection(fit, subject, take), measures.on_hands(take)
-        body_px, hand_px = (_over_known(np.median, misses[..., group]) for group in (~hands, hands))
+        body_px, hand_px = (of_known(np.median, misses[..., group]) for group in (~hands, hands))
     return Quality(
         frames=len(fit),
-        residual_mm=_over_known(np.mean, 1000 * measures.residuals(fit, take)),
+        residual_mm=of_known(np.mean, 1000 * measures.residuals(fit, take)),
         body_reprojection_px=body_px,
         hand_reprojection_px=hand_px,
         jitter=measures.jitter(fit),
         flagged={flag.name.lower(): int(np.count_nonzero(fit.status & flag.value)) for flag in Status if flag.name},
     )
-
-
-def _over_known(summary: Callable[[np.ndarray], np.floating], values: np.ndarray) -> float | None:
-    known = values[np.isfinite(values)]
-    return float(summary(known)) if known.size else None

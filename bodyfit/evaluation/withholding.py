@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from bodyfit.body.fit import Fit
 from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import Markers, Take
+from bodyfit.capture.take import Take
 from bodyfit.evaluation.measures import reprojection, residuals
 
 Fitter = Callable[[Take], tuple[Fit, Subject]]
@@ -18,15 +18,19 @@ HIDDEN_AT_ONCE = 5
 GAP_SECONDS = 1.0
 
 
-def gap_errors(take: Take, fitter: Fitter, seed: int = 0) -> Float[np.ndarray, " N"]:
-    """Five random markers are hidden in every other second. Metres from their sites to where they were."""
-    rng, length = np.random.default_rng(seed), round(GAP_SECONDS * take.fps)
+def with_gaps(take: Take, seed: int = 0) -> tuple[Take, Bool[np.ndarray, "T K"]]:
+    """Five random markers are hidden in every other second. Also returns the samples that were lost."""
+    rng, length, count = np.random.default_rng(seed), round(GAP_SECONDS * take.fps), len(take.markers.labels)
     hidden = np.zeros(take.markers.seen.shape, bool)
     for first in range(length // 2, len(take) - length, 2 * length):
-        hidden[first : first + length, rng.choice(len(take.markers.labels), HIDDEN_AT_ONCE, replace=False)] = True
-    positions = np.where(hidden[..., None], np.nan, take.markers.positions)
-    fit, _ = fitter(replace(take, markers=Markers(take.markers.labels, positions)))
-    return residuals(fit, take)[hidden & take.markers.seen]
+        hidden[first : first + length, rng.choice(count, min(HIDDEN_AT_ONCE, count // 4), replace=False)] = True
+    return take.with_positions(np.where(hidden[..., None], np.nan, take.markers.positions)), hidden & take.markers.seen
+
+
+def gap_errors(take: Take, fitter: Fitter, seed: int = 0) -> Float[np.ndarray, " N"]:
+    """Metres from the hidden markers' sites to where they were."""
+    gappy, hidden = with_gaps(take, seed)
+    return residuals(fitter(gappy)[0], take)[hidden]
 
 
 def unseen_camera_errors(take: Take, camera: int, fitter: Fitter) -> Float[np.ndarray, "T N"]:

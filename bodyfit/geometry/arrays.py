@@ -1,5 +1,6 @@
-"""Lets one function serve NumPy on the host and JAX inside the solver."""
+"""Small helpers on arrays. The first let one function serve NumPy on the host and JAX inside the solver."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,3 +22,17 @@ def unit(vectors: Array) -> Array:
 def dot(a: Array, b: Array) -> Array:
     """The dot product of 3-vectors, spelt out because XLA fuses sums of slices but not reductions."""
     return a[..., 0] * b[..., 0] + a[..., 1] * b[..., 1] + a[..., 2] * b[..., 2]
+
+
+def known_median(values: np.ndarray, axis: int) -> np.ndarray:
+    """Of those that are not NaN, and NaN if there are none. NumPy's own is far slower along a short axis."""
+    if not values.shape[axis]:
+        return np.full(np.delete(values.shape, axis), np.nan)
+    ranked, count = np.sort(values, axis), np.isfinite(values).sum(axis, keepdims=True)
+    middles = (np.take_along_axis(ranked, np.maximum(count - step, 0) // 2, axis) for step in (0, 1))
+    return np.add(*middles).squeeze(axis) / 2
+
+
+def of_known(summary: Callable[[np.ndarray], np.floating], values: np.ndarray) -> float | None:
+    known = values[np.isfinite(values)]
+    return float(summary(known)) if known.size else None

@@ -61,18 +61,24 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes `path`'s place only once it is whole and on disk."""
+def drafting(path: Path, suffix: str = "") -> Iterator[Path]:
+    """A file that takes `path`'s place only once it is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = _draft_of(path)
+    draft = Path(f"{_draft_of(path)}{suffix}")
     try:
-        with draft.open("wb") as handle:
-            yield handle
-            handle.flush()
-            os.fsync(handle.fileno())
+        yield draft
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[BinaryIO]:
+    """The same, open, and on disk before it does."""
+    with drafting(path) as draft, draft.open("wb") as handle:
+        yield handle
+        handle.flush()
+        os.fsync(handle.fileno())
 
 
 def copy_file(source: Path, destination: Path) -> None:

@@ -1,28 +1,112 @@
-"""Single frames of a video. OpenCV is optional, and needs system libraries, so it is imported only here."""
+"""Videos and folders of images. OpenCV is optional, and needs system libraries, so it is imported only when used."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 
+import numpy as np
+from jaxtyping import UInt8
 from PIL import Image
 
 from bodyfit.capture.errors import InputError
+from bodyfit.io.files import drafting, reading
+
+VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp")
+LONGEST_SKIP = 120
+"""Frames that are decoded and thrown away rather than sought past."""
+
+Picture = UInt8[np.ndarray, "H W 3"]
 
 
-def read_frames(path: Path, times: Iterable[float]) -> dict[int, Image.Image]:
-    """The frame nearest to each time in seconds, by that time's index. Those past the video's end are left out."""
+def opencv() -> ModuleType:
     try:
         import cv2
     except ImportError as error:
         raise InputError(
-            f"Reading {path} needs OpenCV ({error}). Install bodyfit's `video` extra, and libGL."
+            f"Video needs OpenCV ({error}). Install bodyfit's `video` extra and, on Linux, libgl1 and libglib2.0-0."
         ) from error
-    video, pictures = cv2.VideoCapture(str(path.resolve())), {}
-    if not video.isOpened():
-        raise InputError(f"{path}: not a video that OpenCV can read. Check the path, or convert it to H.264.")
-    for index, time in enumerate(times):
-        video.set(cv2.CAP_PROP_POS_FRAMES, round(time * video.get(cv2.CAP_PROP_FPS)))
-        found, picture = video.read()
-        if found:
-            pictures[index] = Image.fromarray(cv2.cvtColor(picture, cv2.COLOR_BGR2RGB))
-    video.release()
-    return pictures
+    return cv2
+
+
+def natural_key(name: str) -> list[str | int]:
+    """Puts cam2 before cam10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name.casefold()))]
+
+
+def images_in(folder: Path) -> list[Path]:
+    """Of a folder that has both colour and depth, the colour."""
+    inner = next((sub for sub in sorted(folder.iterdir()) if sub.name.lower() in ("color", "rgb", "images")), folder)
+    found = (path for path in inner.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES and path.name[0] != ".")
+    return sorted(found, key=lambda path: natural_key(path.name))
+
+
+@dataclass(frozen=True)
+class Footage:
+    path: Path
+    size: tuple[int, int]
+    """Width and height, once any rotation that the file asks for is made."""
+    count: int
+    """As the file states it, which can be a few too many."""
+    fps: float | None
+    """A folder of images has none."""
+
+    @staticmethod
+    def of(path: Path) -> "Footage":
+        if path.is_dir():
+            if not (images := images_in(path)):
+                raise InputError(f"{path}: it holds no images. Give a video, or a folder of JPEG or PNG files.")
+            return Footage(path, _image(images[0]).shape[1::-1], len(images), None)
+        cv2 = opencv()
+        # A path, resolved, is never taken for a URL or a camera's number.
+        video = cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG)
+        (found, picture), count, fps = video.read(), video.get(cv2.CAP_PROP_FRAME_COUNT), video.get(cv2.CAP_PROP_FPS)
+        video.release()
+        if not (found and count > 0 and fps > 0):
+            raise InputError(f"{path}: not a video that OpenCV can read. Check the file, or convert it to H.264.")
+        return Footage(path, picture.shape[1::-1], int(count), fps)
+
+    def pictures(self, frames: Iterable[int]) -> Iterator[tuple[int, Picture]]:
+        """RGB, in rising order. Frames that it does not have are left out."""
+        wanted = sorted({frame for frame in frames if 0 <= frame < self.count})
+        if self.path.is_dir():
+            images = images_in(self.path)
+            yield from ((frame, _image(images[frame])) for frame in wanted)
+            return
+        cv2 = opencv()
+        video, position = cv2.VideoCapture(str(self.path.resolve()), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1]), 0
+        try:
+            for frame in wanted:
+                if frame - position > LONGEST_SKIP and video.set(cv2.CAP_PROP_POS_FRAMES, frame):
+                    position = frame
+                for _ in range(frame - position):
+                    video.grab()
+                (found, picture), position = video.read(), frame + 1
+                if not found:
+                    return
+                yield frame, cv2.cvtColor(picture, cv2.COLOR_BGR2RGB)
+        finally:
+            video.release()
+
+
+def write_video(path: Path, pictures: Iterable[Image.Image], fps: float) -> None:
+    """As WebM, which browsers play and OpenCV's wheels can encode."""
+    cv2, writer = opencv(), None
+    with drafting(path, path.suffix) as draft:
+        for picture in pictures:
+            writer = writer or cv2.VideoWriter(str(draft), cv2.VideoWriter.fourcc(*"VP80"), fps, picture.size)
+            if not writer.isOpened():
+                raise InputError(f"{path}: this build of OpenCV can't write WebM. Install bodyfit's `video` extra.")
+            writer.write(np.asarray(picture)[..., ::-1].copy())
+        if writer:
+            writer.release()
+
+
+def _image(path: Path) -> Picture:
+    with (
+        reading(path, "an image", "Export it again as JPEG or PNG."),
+        Image.open(path, formats=("JPEG", "PNG", "BMP")) as image,
+    ):
+        return np.asarray(image.convert("RGB"))

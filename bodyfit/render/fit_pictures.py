@@ -9,7 +9,7 @@ from PIL import Image
 from bodyfit.body.fit import Fit
 from bodyfit.body.skeleton import JOINT, SIDES, SUBTREE
 from bodyfit.capture.fit import up_vector
-from bodyfit.capture.take import Take, Views
+from bodyfit.capture.take import Take
 from bodyfit.geometry.arrays import unit
 from bodyfit.geometry.projection import look_at, project
 from bodyfit.render.pictures import contact_sheet, cropped, draw_mesh
@@ -36,34 +36,44 @@ def telling_frames(fit: Fit, count: int) -> list[int]:
 
 def draw_fit(fit: Fit, take: Take, frames: Sequence[int], photographs: Photographs | None = None) -> Image.Image:
     """A column for each frame. The rows are the take's cameras or, without any, a front and a side view."""
-    columns = []
-    for frame, vertices in zip(frames, fit.vertices(frames), strict=True):
-        if take.views:
-            columns.append(
-                [
-                    _in_camera(fit, take, take.views, frame, vertices, camera, (photographs or {}).get((frame, camera)))
-                    for camera in range(len(take.views.camera_names))
-                ]
-            )
-        else:
-            columns.append([_over_markers(fit, take, frame, vertices, turn) for turn in np.radians([20, 110])])
+    columns = [_tiles(fit, take, frame, photographs or {}, f"frame {frame}") for frame in frames]
     return contact_sheet([tile for row in zip(*columns, strict=True) for tile in row], len(columns))
 
 
-def _over_markers(fit: Fit, take: Take, frame: int, vertices: Float[np.ndarray, "V 3"], turn: float) -> Image.Image:
+def draw_frame(
+    fit: Fit, take: Take, frame: int, photographs: Photographs, first: int = 0, title: str = ""
+) -> Image.Image:
+    """The same for one frame, in rows. `first` is the number that row 0 is known by."""
+    return contact_sheet(_tiles(fit, take, frame, photographs, title or f"frame {first + frame}"), 4)
+
+
+def _tiles(fit: Fit, take: Take, frame: int, photographs: Photographs, caption: str) -> list[Image.Image]:
+    vertices, views = fit.vertices(frame)[0], take.views
+    if views is None:
+        return [_over_markers(fit, take, frame, vertices, turn, caption) for turn in np.radians([20, 110])]
+    cameras = range(len(views.camera_names))
+    return [
+        _in_camera(fit, take, frame, vertices, camera, photographs.get((frame, camera)), caption) for camera in cameras
+    ]
+
+
+def _over_markers(
+    fit: Fit, take: Take, frame: int, vertices: Float[np.ndarray, "V 3"], turn: float, caption: str
+) -> Image.Image:
     up, joints = up_vector(fit.up_axis), fit.joints[frame]
     ahead = unit(np.cross(joints[JOINT["left_hip"]] - joints[JOINT["right_hip"]], up))
     centre = (vertices.min(0) + vertices.max(0)) / 2
     eye = centre + VIEWING_DISTANCE * (np.cos(turn) * ahead + np.sin(turn) * np.cross(up, ahead) + 0.1 * up)
     camera = look_at(eye[None], centre, up, 1000, TILE)
     camera = cropped(camera, *_window(project(camera, vertices)[0], TILE), TILE)
-    caption = f"frame {frame}"
     return draw_mesh(camera, vertices, fit.faces, markers=take.markers.positions[frame], caption=caption)
 
 
 def _in_camera(
-    fit: Fit, take: Take, views: Views, frame: int, vertices: np.ndarray, index: int, photograph: Image.Image | None
+    fit: Fit, take: Take, frame: int, vertices: np.ndarray, index: int, photograph: Image.Image | None, title: str
 ) -> Image.Image:
+    views = take.views
+    assert views is not None
     camera, detected = views.cameras.select([index]), views.confidence[frame, index] > 0
     pixels = project(camera, vertices)[0]
 
@@ -77,7 +87,7 @@ def _in_camera(
         closer = cropped(camera, corner, scale, size)
         return draw_mesh(closer, vertices, fit.faces, background, take.markers.positions[frame], keypoints, caption)
 
-    tile = window(pixels, TILE, f"frame {frame}, {views.camera_names[index]}")
+    tile = window(pixels, TILE, f"{title}, {views.camera_names[index]}")
     sheet = Image.new("RGB", (TILE[0], TILE[1] + HAND_INSET), "white")
     sheet.paste(tile)
     for place, side in enumerate(SIDES):

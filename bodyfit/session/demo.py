@@ -1,30 +1,22 @@
 """`bodyfit demo`: a simulated session, fitted and compared with its truth."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from bodyfit.body.skeleton import BODY_JOINT_COUNT
 from bodyfit.capture.progress import Progress
 from bodyfit.evaluation import measures
-from bodyfit.io.files import write_picture
 from bodyfit.io.fit_npz import read_fit
-from bodyfit.io.take_npz import read_take
-from bodyfit.render.fit_pictures import draw_fit, telling_frames
-from bodyfit.render.pictures import contact_sheet
 from bodyfit.session.request import Request
 from bodyfit.session.run import Outcome, run
 from bodyfit.simulation.session import simulate_session
 
 
-def run_demo(
-    folder: Path, jobs: int | None, progress: Progress
-) -> tuple[list[Outcome], dict[str, dict[str, float]], Path]:
-    """The outcomes, each take's errors, and the picture."""
+def run_demo(folder: Path, jobs: int | None, progress: Progress) -> tuple[list[Outcome], dict[str, dict[str, float]]]:
+    """The outcomes, and each take's errors."""
     session = folder / "session"
     if not session.exists():
         simulate_session(session, (), 1, None, None, 50.0, 0, progress)
-    outcomes = run(Request(inputs=(session,), out=folder / "out", jobs=jobs), progress)
-    errors, columns = {}, []
+    outcomes, errors = run(Request(inputs=(session,), out=folder / "out", jobs=jobs), progress), {}
     for outcome in (outcome for outcome in outcomes if outcome.path):
         fit, truth = outcome.load(), read_fit(session / "truth" / outcome.take / f"{outcome.subject}.fit.npz")
         joints = 1000 * measures.joint_errors(fit, truth)
@@ -33,8 +25,4 @@ def run_demo(
             "body joints mm": joints[:, :BODY_JOINT_COUNT].mean(),
             "finger joints mm": joints[:, BODY_JOINT_COUNT:].mean(),
         }
-        take = read_take(folder / "out" / outcome.take / f"{outcome.subject}.take.npz")
-        columns.append(draw_fit(fit, replace(take, views=None), telling_frames(fit, 2)[-1:]))
-    if columns:
-        write_picture(folder / "demo.png", contact_sheet(columns, len(columns)))
-    return outcomes, errors, folder / "demo.png"
+    return outcomes, errors

@@ -1,44 +1,62 @@
-"""A picture of a saved fit over the data that it was fitted to."""
+"""Pictures of a saved fit over the data that it was fitted to."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
-from bodyfit.body.fit import Fit
 from bodyfit.capture.errors import InputError
-from bodyfit.capture.take import Take
-from bodyfit.io.video import read_frames
-from bodyfit.render.fit_pictures import Photographs, draw_fit, telling_frames
+from bodyfit.io.video import Footage, write_video
+from bodyfit.render.fit_pictures import Photographs, draw_fit, draw_frame, telling_frames
 from bodyfit.session.saved import Saved
 
 DEFAULT_FRAME_COUNT = 6
 MOST_FRAMES = 48
+FILM_RATE, FILM_BATCH = 15.0, 12
 
 
-def picture_of(path: Path, frames: Sequence[int] = (), videos: Sequence[Path] = ()) -> Image.Image:
+def picture_of(saved: Saved, frames: Sequence[int] = (), videos: Sequence[Path] = ()) -> Image.Image:
     """By default of a few unlike frames, over the videos that the take had when it was fitted."""
-    saved = Saved(path)
-    fit, take = saved.fit, saved.take
-    frames = frames or telling_frames(fit, DEFAULT_FRAME_COUNT)
-    if len(frames) > MOST_FRAMES or not all(0 <= frame < len(fit) for frame in frames):
-        raise InputError(f"{path}: choose at most {MOST_FRAMES} frames, from 0 to {len(fit) - 1}.")
-    return draw_fit(fit, take, frames, _photographs(fit, take, frames, videos))
+    frames = frames or telling_frames(saved.fit, DEFAULT_FRAME_COUNT)
+    if len(frames) > MOST_FRAMES or not all(0 <= frame < len(saved.fit) for frame in frames):
+        raise InputError(f"{saved.path}: choose at most {MOST_FRAMES} frames, from 0 to {len(saved.fit) - 1}.")
+    return draw_fit(saved.fit, saved.take, frames, photographs(saved, frames, videos))
 
 
-def _photographs(fit: Fit, take: Take, frames: Sequence[int], chosen: Sequence[Path]) -> Photographs:
-    record, cameras = json.loads(fit.settings), len(take.views.camera_names) if take.views else 0
+def write_film(path: Path, saved: Saved, footage: bool = True, videos: Sequence[Path] = ()) -> None:
+    step = max(1, round(saved.fit.fps / FILM_RATE))
+    frames = list(range(0, len(saved.fit), step))
+
+    def pictures() -> Iterator[Image.Image]:
+        for some in (frames[first : first + FILM_BATCH] for first in range(0, len(frames), FILM_BATCH)):
+            behind = photographs(saved, some, videos) if footage else {}
+            yield from (draw_frame(saved.fit, saved.take, frame, behind) for frame in some)
+
+    write_video(path, pictures(), saved.fit.fps / step)
+
+
+def photographs(saved: Saved, frames: Sequence[int], chosen: Sequence[Path] = ()) -> Photographs:
+    """None if the videos have been moved away."""
+    views, listed = saved.take.views, saved.record.get("videos", ())
+    cameras = len(views.camera_names) if views else 0
     if chosen and len(chosen) != cameras:
         raise InputError(
             f"The take has {cameras} cameras, but {len(chosen)} videos were given. Give one for each, in order."
         )
-    videos = chosen or [path for video in record.get("videos", ()) if (path := Path(video["path"])).is_file()]
-    if not videos or len(videos) != cameras:
-        return {}
-    times = [(record["frames"][0] + frame) / fit.fps for frame in frames]
-    return {
-        (frames[index], camera): picture
-        for camera, video in enumerate(videos)
-        for index, picture in read_frames(video, times).items()
-    }
+    videos, found = (
+        chosen or [path for video in listed if (path := Path(video["path"])).exists()],
+        dict[tuple[int, int], Image.Image](),
+    )
+    for camera, footage in enumerate(map(Footage.of, videos) if views and len(videos) == cameras else ()):
+        assert views is not None
+        clock = listed[camera] if len(listed) == cameras else {}
+        times = (saved.first_row + np.array(frames)) / saved.fit.fps - clock.get("time_offset", 0.0)
+        shown = np.round(times * (clock.get("fps") or footage.fps or saved.fit.fps)).astype(int).tolist()
+        size = tuple(views.cameras.size[camera].astype(int))
+        for index, pixels in footage.pictures(shown):
+            picture = Image.fromarray(pixels)
+            # The keypoints may have been detected on a copy of another size.
+            picture = picture if np.allclose(picture.size, size, rtol=0.02) else picture.resize(size)
+            found |= {(frame, camera): picture for frame, own in zip(frames, shown, strict=True) if own == index}
+    return found

@@ -8,7 +8,7 @@ from bodyfit.body.model import default_body
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
-from bodyfit.capture.subject import Layout, Subject, Traits
+from bodyfit.capture.subject import Laid, Layout, Subject, Traits
 from bodyfit.capture.take import FEWEST_POINTS
 from bodyfit.io.layout_toml import read_layout
 from bodyfit.io.subject_toml import read_subject
@@ -234,8 +234,18 @@ def _subject_plan(
     layout = Layout(
         markers={label: laid for file in files for label, laid in read_layout(file, default_body()).markers.items()}
     )
-    if files and known and not request.recalibrate and layout.markers != known.layout:
+    if (
+        known
+        and not request.recalibrate
+        and any(known.layout.get(label) != laid for label, laid in layout.markers.items())
+    ):
         raise InputError(f"{name} was calibrated with another layout than {next(iter(files))}. Add --recalibrate.")
+    by_hand = {
+        label: Laid(site=at.site, offset_mm=at.offset_mm, wand=at.wand)
+        for label, at in (known.markers if known else {}).items()
+        if at.by == "hand" or label in (known.layout if known and not files else ())
+    }
+    layout = Layout(markers=by_hand | layout.markers)
     return SubjectPlan(name, entries, traits, layout, None if request.recalibrate else known)
 
 

@@ -14,11 +14,9 @@ from bodyfit.capture.errors import BodyfitError, InputError
 from bodyfit.capture.fit import Quality
 from bodyfit.capture.progress import Advance, Progress
 from bodyfit.capture.settings import Settings
-from bodyfit.capture.subject import Subject
 from bodyfit.fitting.stretches import stretch_count
-from bodyfit.io.files import digest, write_text
 from bodyfit.io.fit_npz import read_fit
-from bodyfit.io.subject_toml import account, describe, read_subject, write_subject
+from bodyfit.io.subject_toml import account, describe
 from bodyfit.session import tasks
 from bodyfit.session.jobs import Job
 from bodyfit.session.plan import Entry, Plan, SubjectPlan, make_plan
@@ -75,7 +73,20 @@ def run(request: Request, progress: Progress, only_one: bool = False) -> list[Ou
         foreseen = [pair for entry in plan.entries for pair in _foreseen(plan, entry, failures.get(entry.subject))]
         if not request.sweep:
             plan.store.save_overrides(plan.overrides)
-        return _fit(plan, foreseen, workers, progress) + _unreadable(plan)
+        outcomes = _fit(plan, foreseen, workers, progress) + _unreadable(plan)
+        if not request.sweep:
+            _remember_failures(plan.store, outcomes)
+        return outcomes
+
+
+def _remember_failures(store: Store, outcomes: list[Outcome]) -> None:
+    """For the report, which would otherwise not know of a take that has no fit."""
+    tried = {name for outcome in outcomes for name in (f"{outcome.subject}/{outcome.take}", f"/{outcome.take}")}
+    failures = {name: error for name, error in store.state("failures").items() if name not in tried}
+    failures |= {
+        f"{outcome.subject}/{outcome.take}": outcome.error for outcome in outcomes if outcome.error and not outcome.path
+    }
+    store.save_state("failures", failures)
 
 
 def _workers(request: Request) -> Workers:
@@ -137,25 +148,12 @@ def _calibrate(plan: Plan, workers: Workers, progress: Progress) -> dict[str, st
                 subject = subject.changed(rigid_distances_mm=distances)
                 for note in (describe(default_body(), subject), *account(subject)):
                     progress.note(f"{planned.name}: {note}")
-            planned.subject = _saved(plan.store, subject)
+            planned.subject = plan.store.save_subject(subject)
         except Exception as error:
             return planned.name, _message(error)
         return planned.name, None
 
     return {name: error for name, error in workers.each(settle, plan.subjects.values()) if error}
-
-
-def _saved(store: Store, subject: Subject) -> Subject:
-    """As its file gives it back. A file that it replaces may hold edits, so that is kept."""
-    path, body = store.subject_file(subject.name), default_body()
-    if path.exists():
-        if read_subject(path, body).changed(name=subject.name) == subject:
-            return subject
-        write_text(
-            path.parent / "earlier" / f"{subject.name}.{digest(path)[:8]}.toml", path.read_text(encoding="utf-8")
-        )
-    write_subject(path, body, subject)
-    return read_subject(path, body)
 
 
 def _foreseen(plan: Plan, entry: Entry, failure: str | None = None) -> list[tuple[Outcome, Job | None]]:

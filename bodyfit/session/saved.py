@@ -1,6 +1,7 @@
 """A fit in an output folder, with what was kept beside it."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,11 +9,13 @@ from typing import Any, Literal
 
 from bodyfit.body.fit import Fit
 from bodyfit.capture.edits import Edit, parsed
-from bodyfit.capture.errors import InputError
+from bodyfit.capture.errors import InputError, unknown
+from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take, no_markers
 from bodyfit.io.fit_npz import read_fit
 from bodyfit.io.take_npz import read_take
+from bodyfit.session.layers import matches
 from bodyfit.session.store import Place, Summary
 
 FIT_SUFFIX = ".fit.npz"
@@ -30,6 +33,35 @@ class Saved:
     def name(self) -> str:
         """As --only takes it."""
         return f"{self.place.subject}/{self.path.parent.name}"
+
+    @property
+    def out(self) -> Path:
+        folder = self.path.absolute().parent
+        return folder.parents[3] if folder.parents[1:2] and folder.parents[1].name == "versions" else folder.parent
+
+    @property
+    def title(self) -> str:
+        """What tells it from other fits of its take."""
+        changed = [
+            f"{name}={value}"
+            for settings in self.schedule.values()
+            for name, value in (
+                settings.model_dump(exclude_defaults=True, exclude={"lambdas"}) | settings.lambdas
+            ).items()
+        ]
+        return self.record.get("method") or " ".join([self.place.subject, *dict.fromkeys(changed)])
+
+    @property
+    def schedule(self) -> dict[int, Settings]:
+        """But with the shipped priors."""
+        return {
+            step["from_frame"]: Settings(
+                preset=step["preset"],
+                solver=step["solver"],
+                lambdas={name: value for name, value in step["lambdas"].items() if value != 1},
+            )
+            for step in self.record.get("schedule", ())
+        }
 
     @cached_property
     def fit(self) -> Fit:
@@ -70,9 +102,12 @@ class Saved:
         return list(filter(None, map(parsed, self.record.get("edits", {}).get(kind, ()))))
 
 
-def saved_in(out: Path) -> list[Saved]:
+def saved_in(out: Path, only: Sequence[str] = ()) -> list[Saved]:
     """The current fits."""
     found = [Saved(path) for path in sorted(out.glob(f"*/*{FIT_SUFFIX}"))]
     if not found:
         raise InputError(f"{out}: it holds no fits. Give the folder that `bodyfit fit -o` wrote to.")
-    return found
+    chosen = [saved for saved in found if matches(only or ["*"], saved.place.subject, saved.path.parent.name)]
+    if not chosen:
+        raise unknown("take", " or ".join(only), sorted({saved.path.parent.name for saved in found}))
+    return chosen

@@ -10,11 +10,12 @@ from bodyfit.capture.edits import Edit
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.records import Record
 from bodyfit.capture.subject import Layout
-from bodyfit.capture.take import MarkerFile, Take, no_markers
+from bodyfit.capture.take import MarkerFile, Take, Views, no_markers
 from bodyfit.cleanup.editing import edited, names_camera, without_views
 from bodyfit.cleanup.labels import tidied
 from bodyfit.cleanup.markers import people_in
 from bodyfit.cleanup.views import resampled, views_of
+from bodyfit.geometry.projection import Cameras
 from bodyfit.io.c3d import read_c3d
 from bodyfit.io.cameras_toml import read_cameras
 from bodyfit.io.edits_txt import read_edits
@@ -118,6 +119,13 @@ def read_takes(
     if max(map(len, takes.values())) > MOST_FRAMES:
         raise InputError(f"{source.origin}: it has more than {MOST_FRAMES:,} frames. Split the take.")
     return takes
+
+
+def views_on_clock(
+    path: Path, cameras: Cameras, names: tuple[str, ...], offsets: Sequence[float], fps: float, count: int
+) -> Views:
+    file = read_keypoints(path)
+    return resampled(views_of(file, cameras, names, str(path), lambda _: None), file.fps, fps, count)
 
 
 def _with_views(takes: dict[str, Take], source: Source, path: Path, note: Callable[[str], None]) -> dict[str, Take]:

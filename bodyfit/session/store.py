@@ -18,15 +18,19 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from bodyfit.body.model import default_body
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.fit import Quality
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record
-from bodyfit.io.files import DRAFT_PATTERN, copy_file, write_text
+from bodyfit.capture.subject import Subject
+from bodyfit.io.files import DRAFT_PATTERN, copy_file, digest, read_text, write_text
+from bodyfit.io.subject_toml import read_subject, write_subject
 from bodyfit.io.toml_records import entry, inline, read_record
 from bodyfit.session.layers import KeptOverrides
 
 STATE_FOLDER = ".bodyfit"
+PAGE_FOLDERS = ("report", "compare")
 VERSIONS_KEPT = 10
 SUFFIXES = (".take.npz", ".fit.npz", ".json")
 
@@ -91,13 +95,23 @@ class Store:
     root: Path
 
     def place(self, take: str, subject: str) -> Place:
-        return Place(self.root / file_name(take), subject)
+        return Place(self.root / (file_name(take) + "_" * (file_name(take).casefold() in PAGE_FOLDERS)), subject)
 
     def subject_file(self, name: str) -> Path:
         return self.root / "subjects" / f"{name}.toml"
 
     def subject_files(self) -> list[Path]:
         return sorted((self.root / "subjects").glob("*.toml"))
+
+    def save_subject(self, subject: Subject) -> Subject:
+        """Returns it as its file gives it back. A file that it replaces may hold edits, so that is kept."""
+        path, body = self.subject_file(subject.name), default_body()
+        if path.exists():
+            if read_subject(path, body).changed(name=subject.name) == subject:
+                return subject
+            write_text(path.parent / "earlier" / f"{subject.name}.{digest(path)[:8]}.toml", read_text(path))
+        write_subject(path, body, subject)
+        return read_subject(path, body)
 
     def state(self, name: str) -> dict:
         """Kept only to save work: anything missing is worked out again."""

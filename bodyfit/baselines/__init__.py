@@ -1,0 +1,1 @@
+"""Other methods, reimplemented on our body to be compared with."""

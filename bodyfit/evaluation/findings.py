@@ -1,0 +1,161 @@
+"""Stretches of a fit that need a look, each with its likely cause and the options that might mend it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from bodyfit.body.fit import Fit
+from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_NAMES, LIMB_NAMES, LIMB_OF_JOINT
+from bodyfit.capture.edits import Edit
+from bodyfit.capture.fit import Status
+from bodyfit.cleanup.trajectories import runs_of
+from bodyfit.evaluation.ground import Ground
+
+JOINED_SECONDS = 0.25
+"""Stretches with one cause that are less far apart are listed as one."""
+SHORTEST_LOSS = 0.3
+POP, PENETRATION, FLOOR_DEPTH, SLIDING = 0.02, 40e-6, 0.035, 0.12
+"""What is worth a look: metres of sudden movement in a joint, cubic metres, metres, and metres a second."""
+_REPAIRS = {
+    "swap": ("swapped labels", 1.2),
+    "rename": ("unnamed points", 0.3),
+    "move": ("moved marker", 1.0),
+    "drop": ("stray marker", 0.6),
+}
+
+
+class Finding(NamedTuple):
+    first: int
+    last: int
+    """Rows of the fit, without `last`."""
+    cause: str
+    detail: str
+    size: float
+    """As a multiple of the least that is worth a look."""
+    options: tuple[str, ...] = ()
+    """Of `bodyfit fit`, for these frames."""
+    edits: tuple[Edit, ...] = ()
+    """In the fit's rows."""
+    worst: int | None = None
+    repaired: bool = False
+
+    def severity(self, fps: float) -> float:
+        return float(
+            (1 + np.log2(np.clip(self.size, 0.6, 32)))
+            * np.clip((self.last - self.first) / fps, 0.05, 10) ** 0.3
+            * (0.5 if self.repaired else 1)
+        )
+
+    def overlaps(self, other: "Finding") -> bool:
+        return self.first < other.last + 3 and other.first < self.last + 3
+
+
+def stretches(flags: Bool[np.ndarray, " T"], fps: float, shortest: float = 0.0) -> list[tuple[int, int]]:
+    joined: list[tuple[int, int]] = []
+    for first, last in runs_of(flags):
+        joined.append((joined.pop()[0] if joined and first - joined[-1][1] < JOINED_SECONDS * fps else first, last))
+    return [(first, last) for first, last in joined if flags[first:last].sum() >= shortest * fps]
+
+
+def ranked(causes: Iterable[Finding], symptoms: Iterable[Finding], fps: float) -> list[Finding]:
+    """Worst first. A symptom is left out where a cause explains it."""
+    found = list(causes)
+    standing = [cause for cause in found if not cause.repaired]
+    found += [symptom for symptom in symptoms if not any(map(symptom.overlaps, standing))]
+    return sorted(found, key=lambda finding: -finding.severity(fps))
+
+
+def of_status(fit: Fit) -> Iterator[Finding]:
+    empty = fit.status & Status.NO_DATA.value > 0
+    for first, last in stretches(empty, fit.fps):
+        at_end = first == 0 or last == len(fit)
+        detail = f"Nothing was recorded. The pose is {'held' if at_end else 'bridged'}."
+        yield Finding(first, last, "missing data", detail, 1.5 if at_end else 6, ("--lambda", "temporal=3"))
+    for limb, name in enumerate(LIMB_NAMES):
+        shown = fit.observed[:, limb == LIMB_OF_JOINT].sum(1)
+        for first, last in stretches((shown < np.percentile(shown, 90) / 3) & ~empty, fit.fps, SHORTEST_LOSS):
+            detail = f"The {name.replace('_', ' ')} has next to no data, so its pose is a guess."
+            yield Finding(first, last, "missing data", detail, 2, ("--lambda", "temporal=3"))
+    for first, last in stretches(fit.status & Status.UNCONVERGED.value > 0, fit.fps):
+        yield Finding(first, last, "unconverged", "The solver ran out of steps.", 1.5, ("--solver", "reference"))
+
+
+def of_repairs(edits: Sequence[Edit], fit: Fit) -> Iterator[Finding]:
+    """`edits` are in the fit's rows. The option undoes the repair."""
+    groups: list[list[Edit]] = []
+    for edit in sorted(edits, key=lambda edit: (edit.action, edit.reason, edit.labels, edit.first)):
+        last = groups[-1][-1] if groups else None
+        alike = last and (last.action, last.reason, last.labels) == (edit.action, edit.reason, edit.labels)
+        groups.append([*groups.pop(), edit] if last and alike and edit.first - (last.last or 0) < fit.fps else [edit])
+    for group in groups:
+        edit, first, last_row = group[0], group[0].first, group[-1].last or len(fit)
+        cause, size = _REPAIRS[edit.action]
+        cause = {"a spike": "spike", "stuck": "stuck marker"}.get(edit.reason, cause)
+        names = " and ".join(label.rpartition(":")[2] for label in edit.labels)
+        detail = f"{names}: {edit.reason}" + f", by {np.linalg.norm(edit.shift_mm or 0):.0f} mm" * bool(edit.shift_mm)
+        undo = tuple(Edit("keep", (label,), first, last_row) for label in edit.labels[edit.action == "rename" :])
+        yield Finding(first, last_row, cause, detail + ".", size, edits=undo, repaired=True)
+
+
+def of_motion(fit: Fit, recorded: Float[np.ndarray, "T K 3"]) -> Iterator[Finding]:
+    """A joint that jerks where no marker does."""
+    if len(fit) < 3:
+        return
+    jerks = (
+        np.linalg.norm(np.diff(fit.joints[:, :BODY_JOINT_COUNT], 2, axis=0), axis=-1)
+        * fit.observed[1:-1, :BODY_JOINT_COUNT]
+    )
+    shown = np.nan_to_num(np.linalg.norm(np.diff(recorded, 2, axis=0), axis=-1)).max(1, initial=0)
+    excess = np.r_[0, jerks.max(1) - 2 * shown - 50 / fit.fps**2, 0]
+    for first, last in stretches(excess > POP, fit.fps):
+        worst = first + int(excess[first:last].argmax())
+        joint = JOINT_NAMES[jerks[worst - 1].argmax()].replace("_", " ")
+        detail = f"The {joint} jumps by {1000 * jerks[worst - 1].max():.0f} mm."
+        yield Finding(first, last, "jitter", detail, excess[worst] / POP, ("--lambda", "temporal=3"), worst=worst)
+
+
+def of_contact(fit: Fit, frames: np.ndarray, volumes: np.ndarray, ground: Ground | None) -> Iterator[Finding]:
+    series = [
+        ("penetration", frames, volumes, PENETRATION, 1, "The body is inside itself by {:.0f} cm³.", 1e6, "collision=3")
+    ]
+    if ground:
+        sliding = np.nan_to_num(ground.sliding).max(1)
+        series += [
+            (
+                "through the floor",
+                ground.frames,
+                ground.depth,
+                FLOOR_DEPTH + ground.usual_depth,
+                2,
+                "The body is {:.0f} mm beneath the floor.",
+                1e3,
+                "markers=3",
+            ),
+            (
+                "foot sliding",
+                ground.frames,
+                sliding,
+                SLIDING,
+                3,
+                "A planted foot slides at {:.0f} mm/s.",
+                1e3,
+                "temporal=3",
+            ),
+        ]
+    for cause, sampled, values, limit, fewest, detail, scale, weight in series:
+        edges = np.r_[0, (sampled[:-1] + sampled[1:] + 1) // 2, len(fit)]
+        for first, last in runs_of(values > limit):
+            if last - first >= fewest:
+                worst = first + int(values[first:last].argmax())
+                size, text = values[worst] / limit, detail.format(scale * values[worst])
+                yield Finding(
+                    int(edges[first]),
+                    int(edges[last]),
+                    cause,
+                    text,
+                    size,
+                    ("--lambda", weight),
+                    worst=int(sampled[worst]),
+                )

@@ -1,0 +1,82 @@
+"""Measures on the posed mesh, by libigl. Lengths are in metres."""
+
+import igl
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from scipy.spatial import KDTree
+
+from bodyfit.body.fit import Fit
+from bodyfit.body.sites import joint_weights, proxy_anchors, proxy_levers, vertex_normals
+from bodyfit.body.skinning import pose_points
+from bodyfit.capture.subject import Subject
+from bodyfit.capture.take import Take
+from bodyfit.collision.parts import GIVE, LIFT, PART_OF_JOINT
+from bodyfit.geometry.arrays import dot
+
+
+def marker_surface(fit: Fit, take: Take, frames: np.ndarray) -> Float[np.ndarray, "frames K"]:
+    """Each recorded marker's exact distance from the posed mesh, negative inside it. NaN in gaps."""
+    markers, faces = take.markers.at(frames), fit.faces.astype(np.int64)
+    distances = np.full(markers.seen.shape, np.nan)
+    for row, frame, seen, positions in zip(distances, frames, markers.seen, markers.positions, strict=True):
+        if seen.any():
+            row[seen] = _signed_distances(fit.vertices(frame)[0], faces, positions[seen])
+    return distances
+
+
+def standoff_deviation(fit: Fit, subject: Subject, take: Take, frames: np.ndarray) -> float:
+    """The mean of |distance from the mesh − stand-off| over the markers that are not on wands."""
+    on_skin = [not subject.markers[label].wand for label in fit.marker_labels]
+    return float(np.nanmean(np.abs(marker_surface(fit, take, frames)[:, on_skin] - subject.given.standoff)))
+
+
+def penetration(fit: Fit, frames: np.ndarray) -> Float[np.ndarray, " frames"]:
+    """Cubic metres: area times depth, over the full mesh's vertices inside a part that they share no crease with."""
+    joints = fit.body.point_joints[: fit.body.vertex_count]
+    return np.array([_overlap(fit.vertices(frame)[0], fit.faces, joints, joints >= 0) for frame in frames])
+
+
+def coarse_penetration(fit: Fit, frames: np.ndarray) -> Float[np.ndarray, " frames"]:
+    """The same on the collision proxy, which is fifteen times quicker, and only where the data determine the pose."""
+    body, joints = fit.body, proxy_joints(fit)
+    meshes = pose_points(body, proxy_levers(body, fit.betas), fit.pose(frames))
+    known = fit.observed[frames][:, joints]
+    return np.array(
+        [_overlap(mesh, body.proxy_faces, joints, counted) for mesh, counted in zip(meshes, known, strict=True)]
+    )
+
+
+def proxy_joints(fit: Fit) -> Int[np.ndarray, " N"]:
+    return joint_weights(proxy_anchors(fit.body).blend(fit.body.skin_weights)).argmax(1)
+
+
+def _signed_distances(vertices: Float[np.ndarray, "V 3"], faces: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Only faces that could hold a nearest point go to libigl. Such a face has a corner no further off than the
+    nearest vertex is, plus the face's longest edge over √3."""
+    a, b, c = vertices[faces.T]
+    longest = np.sqrt(np.maximum(np.maximum(dot(a - b, a - b), dot(b - c, b - c)), dot(c - a, c - a)))
+    tree, slack = KDTree(vertices, balanced_tree=False, compact_nodes=False), np.full(len(vertices), np.inf)
+    nearest = tree.query(points)[0]
+    for point, bound, around in zip(
+        points, nearest, tree.query_ball_point(points, nearest + longest.max()), strict=True
+    ):
+        slack[around] = np.minimum(slack[around], np.linalg.norm(vertices[around] - point, axis=1) - bound)
+    faces = faces[slack[faces].min(1) <= longest / np.sqrt(3) + 1e-6]
+    squared, face, closest = igl.point_mesh_squared_distance(points.astype(float), vertices.astype(float), faces)
+    return np.copysign(np.sqrt(squared), dot(points - closest, vertex_normals(vertices, faces)[faces[face]].sum(1)))
+
+
+def _overlap(
+    vertices: np.ndarray, faces: np.ndarray, joints: Int[np.ndarray, " V"], counted: Bool[np.ndarray, " V"]
+) -> float:
+    vertices, faces, parts, volume = vertices.astype(float), faces.astype(np.int64), PART_OF_JOINT[joints], 0.0
+    areas = np.bincount(faces.ravel(), igl.doublearea(vertices, faces).repeat(3) / 6)
+    inside = counted & (
+        igl.fast_winding_number(vertices, faces, vertices + LIFT * vertex_normals(vertices, faces)) > 0.5
+    )
+    for part in np.unique(parts[inside]):
+        others = faces[(np.isfinite(GIVE[part, parts]) & counted)[faces].all(1)]
+        suspects = np.flatnonzero(inside & (parts == part))
+        if len(others) and len(within := suspects[igl.winding_number(vertices, others, vertices[suspects]) > 0.5]):
+            volume += areas[within] @ np.sqrt(igl.point_mesh_squared_distance(vertices[within], vertices, others)[0])
+    return volume

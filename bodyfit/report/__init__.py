@@ -1,0 +1,1 @@
+"""QA pages, the comparison and the viewer."""

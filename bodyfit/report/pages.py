@@ -1,0 +1,85 @@
+"""Writing a folder of pages that opens offline, in which users' text stays text."""
+
+import csv
+import hashlib
+import io
+import re
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from PIL.Image import Image
+
+from bodyfit.capture.errors import InputError
+from bodyfit.io.files import write_text, writing
+
+TEMPLATES = Path(__file__).with_name("templates")
+OWN_FOLDERS = ("takes", "images")
+
+
+class Pages:
+    def __init__(self, folder: Path) -> None:
+        if any(folder.glob("*.fit.npz")):
+            raise InputError(f"{folder} holds the fit of a take by that name. Rename the take and its folder.")
+        self.folder, self.written = folder, set[Path]()
+
+    def page(self, name: str, template: str, /, **values: Any) -> None:
+        self.put(name, _environment().get_template(template).render(root="../" * name.count("/"), **values).encode())
+
+    def put(self, name: str, content: bytes) -> None:
+        path = self.folder / name
+        if not (path.exists() and path.read_bytes() == content):
+            with writing(path) as handle:
+                handle.write(content)
+        self.written.add(path)
+
+    def assets(self, charts: bool) -> None:
+        for name in ("style.css", "report.js"):
+            self.put(f"assets/{name}", (TEMPLATES / name).read_bytes())
+        if charts and (spec := find_spec("plotly")) and spec.origin:  # Importing it would take as long as a page.
+            self.put("assets/plotly.min.js", (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_bytes())
+
+    def table(self, name: str, rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> None:
+        text = io.StringIO()
+        csv.writer(text).writerows([columns, *([_cell(row.get(column)) for column in columns] for row in rows)])
+        write_text(self.folder / name, text.getvalue())
+
+    def remove_the_rest(self) -> None:
+        """An earlier report's pictures of people must not be mailed with one that was asked to have none."""
+        for path in (path for name in OWN_FOLDERS for path in (self.folder / name).glob("*")):
+            if path not in self.written and path.suffix in (".html", ".jpg", ".webm"):
+                path.unlink()
+
+
+def slug(name: str) -> str:
+    """A file name that is safe in a link and on any disk, and different for each name."""
+    return f"{re.sub('[^A-Za-z0-9]+', '-', name).strip('-')[:60]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def jpeg(picture: Image) -> bytes:
+    content = io.BytesIO()
+    picture.save(content, "JPEG", quality=85)
+    return content.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet takes a leading apostrophe to mean text, where it would run a formula."""
+    if isinstance(value, float):
+        return round(value, 3)
+    return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) else value
+
+
+def _number(value: Any, digits: int = 1) -> str:
+    return f"{value:,.{digits}f}" if isinstance(value, int | float) else "–"
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["number"] = _number
+    return environment

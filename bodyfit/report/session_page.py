@@ -1,0 +1,131 @@
+"""`bodyfit report`: every take's page, and the session's, which ranks them."""
+
+import json
+import operator
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import loky
+
+from bodyfit.capture.errors import BodyfitError, InputError
+from bodyfit.capture.progress import Progress
+from bodyfit.report.pages import Pages, slug
+from bodyfit.report.take_page import DATA_FILE, Options, kept_in, work_out
+from bodyfit.session.layers import matches
+from bodyfit.session.reviews import Mark, read_marks
+from bodyfit.session.saved import Saved, saved_in
+from bodyfit.session.store import Store
+from bodyfit.session.workers import Workers
+
+FEW_FRAMES = 6000
+"""Going through this many is quicker than starting workers."""
+LISTED, LISTED_OF_A_TAKE = 12, 2
+COLUMNS = (
+    "take subject frames seconds score likely_cause suspect_seconds repairs review residual_mm marker_surface_mm "
+    "marker_surface_median_mm standoff_deviation_mm hand_reprojection_px hand_reprojection_median_px hand_scored_on "
+    "body_reprojection_px penetration_cm3 jitter_m_s2 foot_sliding_mm_s floor_penetration_mm unconverged_frames "
+    "no_data_frames little_data_frames off_track_frames error"
+)
+
+
+def write_report(out: Path, only: Sequence[str], options: Options, jobs: int | None, progress: Progress) -> Path:
+    fits, pages, store = saved_in(out, only), Pages(out / "report"), Store(out)
+    check_second_keypoints(fits, options)
+    with store.locked(progress):
+        errors, marks = _work_out(fits, options, jobs, progress), read_marks(out)
+        takes = [_take(pages, saved, options, marks) for saved in fits if saved.name not in errors]
+        errors |= {
+            name: error
+            for name, error in store.state("failures").items()
+            if matches(only or ["*"], *name.split("/", 1))
+        }
+        failed = [
+            dict(zip(("subject", "take"), name.split("/", 1), strict=True)) | {"error": error}
+            for name, error in errors.items()
+        ]
+        takes.sort(key=lambda take: (-take["figures"]["score"], -(take["figures"].get("residual_mm") or 0)))
+        for take in takes:
+            pages.page(take["page"], "take.html", **take)
+        open_findings = [
+            finding | {"take": take}
+            for take in takes
+            for finding in [finding for finding in take["findings"] if not finding["verdict"]][:LISTED_OF_A_TAKE]
+        ]
+        worst = sorted(open_findings, key=lambda finding: -finding["severity"])[:LISTED]
+        pages.assets(charts=True)
+        pages.page("index.html", "session.html", title=out.resolve().name, takes=takes, failed=failed, worst=worst)
+        pages.table("summary.csv", [*failed, *(take["figures"] for take in takes)], COLUMNS.split())
+        pages.remove_the_rest()
+    return pages.folder / "index.html"
+
+
+def check_second_keypoints(fits: Sequence[Saved], options: Options) -> None:
+    files = [path for saved in fits if (path := options.scoring.second_file(saved))]
+    if files and not any(path.exists() for path in files):
+        raise InputError(f"{files[0]}: there is no such file, nor one for any other take. Check --second-keypoints.")
+    if len(set(files)) < len(files):
+        raise InputError(
+            "--second-keypoints names one file for several takes. Put {take} and {subject} in it, or use --only."
+        )
+
+
+def _work_out(fits: Sequence[Saved], options: Options, jobs: int | None, progress: Progress) -> dict[str, str]:
+    """Returns the errors of those that could not be read."""
+    wanted = [saved for saved in fits if not (saved.place.summary() and (kept_in(saved, options) / DATA_FILE).exists())]
+    frames = sum(summary.quality.frames + 200 for saved in wanted if (summary := saved.place.summary()))
+    here = frames < FEW_FRAMES and not (options.scoring.unseen_camera or options.film)
+    advance = progress.stage("inspecting", len(wanted), "takes")
+    with closing(Workers(1 if here else jobs or loky.cpu_count())) as workers:
+
+        def inspected(saved: Saved) -> str | None:
+            try:
+                (operator.call if here else workers.run)(work_out, saved.path, options)
+                return None
+            except BodyfitError as error:
+                return str(error)
+            finally:
+                advance(1)
+
+        errors = {
+            saved.name: error for saved, error in zip(wanted, workers.each(inspected, wanted), strict=True) if error
+        }
+    for name, error in errors.items():
+        progress.note(f"{name}: {error}")
+    return errors
+
+
+def _take(pages: Pages, saved: Saved, options: Options, marks: Sequence[Mark]) -> dict[str, Any]:
+    folder, name, key = kept_in(saved, options), slug(saved.name), saved.summary.key
+    take = json.loads((folder / DATA_FILE).read_bytes())
+    for picture in [*take["pictures"], *([{"file": "overlay.webm"}] * options.film)]:
+        pages.put(f"images/{name}-{picture['file']}", (folder / picture["file"]).read_bytes())
+    own = [mark for mark in marks if mark.take == saved.name]
+    current = [mark for mark in own if mark.fit in (key, "")]
+    for finding in take["findings"]:
+        finding["verdict"] = next(
+            (mark.verdict for mark in reversed(current) if mark.covers(finding["first"], finding["last"])), ""
+        )
+    standing = [finding for finding in take["findings"] if finding["verdict"] != "accepted"]
+    suspect = {
+        frame for finding in standing if not finding["repaired"] for frame in range(finding["first"], finding["last"])
+    }
+    verdict = next((mark.verdict for mark in reversed(current) if mark.frames is None), "")
+    take["figures"] |= {
+        # The worst finding counts in full, and each further one half as much as the one before.
+        "score": float(sum(finding["severity"] / 2**rank for rank, finding in enumerate(standing))),
+        "likely_cause": standing[0]["cause"] + " (repaired)" * standing[0]["repaired"] if standing else "",
+        "suspect_seconds": len(suspect) / take["fps"],
+        "repairs": len(take["edits"]["found"]),
+        "review": verdict or "partly rejected" * any(mark.verdict == "rejected" for mark in current),
+    }
+    return take | {
+        "name": saved.name,
+        "key": key,
+        "slug": name,
+        "page": f"takes/{name}.html",
+        "film": options.film,
+        "verdict": verdict,
+        "marks": [mark.model_dump(mode="json") | {"stale": mark not in current} for mark in own],
+    }

@@ -1,0 +1,209 @@
+"""`bodyfit view`: fits in a browser, where markers can be moved on the body and takes can be marked."""
+
+import html
+import threading
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bodyfit.body.placement import offset_turns, place_subject
+from bodyfit.body.skeleton import JOINT
+from bodyfit.body.skinning import pose_points
+from bodyfit.capture.errors import BodyfitError, InputError
+from bodyfit.capture.fit import Status, up_vector
+from bodyfit.capture.subject import Placement
+from bodyfit.geometry.arrays import unit
+from bodyfit.io.subject_toml import read_subject
+from bodyfit.report.loopback import HOST, private_server
+from bodyfit.report.scene import Figure, add_cameras
+from bodyfit.session.reviews import add_marks, marks_on
+from bodyfit.session.saved import Saved, saved_in
+from bodyfit.session.store import Store
+
+NOTHING = "none"
+COLOURS = (200, 212, 235), (235, 205, 180)
+APART, TICK = 1.1, 1 / 25
+
+
+class Viewer:
+    def __init__(self, path: Path, other: Path | None = None, only: Sequence[str] = (), port: int = 8080) -> None:
+        fits = saved_in(path, only) if path.is_dir() else [Saved(path)]
+        self.paths, self.other = {saved.name: saved.path for saved in fits}, other
+        _ = fits[0].fit, other and Saved(other).fit  # Raises before anything is served.
+        self.server, self.lock = private_server(port), threading.RLock()
+        self.address, self.figures = f"http://{HOST}:{self.server.get_port()}", list[Figure]()
+        gui: Any = self.server.gui  # Its annotations call the controls' values read-only, which they are not.
+        self.take = gui.add_dropdown("Take", list(self.paths))
+        self.beside = gui.add_dropdown("Beside", [NOTHING])
+        self.overlaid = gui.add_checkbox("Overlaid", False)
+        self.frame = gui.add_slider("Frame", 0, 1, 1, 0)
+        self.playing, self.speed = gui.add_checkbox("Play", False), gui.add_slider("Speed", 0.1, 2.0, 0.1, 1.0)
+        self.see_through, self.with_cameras = gui.add_checkbox("See through", False), gui.add_checkbox("Cameras", True)
+        self.readout = gui.add_html("")
+        with gui.add_folder("Move a marker on the body"):
+            self.marker = gui.add_dropdown("Marker", [NOTHING], hint="Then drag its handle, or type its offset.")
+            self.offset = gui.add_vector3(
+                "Offset mm", (0.0, 0.0, 0.0), step=1.0, hint="Left, up and forward, in the T-pose."
+            )
+            save = gui.add_button("Save to the subject")
+        with gui.add_folder("Review"):
+            self.stretch, self.note = (
+                gui.add_text("Frames", "", hint="A:B. Blank for the whole take."),
+                gui.add_text("Note", ""),
+            )
+            verdicts = gui.add_button_group("Mark", ("accepted", "rejected", "cleared"))
+        self.message = gui.add_html("")
+        self.handle = self.server.scene.add_transform_controls(
+            "/handle", 0.15, disable_rotations=True, disable_sliders=True, depth_test=False, visible=False
+        )
+
+        self._on(self.take.on_update, self._open)
+        self._on(self.beside.on_update, self._open_beside)
+        self._on(self.marker.on_update, self._choose_marker)
+        self._on(self.handle.on_update, self._drag)
+        self._on(save.on_click, self._save)
+        self._on(verdicts.on_click, lambda: self._mark(verdicts.value))
+        for control in (self.frame, self.overlaid, self.see_through, self.with_cameras, self.offset):
+            self._on(control.on_update, self._draw)
+        self._open()
+
+    def play(self, stop: threading.Event) -> None:
+        """Runs the timeline until told to stop."""
+        then, behind = time.monotonic(), 0.0
+        while not stop.wait(TICK):
+            now = time.monotonic()
+            steps, behind = divmod(
+                behind + (now - then) * self.saved.fit.fps * self.speed.value * self.playing.value, 1
+            )
+            then = now
+            if steps:
+                with self.lock:
+                    self.frame.value = self.saved.first_row + int(self.row + steps) % len(self.saved.fit)
+                    self._draw()
+
+    @property
+    def row(self) -> int:
+        return int(np.clip(self.frame.value - self.saved.first_row, 0, len(self.saved.fit) - 1))
+
+    def _on(self, register: Callable[..., Any], action: Callable[[], None]) -> None:
+        """For what the user does. A control that the viewer sets itself calls back too, but with no client."""
+
+        def respond(event: Any) -> None:
+            if event.client is not None:
+                with self.lock:
+                    try:
+                        action()
+                    except (BodyfitError, OSError) as error:
+                        self._say(str(error))
+
+        register(respond)
+
+    def _say(self, text: str) -> None:
+        self.message.content = _paragraph(text)
+
+    def _open(self) -> None:
+        self.saved = saved = Saved(self.paths[self.take.value])
+        fit, scene, up = saved.fit, self.server.scene, up_vector(saved.fit.up_axis)
+        versions = sorted(saved.place.version("*").folder.parent.glob(f"*/{saved.path.name}"))
+        rival = saved.out / "compare" / "fits" / saved.path.parent.name / saved.path.name
+        others = [*filter(None, [self.other]), *[rival] * rival.exists(), *versions]
+        self.others = {f"{number}. {Saved(path).title}": path for number, path in enumerate(others, 1)}
+        self.beside.options, self.marker.options = (NOTHING, *self.others), (NOTHING, *saved.take.markers.labels)
+        self.beside.value, self.marker.value = next(iter(self.others)) if self.other else NOTHING, NOTHING
+        self.frame.min, self.frame.max = saved.first_row, saved.first_row + max(len(fit) - 1, 1)
+        self.frame.value = saved.first_row
+
+        scene.set_up_direction(fit.up_axis)  # type: ignore[arg-type]
+        middle = fit.joints[0, 0]
+        across = fit.joints[0, JOINT["left_hip"]] - fit.joints[0, JOINT["right_hip"]]
+        self.sideways = unit(across - (across @ up) * up)
+        scene.add_grid("/floor", 8, 8, plane="xyz".replace(fit.up_axis[1], ""), position=middle - (middle @ up) * up)  # type: ignore[arg-type]
+        target = middle + APART / 2 * self.sideways * bool(self.other)
+        cameras: list[Any] = [client.camera for client in self.server.get_clients().values()]
+        for camera in (self.server.initial_camera, *cameras):
+            camera.position, camera.look_at = target + 2.6 * np.cross(self.sideways, up) + 0.5 * up, target
+        self.server.initial_camera.up = up
+        self.cameras = add_cameras(scene, "/cameras", saved)
+        self._open_beside()
+
+    def _open_beside(self) -> None:
+        for figure in self.figures:
+            figure.root.remove()
+        shown = [self.saved, *([Saved(self.others[self.beside.value])] if self.beside.value in self.others else [])]
+        self.figures = [
+            Figure(self.server.scene, f"/fit{n}", saved, saved.title, COLOURS[n]) for n, saved in enumerate(shown)
+        ]
+        self._draw()
+
+    def _draw(self) -> None:
+        saved, row = self.saved, self.row
+        up, seconds = up_vector(saved.fit.up_axis), (saved.first_row + row) / saved.fit.fps
+        with self.server.atomic():
+            for number, figure in enumerate(self.figures):
+                own = figure.saved
+                first = own.first_row if "frames" in own.record else saved.first_row
+                residuals = figure.show(round(seconds * own.fit.fps) - first, up)
+                figure.root.position = number * APART * self.sideways * (not self.overlaid.value)
+                figure.mesh.opacity = 0.5 if self.see_through.value else None
+                if not number:
+                    self.readout.content = _paragraph(_described(saved, row, residuals))
+            self.cameras.visible, self.handle.visible = self.with_cameras.value, self.marker.value != NOTHING
+            if self.handle.visible:
+                site, turn, offset = self._site()
+                self.handle.position = site + turn @ (np.array(self.offset.value) - offset) / 1000
+
+    def _site(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of the chosen marker as it was fitted: where it is now, how it moves with its offset, and that offset."""
+        saved, column = self.saved, self.saved.take.markers.labels.index(self.marker.value)
+        placed, pose = place_subject(saved.fit.body, saved.subject, saved.take), saved.fit.pose(self.row)
+        site = pose_points(saved.fit.body, placed.levers[[column]], pose)[0, 0]
+        return (
+            site,
+            offset_turns(saved.fit.body, placed, pose)[0, column],
+            np.array(saved.subject.markers[self.marker.value].offset_mm),
+        )
+
+    def _choose_marker(self) -> None:
+        self.playing.value = False
+        if self.marker.value != NOTHING:
+            self.offset.value = self.saved.subject.markers[self.marker.value].offset_mm
+        self._draw()
+
+    def _drag(self) -> None:
+        site, turn, offset = self._site()
+        self.offset.value = tuple(
+            np.round(offset + 1000 * np.linalg.solve(turn, self.handle.position - site), 1).tolist()
+        )
+
+    def _save(self) -> None:
+        store, label, body = Store(self.saved.out), self.marker.value, self.saved.fit.body
+        path = store.subject_file(self.saved.place.subject)
+        if label == NOTHING or not path.exists():
+            raise InputError("Choose a marker first." if label == NOTHING else f"{path} is not there to save to.")
+        subject = read_subject(path, body).changed(name=path.stem)
+        moved = self.saved.subject.markers[label].model_dump() | {"offset_mm": self.offset.value, "by": "hand"}
+        store.save_subject(subject.changed(markers=subject.markers | {label: Placement.checked(moved)}))
+        self._say(f"Saved {label} to {path}. Run `bodyfit fit` again to refit this subject's takes.")
+
+    def _mark(self, verdict: str) -> None:
+        marks = marks_on([self.saved], verdict, self.stretch.value.strip() or None, self.note.value)
+        add_marks(self.saved.out, marks)
+        self._say(f"{self.saved.name} {self.stretch.value}: {verdict}.")
+
+
+def _described(saved: Saved, row: int, residuals: np.ndarray) -> str:
+    text = f"{(saved.first_row + row) / saved.fit.fps:.2f} s."
+    if np.isfinite(residuals).any():
+        worst = saved.fit.marker_labels[np.nanargmax(residuals)]
+        text += f" Residual {np.nanmean(residuals):.1f} mm; worst {worst}, {np.nanmax(residuals):.0f} mm."
+        text += " Green is 0, red 50 mm, grey a gap."
+    return text + "".join(
+        f" {str(flag.name).replace('_', ' ').capitalize()}." for flag in Status(int(saved.fit.status[row]))
+    )
+
+
+def _paragraph(text: str) -> str:
+    return f'<p style="margin: 4px 12px; font-size: 13px; overflow-wrap: anywhere">{html.escape(text)}</p>'

@@ -1,0 +1,104 @@
+"""Running the MoSh++ reimplementation beside the saved fits. These are tasks for workers."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from bodyfit.body.model import default_body
+from bodyfit.capture.progress import Progress
+from bodyfit.capture.subject import Layout, Subject
+from bodyfit.capture.take import Take
+from bodyfit.evaluation import measures
+from bodyfit.evaluation.comparison import Paired
+from bodyfit.evaluation.inspection import regions_of, sampled
+from bodyfit.evaluation.surface import marker_surface
+from bodyfit.evaluation.withholding import with_gaps
+from bodyfit.io.files import copy_file
+from bodyfit.io.fit_npz import write_fit
+from bodyfit.session.prior_files import priors_with
+from bodyfit.session.saved import Saved
+from bodyfit.session.scoring import Scoring, hand_score
+from bodyfit.session.tasks import fitted
+
+if TYPE_CHECKING:
+    from bodyfit.baselines.mosh import Calibration
+
+SURFACE_FRAMES = (10, 20, 300)
+
+
+class Rivals(NamedTuple):
+    """One subject's calibrations. For the gap error both methods start again, without the hidden samples."""
+
+    theirs: "Calibration"
+    theirs_with_gaps: "Calibration"
+    ours_with_gaps: Subject
+
+
+def calibrate_theirs(paths: Sequence[Path], gaps: bool) -> "Calibration":
+    from bodyfit.baselines import mosh
+
+    takes = [_take(Saved(path), gaps) for path in paths]
+    takes = [take.at(slice(None, None, 1 + len(take) // 240)) for take in takes]
+    return mosh.calibrate(default_body(), priors_with(()).hand.examples[0], Saved(paths[0]).subject, takes)
+
+
+def calibrate_ours(paths: Sequence[Path]) -> Subject:
+    from bodyfit.calibration.frames import thinned
+    from bodyfit.calibration.subject import calibrate
+
+    subject, takes = Saved(paths[0]).subject, [thinned(_take(Saved(path), gaps=True), len(paths)) for path in paths]
+    again = calibrate(
+        default_body(), priors_with(()), subject.name, takes, subject.given, Progress(), Layout(markers=subject.layout)
+    )
+    return again.changed(markers=subject.markers | again.markers)
+
+
+def compare_take(path: Path, rivals: Rivals, scoring: Scoring, destination: Path) -> tuple[dict[str, Paired], str]:
+    """Saves their fit at `destination`. Returns the paired errors by measure, and what the hands were scored on."""
+    from bodyfit.baselines import mosh
+
+    saved, body, hand = Saved(path), default_body(), priors_with(()).hand.examples[0]
+    take, subject, up_axis = _take(saved, gaps=False), saved.subject, saved.fit.up_axis
+    fits = saved.fit, mosh.track(body, hand, rivals.theirs, subject, take, up_axis)
+    write_fit(destination, fits[1])
+    copy_file(saved.place.path(".take.npz"), Saved(destination).place.path(".take.npz"))
+
+    every, frames, regions = np.arange(len(take)), sampled(saved.fit, SURFACE_FRAMES), regions_of(saved.fit, subject)
+    signed = 1000 * np.array([marker_surface(fit, take, frames) for fit in fits])
+    on_skin = [not subject.markers[label].wand for label in take.markers.labels]
+    on_mesh = {
+        "surface": np.abs(signed),
+        "feet": np.abs(signed[..., regions == "foot"]),
+        "hands' markers": np.abs(signed[..., regions == "hand"]),
+        "stand-off": np.abs(signed[..., on_skin] - 1000 * subject.given.standoff),
+    }
+    errors = {name: Paired.of(ours, theirs, frames, take.fps) for name, (ours, theirs) in on_mesh.items()}
+    ours, theirs = (1000 * measures.residuals(fit, take) for fit in fits)
+    errors["residual"] = Paired.of(ours[frames], theirs[frames], frames, take.fps)
+
+    gappy, hidden = with_gaps(take)
+    if hidden.any():
+        blind = (
+            fitted(gappy, rivals.ours_with_gaps, saved.schedule),
+            mosh.track(body, hand, rivals.theirs_with_gaps, subject, gappy, up_axis),
+        )
+        ours, theirs = (np.where(hidden, 1000 * measures.residuals(fit, take), np.nan) for fit in blind)
+        errors["gap"] = Paired.of(ours, theirs, every, take.fps)
+    if score := hand_score(saved, scoring):
+        ours, theirs = (
+            np.ma.masked_invalid(own).mean(-1).filled(np.nan)
+            for own in (score.errors, measures.hand_reprojection(fits[1], score.views))
+        )
+        errors["hands"] = Paired.of(ours, theirs, every, take.fps)
+    return errors, score.basis if score else ""
+
+
+def _take(saved: Saved, gaps: bool) -> Take:
+    """MoSh++ has one place for each marker, so neither method is given or scored on a marker while it is moved."""
+    positions = saved.take.markers.positions.copy()
+    for move in saved.edits("moves"):
+        positions[move.frames, saved.take.markers.labels.index(move.labels[0])] = np.nan
+    take = saved.take.with_positions(positions)
+    return with_gaps(take)[0] if gaps else take

@@ -1,0 +1,79 @@
+"""A reviewer's marks on takes and stretches, kept in `OUT/reviews.toml`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+from filelock import FileLock
+from pydantic import BeforeValidator
+
+from bodyfit.capture.errors import InputError
+from bodyfit.capture.records import Record, lower_case
+from bodyfit.io.files import read_text, reading, write_text
+from bodyfit.io.toml_records import entry, read_record
+from bodyfit.session.layers import FrameRange
+from bodyfit.session.saved import Saved
+from bodyfit.session.store import STATE_FOLDER
+
+FILE_NAME = "reviews.toml"
+
+
+class Mark(Record):
+    take: str
+    """As subject/take."""
+    verdict: Annotated[Literal["accepted", "rejected", "cleared"], BeforeValidator(lower_case)]
+    frames: FrameRange | None = None
+    """Of the take. None is all of it."""
+    note: str = ""
+    fit: str = ""
+    """The key of the fit that was looked at. A mark says nothing of a later one."""
+
+    @property
+    def target(self) -> tuple:
+        return self.take, self.fit, self.frames
+
+    def covers(self, first: int, last: int) -> bool:
+        return self.frames is None or (self.frames[0] <= first and last <= (self.frames[1] or last))
+
+
+class Reviews(Record):
+    format_version: Literal[1] = 1
+    marks: tuple[Mark, ...] = ()
+
+
+def read_marks(out: Path) -> tuple[Mark, ...]:
+    return read_record(out / FILE_NAME, Reviews).marks if (out / FILE_NAME).exists() else ()
+
+
+def add_marks(out: Path, marks: Sequence[Mark]) -> None:
+    """Each replaces any on the same frames of the same fit."""
+    (out / STATE_FOLDER).mkdir(exist_ok=True)
+    with FileLock(out / STATE_FOLDER / "reviews.lock"):
+        kept = {mark.target: mark for mark in (*read_marks(out), *marks)}
+        lines = ["# Marks by `bodyfit review`, the report and the viewer.", "format_version = 1"]
+        for mark in (mark for mark in kept.values() if mark.verdict != "cleared"):
+            lines += [
+                "",
+                "[[marks]]",
+                *(entry(*item) for item in mark.model_dump(mode="json", exclude_defaults=True).items()),
+            ]
+        write_text(out / FILE_NAME, "\n".join(lines) + "\n")
+
+
+def marks_on(fits: Sequence[Saved], verdict: str, frames: object, note: str) -> list[Mark]:
+    marks = []
+    for saved in fits:
+        mark = Mark.checked(
+            {"take": saved.name, "verdict": verdict, "frames": frames, "note": note, "fit": saved.summary.key}
+        )
+        if mark.frames and mark.frames[0] >= saved.summary.frames[1]:
+            raise InputError(
+                f"--frames begins at {mark.frames[0]}, but {saved.name} ends at {saved.summary.frames[1]}."
+            )
+        marks.append(mark)
+    return marks
+
+
+def marks_from_page(path: Path) -> tuple[Mark, ...]:
+    with reading(path, "a file of marks", "Give the marks.json that the report's page saved."):
+        return Reviews.model_validate_json(read_text(path)).marks

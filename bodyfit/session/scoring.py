@@ -1,0 +1,74 @@
+"""What a saved fit's hands are scored against. The keypoints that it was fitted to flatter it."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from bodyfit.capture.errors import InputError
+from bodyfit.capture.records import Record
+from bodyfit.capture.take import Views
+from bodyfit.evaluation.measures import hand_reprojection, on_hands
+from bodyfit.session.saved import Saved
+from bodyfit.session.sources import views_on_clock
+from bodyfit.session.tasks import fitted
+
+FITTED, SECOND, UNSEEN = "the fitted detections", "a second detector", "cameras left out of the fit"
+UNSEEN_SECONDS, UNSEEN_STRETCHES = 2.0, 3
+
+
+class Scoring(Record):
+    second_keypoints: str | None = None
+    """A path, in which {take} and {subject} stand for their names."""
+    unseen_camera: bool = False
+
+    def second_file(self, saved: Saved) -> Path | None:
+        if not self.second_keypoints:
+            return None
+        return Path(
+            self.second_keypoints.replace("{take}", saved.path.parent.name).replace("{subject}", saved.place.subject)
+        )
+
+
+class HandScore(NamedTuple):
+    errors: Float[np.ndarray, "T C 2 21"]
+    views: Views
+    """Those that it was scored in."""
+    basis: str
+
+
+def hand_score(saved: Saved, scoring: Scoring) -> HandScore | None:
+    take, path = saved.take, scoring.second_file(saved)
+    if take.views is None:
+        return None
+    views, basis = take.views, FITTED
+    if path and path.exists():
+        offsets = [video.get("time_offset", 0.0) for video in saved.record.get("videos", ())]
+        whole = views_on_clock(path, views.cameras, views.camera_names, offsets, take.fps, saved.first_row + len(take))
+        views, basis = whole.at(slice(saved.first_row, None)), SECOND
+        if not on_hands(replace(take, views=views)).any():
+            raise InputError(f"{path}: it holds no hand keypoints to score against.")
+    if not scoring.unseen_camera or len(views.camera_names) < (2 if take.markers.labels else 3):
+        return HandScore(hand_reprojection(saved.fit, views), views, basis)
+
+    # Each camera in turn is left out of a fit of a few stretches, with the subject as calibrated.
+    errors = np.full((len(take), len(views.camera_names), 2, 21), np.nan, np.float32)
+    length, well_seen = round(UNSEEN_SECONDS * take.fps), take.well_seen
+    starts = well_seen[
+        np.linspace(0, len(well_seen) - 1, min(UNSEEN_STRETCHES, -(-len(take) // length)), endpoint=False).astype(int)
+    ]
+    for span in (slice(first, first + length) for first in starts.tolist()):
+        part, moves = take.at(span), [move.later_by(-span.start) for move in saved.edits("moves")]
+        for camera in range(len(views.camera_names)):
+            assert part.views is not None
+            # Its keypoints are blanked rather than removed, so that the solver need not be compiled anew.
+            blind = replace(
+                part.views,
+                confidence=part.views.confidence
+                * (np.arange(len(views.camera_names)) != camera)[:, None].astype(np.float32),
+            )
+            refit = fitted(replace(part, views=blind), saved.subject, {0: saved.schedule[0]}, moves)
+            errors[span, camera] = hand_reprojection(refit, views.at(span))[:, camera]
+    return HandScore(errors, views, UNSEEN if basis == FITTED else f"{SECOND}, in {UNSEEN}")
