@@ -12,6 +12,8 @@ from bodyfit.capture.take import Take
 from bodyfit.io.take_npz import read_take
 
 DATA = Path(os.environ.get("BODYFIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
+if (DATA.parent / "models").is_dir():
+    os.environ.setdefault("BODYFIT_MODELS", str(DATA.parent / "models"))
 
 
 def subject_of(fit):

@@ -1,4 +1,4 @@
-"""Fit a full body mesh with fingers to optical markers and multi-view keypoints."""
+"""Fit a full body mesh with fingers to optical markers and calibrated video."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.2.0"
 
 __all__ = ["BodyfitError", "Cameras", "Fit", "FitError", "InputError", "Status"]
-__all__ += ["clean", "compare", "fit", "fit_session", "load", "picture", "review", "simulate", "train_prior"]
-__all__ += ["write_report"]
+__all__ += ["calibrate", "clean", "compare", "detect", "fit", "fit_session", "load", "picture", "review", "simulate"]
+__all__ += ["train_prior", "write_report"]
 
 if TYPE_CHECKING:
     from bodyfit.api import (
@@ -17,8 +17,10 @@ if TYPE_CHECKING:
         FitError,
         InputError,
         Status,
+        calibrate,
         clean,
         compare,
+        detect,
         fit,
         fit_session,
         load,

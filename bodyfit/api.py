@@ -14,25 +14,29 @@ from bodyfit.body.fit import Fit
 from bodyfit.capture.errors import BodyfitError, FitError, InputError, unknown
 from bodyfit.capture.fit import Status
 from bodyfit.capture.progress import Progress
+from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.capture.take import Markers, Take
 from bodyfit.geometry.projection import Cameras
-from bodyfit.io.cameras_toml import write_cameras
+from bodyfit.io.cameras_toml import write_rig
 from bodyfit.io.fit_npz import read_fit
-from bodyfit.io.keypoints_npz import KeypointFile, write_keypoints
+from bodyfit.io.keypoints_npz import write_keypoints
 from bodyfit.io.take_npz import write_take
 from bodyfit.session.clean import CleanedFile, clean_file
 from bodyfit.session.config import LEVELS_ABOVE
+from bodyfit.session.footage import detect_file
 from bodyfit.session.pictures import picture_of
 from bodyfit.session.request import Request
 from bodyfit.session.reviews import add_marks, marks_on
 from bodyfit.session.run import Outcome, preview, run
 from bodyfit.session.saved import Saved, saved_in
 from bodyfit.session.scoring import Scoring
+from bodyfit.session.sources import Source
 from bodyfit.session.store import VERSIONS_KEPT
 
 if TYPE_CHECKING:
     from bodyfit.report.comparison_page import Comparison
     from bodyfit.report.take_page import Options
+    from bodyfit.session.rig_calibration import CalibratedRig
 
 __all__ = ["BodyfitError", "Cameras", "Fit", "FitError", "InputError", "Status"]
 
@@ -62,6 +66,7 @@ def fit(
     with tempfile.TemporaryDirectory(prefix="bodyfit-") as scratch:
         # Deep enough that the search for cameras and session files above a take ends inside the scratch folder.
         folder = Path(scratch, *["arrays"] * LEVELS_ABOVE, "take")
+        on_disk = isinstance(keypoints, str | os.PathLike) or bool(options.get("videos"))
         if not isinstance(markers, str | os.PathLike | None):
             markers = _marker_file(folder / "markers.npz", np.asarray(markers), labels, fps)
         if not isinstance(keypoints, str | os.PathLike | None):
@@ -73,9 +78,13 @@ def fit(
             write_keypoints(keypoints := folder / "keypoints.npz", file)
         if isinstance(cameras, Cameras):
             names = tuple(f"cam{number + 1}" for number in range(len(cameras.size)))
-            write_cameras(folder / "cameras.toml", Cameras(*(np.asarray(field, float) for field in cameras)), names)
+            write_rig(
+                folder / "cameras.toml",
+                Rig(Cameras(*(np.asarray(field, float) for field in cameras)), names, np.zeros(len(names))),
+            )
             cameras = folder / "cameras.toml"
-        request = _request(markers or (), out or Path(scratch, "out"), keypoints=keypoints, cameras=cameras, **options)
+        options |= {"keypoints": keypoints, "cameras": cameras, "fps": (keypoint_fps or fps) if on_disk else None}
+        request = _request(markers or (), out or Path(scratch, "out"), **options)
         if request.sweep:
             raise InputError("A sweep makes several fits. Call `fit_session`.")
         (outcome,) = run(request, progress, only_one=True)
@@ -105,6 +114,43 @@ def clean(markers: PathLike, out: PathLike, *, progress: Progress = QUIET, **opt
     for name in options.keys() - _CLEANING:
         raise unknown("option", name, _CLEANING)
     return clean_file(_request(markers, out, **options), progress)
+
+
+def detect(
+    videos: Paths,
+    out: PathLike,
+    *,
+    cameras: PathLike | None = None,
+    markers: PathLike | None = None,
+    fit: PathLike | None = None,
+    detection_rate: float | None = None,
+    fps: float | None = None,
+    jobs: int | None = None,
+    progress: Progress = QUIET,
+) -> None:
+    """Write the subject's keypoints in one take's videos as an npz file. Markers or a fit aim at the hands alone."""
+    source = Source.checked(
+        {"name": "take", "videos": _paths(videos), "cameras": cameras, "markers": markers, "fps": fps}
+    )
+    detect_file(source.absolute(), Path(out), detection_rate, Path(fit) if fit else None, jobs, progress)
+
+
+def calibrate(
+    out: PathLike, *, height: float | None = None, progress: Progress = QUIET, **options: Any
+) -> "CalibratedRig":
+    """Write a camera calibration as TOML, as `bodyfit calibrate` does, and return it with each camera's error.
+
+    The options are the command's: `cameras`, `board`, `intrinsics`, `fisheye`, `extrinsics`, `videos`, `keypoints`,
+    `keypoint_set`, `fps`, `detection_rate`, `from_subject`, `markers` and `jobs`.
+    """
+    from bodyfit.session.rig_calibration import RigRequest, calibrate_rig
+
+    options = {name: value for name, value in options.items() if value is not None}
+    options |= {
+        name: [path.absolute() for path in _paths(options.get(name, ()))]
+        for name in ("intrinsics", "extrinsics", "videos")
+    }
+    return calibrate_rig(RigRequest.checked(options | {"out": out, "traits": {"height_m": height}}), progress)
 
 
 def load(path: PathLike) -> Fit:

@@ -51,7 +51,39 @@ BLAZEPOSE = (
     *(f"{side}_{name}" for side in SIDES for name in ("eye_inner", "eye", "eye_outer")),
     *(f"{side}_{name}" for name in _BLAZEPOSE_PAIRS.split() for side in SIDES),
 )
-MEDIAPIPE = (*BLAZEPOSE, *(f"{side}_hand_{name}" for side in SIDES for name in HAND_POINTS))
+HANDS = tuple(f"{side}_hand_{name}" for side in SIDES for name in HAND_POINTS)
+MEDIAPIPE = (*BLAZEPOSE, *HANDS)
+
+UNUSED = ("face_", "neck", "upper_neck", "head_top", "mid_hip")
+"""Points that detectors place by too loose a rule, and the face, which the body does not move."""
+
+
+def _pairs(names: str) -> tuple[str, ...]:
+    return tuple(f"{side}_{name}" for name in names.split() for side in SIDES)
+
+
+def _side_by_side(names: str, sides: tuple[str, ...] = SIDES) -> tuple[str, ...]:
+    return tuple(f"{side}_{name}" for side in sides for name in names.split())
+
+
+_COCO = ("nose", *_pairs("eye ear shoulder elbow wrist hip knee ankle"))
+_FEET, _FACE = _side_by_side("big_toe small_toe heel"), tuple(f"face_{number}" for number in range(68))
+_OPENPOSE_ARMS, _OPENPOSE_LEGS = (
+    _side_by_side(names, SIDES[::-1]) for names in ("shoulder elbow wrist", "hip knee ankle")
+)
+_OPENPOSE_FACE = ("right_eye", "left_eye", "right_ear", "left_ear")
+_HALPE = (*_COCO, "head_top", "neck", "mid_hip", *_pairs("big_toe small_toe heel"))
+KEYPOINT_SETS = {
+    "mediapipe": MEDIAPIPE,
+    "blazepose": BLAZEPOSE,
+    "body_25": ("nose", "neck", *_OPENPOSE_ARMS, "mid_hip", *_OPENPOSE_LEGS, *_OPENPOSE_FACE, *_FEET),
+    "body_25b": (*_COCO, "upper_neck", "head_top", *_FEET),
+    "openpose_18": ("nose", "neck", *_OPENPOSE_ARMS, *_OPENPOSE_LEGS, *_OPENPOSE_FACE),
+    "coco_17": _COCO,
+    "coco_wholebody": (*_COCO, *_FEET, *_FACE, *HANDS),
+    "halpe_26": _HALPE,
+    "halpe_136": (*_HALPE, *_FACE, *HANDS),
+}
 
 
 def mirror_order(names: Sequence[str]) -> list[int]:

@@ -12,6 +12,7 @@ EXAMPLES = {
     "drop": "drop LTOE 50:53",
     "interpolate": "interpolate RASI 400:420",
     "move": "move LTHI 1200: 12 -30 4",
+    "mirror": "mirror cam2 200:260",
     "keep": "keep RFIN 90:110",
     "repair": "repair off",
 }

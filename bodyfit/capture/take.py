@@ -56,14 +56,22 @@ class Views:
     pixels: Float[np.ndarray, "T C N 2"]
     confidence: Float[np.ndarray, "T C N"]
     """From 0, where the keypoint is missing, to 1."""
+    clocks: Float[np.ndarray, "C 2"] | None = None
+    """Each video's frame rate, and the time of its first frame in the uncropped take."""
 
     def at(self, frames: slice | np.ndarray) -> "Views":
         return replace(self, pixels=self.pixels[frames], confidence=self.confidence[frames])
 
     def of_cameras(self, indices: list[int]) -> "Views":
         names = tuple(self.camera_names[index] for index in indices)
+        clocks = None if self.clocks is None else self.clocks[indices]
         return Views(
-            self.cameras.select(indices), names, self.names, self.pixels[:, indices], self.confidence[:, indices]
+            self.cameras.select(indices),
+            names,
+            self.names,
+            self.pixels[:, indices],
+            self.confidence[:, indices],
+            clocks,
         )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.interpolate import CubicSpline
 
+from bodyfit.body.keypoint_sets import mirror_order
 from bodyfit.capture.edits import Edit
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.take import Markers, Views
@@ -32,16 +33,25 @@ def edited(markers: Markers, edits: Sequence[Edit]) -> Markers:
     return Markers(tuple(tracks), np.stack(list(tracks.values()), axis=1))
 
 
-def without_views(views: Views, edits: Sequence[Edit]) -> Views:
-    """`drop` can name a camera."""
-    confidence = views.confidence.copy() if edits else views.confidence
+def edited_views(views: Views, edits: Sequence[Edit]) -> Views:
+    """Those of the edits that name a camera."""
+    pixels, confidence = (array.copy() if edits else array for array in (views.pixels, views.confidence))
     for edit in edits:
-        confidence[edit.frames, [name.casefold() for name in views.camera_names].index(edit.labels[0].casefold())] = 0
-    return replace(views, confidence=confidence)
+        camera = camera_of_edit(edit, views.camera_names)
+        if edit.action == "drop":
+            confidence[edit.frames, camera] = 0
+        for array in (pixels, confidence) if edit.action == "mirror" else ():
+            array[edit.frames, camera] = array[edit.frames, camera][:, mirror_order(views.names)]
+    return replace(views, pixels=pixels, confidence=confidence)
 
 
-def names_camera(edit: Edit, camera_names: Sequence[str]) -> bool:
-    return edit.action == "drop" and edit.labels[0].casefold() in map(str.casefold, camera_names)
+def camera_of_edit(edit: Edit, camera_names: Sequence[str]) -> int | None:
+    folded = [name.casefold() for name in camera_names]
+    if edit.action in ("drop", "mirror", "keep") and edit.labels[0].casefold() in folded:
+        return folded.index(edit.labels[0].casefold())
+    if edit.action == "mirror":
+        raise unknown("camera", edit.labels[0], camera_names)
+    return None
 
 
 def own_label(name: str, prefix: str, labels: Sequence[str]) -> str | None:

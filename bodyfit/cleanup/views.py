@@ -1,78 +1,155 @@
-"""From keypoint arrays as a detector wrote them to views on the take's clock."""
+"""From keypoint arrays as a detector wrote them to one person's views on the take's clock."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
+from jaxtyping import Float
 
-from bodyfit.body.keypoint_sets import BLAZEPOSE, KEYPOINT_SITES, MEDIAPIPE
+from bodyfit.body.keypoint_sets import BLAZEPOSE, KEYPOINT_SITES, MEDIAPIPE, UNUSED
+from bodyfit.calibration import sync
+from bodyfit.calibration.matching import agreeing, camera_order, candidates
 from bodyfit.capture.errors import InputError, unknown
-from bodyfit.capture.take import Views
-from bodyfit.geometry.projection import Cameras
-from bodyfit.io.keypoints_npz import KeypointFile
+from bodyfit.capture.rig import Detections, KeypointFile, Rig
+from bodyfit.capture.take import Take, Views
+from bodyfit.detection import people
+from bodyfit.detection.aiming import near
+from bodyfit.geometry.tracks import between_frames
 
 LEAST_CONFIDENCE = 0.1
 IMAGE_MARGIN = 0.25
 """Detectors guess at points somewhat beyond the image, by up to this share of its size."""
+SYNC_REACH, MARKER_SYNC_REACH = 0.4, 2.0
+CLEARLY_BETTER, CLEARLY_NEARER_THE_MARKERS, SMALLEST_SHIFT = 0.93, 0.75, 0.3
+"""The share of the error that may remain after a shift, and the frames that it must amount to."""
+AT_ONCE = 4096
 
 
-def views_of(
-    file: KeypointFile, cameras: Cameras, camera_names: tuple[str, ...], source: str, note: Callable[[str], None]
-) -> Views:
-    points = file.keypoints[:, :, None] if file.keypoints.ndim == 4 else file.keypoints
-    if points.ndim != 5 or points.shape[-1] != 3 or not points.size:
-        raise InputError(f"{source}: `keypoints` is {file.keypoints.shape}. It must be (cameras, frames, points, 3).")
-    if len(points) != len(camera_names):
+def detections_of(
+    file: KeypointFile, rig: Rig, markers: Take | None, note: Callable[[str], None], placed: bool = True
+) -> Detections:
+    """Cameras that are not `placed` can't tell the subject from bystanders, so the largest person is taken."""
+    points, names = _people(file, note)
+    if file.views:
+        rig = rig.select(camera_order(file.views, rig.names))
+    elif points.shape[2] != len(rig.names):
         raise InputError(
-            f"{source}: it holds {len(points)} views, but the calibration has {len(camera_names)} cameras. "
+            f"it holds {points.shape[2]} views, but the calibration has {len(rig.names)} cameras. "
             "The first axis of `keypoints` is the camera, in the calibration's order."
         )
-    if not 0 < file.fps < 1e5:
-        raise InputError(f"{source}: `fps` is {file.fps:g}. Set it to the video's frame rate.")
-    points = np.where(np.isfinite(points).all(-1, keepdims=True), points, 0)
-    people = np.flatnonzero((points[..., 2] > 0).any((0, 1, 3)))
-    if len(people) != 1:
-        raise InputError(f"{source}: it holds detections of {len(people)} people. Keep just the subject's.")
-    points = points[:, :, people[0]].swapaxes(0, 1)
-    pixels, confidence = points[..., :2], points[..., 2]
-    if np.percentile(confidence[confidence > 0], 50) > 2 or np.abs(pixels).max() < 4:
-        raise InputError(f"{source}: each keypoint must be x and y in pixels, then a confidence from 0 to 1.")
-    in_image = (np.abs(pixels / cameras.size[:, None] - 0.5) < 0.5 + IMAGE_MARGIN).all(-1)
-    confidence = np.where(in_image & (confidence >= LEAST_CONFIDENCE), np.minimum(confidence, 1), 0)
+    core = people.core_of(points, names)
+    if file.sizes is not None:
+        rig = rig._replace(cameras=agreeing(candidates(rig, file.sizes), people.only(core, people.largest(core))))
+    if points.shape[1] == 1:
+        keypoints = points[:, 0]
+    elif markers and markers.markers.labels and placed:
+        rows = (
+            np.round((np.arange(len(core))[:, None] / file.rates + rig.offsets) * markers.fps)
+            .astype(int)
+            .clip(0, len(markers) - 1)
+        )
+        keypoints = people.only(points, people.nearest_to(rig.cameras, core, markers.markers.positions[rows]))
+    elif placed and len(rig.names) > 1:
+        chosen, rival = people.best_seen(rig.cameras, core)
+        if rival:
+            raise InputError(
+                "it holds two people whom the cameras see alike. Keep just the subject's, or give markers."
+            )
+        keypoints = people.only(points, chosen)
+    else:
+        keypoints = people.only(points, people.largest(core))
+    keypoints[..., 2] *= (np.abs(keypoints[..., :2] / rig.cameras.size[:, None] - 0.5) < 0.5 + IMAGE_MARGIN).all(-1)
 
-    names = _names(file, points.shape[2], source)
-    known = [index for index, name in enumerate(names) if name in KEYPOINT_SITES]
-    if left_out := [name for name in names if name not in KEYPOINT_SITES]:
-        if not known:
-            raise InputError(f"{source}: {unknown('keypoint', left_out[0], KEYPOINT_SITES)}")
-        note(f"{source}: left out {len(left_out)} keypoints whose names are not known: {', '.join(left_out[:8])}")
-    on_hands = [index for index in known if KEYPOINT_SITES[names[index]].on_hand]
-    if not confidence[..., on_hands].any():
-        known = [index for index in known if index not in on_hands]
-    pixels = np.where(confidence[..., None] > 0, pixels, 0)
-    return Views(cameras, camera_names, tuple(names[k] for k in known), pixels[:, :, known], confidence[:, :, known])
-
-
-def resampled(views: Views, fps: float, new_fps: float, frame_count: int) -> Views:
-    """On another clock that starts at the same instant. Between two frames a keypoint needs to be in both."""
-    times = np.round(np.arange(frame_count) * fps / new_fps, 4)
-    before, after = (np.minimum(rounded(times), len(views.pixels) - 1).astype(int) for rounded in (np.floor, np.ceil))
-    share = (times % 1).astype(np.float32)[:, None, None, None]
-    confidence = np.minimum(views.confidence[before], views.confidence[after])
-    confidence[times > len(views.pixels) - 1] = 0
-    # A detection that is spread over several frames must not count several times.
-    confidence *= np.float32(min(1, fps / new_fps) ** 0.5)
-    return replace(
-        views, pixels=(1 - share) * views.pixels[before] + share * views.pixels[after], confidence=confidence
+    on_hand, detected = (
+        np.array([KEYPOINT_SITES[name].on_hand for name in names]),
+        np.asarray(keypoints[..., 2].any((0, 1))),
+    )
+    if not detected.any():
+        raise InputError("it holds no detection of the subject inside the cameras' images. Check the calibration.")
+    kept = np.flatnonzero(np.where(on_hand, detected[on_hand].any(), detected[~on_hand].any()))
+    return Detections(
+        rig,
+        tuple(names[k] for k in kept),
+        keypoints[:, :, kept],
+        file.rates,
+        np.broadcast_to(file.stride, len(rig.names)),
     )
 
 
-def _names(file: KeypointFile, count: int, source: str) -> tuple[str, ...]:
+def synchronised(found: Detections, markers: Take | None, note: Callable[[str], None]) -> Detections:
+    """With the offsets that the motion clearly shows. Genlocked cameras keep theirs."""
+    (names, tracks), rig = sync.lively(found), found.rig
+    points = np.stack([near(markers.markers, name) for name in names], axis=1) if markers and names else np.zeros(0)
+    if markers and np.isfinite(points).any():
+        reach = MARKER_SYNC_REACH + abs(found.seconds - len(markers) / markers.fps)
+        shifts = sync.against_points(rig.cameras, tracks, found.rates, rig.offsets, points, markers.fps, reach)
+        clear = np.array([shift.left < CLEARLY_NEARER_THE_MARKERS for shift in shifts])
+    elif names and len(rig.names) > 1 and len(found.keypoints) > 20:
+        shifts = sync.among_views(rig.cameras, tracks, found.rates, rig.offsets, SYNC_REACH)
+        clear = np.full(len(shifts), min(shift.left for shift in shifts) < CLEARLY_BETTER)
+    else:
+        return found
+    seconds = np.array([shift.seconds for shift in shifts])
+    seconds *= clear & (np.abs(seconds) * found.rates * found.strides > SMALLEST_SHIFT)
+    if seconds.any():
+        listing = ", ".join(
+            f"{name} by {1000 * own:+.0f} ms" for name, own in zip(rig.names, seconds, strict=True) if own
+        )
+        note(f"out of sync, and shifted: {listing}.")
+    return found._replace(rig=rig._replace(offsets=rig.offsets + seconds))
+
+
+def on_clock(found: Detections, fps: float, frame_count: int) -> Views:
+    """Between two frames a keypoint needs to be in both."""
+    rig, shape = found.rig, (frame_count, *found.keypoints.shape[1:3])
+    pixels, confidence = np.empty((*shape, 2), np.float32), np.empty(shape, np.float32)
+    for camera, (rate, offset) in enumerate(zip(found.rates, rig.offsets, strict=True)):
+        track = np.where(found.keypoints[:, camera, :, 2:] > 0, found.keypoints[:, camera], np.nan)
+        for first in range(0, frame_count, AT_ONCE):
+            rows = slice(first, min(first + AT_ONCE, frame_count))
+            frames = (np.arange(rows.start, rows.stop) / fps - offset) * rate
+            # The first and the last frame hold for as long as they are the nearest.
+            held = np.where(
+                np.abs(frames - (len(track) - 1) / 2) < len(track) / 2, frames.clip(0, len(track) - 1), frames
+            )
+            own = np.nan_to_num(between_frames(track, held))
+            # A detection that is spread over several frames must not count several times.
+            pixels[rows, camera], confidence[rows, camera] = (
+                own[..., :2],
+                own[..., 2].clip(0, 1) * min(1, rate / fps) ** 0.5,
+            )
+    clocks = np.column_stack([found.rates * found.strides, rig.offsets])
+    return Views(rig.cameras, rig.names, found.names, pixels, confidence, clocks)
+
+
+def _people(file: KeypointFile, note: Callable[[str], None]) -> tuple[Float[np.ndarray, "T P C N 3"], tuple[str, ...]]:
+    """The known points of those who are detected at all, with zeros for what is missing."""
+    points = file.keypoints[:, :, None] if file.keypoints.ndim == 4 else file.keypoints
+    if points.ndim != 5 or points.shape[-1] != 3 or not points.size:
+        raise InputError(f"`keypoints` is {file.keypoints.shape}. It must be (cameras, frames, points, 3).")
+    if not ((file.rates > 0) & (file.rates < 1e5)).all():
+        raise InputError(f"`fps` is {file.rates.min():g}. Set it to the video's frame rate.")
+    names = _names(file, points.shape[3])
+    known = [index for index, name in enumerate(names) if name in KEYPOINT_SITES]
+    if left_out := [name for name in names if name not in KEYPOINT_SITES and not name.startswith(UNUSED)]:
+        if not known:
+            raise unknown("keypoint", left_out[0], KEYPOINT_SITES)
+        note(f"left out {len(left_out)} keypoints whose names are not known: {', '.join(left_out[:8])}")
+    points = points[:, :, :, known].transpose(1, 2, 0, 3, 4)
+    points[~(np.isfinite(points).all(-1) & (points[..., 2] >= LEAST_CONFIDENCE))] = 0
+    if not (present := points[..., 2].any((0, 2, 3))).any():
+        raise InputError("it holds no detections. Check that the subject is in view.")
+    if np.median(points[..., 2][points[..., 2] > 0]) > 2 or np.abs(points[..., :2]).max() < 4:
+        raise InputError("each keypoint must be x and y in pixels, then a confidence from 0 to 1.")
+    points[..., 2] = np.minimum(points[..., 2], 1)
+    return points if present.all() else points[:, present], tuple(names[index] for index in known)
+
+
+def _names(file: KeypointFile, count: int) -> tuple[str, ...]:
     names = file.names or {len(layout): layout for layout in (MEDIAPIPE, BLAZEPOSE)}.get(count, ())
     names = tuple(name.strip().lower().replace(" ", "_") for name in names)
     if len(set(names)) != count or len(names) != count:
         raise InputError(
-            f"{source}: the order of its {count} keypoints is not known. Give MediaPipe's 75 (33 of the body, then "
-            "the left and the right hand) or 33, or add `names`, a different one for each point."
+            f"the order of its {count} keypoints is not known. Give MediaPipe's 75 (33 of the body, then the left "
+            "and the right hand) or 33, name their set with --keypoint-set, or add `names`, one for each point."
         )
     return names

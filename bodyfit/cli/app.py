@@ -3,6 +3,7 @@
 Each command imports what it needs when it runs, so that `--help` is instant.
 """
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -20,10 +21,19 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
+SPREAD = ("--video", "--intrinsics", "--extrinsics")
+
 Videos = Annotated[
-    list[Path] | None, Option("--video", metavar="FILE...", help="A video for each camera, in their order.")
+    list[Path] | None, Option("--video", metavar="FILE...", help="A video or a folder of images for each camera.")
 ]
 Jobs = Annotated[int | None, Option(min=1, metavar="N", help="Worker processes. Default: one for each core.")]
+CameraFile = Annotated[Path | None, Option(metavar="FILE", help="The camera calibration, in any known format.")]
+Keypoints = Annotated[Path | None, Option(metavar="PATH", help="One take's keypoints: npz, or a folder of JSON.")]
+KeypointSet = Annotated[str | None, Option(metavar="NAME", help="Their order, such as body_25, body_25b or halpe_26.")]
+Fps = Annotated[float | None, Option(metavar="HZ", help="The frame rate of JSON keypoints or of image folders.")]
+DetectionRate = Annotated[
+    float | None, Option(min=0, metavar="HZ", help="Detect in fewer frames than all. 0: in none.")
+]
 Out = Annotated[Path, Argument(metavar="OUT", help="The folder that `bodyfit fit` wrote.")]
 Only = Annotated[list[str] | None, Option(metavar="GLOB", help="Just these takes, by name or subject/take.")]
 SubjectName = Annotated[str | None, Option(metavar="NAME|FILE", help="Whose takes these are, or a saved subject.")]
@@ -55,11 +65,18 @@ def _options(
     pass
 
 
+def _alike(path: Path, other: Path) -> bool:
+    """Files of one type, or folders whose names differ only in their numbers."""
+    if path.is_dir() and other.is_dir():
+        return re.sub(r"\d", "", path.name) == re.sub(r"\d", "", other.name)
+    return path.suffix.lower() == other.suffix.lower() != ""
+
+
 def spread_videos(arguments: list[str]) -> list[str]:
     """`--video a.mp4 b.mp4`, as a shell glob gives it, becomes `--video a.mp4 --video b.mp4`."""
     spread: list[str] = []
     for argument in arguments:
-        if spread[-2:-1] == ["--video"] and Path(argument).suffix.lower() == Path(spread[-1]).suffix.lower() != "":
-            spread.append("--video")
+        if len(spread) > 1 and spread[-2] in SPREAD and _alike(Path(argument), Path(spread[-1])):
+            spread.append(spread[-2])
         spread.append(argument)
     return spread

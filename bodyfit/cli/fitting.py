@@ -9,10 +9,15 @@ from typer import Argument, Option
 import bodyfit
 from bodyfit.capture.errors import InputError
 from bodyfit.cli.app import (
+    CameraFile,
+    DetectionRate,
     EditFile,
     EditLines,
+    Fps,
     Height,
     Jobs,
+    Keypoints,
+    KeypointSet,
     LayoutFile,
     MarkerDiameter,
     Only,
@@ -35,9 +40,12 @@ def fit(
     inputs: Annotated[
         list[Path] | None, Argument(metavar="INPUT...", help="Marker files, a take or a session folder.")
     ] = None,
-    cameras: Annotated[Path | None, Option(metavar="FILE", help="Camera calibration, as Pose2Sim TOML.")] = None,
-    keypoints: Annotated[Path | None, Option(metavar="FILE", help="One take's keypoints, as npz.")] = None,
+    cameras: CameraFile = None,
+    keypoints: Keypoints = None,
+    keypoint_set: KeypointSet = None,
     videos: Videos = None,
+    fps: Fps = None,
+    detection_rate: DetectionRate = None,
     lambdas: Annotated[
         list[str] | None,
         Option(

@@ -22,6 +22,7 @@ _REPAIRS = {
     "swap": ("swapped labels", 1.2),
     "rename": ("unnamed points", 0.3),
     "move": ("moved marker", 1.0),
+    "mirror": ("left and right swapped", 1.2),
     "drop": ("stray marker", 0.6),
 }
 
@@ -92,7 +93,10 @@ def of_repairs(edits: Sequence[Edit], fit: Fit) -> Iterator[Finding]:
     for group in groups:
         edit, first, last_row = group[0], group[0].first, group[-1].last or len(fit)
         cause, size = _REPAIRS[edit.action]
-        cause = {"a spike": "spike", "stuck": "stuck marker"}.get(edit.reason, cause)
+        cause = {"a spike": "spike", "stuck": "stuck marker", "it misses the other views": "bad view"}.get(
+            edit.reason, cause
+        )
+        size *= 2 if cause == "bad view" else 1
         names = " and ".join(label.rpartition(":")[2] for label in edit.labels)
         detail = f"{names}: {edit.reason}" + f", by {np.linalg.norm(edit.shift_mm or 0):.0f} mm" * bool(edit.shift_mm)
         undo = tuple(Edit("keep", (label,), first, last_row) for label in edit.labels[edit.action == "rename" :])

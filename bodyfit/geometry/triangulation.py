@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Float
 
-from bodyfit.geometry.arrays import dot
+from bodyfit.geometry.arrays import dot, unit
 from bodyfit.geometry.projection import Cameras, rays
 
 OUTLIER_DISTANCE = 0.04
@@ -25,3 +25,23 @@ def triangulate(
         miss = np.cross(points[..., None, :, :] - origins, directions)
         trust = weights / (1 + dot(miss, miss) / OUTLIER_DISTANCE**2)
     return np.where(((weights > 0).sum(-2) >= 2)[..., None], points, np.nan)
+
+
+def ray_distances(
+    cameras: Cameras, directions: Float[np.ndarray, "... C N 3"], points: Float[np.ndarray, "... C N 3"]
+) -> Float[np.ndarray, "... C N"]:
+    """From each point to its camera's ray."""
+    away = points - cameras.positions[:, None]
+    return np.sqrt(np.maximum(dot(away, away) - np.maximum(dot(away, directions), 0) ** 2, 0))
+
+
+def ray_gaps(
+    cameras: Cameras,
+    directions: Float[np.ndarray, "... C N 3"],
+    camera: int,
+    own: Float[np.ndarray, "... N 3"] | None = None,
+) -> Float[np.ndarray, "... C N"]:
+    """How far one camera's rays, or others from there, pass from each camera's rays to the same points."""
+    own = directions[..., camera, :, :] if own is None else own
+    across = unit(np.cross(own[..., None, :, :], directions))
+    return np.abs(dot(across, (cameras.positions - cameras.positions[camera])[:, None]))

@@ -1,68 +1,68 @@
-"""Pose2Sim's camera calibration: a TOML table for each camera, world-to-camera, in metres."""
+"""The TOML calibrations of Pose2Sim, Anipose and Caliscope: a table for each camera, world-to-camera."""
 
 import tomllib
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tomli_w
 
-from bodyfit.capture.errors import InputError
-from bodyfit.geometry.projection import Cameras
-from bodyfit.geometry.rotations import from_axis_angle, to_axis_angle
-from bodyfit.io.files import read_text, reading, write_text
+from bodyfit.capture.errors import InputError, unknown
+from bodyfit.capture.rig import Rig
+from bodyfit.geometry.projection import FISHEYE, FIT3D, OPENCV, lens_kinds
+from bodyfit.geometry.rotations import to_axis_angle
+from bodyfit.io.camera_fields import camera_of, rig_of
+from bodyfit.io.files import read_text, write_text
 
-FIX = "Each camera needs a table with size, matrix, distortions, rotation and translation."
-FARTHEST_CAMERA = 200.0
-
-
-def read_cameras(path: Path) -> tuple[Cameras, tuple[str, ...]]:
-    """The cameras in the file's order, and their names."""
-    with reading(path, "a Pose2Sim camera file", FIX):
-        tables = {
-            name: {key.lower(): value for key, value in table.items()}
-            for name, table in tomllib.loads(read_text(path)).items()
-            if isinstance(table, dict) and name.lower() != "metadata"
-        }
-        if not tables:
-            raise InputError(f"it describes no camera. {FIX}")
-        cameras = Cameras(*map(np.stack, zip(*(_camera(*item) for item in tables.items()), strict=True)))
-        if not all(np.isfinite(field).all() for field in cameras) or min(cameras.focal.min(), cameras.size.min()) <= 0:
-            raise InputError("it holds NaN, or a focal length or image size that is not positive. Calibrate again.")
-        if np.linalg.norm(cameras.translation, axis=1).max() > FARTHEST_CAMERA:
-            raise InputError(f"a camera is over {FARTHEST_CAMERA:g} m from the origin. Give translations in metres.")
-        return cameras, tuple(str(table.get("name", name)) for name, table in tables.items())
+METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+SURELY_METRES, SURELY_MILLIMETRES = 60.0, 1000.0
+"""The distance of the farthest camera from the origin. Anipose keeps the board's unit, and does not say which."""
 
 
-def write_cameras(path: Path, cameras: Cameras, names: tuple[str, ...]) -> None:
-    tables = {
-        name: {
+def read_toml_rig(path: Path) -> Rig:
+    document = {name: table for name, table in tomllib.loads(read_text(path)).items() if isinstance(table, dict)}
+    if "cameras" in document and "matrix" not in document["cameras"]:
+        document = {f"cam_{name}": table for name, table in document["cameras"].items() if not table.get("ignore")}
+    tables = {name: {key.lower(): value for key, value in table.items()} for name, table in document.items()}
+    metadata = next((tables.pop(name) for name in list(tables) if name.lower() == "metadata"), {})
+    names = [str(table.get("name", name)) for name, table in tables.items()]
+    cameras = {
+        name: camera_of(
+            table["matrix"],
+            table["distortions"],
+            table["rotation"],
+            table["translation"],
+            table["size"],
+            FISHEYE if table.get("fisheye") else FIT3D if table.get("lens") == "fit3d" else OPENCV,
+        )
+        for name, table in zip(names if len(set(names)) == len(names) else tables, tables.values(), strict=True)
+    }
+    rig = rig_of(cameras)
+    farthest = np.linalg.norm(rig.cameras.translation, axis=1).max()
+    unit = metadata.get("unit") or (
+        "mm" if farthest > SURELY_MILLIMETRES else None if farthest > SURELY_METRES else "m"
+    )
+    if unit is None:
+        raise InputError(f'a camera is {farthest:.0f} from the origin. Say in what, as unit = "cm" under [metadata].')
+    if unit not in METRES_PER_UNIT:
+        raise unknown("unit", str(unit), METRES_PER_UNIT)
+    offsets = np.array([table.get("time_offset", 0) for table in tables.values()], float)
+    return Rig(rig.cameras._replace(translation=rig.cameras.translation * METRES_PER_UNIT[unit]), rig.names, offsets)
+
+
+def write_rig(path: Path, rig: Rig, placed: bool = True) -> None:
+    """As Pose2Sim reads it. Cameras that are not `placed` have only their lenses calibrated."""
+    tables = {}
+    for index, (name, kind) in enumerate(zip(rig.names, lens_kinds(rig.cameras).tolist(), strict=True)):
+        rotation, translation, focal, centre, distortion, size = (field[index].tolist() for field in rig.cameras)
+        tables[name] = {
             "name": name,
             "size": size,
             "matrix": [[focal[0], 0.0, centre[0]], [0.0, focal[1], centre[1]], [0.0, 0.0, 1.0]],
-            "distortions": distortion,
+            "distortions": distortion[: 4 if kind == FISHEYE else 8 if any(distortion[5:8]) else 5],
             "rotation": to_axis_angle(np.array(rotation)).tolist(),
             "translation": translation,
-            "fisheye": False,
+            "fisheye": kind == FISHEYE,
         }
-        for name, rotation, translation, focal, centre, distortion, size in zip(
-            names, *(field.tolist() for field in cameras), strict=True
-        )
-    }
-    write_text(path, tomli_w.dumps(tables))
-
-
-def _camera(name: str, table: dict[str, Any]) -> tuple[np.ndarray, ...]:
-    matrix, distortion = np.array(table["matrix"], float).reshape(3, 3), np.array(table["distortions"], float).ravel()
-    if table.get("fisheye") or distortion[5:].any() or matrix[0, 1]:
-        raise InputError(f"camera {name} is not a pinhole with k1, k2, p1, p2 and k3. Calibrate it with that model.")
-    rotation, translation = (np.array(table[key], float).reshape(3) for key in ("rotation", "translation"))
-    size = np.array(table["size"], float).reshape(2)
-    return (
-        from_axis_angle(rotation),
-        translation,
-        matrix.diagonal()[:2],
-        matrix[:2, 2],
-        np.r_[distortion, [0] * 5][:5],
-        size,
-    )
+        tables[name] |= {"lens": "fit3d"} if kind == FIT3D else {}
+        tables[name] |= {"time_offset": round(float(rig.offsets[index]), 5)} if rig.offsets.any() else {}
+    write_text(path, "# The cameras' places are not calibrated yet.\n" * (not placed) + tomli_w.dumps(tables))

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import uuid
 import zipfile
@@ -19,6 +20,15 @@ from bodyfit.capture.errors import BodyfitError, InputError
 LARGEST_INPUT = 4 * 2**30
 """Bytes, unpacked. An hour of 53 markers at 120 Hz is under 0.4 GB as C3D and 0.8 GB as TRC."""
 DRAFT_PATTERN = ".bodyfit-*.part"
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put a file's name before the errors that are about it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
 
 
 @contextmanager
@@ -114,6 +124,13 @@ def write_picture(path: Path, picture: Image) -> None:
         picture.save(handle, "PNG")
 
 
-def digest(path: Path) -> str:
+def natural_key(name: str) -> list[str | int]:
+    """Puts cam2 before cam10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name.casefold()))]
+
+
+def digest(path: Path, *more: Path) -> str:
+    if more:
+        return hashlib.sha256(" ".join(file.name + digest(file) for file in (path, *more)).encode()).hexdigest()
     with path.open("rb") as handle:
         return hashlib.file_digest(handle, "sha256").hexdigest()

@@ -1,28 +1,28 @@
-"""Keypoints in npz: `keypoints` [camera, frame, (person,) point, (x, y, confidence)], `fps`, and maybe `names`."""
+"""Keypoints in npz: the fields of a `KeypointFile`, of which only `keypoints` and `fps` are needed."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
+from bodyfit.capture.errors import InputError
+from bodyfit.capture.rig import KeypointFile
 from bodyfit.io.files import read_arrays, reading, write_arrays
 
 FIX = "It needs `keypoints`, (cameras, frames, points, 3), and `fps`."
 
 
-class KeypointFile(NamedTuple):
-    keypoints: Float[np.ndarray, "C T ... N 3"]
-    fps: float
-    names: tuple[str, ...] | None = None
-
-
 def read_keypoints(path: Path) -> KeypointFile:
     with reading(path, "a keypoint file", FIX):
         arrays = {key.lower(): value for key, value in read_arrays(path).items()}
-        names = tuple(map(str, arrays["names"])) if "names" in arrays else None
-        return KeypointFile(arrays["keypoints"].astype(np.float32), float(arrays["fps"].item()), names)
+        names, views = (tuple(map(str, arrays[key])) if key in arrays else None for key in ("names", "views"))
+        keypoints, fps = arrays["keypoints"].astype(np.float32), arrays["fps"].astype(float).squeeze()
+        sizes, stride = arrays.get("sizes"), arrays.get("stride", np.array(1))
+        if any(
+            each is not None and np.ndim(each) and len(each) != len(keypoints) for each in (fps, views, sizes, stride)
+        ):
+            raise InputError("`fps`, `views`, `sizes` and `stride` must each have an entry for every camera.")
+        return KeypointFile(keypoints, fps if fps.ndim else fps.item(), names, views, sizes, np.maximum(stride, 1))
 
 
-def write_keypoints(path: Path, file: KeypointFile) -> None:
-    write_arrays(path, {key: value for key, value in file._asdict().items() if value is not None})
+def write_keypoints(path: Path, file: KeypointFile, **more: str) -> None:
+    write_arrays(path, {key: value for key, value in file._asdict().items() if value is not None} | more)

@@ -17,6 +17,7 @@ def write_take(path: Path, take: Take) -> None:
     arrays |= {"marker_labels": np.array(take.markers.labels, str), "markers": take.markers.positions}
     if views := take.views:
         arrays |= {"keypoint_names": views.names, "pixels": views.pixels, "confidence": views.confidence}
+        arrays |= {} if views.clocks is None else {"camera_clocks": views.clocks}
         arrays |= {
             f"camera_{key}": value for key, value in (views.cameras._asdict() | {"names": views.camera_names}).items()
         }
@@ -29,7 +30,9 @@ def read_take(path: Path) -> Take:
         if "pixels" in arrays:
             cameras = Cameras(*(arrays[f"camera_{key}"] for key in Cameras._fields))
             camera_names, names = (tuple(arrays[key].tolist()) for key in ("camera_names", "keypoint_names"))
-            views = Views(cameras, camera_names, names, arrays["pixels"], arrays["confidence"])
+            views = Views(
+                cameras, camera_names, names, arrays["pixels"], arrays["confidence"], arrays.get("camera_clocks")
+            )
         file = _marker_file(arrays)
         return Take(str(arrays["name"]), file.fps, file.first_frame, file.markers, views)
 

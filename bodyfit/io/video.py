@@ -1,7 +1,6 @@
 """Videos and folders of images. OpenCV is optional, and needs system libraries, so it is imported only when used."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -11,7 +10,7 @@ from jaxtyping import UInt8
 from PIL import Image
 
 from bodyfit.capture.errors import InputError
-from bodyfit.io.files import drafting, reading
+from bodyfit.io.files import drafting, natural_key, reading
 
 VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v")
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp")
@@ -31,9 +30,11 @@ def opencv() -> ModuleType:
     return cv2
 
 
-def natural_key(name: str) -> list[str | int]:
-    """Puts cam2 before cam10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name.casefold()))]
+def view_names(videos: Sequence[Path]) -> tuple[str, ...]:
+    """The nearest part of their paths that tells them apart. Fit3D's all have the action's name."""
+    parts = [(*path.absolute().parts[:-1], path.name if path.is_dir() else path.stem)[::-1] for path in videos]
+    levels = list(zip(*parts, strict=False))
+    return next((names for names in levels if len(set(names)) == len(names)), levels[0])
 
 
 def images_in(folder: Path) -> list[Path]:
@@ -58,7 +59,7 @@ class Footage:
         if path.is_dir():
             if not (images := images_in(path)):
                 raise InputError(f"{path}: it holds no images. Give a video, or a folder of JPEG or PNG files.")
-            return Footage(path, _image(images[0]).shape[1::-1], len(images), None)
+            return Footage(path, read_image(images[0]).shape[1::-1], len(images), None)
         cv2 = opencv()
         # A path, resolved, is never taken for a URL or a camera's number.
         video = cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG)
@@ -73,7 +74,7 @@ class Footage:
         wanted = sorted({frame for frame in frames if 0 <= frame < self.count})
         if self.path.is_dir():
             images = images_in(self.path)
-            yield from ((frame, _image(images[frame])) for frame in wanted)
+            yield from ((frame, read_image(images[frame])) for frame in wanted)
             return
         cv2 = opencv()
         video, position = cv2.VideoCapture(str(self.path.resolve()), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1]), 0
@@ -104,7 +105,7 @@ def write_video(path: Path, pictures: Iterable[Image.Image], fps: float) -> None
             writer.release()
 
 
-def _image(path: Path) -> Picture:
+def read_image(path: Path) -> Picture:
     with (
         reading(path, "an image", "Export it again as JPEG or PNG."),
         Image.open(path, formats=("JPEG", "PNG", "BMP")) as image,

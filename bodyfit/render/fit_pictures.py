@@ -11,8 +11,9 @@ from bodyfit.body.skeleton import JOINT, SIDES, SUBTREE
 from bodyfit.capture.fit import up_vector
 from bodyfit.capture.take import Take
 from bodyfit.geometry.arrays import unit
+from bodyfit.geometry.image_grids import cropped
 from bodyfit.geometry.projection import look_at, project
-from bodyfit.render.pictures import contact_sheet, cropped, draw_mesh
+from bodyfit.render.pictures import contact_sheet, draw_mesh
 
 TILE = (330, 420)
 HAND_INSET = 110

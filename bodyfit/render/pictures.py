@@ -14,12 +14,6 @@ OPACITY_OVER_PHOTOGRAPH = 0.7
 SEEN_MARKER, HIDDEN_MARKER, KEYPOINT = "#d62020", "#f0b060", "#10a040"
 
 
-def cropped(camera: Cameras, corner: Float[np.ndarray, " 2"], scale: float, size: tuple[int, int]) -> Cameras:
-    """The camera that sees an enlarged window of this one's image."""
-    centre = (camera.centre - corner + 0.5) * scale - 0.5
-    return camera._replace(focal=camera.focal * scale, centre=centre, size=np.array([size], float))
-
-
 def draw_mesh(
     camera: Cameras,
     vertices: Float[np.ndarray, "V 3"],

@@ -19,6 +19,7 @@ from bodyfit.io.files import digest, write_text, writing
 from bodyfit.io.subject_toml import account, describe
 from bodyfit.render.fit_pictures import draw_frame, telling_frames
 from bodyfit.report.pages import jpeg, slug
+from bodyfit.session.cleaning import in_file
 from bodyfit.session.pictures import photographs, write_film
 from bodyfit.session.saved import Saved
 from bodyfit.session.scoring import Scoring, hand_score
@@ -111,7 +112,11 @@ def _worst_frame(finding: Finding) -> int:
 
 
 def _described(saved: Saved, finding: Finding) -> dict[str, Any]:
-    first, last, prefix = saved.first_row + finding.first, saved.first_row + finding.last, saved.record.get("prefix")
+    first, last, prefix = (
+        saved.first_row + finding.first,
+        saved.first_row + finding.last,
+        saved.record.get("prefix", ""),
+    )
     words = [
         "bodyfit",
         "fit",
@@ -126,9 +131,7 @@ def _described(saved: Saved, finding: Finding) -> dict[str, Any]:
         # Without --frames, a fit of some frames only would become one of the whole take.
         words += [f"--frames={first}:{last}"] * bool(finding.options or saved.first_row)
     for edit in finding.edits:
-        labels = tuple(
-            f"{prefix}:{name}" if prefix and name in saved.take.markers.labels else name for name in edit.labels
-        )
+        labels = tuple(in_file(name, prefix, saved.take) for name in edit.labels)
         words += ["--edit", str(edit.later_by(saved.first_row)._replace(labels=labels))]
     return {
         "first": first,

@@ -5,13 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from bodyfit.body.model import default_body
 from bodyfit.capture.edits import REPAIR_OFF, Edit, parsed
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.records import Record
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take
-from bodyfit.cleanup.editing import decided, own_label
+from bodyfit.cleanup.editing import camera_of_edit, decided, own_label
+from bodyfit.cleanup.view_repair import repaired_views
 from bodyfit.session.layers import Layer
 from bodyfit.session.sources import Source, read_takes
 
@@ -69,18 +72,32 @@ def cleaned(source: Source, prefix: str, subject: Subject, frames: tuple[int, in
             e for e in registration(body, default_priors(), subject, shown) if e.labels[0] in take.markers.labels
         ]
         moves, given = [*registered, *moves], [*registered, *given]
-    unlabelled = bool(take.unnamed) and not take.markers.seen.any()
-    if not (take.markers.labels and (unlabelled or (cleaning.repair and REPAIR_OFF not in given))):
-        return Cleaned(replace(take, unnamed=None), given, [], moves)
-    repair = repaired(body, default_priors(), subject, take, decided([*own, *moves], prefix, take.markers))
-    found = [
-        edit.later_by(frames[0])._replace(
-            labels=tuple(f"{prefix}:{name}" if prefix and name in take.markers.labels else name for name in edit.labels)
+    result, repairing = Cleaned(take, given, [], moves), cleaning.repair and REPAIR_OFF not in given
+    if take.markers.labels and (repairing or (take.unnamed and not take.markers.seen.any())):
+        # The markers are judged by themselves: a bad view must not make a good marker look wrong.
+        repair = repaired(
+            body, default_priors(), subject, replace(take, views=None), decided([*own, *moves], prefix, take.markers)
         )
-        for edit in repair.edits
-    ]
-    moves = [*(edit for edit in repair.edits if edit.action == "move"), *moves]
-    return Cleaned(repair.take, given, found, moves, repair.touched, repair.complete)
+        found = [
+            edit._replace(labels=tuple(in_file(name, prefix, take) for name in edit.labels)) for edit in repair.edits
+        ]
+        moves = [*(edit for edit in repair.edits if edit.action == "move"), *moves]
+        result = Cleaned(replace(repair.take, views=take.views), given, found, moves, repair.touched, repair.complete)
+    if take.views and repairing:
+        fixed = np.zeros(take.views.confidence.shape[:2], bool)
+        for edit in own:
+            if (camera := camera_of_edit(edit, take.views.camera_names)) is not None:
+                fixed[edit.frames, camera] = True
+        take, found = repaired_views(result.take, fixed)
+        result = result._replace(take=take, found=result.found + found)
+    return result._replace(
+        take=replace(result.take, unnamed=None), found=[edit.later_by(frames[0]) for edit in result.found]
+    )
+
+
+def in_file(label: str, prefix: str, take: Take) -> str:
+    """One of the take's labels as an edit must name it, where the file may hold other people too."""
+    return f"{prefix}:{label}" if prefix and label in take.markers.labels else label
 
 
 def with_subjects_labels(take: Take, subject: Subject) -> Take:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from bodyfit.capture.records import Record
 from bodyfit.capture.subject import Traits
 from bodyfit.io.toml_records import read_record
-from bodyfit.session.layers import Layer, Override
+from bodyfit.session.layers import DetectionRate, Layer, Override, Rate
 
 FILE_NAME = "session.toml"
 LEVELS_ABOVE = 2
@@ -30,6 +30,8 @@ class TakeEntry(Record):
     videos: tuple[Path, ...] | None = None
     edits: Path | None = None
     layout: Path | None = None
+    keypoint_set: str | None = None
+    fps: Rate | None = None
     skip: bool = False
 
 
@@ -37,6 +39,9 @@ class Config(Layer):
     format_version: Literal[1] = 1
     cameras: Path | None = None
     layout: Path | None = None
+    keypoint_set: str | None = None
+    fps: Rate | None = None
+    detection_rate: DetectionRate | None = None
     subjects: dict[str, SubjectEntry] = {}
     takes: tuple[TakeEntry, ...] = ()
     overrides: tuple[Override, ...] = ()

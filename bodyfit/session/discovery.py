@@ -7,23 +7,25 @@ folder is one take, or, where it holds several marker files or Fit3D's actions, 
 import os
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from bodyfit.io.edits_txt import SUFFIX as EDITS_SUFFIX
-from bodyfit.io.files import read_text
+from bodyfit.io.files import natural_key
+from bodyfit.io.keypoints_json import holds_keypoints, json_views
 from bodyfit.io.marker_exports import EXPORT_SUFFIXES, is_marker_export
-from bodyfit.session.config import LEVELS_ABOVE
+from bodyfit.io.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from bodyfit.session.camera_search import cameras_for
 from bodyfit.session.sources import Source
 from bodyfit.session.store import STATE_FOLDER
 
-VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv")
 SCAN_SUFFIXES = (".ply", ".obj", ".stl", ".glb")
 CONTAINER = re.compile(
-    r"(videos?|markers?|keypoints|c3d|trc|mocap[ _]?(data)?|scans?|cam(era)?[ _-]?\d\w*)", re.IGNORECASE
+    r"(videos?|recordings|images|frames|pose|markers?|keypoints|c3d|trc|mocap[ _]?(data)?|scans?|cam(era)?[ _-]?\d\w*)",
+    re.IGNORECASE,
 )
+CAMERA_FOLDER = re.compile(r"cam(era)?[ _-]?\d\w*", re.IGNORECASE)
 NAMELESS = re.compile(r"(markers?|mocap[ _]?(data)?|keypoints.*|data|c3d)", re.IGNORECASE)
 """File names that say what is in the file, but not which take it is."""
 NOT_A_SUBJECT = re.compile(
@@ -37,15 +39,25 @@ STATIC = re.compile(r"static|[ta][ _-]?pose|calib|(^|[ _-])(cal|st|rom)([ _\d-]|
 
 def source_of_file(path: Path) -> Source:
     name = path.absolute().parent.name if NAMELESS.fullmatch(path.stem) else path.stem
-    if _holds_keypoints(path):
-        return Source(name=name, keypoints=path, **_cameras_for(path.parent, path.parent))
+    if path.is_dir() or _holds_keypoints(path):
+        name = path.absolute().parent.name if path.is_dir() else name
+        return Source(name=name, keypoints=path, **cameras_for(path.parent, path.parent))
     return Source(name=name, markers=path, edits=_edits_for(path))
+
+
+def source_of_videos(videos: Sequence[Path]) -> Source:
+    """Named for the files if they share a name, as Fit3D's do, or else for their folder."""
+    home = Path(os.path.commonpath([video.absolute().parent for video in videos]))
+    while CONTAINER.fullmatch(home.name):
+        home = home.parent
+    name = videos[0].stem if len({video.stem for video in videos}) == 1 < len(videos) else home.resolve().name
+    return Source(name=name, videos=tuple(videos), **cameras_for(home, home))
 
 
 def find_takes(root: Path) -> list[Source]:
     by_home: dict[Path, list[Path]] = {}
     for path in _files(root):
-        home = path.parent
+        home = path if path == root else path.parent
         if root not in (home, home.parent) and (home.parent.parent / "camera_parameters").is_dir():
             home = home.parent  # Fit3D names its cameras' folders by serial number alone.
         while home != root and CONTAINER.fullmatch(home.name):
@@ -72,8 +84,25 @@ def _files(root: Path) -> Iterator[Path]:
             [] if is_output or real in visited else sorted(n for n in subfolders if not PASSED_OVER.fullmatch(n))
         )
         if not is_output and real not in visited:
+            yield from _gathered(Path(folder), subfolders, files)
             yield from (Path(folder, name) for name in sorted(files) if not name.startswith("."))
         visited.add(real)
+
+
+def _gathered(folder: Path, subfolders: list[str], files: list[str]) -> Iterator[Path]:
+    """Folders that stand for one file: a camera's images, or all the cameras' JSON. They are not looked into."""
+    if any(name.lower().endswith(".json") for name in files) or any(
+        next((folder / sub).glob("*.json"), None) for sub in subfolders
+    ):
+        views = json_views(folder)
+        if len(views) > 1 or (views and any(name in subfolders for name in views)):
+            subfolders[:] = [name for name in subfolders if name not in views]
+            yield folder
+    for name in [name for name in subfolders if CAMERA_FOLDER.fullmatch(name)]:
+        inside = (file.suffix.lower() for pattern in ("*", "*/*") for file in (folder / name).glob(pattern))
+        if next((suffix for suffix in inside if suffix in (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES)), "") in IMAGE_SUFFIXES:
+            subfolders.remove(name)
+            yield folder / name
 
 
 def _takes_in(root: Path, home: Path, files: list[Path]) -> Iterator[Source]:
@@ -84,12 +113,15 @@ def _takes_in(root: Path, home: Path, files: list[Path]) -> Iterator[Source]:
         for path in files
         if path.suffix.lower() == suffix and (suffix not in EXPORT_SUFFIXES or is_marker_export(path))
     }
-    keypoints = [path for path in files if _holds_keypoints(path)]
+    keypoints = [path for path in files if path.suffix.lower() == ".npz" and _holds_keypoints(path)]
     videos = [path for path in files if path.suffix.lower() in VIDEO_SUFFIXES]
+    videos = sorted(
+        videos or (path for path in files if CAMERA_FOLDER.fullmatch(path.name) and path.is_dir()),
+        key=lambda path: natural_key(str(path)),
+    )
+    in_json = [path for path in files if path.is_dir() and not CAMERA_FOLDER.fullmatch(path.name)]
     folders = home.relative_to(root).parts
     hum4d = bool(HUM4D_TAKE.fullmatch(home.name)) and any(home.glob("cam_*"))
-    if hum4d and not videos:
-        videos = sorted(home.glob("cam_*"))  # Folders of images.
     fit3d = (home / "camera_parameters").is_dir()
 
     stems = set(markers) | {path.stem for path in videos if fit3d}
@@ -105,14 +137,14 @@ def _takes_in(root: Path, home: Path, files: list[Path]) -> Iterator[Source]:
             source = _source(stem, markers.get(stem), own[0], own[1], root, home, _folder_subject(folders))
             doubt = {"keypoints": f"{stray[0]}: it could be any take's. Name it <take>.keypoints.npz."} if stray else {}
             yield source.changed(faults=source.faults | doubt)
-    elif stems or keypoints or videos:
+    elif stems or keypoints or videos or in_json:
         stem = next(iter(stems), "data")
         is_take_folder = (
             hum4d or NAMELESS.fullmatch(stem) or stem == home.name or any(NAMELESS.fullmatch(k.stem) for k in keypoints)
         )
         name = "_".join(folders[-3:]) if hum4d else home.absolute().resolve().name if NAMELESS.fullmatch(stem) else stem
         subject = None if hum4d else _folder_subject(folders[:-1] if is_take_folder else folders)
-        yield _source(name or home.name, markers.get(stem), keypoints, videos, root, home, subject)
+        yield _source(name or home.name, markers.get(stem), keypoints or in_json, videos, root, home, subject)
 
 
 def _source(
@@ -124,7 +156,7 @@ def _source(
     home: Path,
     subject: str | None,
 ) -> Source:
-    found = _cameras_for(home, root) if keypoints or videos else {}
+    found = cameras_for(home, root) if keypoints or videos else {}
     if len(keypoints) > 1:
         fault = f"{home}: both {keypoints[0].name} and {keypoints[1].name} hold keypoints. Choose with --keypoints."
         found["faults"] = found.get("faults", {}) | {"keypoints": fault}
@@ -156,21 +188,7 @@ def _folder_subject(folders: tuple[str, ...]) -> str | None:
 
 def _holds_keypoints(path: Path) -> bool:
     if path.suffix.lower() != ".npz":
-        return False
+        return path.suffix.lower() == ".json" and holds_keypoints(path)
     with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
         return "keypoints.npy" in map(str.lower, archive.namelist()) or "keypoints" in path.stem.lower()
     return "keypoints" in path.stem.lower()  # So that a damaged one is reported rather than passed over.
-
-
-def _cameras_for(home: Path, root: Path) -> dict[str, Any]:
-    """The nearest calibration at or above the take, as fields of its source."""
-    levels = len(home.relative_to(root).parts) + LEVELS_ABOVE
-    for folder in (home, *home.resolve().parents)[: levels + 1]:
-        files = sorted(path for pattern in ("*.toml", "[cC]alibration/*.toml") for path in folder.glob(pattern))
-        found = [path for path in files if re.search(r"(?mi)^\s*matrix\s*=", read_text(path))]
-        if len(found) > 1:
-            fault = f"{folder}: both {found[0].name} and {found[1].name} describe cameras. Choose with --cameras."
-            return {"faults": {"cameras": fault}}
-        if found:
-            return {"cameras": found[0]}
-    return {}

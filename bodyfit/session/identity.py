@@ -39,7 +39,10 @@ class Roster:
             folder = source.folder_subject if alone else None
             suggested = file_name(folder or person.prefix or "subject")
             # Also remembered without its folder, for when the file is given by itself.
-            alone_key = f"{survey.digests.get('markers') or survey.digests['keypoints']} {person.prefix} "
+            recording = (
+                survey.digests.get("markers") or (source.detected and source.origin) or survey.digests["keypoints"]
+            )
+            alone_key = f"{recording} {person.prefix} "
             key = alone_key + (folder or "")
             if source.subject and alone:
                 name = self._as_told(file_name(source.subject), source, person)

@@ -26,6 +26,8 @@ format_version = 1
 
 # preset = "default"      # or "paper"
 # solver = "fast"         # or "reference"
+# detection_rate = 15    # frames a second; 0 turns detection off
+# layout = "layout.toml"
 # up_axis = "+z"          # found from the motion unless set
 # priors = ["my_prior.npz"]
 # lambdas = {inline(dict.fromkeys(TERMS, 1))}
@@ -57,6 +59,7 @@ def write_session_file(folder: Path, progress: Progress) -> Path:
 
     def take_lines(source: Source, subject: str | None, remark: str) -> list[str]:
         files = {"markers": source.markers, "keypoints": source.keypoints, "cameras": source.cameras}
+        files["keypoints"] = None if source.detected else source.keypoints
         fields = {"name": source.name, "subject": subject}
         fields |= {key: relative(file) for key, file in files.items() if file and key not in source.faults}
         videos = [entry("videos", list(map(relative, source.videos)))] * bool(source.videos)
@@ -64,7 +67,11 @@ def write_session_file(folder: Path, progress: Progress) -> Path:
         return ["", f"[[takes]]  # {' '.join(remark.split())}", *listed, *videos]
 
     lines, scans = [HEAD.rstrip()], find_scans(folder)
-    unread = [source.folder_subject for source, _ in plan.unreadable if source.folder_subject]
+    unread = [
+        source.folder_subject
+        for source in (*plan.undetected, *(source for source, _ in plan.unreadable))
+        if source.folder_subject
+    ]
     for name in dict.fromkeys([*plan.subjects, *unread]):
         scan = scans.get(name) or (scans.get("") if len(plan.subjects) == 1 else None)
         lines += ["", f"[subjects.{inline(name)}]", *([entry("scan", relative(scan))] if scan else []), SUBJECT_HINTS]
@@ -74,6 +81,8 @@ def write_session_file(folder: Path, progress: Progress) -> Path:
             remark = f"{found.person.frames} frames at {found.person.fps:g} Hz" + ", static trial" * bool(static)
             remark += f", {len(people)} people" * (len(people) > 1)
             lines += take_lines(found.source, found.subject if len(people) == 1 else None, remark)
+    for source in plan.undetected:
+        lines += take_lines(source, source.folder_subject, "its keypoints will be detected")
     for source, error in plan.unreadable:
         lines += take_lines(source, source.folder_subject, f"can't be fitted as it is: {error}")
     write_text(path, "\n".join(lines) + "\n")

@@ -43,6 +43,7 @@ class Job:
             "bodyfit": __version__,
             "assets": _asset_digests(),
             "inputs": self.survey.digests,
+            "keypoints_as": [self.source.keypoint_set, self.source.fps],
             "prefix": self.person.prefix,
             "frames": self.frames,
             "up_axis": self.up_axis,

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, PlainSerializer
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
 from bodyfit.capture.edits import parsed
 from bodyfit.capture.errors import InputError, unknown
@@ -35,6 +35,9 @@ def _up_axis(value: Any) -> str:
     return axis
 
 
+Rate = Annotated[float, Field(gt=0, lt=1e5)]
+DetectionRate = Annotated[float, Field(ge=0)]
+"""Frames a second. Zero turns detection off."""
 OneOrMore = Annotated[tuple[str, ...], BeforeValidator(lambda texts: (texts,) if isinstance(texts, str) else texts)]
 FrameRange = Annotated[
     tuple[int, int | None], BeforeValidator(_frame_range), PlainSerializer(lambda span: f"{span[0]}:{span[1] or ''}")
@@ -77,6 +80,7 @@ class KeptOverrides(Record):
     """What commands have asked for, by `subject/take`, oldest first."""
 
     format_version: Literal[1] = 1
+    detection_rate: DetectionRate | None = None
     takes: dict[str, tuple[Override, ...]] = {}
     files: dict[str, dict[Literal["edits", "layout"], Path]] = {}
     """By the recording that they were given for."""

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from bodyfit.calibration.matching import camera_order
 from bodyfit.capture.errors import InputError
-from bodyfit.io.video import Footage, write_video
+from bodyfit.io.video import Footage, view_names, write_video
 from bodyfit.render.fit_pictures import Photographs, draw_fit, draw_frame, telling_frames
 from bodyfit.session.saved import Saved
 
@@ -48,12 +49,17 @@ def photographs(saved: Saved, frames: Sequence[int], chosen: Sequence[Path] = ()
         chosen or [path for video in listed if (path := Path(video["path"])).exists()],
         dict[tuple[int, int], Image.Image](),
     )
-    for camera, footage in enumerate(map(Footage.of, videos) if views and len(videos) == cameras else ()):
-        assert views is not None
-        clock = listed[camera] if len(listed) == cameras else {}
-        times = (saved.first_row + np.array(frames)) / saved.fit.fps - clock.get("time_offset", 0.0)
-        shown = np.round(times * (clock.get("fps") or footage.fps or saved.fit.fps)).astype(int).tolist()
-        size = tuple(views.cameras.size[camera].astype(int))
+    if views is None or len(videos) != cameras:
+        return found
+    for footage, camera in zip(
+        map(Footage.of, videos), camera_order(view_names(videos), views.camera_names), strict=True
+    ):
+        rate, offset = (saved.fit.fps, 0) if views.clocks is None else views.clocks[camera]
+        times = (saved.first_row + np.array(frames)) / saved.fit.fps - offset
+        shown, size = (
+            np.round(times * (footage.fps or rate)).clip(0).astype(int).tolist(),
+            tuple(views.cameras.size[camera].astype(int)),
+        )
         for index, pixels in footage.pictures(shown):
             picture = Image.fromarray(pixels)
             # The keypoints may have been detected on a copy of another size.

@@ -1,11 +1,11 @@
-"""From a request to the subjects to calibrate and the fits to make. Planning writes nothing."""
+"""From a request to the subjects to calibrate and the fits to make. Planning writes only detections."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from bodyfit.body.model import default_body
-from bodyfit.capture.errors import InputError, unknown
+from bodyfit.capture.errors import BodyfitError, InputError, unknown
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Laid, Layout, Subject, Traits
@@ -14,6 +14,7 @@ from bodyfit.io.layout_toml import read_layout
 from bodyfit.io.subject_toml import read_subject
 from bodyfit.session.cleaning import Cleaning
 from bodyfit.session.config import FILE_NAME, Config, SubjectEntry
+from bodyfit.session.footage import detected
 from bodyfit.session.identity import Roster
 from bodyfit.session.jobs import Job
 from bodyfit.session.layers import KeptOverrides, Layer, Override, matches, schedule_of
@@ -74,6 +75,7 @@ class Plan:
     entries: list[Entry] = field(default_factory=list)
     subjects: dict[str, SubjectPlan] = field(default_factory=dict)
     unreadable: list[tuple[Source, str]] = field(default_factory=list)
+    undetected: list[Source] = field(default_factory=list)
     choices: dict[str, list[Choices]] = field(default_factory=dict)
     """By entry."""
 
@@ -145,6 +147,11 @@ class Plan:
         ]
         if request.edits and len(chosen) != 1:
             raise InputError(f"--edits is for a single take, but {len(chosen)} are chosen. Choose one with --only.")
+        rate = (
+            self.store.overrides().detection_rate
+            if request.detection_rate is None and not request.reset
+            else request.detection_rate
+        )
         for source in sources:
             own = {} if request.reset and source in chosen else dict(files.get(str(source.origin), {}))
             if request.edits and source in chosen:
@@ -152,14 +159,14 @@ class Plan:
             if request.layout:
                 own["layout"] = request.layout.absolute()
             files[str(source.origin)] = own
-        self.overrides = KeptOverrides(files={origin: own for origin, own in files.items() if own})
+        self.overrides = KeptOverrides(detection_rate=rate, files={origin: own for origin, own in files.items() if own})
         return [source.changed(**files[str(source.origin)]) for source in sources]
 
     def _override(self, layer: Layer) -> Override:
         return Override(**dict(layer)).changed(frames=self.request.frames)
 
 
-def make_plan(request: Request, workers: Workers, progress: Progress) -> Plan:
+def make_plan(request: Request, workers: Workers, progress: Progress, detecting: bool = False) -> Plan:
     store, body = Store(request.out.absolute()), default_body()
     plan = Plan(request, store, {name: store.state(name) for name in ("surveys", "subjects")})
     saved = {path.stem: read_subject(path, body).changed(name=path.stem) for path in store.subject_files()}
@@ -168,13 +175,30 @@ def make_plan(request: Request, workers: Workers, progress: Progress) -> Plan:
 
     found = gather(request)
     sources = plan.with_kept_files([source.changed(subject=told or source.subject).absolute() for source, _ in found])
+    ready = []
+    for source, (_, config) in zip(sources, found, strict=True):
+        rate = next((rate for rate in (plan.overrides.detection_rate, config.detection_rate) if rate is not None), None)
+        chosen = matches(request.only or ["*"], source.subject or source.folder_subject or "", source.name)
+        try:
+            if (
+                with_keypoints := detected(source, store, rate, workers if detecting and chosen else None, progress)
+            ) is not None:
+                ready.append((with_keypoints, config))
+            elif chosen:
+                plan.undetected.append(source)
+        except BodyfitError as error:
+            plan.unreadable.append((source, str(error)))
+    sources, configs = [source for source, _ in ready], [config for _, config in ready]
     surveys = survey_all(sources, plan.state["surveys"], workers, progress)
+    sources = [
+        source.changed(time_offsets=survey.time_offsets) for source, survey in zip(sources, surveys, strict=True)
+    ]
     known = saved | ({told: borrowed} if told and borrowed else {})
     roster = Roster(
         {name: subject.rigid_distances_mm for name, subject in known.items()}, plan.state["subjects"], progress
     )
     everyone: dict[tuple[str, str], Entry] = {}
-    for source, survey, (_, config) in zip(sources, surveys, found, strict=True):
+    for source, survey, config in zip(sources, surveys, configs, strict=True):
         if survey.error and matches(request.only or ["*"], source.subject or source.folder_subject or "", source.name):
             plan.unreadable.append((source, survey.error))
         if source.subject and len(survey.people) > 1:
@@ -187,8 +211,8 @@ def make_plan(request: Request, workers: Workers, progress: Progress) -> Plan:
                 )
 
     plan.entries = [e for e in everyone.values() if matches(request.only or ["*"], e.subject, e.source.name)]
-    if not plan.entries and not plan.unreadable:
-        raise unknown("take", " or ".join(request.only), sorted({source.name for source in sources}))
+    if not (plan.entries or plan.unreadable or plan.undetected):
+        raise unknown("take", " or ".join(request.only), sorted({source.name for source, _ in found}))
     if any(path.name == FILE_NAME or (path / FILE_NAME).exists() for path in request.inputs):
         _check_names([config for _, config in found], list(everyone.values()), progress)
     names = list(dict.fromkeys(entry.subject for entry in plan.entries))
@@ -202,8 +226,8 @@ def make_plan(request: Request, workers: Workers, progress: Progress) -> Plan:
     plan.keep_overrides()
     # Settings that can't work are refused here, before anything is calibrated or kept.
     plan.choices = {entry.name: list(plan.choose(entry)) for entry in plan.entries}
-    chosen = [choices for steps in plan.choices.values() for choices in steps]
-    for files in {settings.priors for choices in chosen for settings in choices.schedule.values() if settings.priors}:
+    every = [choices for steps in plan.choices.values() for choices in steps]
+    for files in {settings.priors for choices in every for settings in choices.schedule.values() if settings.priors}:
         priors_with(files)
     for entry in plan.entries if request.layer.edit else ():
         cleaning = plan.choices[entry.name][0].cleaning

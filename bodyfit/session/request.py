@@ -11,8 +11,8 @@ from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.records import Record
 from bodyfit.capture.subject import Traits
 from bodyfit.session.config import FILE_NAME, LEVELS_ABOVE, Config, read_config
-from bodyfit.session.discovery import find_takes, source_of_file
-from bodyfit.session.layers import FrameRange, Layer
+from bodyfit.session.discovery import find_takes, source_of_file, source_of_videos
+from bodyfit.session.layers import DetectionRate, FrameRange, Layer, Rate
 from bodyfit.session.sources import Source
 
 
@@ -24,6 +24,9 @@ class Request(Record):
     videos: tuple[Path, ...] = ()
     edits: Path | None = None
     layout: Path | None = None
+    keypoint_set: str | None = None
+    fps: Rate | None = None
+    detection_rate: DetectionRate | None = None
     subject: str | None = None
     """A name, or a saved subject's file."""
     traits: Traits = Traits()
@@ -42,6 +45,9 @@ class Request(Record):
         """The arguments of `bodyfit fit` that name these takes and subjects again."""
         named = {"cameras": self.cameras, "keypoints": self.keypoints, "subject": self.subject_file}
         options = [f"--{key}={path.absolute()}" for key, path in named.items() if path]
+        options += [
+            f"--{key}={value}" for key, value in (("keypoint-set", self.keypoint_set), ("fps", self.fps)) if value
+        ]
         options += [f"--subject={self.subject}"] * bool(self.subject and not self.subject_file)
         return [
             *(str(path.absolute()) for path in self.inputs),
@@ -62,8 +68,8 @@ class Found(NamedTuple):
 
 def gather(request: Request) -> list[Found]:
     inputs = request.inputs or ((request.keypoints,) if request.keypoints else ())
-    if not inputs:
-        raise InputError("There is nothing to fit. Give marker files, a take folder, a session folder or --keypoints.")
+    if not (inputs or request.videos):
+        raise InputError("There is nothing to fit. Give marker files, a take folder, a session folder or --video.")
     for path in (
         *inputs,
         request.cameras,
@@ -76,22 +82,25 @@ def gather(request: Request) -> list[Found]:
     ):
         if path and not path.exists():
             raise InputError(f"{path}: there is no such file or folder. Check the path.")
-    by_origin: dict[Path, Found] = {}
+    by_origin = {} if inputs else {request.videos[0]: Found(source_of_videos(request.videos), Config())}
     for path in inputs:
-        takes = list(takes_of(path, expecting_keypoints=request.keypoints is not None))
+        takes = list(takes_of(path, request.keypoints, expecting_views=bool(request.keypoints or request.videos)))
         if not takes:
-            raise InputError(f"{path}: it holds no takes. A take needs a marker file, or keypoints in an .npz file.")
+            raise InputError(f"{path}: it holds no takes. A take needs a marker file, videos or keypoints.")
         by_origin |= {(take.source.origin or path).resolve(): take for take in takes}
     found = list(by_origin.values())
     if len(found) > 1 and (request.keypoints or request.videos):
         raise InputError(f"--keypoints and --video are for a single take, but the input holds {len(found)}.")
-    chosen = {"cameras": request.cameras, "keypoints": request.keypoints, "videos": request.videos}
-    chosen = {key: value for key, value in chosen.items() if value}
+    chosen = {
+        key: value
+        for key in ("cameras", "keypoints", "videos", "keypoint_set", "fps")
+        if (value := getattr(request, key))
+    }
     sources = _distinctly_named([source.resolved(**chosen) for source, _ in found])
     return [Found(source, config) for source, (_, config) in zip(sources, found, strict=True)]
 
 
-def takes_of(path: Path, expecting_keypoints: bool = False) -> Iterator[Found]:
+def takes_of(path: Path, keypoints: Path | None = None, expecting_views: bool = False) -> Iterator[Found]:
     """What is found at a path, as its session's file amends it."""
     if path.name == FILE_NAME:
         path = path.parent
@@ -99,11 +108,11 @@ def takes_of(path: Path, expecting_keypoints: bool = False) -> Iterator[Found]:
     above = (inside, *inside.resolve().parents)[: LEVELS_ABOVE + 1]
     session = next((folder for folder in above if (folder / FILE_NAME).exists()), inside)
     config = read_config(session)
-    sources = find_takes(path) if path.is_dir() else [source_of_file(path)]
-    if expecting_keypoints and not sources:
+    sources = find_takes(path) if path.is_dir() and path != keypoints else [source_of_file(path)]
+    if expecting_views and not sources:
         sources = [Source(name=path.resolve().name)]
     by_origin = {(source.origin or path).resolve(): source for source in sources}
-    shared = {key: value for key in ("cameras", "layout") if (value := getattr(config, key))}
+    shared = {key: value for key in ("cameras", "layout", "keypoint_set", "fps") if (value := getattr(config, key))}
     by_origin = {origin: source.resolved(**shared) for origin, source in by_origin.items()}
     for entry in config.takes:
         fields = {key: value for key, value in entry if value is not None and key != "skip"}

@@ -24,7 +24,7 @@ from bodyfit.session.request import Request
 from bodyfit.session.store import Store
 from bodyfit.session.workers import Workers
 
-State = Literal["fitted", "restored", "up to date", "to fit", "to restore", "failed", "unreadable"]
+State = Literal["fitted", "restored", "up to date", "to detect", "to fit", "to restore", "failed", "unreadable"]
 
 
 @dataclass(frozen=True)
@@ -55,12 +55,15 @@ def preview(request: Request, progress: Progress) -> list[Outcome]:
         plan = make_plan(request, workers, progress)
     _announce(plan, progress)
     outcomes = [outcome for entry in plan.entries for outcome, _ in _foreseen(plan, entry)]
-    return outcomes + _unreadable(plan)
+    waiting = [
+        Outcome(source.name, source.subject or source.folder_subject or "", "to detect") for source in plan.undetected
+    ]
+    return outcomes + waiting + _unreadable(plan)
 
 
 def run(request: Request, progress: Progress, only_one: bool = False) -> list[Outcome]:
     with closing(_workers(request)) as workers, Store(request.out).locked(progress):
-        plan = make_plan(request, workers, progress)
+        plan = make_plan(request, workers, progress, detecting=True)
         if only_one and len(plan.entries) + len(plan.unreadable) > 1:
             names = ", ".join(entry.name for entry in plan.entries[:6])
             raise InputError(f"The input holds several fits ({names}). Choose one with `only`, or call `fit_session`.")

@@ -9,10 +9,13 @@ from jaxtyping import Float
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.records import Record
+from bodyfit.capture.rig import Rig
 from bodyfit.capture.take import Views
+from bodyfit.cleanup.views import detections_of, on_clock
 from bodyfit.evaluation.measures import hand_reprojection, on_hands
+from bodyfit.io.files import naming
 from bodyfit.session.saved import Saved
-from bodyfit.session.sources import views_on_clock
+from bodyfit.session.sources import Source, read_any_keypoints
 from bodyfit.session.tasks import fitted
 
 FITTED, SECOND, UNSEEN = "the fitted detections", "a second detector", "cameras left out of the fit"
@@ -45,9 +48,12 @@ def hand_score(saved: Saved, scoring: Scoring) -> HandScore | None:
         return None
     views, basis = take.views, FITTED
     if path and path.exists():
-        offsets = [video.get("time_offset", 0.0) for video in saved.record.get("videos", ())]
-        whole = views_on_clock(path, views.cameras, views.camera_names, offsets, take.fps, saved.first_row + len(take))
-        views, basis = whole.at(slice(saved.first_row, None)), SECOND
+        offsets = np.zeros(len(views.camera_names)) if views.clocks is None else views.clocks[:, 1]
+        rate = None if views.clocks is None else views.clocks[0, 0]
+        file = read_any_keypoints(Source(name="second", keypoints=path, fps=rate))
+        with naming(path):
+            found = detections_of(file, Rig(views.cameras, views.camera_names, offsets), None, lambda _: None)
+        views, basis = on_clock(found, take.fps, saved.first_row + len(take)).at(slice(saved.first_row, None)), SECOND
         if not on_hands(replace(take, views=views)).any():
             raise InputError(f"{path}: it holds no hand keypoints to score against.")
     if not scoring.unseen_camera or len(views.camera_names) < (2 if take.markers.labels else 3):
@@ -67,7 +73,7 @@ def hand_score(saved: Saved, scoring: Scoring) -> HandScore | None:
             blind = replace(
                 part.views,
                 confidence=part.views.confidence
-                * (np.arange(len(views.camera_names)) != camera)[:, None].astype(np.float32),
+                * np.not_equal(part.views.camera_names, views.camera_names[camera])[:, None].astype(np.float32),
             )
             refit = fitted(replace(part, views=blind), saved.subject, {0: saved.schedule[0]}, moves)
             errors[span, camera] = hand_reprojection(refit, views.at(span))[:, camera]

@@ -5,25 +5,32 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from bodyfit.body.model import default_body
+from bodyfit.calibration.matching import camera_order
 from bodyfit.capture.edits import Edit
-from bodyfit.capture.errors import InputError
+from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.records import Record
+from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.capture.subject import Layout
-from bodyfit.capture.take import MarkerFile, Take, Views, no_markers
-from bodyfit.cleanup.editing import edited, names_camera, without_views
+from bodyfit.capture.take import MarkerFile, Take, no_markers
+from bodyfit.cleanup.editing import camera_of_edit, edited, edited_views
 from bodyfit.cleanup.labels import tidied
 from bodyfit.cleanup.markers import people_in
-from bodyfit.cleanup.views import resampled, views_of
-from bodyfit.geometry.projection import Cameras
+from bodyfit.cleanup.point_orders import point_names
+from bodyfit.cleanup.views import detections_of, on_clock, synchronised
 from bodyfit.io.c3d import read_c3d
-from bodyfit.io.cameras_toml import read_cameras
+from bodyfit.io.cameras import camera_files, read_rig
 from bodyfit.io.edits_txt import read_edits
+from bodyfit.io.files import digest, naming
+from bodyfit.io.keypoints_json import json_views, read_json_keypoints
 from bodyfit.io.keypoints_npz import read_keypoints
 from bodyfit.io.layout_toml import read_layout
 from bodyfit.io.marker_exports import EXPORT_SUFFIXES, read_marker_export
 from bodyfit.io.take_npz import read_take_markers
 from bodyfit.io.trc import read_trc
+from bodyfit.io.video import Footage, view_names
 
 MARKER_READERS = {".c3d": read_c3d, ".trc": read_trc, ".npz": read_take_markers}
 MARKER_READERS |= dict.fromkeys(EXPORT_SUFFIXES, read_marker_export)
@@ -39,6 +46,13 @@ class Source(Record):
     videos: tuple[Path, ...] = ()
     edits: Path | None = None
     layout: Path | None = None
+    keypoint_set: str | None = None
+    fps: float | None = None
+    """Of keypoints in JSON, or of folders of images."""
+    detected: bool = False
+    """Whether `keypoints` is bodyfit's own file, made from the videos."""
+    time_offsets: tuple[float, ...] | None = None
+    """The cameras', once they have been found."""
     subject: str | None = None
     """Whose take the user says it is."""
     folder_subject: str | None = None
@@ -62,9 +76,30 @@ class Source(Record):
         files |= {"edits": self.edits, "layout": self.markers and self.layout}
         return {kind: path for kind, path in files.items() if path}
 
+    def files_of(self, kind: str) -> list[Path]:
+        """Keypoints and cameras can each spread over many."""
+        path = self.data_files[kind]
+        if kind == "keypoints" and path.is_dir():
+            return [file for files in json_views(path).values() for file in files]
+        return camera_files(path, self.action) if kind == "cameras" else [path]
+
+    def digests(self) -> dict[str, str]:
+        return {kind: digest(*self.files_of(kind)) for kind in self.data_files}
+
+    @property
+    def action(self) -> str:
+        """By which Fit3D files a take's cameras."""
+        return (self.videos[0] if self.videos else self.origin or Path()).name.split(".")[0]
+
     @property
     def recordings(self) -> dict[str, Path]:
         return {kind: path for kind, path in self.data_files.items() if kind in ("markers", "keypoints")}
+
+    def read_rig(self) -> Rig:
+        if "cameras" in self.faults or self.cameras is None:
+            missing = f"{self.origin}: no camera calibration was found for it. Give one with --cameras."
+            raise InputError(self.faults.get("cameras", missing))
+        return read_rig(self.cameras, self.action)
 
     def read_edits(self) -> list[Edit]:
         return read_edits(self.edits) if self.edits else []
@@ -74,7 +109,7 @@ class Source(Record):
 
     @property
     def origin(self) -> Path | None:
-        return self.markers or self.keypoints or next(iter(self.videos), None)
+        return self.markers or (None if self.detected else self.keypoints) or next(iter(self.videos), None)
 
 
 def read_markers(source: Source, edits: Sequence[Edit]) -> MarkerFile:
@@ -93,12 +128,12 @@ def read_takes(
     source: Source, note: Callable[[str], None] = lambda _: None, edits: Sequence[Edit] | None = None
 ) -> dict[str, Take]:
     """By the prefix of their marker labels, which may be blank. The edits are by default those of its edit file."""
-    for field, fault in source.faults.items():
-        if field == "keypoints" or source.keypoints:
-            raise InputError(fault)
+    if "keypoints" in source.faults:
+        raise InputError(source.faults["keypoints"])
     takes, edits = {}, source.read_edits() if edits is None else edits
-    camera_names = read_cameras(source.cameras)[1] if edits and source.keypoints and source.cameras else ()
-    of_markers = [edit for edit in edits if not names_camera(edit, camera_names) and edit.action != "repair"]
+    rig = source.read_rig() if source.keypoints else None
+    of_views = [edit for edit in edits if camera_of_edit(edit, rig.names if rig else ()) is not None]
+    of_markers = [edit for edit in edits if edit not in of_views and edit.action != "repair"]
     if source.markers:
         file = read_markers(source, of_markers)
         people, unnamed, _ = people_in(default_body(), file, source.read_layout(), str(source.markers), note)
@@ -106,41 +141,65 @@ def read_takes(
             prefix: Take(source.name, file.fps, file.first_frame, markers, unnamed=unnamed if unnamed.labels else None)
             for prefix, markers in people.items()
         }
-    elif of_markers:
-        raise InputError(f"`{of_markers[0]}`: {source.name} has no markers. Its cameras are {', '.join(camera_names)}.")
-    if source.keypoints:
-        ((prefix, take),) = _with_views(takes, source, source.keypoints, note).items()
-        dropped = [edit for edit in edits if names_camera(edit, camera_names)]
-        takes = {prefix: replace(take, views=take.views and without_views(take.views, dropped))}
+    elif of_markers and rig:
+        raise InputError(f"`{of_markers[0]}`: {unknown('camera', of_markers[0].labels[0], rig.names)}")
+    if rig:
+        takes = _with_views(takes, source, rig, of_views, note)
     if not takes:
         raise InputError(
-            f"{source.origin or source.name}: video alone can't be fitted. Give its keypoints, as an npz file."
+            f"{source.origin or source.name}: video alone needs its keypoints detected, which is turned off."
         )
     if max(map(len, takes.values())) > MOST_FRAMES:
         raise InputError(f"{source.origin}: it has more than {MOST_FRAMES:,} frames. Split the take.")
     return takes
 
 
-def views_on_clock(
-    path: Path, cameras: Cameras, names: tuple[str, ...], offsets: Sequence[float], fps: float, count: int
-) -> Views:
+def read_any_keypoints(source: Source, note: Callable[[str], None] = lambda _: None) -> KeypointFile:
+    """JSON has no frame rate or image size, so those are the videos'."""
+    path = source.keypoints
+    assert path is not None
+    if path.is_dir() or path.suffix.lower() == ".json":
+        keypoints, count, views = read_json_keypoints(path)
+        with naming(path):
+            order = camera_order(views, view_names(source.videos)) if source.videos else []
+            footage = [Footage.of(source.videos[index]) for index in order]
+            rates = [source.fps or own.fps for own in footage] or [source.fps]
+            if not all(rates):
+                raise InputError("JSON does not say its frame rate. Give it with --fps, or give the videos.")
+            names = point_names(keypoints, count, source.keypoint_set, "/".join(path.parts[-2:]), note)
+        sizes = np.array([own.size for own in footage]) if footage else None
+        return KeypointFile(keypoints, np.resize(np.array(rates, float), len(views)), names, views, sizes)
     file = read_keypoints(path)
-    return resampled(views_of(file, cameras, names, str(path), lambda _: None), file.fps, fps, count)
+    if source.keypoint_set and not file.names and file.keypoints.ndim > 3:
+        with naming(path):
+            return file._replace(
+                names=point_names(file.keypoints, file.keypoints.shape[-2], source.keypoint_set, "", note)
+            )
+    return file
 
 
-def _with_views(takes: dict[str, Take], source: Source, path: Path, note: Callable[[str], None]) -> dict[str, Take]:
-    if source.cameras is None:
-        raise InputError(f"{path}: no camera calibration was found for it. Give a Pose2Sim TOML file with --cameras.")
-    if len(takes) > 1:
-        raise InputError(f"{path}: {source.markers} holds {len(takes)} people, and these keypoints could be anyone's.")
-    file = read_keypoints(path)
-    views = views_of(file, *read_cameras(source.cameras), str(path), note)
-    if not takes:
-        if len(views.camera_names) < 2:
-            raise InputError(f"{path}: one camera can't place a body in depth. Give a second camera, or markers.")
-        return {"": Take(source.name, file.fps, 0, no_markers(len(views.pixels)), views)}
-    ((prefix, take),) = takes.items()
-    if abs(len(views.pixels) / file.fps - len(take) / take.fps) > 0.25:
-        seconds = f"{len(views.pixels) / file.fps:.1f} s and the markers {len(take) / take.fps:.1f} s"
-        note(f"{path}: the keypoints last {seconds}. They are taken to start together.")
-    return {prefix: replace(take, views=resampled(views, file.fps, take.fps, len(take)))}
+def _with_views(
+    takes: dict[str, Take], source: Source, rig: Rig, edits: Sequence[Edit], note: Callable[[str], None]
+) -> dict[str, Take]:
+    path = source.videos[0].parent if source.detected else source.keypoints or Path()
+
+    def told(message: str) -> None:
+        note(f"{path}: {message}")
+
+    file, (prefix, take) = read_any_keypoints(source, told), next(iter(takes.items()), ("", None))
+    with naming(path):
+        if len(takes) > 1:
+            raise InputError(f"{source.markers} holds {len(takes)} people, and these keypoints could be anyone's.")
+        found = detections_of(file, rig, take, told)
+        if take is None and len(found.rig.names) < 2:
+            raise InputError("one camera can't place a body in depth. Give a second camera, or markers.")
+        if source.time_offsets is None:
+            found = synchronised(found, take, told)
+        else:
+            found = found._replace(rig=found.rig._replace(offsets=np.array(source.time_offsets)))
+    if take is None:
+        fps = float((found.rates * found.strides).max())
+        count = round(len(found.keypoints) / found.rates.max() * fps)
+        take = Take(source.name, fps, 0, no_markers(count))
+    edits = [edit for edit in edits if edit.labels[0].casefold() in map(str.casefold, found.rig.names)]
+    return {prefix: replace(take, views=edited_views(on_clock(found, take.fps, len(take)), edits))}

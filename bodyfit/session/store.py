@@ -131,7 +131,12 @@ class Store:
         if kept == self.overrides():
             return
         lines = ["# Settings from earlier commands, oldest first. --undo drops a take's last, --reset all of them.", ""]
-        lines += [f"format_version = {kept.format_version}", "", "[takes]"]
+        lines += [
+            entry(key, value)
+            for key in ("format_version", "detection_rate")
+            if (value := getattr(kept, key)) is not None
+        ]
+        lines += ["", "[takes]"]
         for name, overrides in kept.takes.items():
             fields = [override.model_dump(mode="json", exclude_defaults=True) for override in overrides]
             lines.append(f"{inline(name)} = {inline(fields)}")

@@ -10,8 +10,12 @@ from bodyfit.body.model import default_body
 from bodyfit.capture.errors import BodyfitError, InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record
+from bodyfit.capture.take import Take
 from bodyfit.cleanup.markers import fingerprint
 from bodyfit.fitting.noise import keypoint_noise
+from bodyfit.geometry.arrays import of_known
+from bodyfit.geometry.projection import rays
+from bodyfit.geometry.triangulation import ray_distances
 from bodyfit.io.files import digest
 from bodyfit.session.sources import Source, read_takes
 from bodyfit.session.workers import Workers
@@ -20,6 +24,7 @@ FEW_FILES = 6
 """Reading this many is quicker than starting a worker."""
 ASTRAY = 0.07
 """Metres. Well-calibrated cameras and a good detector give 0.01 to 0.03."""
+OFF_THE_MARKERS = 0.11
 
 
 class Person(Record):
@@ -34,6 +39,7 @@ class Survey(Record):
     digests: dict[str, str] = {}
     """Of the data files, by kind."""
     video_digests: tuple[str, ...] = ()
+    time_offsets: tuple[float, ...] | None = None
     people: tuple[Person, ...] = ()
     notes: tuple[str, ...] = ()
     error: str | None = None
@@ -67,7 +73,7 @@ def survey_all(sources: Sequence[Source], remembered: dict, workers: Workers, pr
 
 def surveyed(source: Source) -> Survey:
     notes: list[str] = []
-    people = []
+    people, offsets = [], None
     for prefix, take in read_takes(source, notes.append).items():
         try:
             _ = (take.unnamed and not take.markers.labels) or take.well_seen
@@ -75,6 +81,8 @@ def surveyed(source: Source) -> Survey:
             raise InputError(f"{source.origin}: {error}") from error
         if take.views:
             _check_cameras(source, take.views.camera_names, keypoint_noise(take).by_camera, notes)
+            _check_against_markers(source, take)
+            offsets = None if take.views.clocks is None else tuple(take.views.clocks[:, 1].tolist())
         distances = {
             f"{a} {b}": round(1000 * apart, 1) for (a, b), apart in fingerprint(default_body(), take.markers).items()
         }
@@ -83,9 +91,10 @@ def surveyed(source: Source) -> Survey:
                 prefix=prefix, frames=len(take), fps=take.fps, labels=take.markers.labels, rigid_distances_mm=distances
             )
         )
-    digests = {kind: digest(path) for kind, path in source.data_files.items()}
     videos = tuple(digest(path) if path.is_file() else "" for path in source.videos)
-    return Survey(digests=digests, video_digests=videos, people=tuple(people), notes=tuple(notes))
+    return Survey(
+        digests=source.digests(), time_offsets=offsets, video_digests=videos, people=tuple(people), notes=tuple(notes)
+    )
 
 
 def _check_cameras(source: Source, names: tuple[str, ...], misses: np.ndarray, notes: list[str]) -> None:
@@ -93,16 +102,44 @@ def _check_cameras(source: Source, names: tuple[str, ...], misses: np.ndarray, n
     astray = ", ".join(f"{name} by {miss:.2f} m" for name, miss in zip(names, misses, strict=True) if miss > ASTRAY)
     if astray and (misses > ASTRAY).sum() >= (misses > 0).sum() / 2:
         raise InputError(
-            f"{source.keypoints}: the views don't meet in space ({astray}). Check that they are in the order of "
-            f"{source.cameras}, at its image size, and in step."
+            f"{source.origin}: the views don't meet in space ({astray}). Check that they are in the order of "
+            f"{source.cameras}, at its image size, and in step. `bodyfit calibrate` can find their places and times."
         )
     if astray:
-        notes.append(f"{source.keypoints}: these views miss the others, and count for little: {astray}.")
+        notes.append(
+            f"{source.origin}: these views miss the others, and count for little: {astray}. Calibrate them again."
+        )
+
+
+def _check_against_markers(source: Source, take: Take) -> None:
+    """Views can agree with each other and still be in another frame, or on another clock, than the markers."""
+    sample = take.at(slice(None, None, 1 + len(take) // 60))
+    if sample.views is None or not sample.markers.seen.any():
+        return
+    cameras, directions = sample.views.cameras, rays(sample.views.cameras, sample.views.pixels)
+    misses = np.fmin.reduce(
+        [
+            ray_distances(cameras, directions, marker[:, None, None])
+            for marker in sample.markers.positions.swapaxes(0, 1)
+        ]
+    )
+    # The nearer ones, since markers need not cover the body.
+    if (
+        miss := of_known(lambda known: np.percentile(known, 30), misses[sample.views.confidence > 0])
+    ) and miss > OFF_THE_MARKERS:
+        raise InputError(
+            f"{source.origin}: its keypoints pass {miss:.2f} m from the nearest marker. Put {source.cameras} in the "
+            "markers' frame and on their clock with `bodyfit calibrate --markers`."
+        )
 
 
 def _stamp(source: Source) -> str:
-    paths = [path for path in (*source.data_files.values(), *source.videos) if path.exists()]
+    paths = [
+        path
+        for path in (*(file for kind in source.data_files for file in source.files_of(kind)), *source.videos)
+        if path.exists()
+    ]
     states = [
         (str(path), state.st_size, state.st_mtime_ns, state.st_ctime_ns) for path in paths for state in [path.stat()]
     ]
-    return json.dumps([__version__, list(source.data_files), source.faults, states])
+    return json.dumps([__version__, list(source.data_files), source.faults, source.keypoint_set, source.fps, states])

@@ -21,7 +21,7 @@ from bodyfit.cleanup.labels import with_columns_as_labels
 from bodyfit.cleanup.moves import split
 from bodyfit.evaluation.quality import quality_of
 from bodyfit.fitting.stretches import joined, stretches_of
-from bodyfit.io.files import digest, write_text
+from bodyfit.io.files import write_text
 from bodyfit.io.fit_npz import write_fit
 from bodyfit.io.take_npz import write_take
 from bodyfit.session.cleaning import Cleaned, cleaned
@@ -94,7 +94,7 @@ def fitted(
 def fit_take(job: Job, mapper: Mapper = map) -> None:
     """Writes the fit as a version."""
     (result,) = mapper(_cleaned, [job])
-    if any(digest(path) != job.survey.digests[kind] for kind, path in job.source.data_files.items()):
+    if job.source.digests() != job.survey.digests:
         raise FitError("Its files changed during the run. Run again.")
     edits = {kind: list(map(str, getattr(result, kind))) for kind in ("given", "found", "moves")}
     record = json.dumps(job.record | {"edits": edits | {"complete": result.complete}})

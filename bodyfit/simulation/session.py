@@ -11,15 +11,16 @@ from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.motion import Motion
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import plain_key
+from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Markers, Take
 from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.bvh import read_bvh
 from bodyfit.io.c3d import write_c3d
-from bodyfit.io.cameras_toml import write_cameras
+from bodyfit.io.cameras_toml import write_rig
 from bodyfit.io.files import writing
 from bodyfit.io.fit_npz import write_fit
-from bodyfit.io.keypoints_npz import KeypointFile, write_keypoints
+from bodyfit.io.keypoints_npz import write_keypoints
 from bodyfit.io.subject_toml import write_subject
 from bodyfit.simulation.animation import TO_Z_UP, perform, replay
 from bodyfit.simulation.exercises import EXERCISES
@@ -49,7 +50,7 @@ def simulate_session(
     sources = [_source(motion) for motion in motions or EXERCISES]
     body, faults, takes = default_body(), Faults(), takes or len(sources)
     advance = progress.stage("simulating", subjects * takes, "takes")
-    write_cameras(folder / "cameras.toml", standard_cameras(), CAMERA_NAMES)
+    write_rig(folder / "cameras.toml", Rig(standard_cameras(), CAMERA_NAMES, np.zeros(len(CAMERA_NAMES))))
     for number in range(subjects):
         rng = np.random.default_rng([seed, number])
         subject = random_subject(body, f"s{number + 1:02}", faults, rng)

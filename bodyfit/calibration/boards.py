@@ -1,0 +1,172 @@
+"""Checkerboards and ChArUco boards: their corners in pictures, and a lens from those."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from bodyfit.capture.errors import InputError
+from bodyfit.geometry.projection import FISHEYE, OPENCV, Cameras, rays
+from bodyfit.geometry.rotations import from_axis_angle
+from bodyfit.io.camera_fields import camera_of
+from bodyfit.io.files import read_text, reading
+from bodyfit.io.video import Picture, opencv
+
+FEWEST_CORNERS, FEWEST_VIEWS = 6, 3
+MOST_DOUBT = 0.05
+"""Of the focal length, as a share of it."""
+EXAMPLES = (
+    "checker:4x7:60 (inner corners, mm), charuco:4x5:54:40.5:DICT_4X4_1000 (squares, mm, marker mm) or charuco.toml"
+)
+
+
+@dataclass(frozen=True)
+class Board:
+    columns: int
+    rows: int
+    """Of inner corners."""
+    square: float
+    marker: float | None = None
+    dictionary: str = "DICT_4X4_1000"
+
+    @staticmethod
+    def parsed(text: str) -> "Board":
+        if text.lower().endswith(".toml"):
+            with reading(Path(text), "Caliscope's description of a board", "Give the board as text instead."):
+                table = tomllib.loads(read_text(Path(text)))
+                square = table["square_size_override_cm"] / 100
+                return Board(
+                    table["columns"] - 1, table["rows"] - 1, square, square * table["aruco_scale"], table["dictionary"]
+                )
+        size = r"(\d\d?)[x×](\d\d?):(\d+\.?\d*)"
+        if (found := re.fullmatch(f"(?i)(?:checker|chess)(?:board)?:{size}", text.strip())) and min(
+            map(float, found.groups()[:2])
+        ) > 2:
+            return Board(int(found[1]), int(found[2]), float(found[3]) / 1000)
+        if (found := re.fullmatch(rf"(?i)charuco:{size}:(\d+\.?\d*)(?::(\w+))?", text.strip())) and 0 < float(
+            found[4]
+        ) < float(found[3]):
+            return Board(
+                int(found[1]) - 1,
+                int(found[2]) - 1,
+                float(found[3]) / 1000,
+                float(found[4]) / 1000,
+                (found[5] or Board.dictionary).upper(),
+            )
+        raise InputError(f"{text!r} is not a board. Write it as {EXAMPLES}.")
+
+    @property
+    def points(self) -> Float[np.ndarray, "N 3"]:
+        return self.square * np.mgrid[:1, : self.rows, : self.columns][::-1].reshape(3, -1).T.astype(float)
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether it looks the same upside down."""
+        return self.marker is None and (self.columns + self.rows) % 2 == 0
+
+    def corners(self, picture: Picture) -> Float[np.ndarray, "N 2"]:
+        """NaN where one is not found."""
+        cv2, found = opencv(), np.full((self.rows * self.columns, 2), np.nan)
+        grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+        if self.marker is None:
+            flags = cv2.CALIB_CB_ADAPTIVE_THRESH | cv2.CALIB_CB_NORMALIZE_IMAGE | cv2.CALIB_CB_FAST_CHECK
+            seen, corners = cv2.findChessboardCorners(grey, (self.columns, self.rows), flags=flags)
+            if seen:
+                reach = int(np.clip(np.linalg.norm(np.diff(corners.reshape(-1, 2), axis=0), axis=1).min() / 3, 2, 11))
+                found[:] = cv2.cornerSubPix(grey, corners, (reach, reach), (-1, -1), (3, 30, 1e-3)).reshape(-1, 2)
+            return found
+        # Boards are also printed in negative, and in the pattern that OpenCV had before 4.6.
+        for image, legacy in ((grey, False), (255 - grey, False), (grey, True), (255 - grey, True))[
+            : 2 + 2 * (self.rows % 2)
+        ]:
+            corners, ids, *_ = self._detector(legacy).detectBoard(image)
+            if (
+                ids is not None
+                and len(ids) >= FEWEST_CORNERS
+                and np.linalg.matrix_rank(self.points[ids.ravel()] - self.points[ids.ravel()[0]]) > 1
+            ):
+                found[ids.ravel()] = corners.reshape(-1, 2)
+                break
+        return found
+
+    def _detector(self, legacy: bool) -> Any:
+        aruco = opencv().aruco
+        if (
+            number := next(
+                (
+                    getattr(aruco, name)
+                    for name in dir(aruco)
+                    if name.upper() == self.dictionary and name.startswith("DICT_")
+                ),
+                None,
+            )
+        ) is None:
+            raise InputError(
+                f"OpenCV has no dictionary called {self.dictionary}. They have names like {Board.dictionary}."
+            )
+        board = aruco.CharucoBoard(
+            (self.columns + 1, self.rows + 1), self.square, self.marker, aruco.getPredefinedDictionary(number)
+        )
+        board.setLegacyPattern(legacy)
+        return aruco.CharucoDetector(board)
+
+
+def lens_from(
+    board: Board, views: Sequence[Float[np.ndarray, "N 2"]], size: tuple[int, int], fisheye: bool
+) -> tuple[Cameras, float, int]:
+    """The camera, at the origin; its RMS error in pixels; and the number of views used."""
+    cv2, seen = opencv(), [(view, known) for view in views if (known := np.isfinite(view[:, 0])).any()]
+    if len(seen) < FEWEST_VIEWS:
+        raise InputError(
+            f"the board was found in {len(seen)} of {len(views)} pictures, and {FEWEST_VIEWS} are needed. Check --board."
+        )
+    points, pixels = [board.points[known] for _, known in seen], [view[known] for view, known in seen]
+    try:
+        if fisheye:
+            flags = cv2.CALIB_RECOMPUTE_EXTRINSIC | cv2.CALIB_FIX_SKEW
+            error, matrix, distortion, *_ = cv2.fisheye.calibrate(
+                [p[None] for p in points], [p[None] for p in pixels], size, None, None, flags=flags
+            )
+        else:
+            arrays = ([own.astype(np.float32) for own in part] for part in (points, pixels))
+            error, matrix, distortion, _, _, doubts, *_ = cv2.calibrateCameraExtended(
+                *arrays, size, None, None, flags=cv2.CALIB_FIX_K3
+            )
+            if not doubts.ravel()[0] < MOST_DOUBT * matrix[0, 0]:
+                raise InputError(
+                    "its pictures leave the focal length in doubt. Tilt the board more, in several directions."
+                )
+    except cv2.error as failure:
+        raise InputError("its pictures determine no lens. Show the board at more angles and places.") from failure
+    return (
+        camera_of(matrix, distortion, np.zeros(3), np.zeros(3), size, FISHEYE if fisheye else OPENCV),
+        float(error),
+        len(seen),
+    )
+
+
+def seen_from(
+    camera: Cameras, points: Float[np.ndarray, "N 3"], pixels: Float[np.ndarray, "N 2"], planar: bool
+) -> Cameras:
+    """The camera, placed so that it sees these points at those pixels."""
+    cv2, known = opencv(), np.isfinite(points[:, 0] + pixels[:, 0])
+    arguments = np.ascontiguousarray(points[known], float), ideal_pixels(camera, pixels[known]), np.eye(3), None
+    if planar:
+        _, turn, shift = cv2.solvePnP(*arguments, flags=cv2.SOLVEPNP_IPPE)
+        turn, shift = cv2.solvePnPRefineLM(*arguments, turn, shift)
+    else:
+        _, turn, shift, _ = cv2.solvePnPRansac(
+            *arguments, reprojectionError=0.02, iterationsCount=500, flags=cv2.SOLVEPNP_SQPNP
+        )
+    return camera._replace(rotation=from_axis_angle(turn.ravel())[None], translation=shift.reshape(1, 3))
+
+
+def ideal_pixels(camera: Cameras, pixels: Float[np.ndarray, "N 2"]) -> Float[np.ndarray, "N 2"]:
+    """As a camera with no distortion and a focal length of one would have them."""
+    directions = rays(camera._replace(rotation=np.eye(3)[None]), pixels[None])[0]
+    return np.ascontiguousarray(directions[:, :2] / directions[:, 2:], float)

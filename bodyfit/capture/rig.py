@@ -1,0 +1,53 @@
+"""The cameras of a capture, and keypoints as a detector wrote them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from bodyfit.geometry.projection import Cameras
+
+
+class Rig(NamedTuple):
+    cameras: Cameras
+    names: tuple[str, ...]
+    offsets: Float[np.ndarray, " C"]
+    """The take's time, in seconds, at each camera's first frame."""
+    sized: bool = True
+    """Whether the calibration gives the image sizes. If not, they are guessed from the principal points."""
+
+    def select(self, indices: list[int]) -> "Rig":
+        return Rig(
+            self.cameras.select(indices), tuple(self.names[i] for i in indices), self.offsets[indices], self.sized
+        )
+
+
+class KeypointFile(NamedTuple):
+    keypoints: Float[np.ndarray, "C T ... N 3"]
+    """x, y and a confidence. There may be an axis of people."""
+    fps: float | Float[np.ndarray, " C"]
+    names: tuple[str, ...] | None = None
+    views: tuple[str, ...] | None = None
+    """The names of the videos or folders that they came from."""
+    sizes: Float[np.ndarray, "C 2"] | None = None
+    """Of the images that they were detected in."""
+    stride: int | np.ndarray = 1
+    """Video frames to each of these."""
+
+    @property
+    def rates(self) -> Float[np.ndarray, " C"]:
+        return np.broadcast_to(np.asarray(self.fps, float), len(self.keypoints))
+
+
+class Detections(NamedTuple):
+    """One person's, each camera on its own clock."""
+
+    rig: Rig
+    names: tuple[str, ...]
+    keypoints: Float[np.ndarray, "T C N 3"]
+    rates: Float[np.ndarray, " C"]
+    strides: np.ndarray
+
+    @property
+    def seconds(self) -> float:
+        return float((self.rig.offsets + len(self.keypoints) / self.rates).max())

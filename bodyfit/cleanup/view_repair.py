@@ -1,0 +1,99 @@
+"""Views that are wrong for a while: with left and right exchanged, or not of the subject at all."""
+
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from bodyfit.body.keypoint_sets import mirror_order
+from bodyfit.capture.edits import Edit
+from bodyfit.capture.take import Take, Views
+from bodyfit.cleanup.trajectories import runs_of
+from bodyfit.detection.aiming import near
+from bodyfit.geometry.arrays import known_median
+from bodyfit.geometry.projection import rays
+from bodyfit.geometry.triangulation import ray_distances, triangulate
+
+PARTS = {
+    "arms": (("shoulder", "elbow", "wrist"), ("pinky", "index", "thumb")),
+    "hands": (("hand_wrist", "hand_middle1"), ("hand_",)),
+    "legs": (("hip", "knee", "ankle"), ("heel", "foot_index", "big_toe", "small_toe")),
+}
+"""The keypoints that tell whether a part is exchanged, and the beginnings of the names of those that go with them."""
+ASTRAY, AGREED = 0.07, 0.035
+"""Metres by which a view's rays miss the others' point if it is wrong, and by which the others' may miss it."""
+SHORTEST_LISTED = 0.1
+
+
+def repaired_views(take: Take, fixed: Bool[np.ndarray, "T C"]) -> tuple[Take, list[Edit]]:
+    """Each view is judged by the others, or by the markers if there are too few. Brief repairs are not listed."""
+    views = take.views
+    assert views is not None
+    parts = [name.partition("_")[2] for name in views.names]
+    telling = np.flatnonzero([any(part in tellers for tellers, _ in PARTS.values()) for part in parts])
+    names, twins = [views.names[k] for k in telling], np.array(mirror_order(views.names))
+    if not names or (len(views.camera_names) < 3 and not take.markers.labels):
+        return take, []
+    views = replace(views, pixels=views.pixels.copy(), confidence=views.confidence.copy())
+    by_markers = np.stack([near(take.markers, name) for name in names], axis=1) if take.markers.labels else None
+    found: dict[tuple[str, str], np.ndarray] = {}
+    for rows in (np.arange(first, min(first + 4096, len(take))) for first in range(0, len(take), 4096)):
+        misses, crossed = _misses(views, rows, telling, mirror_order(names), by_markers)
+        misses[fixed[rows]] = np.nan
+        for part, (tellers, others) in PARTS.items():
+            own, moved = (
+                np.isin(np.array(parts)[telling], tellers),
+                np.array([p in tellers or p.startswith(others) for p in parts]),
+            )
+            now, then = (
+                np.nansum(np.minimum(each[..., own], 0.5), axis=-1) for each in (misses, crossed * (misses >= 0))
+            )
+            counted = np.isfinite(misses[..., own] + crossed[..., own]).sum(-1)
+            flipped = (counted > 0) & (now > ASTRAY * counted) & (then < 0.4 * now) & (then < ASTRAY * counted)
+            frames, cameras = np.nonzero(flipped)
+            for array in (views.pixels, views.confidence):
+                array[rows[frames], cameras] = array[rows[frames], cameras][
+                    :, np.where(moved, twins, np.arange(len(twins)))
+                ]
+            misses[..., own] = np.where(flipped[..., None], crossed[..., own], misses[..., own])
+            found.setdefault(("mirror", part), np.zeros(fixed.shape, bool))[rows] = flipped
+        wrong = known_median(misses, axis=-1) > (ASTRAY if len(views.camera_names) > 2 else 2 * ASTRAY)
+        views.confidence[rows] *= ~wrong[..., None]
+        found.setdefault(("drop", "it misses the other views"), np.zeros(fixed.shape, bool))[rows] = wrong
+    edits = [
+        Edit(action, (name,), first, last, reason=f"left and right {reason} swapped" if action == "mirror" else reason)
+        for (action, reason), flags in found.items()
+        for name, own in zip(views.camera_names, flags.T, strict=True)
+        for first, last in runs_of(own)
+        if last - first >= SHORTEST_LISTED * take.fps
+    ]
+    return replace(take, views=views), edits
+
+
+def _misses(
+    views: Views, rows: np.ndarray, telling: np.ndarray, twins: list[int], by_markers: np.ndarray | None
+) -> tuple[Float[np.ndarray, "T C n"], Float[np.ndarray, "T C n"]]:
+    """How far each ray is from its own point as the others see it, and from that point's twin. NaN if not known."""
+    cameras, pixels, confidence = (
+        views.cameras,
+        views.pixels[rows][:, :, telling],
+        views.confidence[rows][:, :, telling],
+    )
+    directions, count = np.where(confidence[..., None] > 0, rays(cameras, pixels), np.nan), len(views.camera_names)
+    points = np.full((*confidence.shape, 3), np.nan)
+    if count > 2:
+        # Leaving each camera out in turn is needed only where they don't all agree.
+        together = ray_distances(cameras, directions, triangulate(cameras, pixels, confidence)[:, None])
+        doubtful = np.flatnonzero((together > ASTRAY / 2).sum(-1).max(1) > 2)
+        for camera in range(count if len(doubtful) else 0):
+            others = triangulate(
+                cameras, pixels[doubtful], confidence[doubtful] * (np.arange(count) != camera)[:, None]
+            )
+            spread = np.delete(ray_distances(cameras, directions[doubtful], others[:, None]), camera, axis=1)
+            agreed = ((spread < AGREED).sum(1) >= 2) & (known_median(np.fmax.reduce(spread, axis=1), axis=1) < ASTRAY)[
+                :, None
+            ]
+            points[doubtful, camera] = np.where(agreed[..., None], others, np.nan)
+    elif by_markers is not None:
+        points[:] = by_markers[rows, None]
+    return ray_distances(cameras, directions, points), ray_distances(cameras, directions, points[:, :, twins])

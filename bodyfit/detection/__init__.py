@@ -1,0 +1,1 @@
+"""From video to keypoints, and whose they are."""

@@ -1,0 +1,106 @@
+"""MediaPipe's pose and hand networks, in pixels."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import count
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from bodyfit.capture.errors import InputError
+from bodyfit.detection.models import Models
+from bodyfit.io.video import Picture
+
+TICK = 60_000
+"""Milliseconds between frames as MediaPipe is told them. Its smoothing, which would lag, then does nothing."""
+LEAST_DETECTION, LEAST_PRESENCE = 0.15, 0.4
+
+
+class Networks:
+    """A network with a `track` follows what it found in its last picture, which spares it the search."""
+
+    def __init__(self, models: Models, stack: ExitStack) -> None:
+        self._models, self._stack, self._clock, self._made = models, stack, count(0, TICK), dict[tuple, Any]()
+
+    def pose(self, picture: Picture, track: str | None = None) -> Float[np.ndarray, "33 3"] | None:
+        found = self._run("Pose", picture, track).pose_landmarks
+        if not found:
+            return None
+        return np.array([(p.x, p.y, min(p.visibility, p.presence)) for p in found[0]]) * (*picture.shape[1::-1], 1) - (
+            0.5,
+            0.5,
+            0,
+        )
+
+    def hands(self, picture: Picture, track: str | None = None) -> list[tuple[Float[np.ndarray, "21 2"], float]]:
+        """Each with the odds that it is a left one. A track follows one hand, and a search finds up to two."""
+        result = self._run("Hand", picture, track)
+        return [
+            (
+                np.array([(p.x, p.y) for p in points]) * picture.shape[1::-1] - 0.5,
+                side.score if side.category_name == "Left" else 1 - side.score,
+            )
+            for points, (side,) in zip(result.hand_landmarks, result.handedness, strict=True)
+        ]
+
+    def forget(self, track: str) -> None:
+        """A blank picture loses the track, which is far quicker than making the network anew."""
+        for kind, own in list(self._made):
+            if own == track:
+                self._run(kind, np.zeros((64, 64, 3), np.uint8), track)
+
+    def _run(self, kind: str, picture: Picture, track: str | None) -> Any:
+        mediapipe = _mediapipe()
+        if (kind, track) not in self._made:
+            vision, options = mediapipe.tasks.vision, {f"min_{kind.lower()}_presence_confidence": LEAST_PRESENCE}
+            options |= (
+                {"min_hand_detection_confidence": LEAST_DETECTION, "num_hands": 1 if track else 2}
+                if kind == "Hand"
+                else {"min_pose_detection_confidence": 0.3}
+            )
+            model = self._models.hand if kind == "Hand" else self._models.pose
+            chosen = getattr(vision, f"{kind}LandmarkerOptions")(
+                mediapipe.tasks.BaseOptions(model_asset_buffer=model.read_bytes()),
+                vision.RunningMode.VIDEO if track else vision.RunningMode.IMAGE,
+                **options,
+            )
+            self._made[kind, track] = self._stack.enter_context(
+                getattr(vision, f"{kind}Landmarker").create_from_options(chosen)
+            )
+        image, network = (
+            mediapipe.Image(mediapipe.ImageFormat.SRGB, np.ascontiguousarray(picture)),
+            self._made[kind, track],
+        )
+        return network.detect_for_video(image, next(self._clock)) if track else network.detect(image)
+
+
+@contextmanager
+def networks(models: Models) -> Iterator[Networks]:
+    """For a worker, whose standard error this silences: MediaPipe's C++ logs pages of notices to it."""
+    with ExitStack() as stack:
+        original, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+        for step in (lambda: os.close(nowhere), lambda: os.close(original), lambda: os.dup2(original, 2)):
+            stack.callback(step)
+        os.dup2(nowhere, 2)
+        try:
+            yield Networks(models, stack)
+        except OSError as error:
+            if ".so" not in str(error):
+                raise
+            raise InputError(
+                f"MediaPipe can't load a system library ({error}). On Debian or Ubuntu, install libegl1 and libgles2."
+            ) from error
+
+
+def _mediapipe() -> Any:
+    try:
+        import mediapipe
+    except ImportError as error:
+        raise InputError(
+            f"Detection needs MediaPipe ({error}). Install bodyfit's `video` extra, and libgl1."
+        ) from error
+    if int(mediapipe.__version__.split(".")[0]) > 0:
+        raise InputError(f"MediaPipe {mediapipe.__version__} may report its use to Google. Install mediapipe<1.")
+    return mediapipe

@@ -1,0 +1,36 @@
+"""The same cameras, for images that were turned, resized or cropped."""
+
+import numpy as np
+from jaxtyping import Float
+
+from bodyfit.geometry.projection import FISHEYE, Cameras, lens_kinds
+
+QUARTER_TURN = np.array([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]])
+
+
+def cropped(
+    camera: Cameras, corner: Float[np.ndarray, " 2"], scale: float | np.ndarray, size: tuple[int, int]
+) -> Cameras:
+    """The camera that sees an enlarged window of this one's image."""
+    centre = (camera.centre - corner + 0.5) * scale - 0.5
+    return camera._replace(focal=camera.focal * scale, centre=centre, size=np.array([size], float))
+
+
+def turned(camera: Cameras, quarters: int) -> Cameras:
+    """Clockwise."""
+    for _ in range(quarters % 4):
+        distortion = camera.distortion.copy()
+        if lens_kinds(camera)[0] != FISHEYE:
+            distortion[:, 2:4] = camera.distortion[:, [3, 2]] * (1, -1)
+        centre = np.column_stack([camera.size[:, 1] - 1 - camera.centre[:, 1], camera.centre[:, 0]])
+        rotation, translation = QUARTER_TURN @ camera.rotation, camera.translation @ QUARTER_TURN.T
+        camera = Cameras(rotation, translation, camera.focal[:, ::-1], centre, distortion, camera.size[:, ::-1])
+    return camera
+
+
+def joined(cameras: list[Cameras]) -> Cameras:
+    width = max(camera.distortion.shape[1] for camera in cameras)
+    padded = [
+        c._replace(distortion=np.pad(c.distortion, ((0, 0), (0, width - c.distortion.shape[1])))) for c in cameras
+    ]
+    return Cameras(*map(np.concatenate, zip(*padded, strict=True)))

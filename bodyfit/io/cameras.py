@@ -1,0 +1,65 @@
+"""Any camera calibration, from a file or a folder of them."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from bodyfit.capture.errors import InputError
+from bodyfit.capture.rig import Rig
+from bodyfit.io.cameras_json import read_json_rig
+from bodyfit.io.cameras_opencap import read_opencap_rig
+from bodyfit.io.cameras_opencv import read_opencv_rig
+from bodyfit.io.cameras_qualisys import read_qualisys_rig
+from bodyfit.io.cameras_toml import read_toml_rig
+from bodyfit.io.cameras_vicon import read_vicon_rig
+from bodyfit.io.files import natural_key, reading
+
+READERS: dict[str, Callable[..., Rig]] = {
+    ".toml": read_toml_rig,
+    ".txt": read_qualisys_rig,
+    ".qca": read_qualisys_rig,
+    ".xcp": read_vicon_rig,
+    ".yml": read_opencv_rig,
+    ".yaml": read_opencv_rig,
+    ".json": read_json_rig,
+    ".pickle": read_opencap_rig,
+    ".pkl": read_opencap_rig,
+}
+FIX = "Give one of Pose2Sim, Anipose, Caliscope, Qualisys, Vicon, EasyMocap, Panoptic, OpenCap or Fit3D."
+FARTHEST_CAMERA = 200.0
+
+
+def camera_files(path: Path, take: str = "") -> list[Path]:
+    """Some formats spread over several. Fit3D has a set for each take."""
+    if re.fullmatch(r"(in|ex)tri\.ya?ml", path.name):
+        return sorted(path.parent.glob("[ie][nx]tri.y*ml")) or [path]
+    if not path.is_dir():
+        return [path]
+    choices = (
+        path.glob("[ie][nx]tri.y*ml"),
+        (file for file in path.glob("*/*.json") if file.stem == take),
+        (file for depth in ("", "*/", "*/*/") for file in path.glob(f"{depth}cameraIntrinsicsExtrinsics.pickle")),
+        path.glob("*.pickle"),
+        path.glob("*/cameraIntrinsics.pickle"),
+    )
+    return sorted(next(filter(None, map(list, choices)), [path]), key=lambda file: natural_key(str(file)))
+
+
+def read_rig(path: Path, take: str = "") -> Rig:
+    """In metres, and in the file's order."""
+    files = camera_files(path, take)
+    with reading(path, "a camera calibration", FIX):
+        if (reader := READERS.get(files[0].suffix.lower())) is None or files[0].is_dir():
+            raise InputError(f"no camera calibration is known by such a name{f', for {take}' * path.is_dir()}. {FIX}")
+        rig = reader(*files)
+        cameras = rig.cameras
+        if (
+            not all(np.isfinite(field).all() for field in (*cameras, rig.offsets))
+            or min(cameras.focal.min(), cameras.size.min()) <= 0
+        ):
+            raise InputError("it holds NaN, or a focal length or image size that is not positive. Calibrate again.")
+        if np.linalg.norm(cameras.translation, axis=1).max() > FARTHEST_CAMERA:
+            raise InputError(f"a camera is over {FARTHEST_CAMERA:g} m from the origin. Check its units.")
+        return rig
