@@ -10,7 +10,7 @@ import bodyfit
 from bodyfit.body.anthropometry import hand_length, stature
 from bodyfit.body.placement import site_normals
 from bodyfit.body.skeleton import hinge_flexion, to_local
-from bodyfit.evaluation import measures
+from bodyfit.evaluation import measures, surface
 from bodyfit.evaluation.withholding import gap_errors, unseen_camera_errors
 
 MARKER_TAKES = (
@@ -36,15 +36,15 @@ def marker_row(name, out):
         "take": Path(name).stem[:20],
         "residual": f"{outcome.quality.residual_mm:.1f}",
         "gap error": f"{1000 * gap_errors(take, fit_from_nothing).mean():.1f}",
-        "marker–surface": f"{1000 * np.nanmean(np.abs(measures.marker_surface(fit, take, frames))):.1f}",
-        "off stand-off": f"{1000 * measures.standoff_deviation(fit, subject, take, frames):.1f}",
+        "marker–surface": f"{1000 * np.nanmean(np.abs(surface.marker_surface(fit, take, frames))):.1f}",
+        "off stand-off": f"{1000 * surface.standoff_deviation(fit, subject, take, frames):.1f}",
         "slide": f"{np.linalg.norm([marker.offset_mm for marker in on_skin] - nominal, axis=1).mean():.0f}",
         "wands": len(subject.markers) - len(on_skin),
         "stature m": f"{stature(fit.body, fit.betas):.2f}",
         "hand": f"{1000 * hand_length(fit.body, fit.betas):.0f}",
         "largest beta": f"{np.abs(fit.betas).max():.1f}",
         "least bend °": f"{np.degrees(hinge_flexion(to_local(fit.pose().world)).min()):.0f}",
-        "longest stray s": f"{measures.longest_stray(fit, take):.2f}",
+        "longest stray s": f"{measures.longest_stray(fit, subject, take):.2f}",
     }
 
 

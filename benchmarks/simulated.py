@@ -9,7 +9,7 @@ from common import DATA, print_table
 
 import bodyfit
 from bodyfit.body.skeleton import BODY_JOINT_COUNT
-from bodyfit.evaluation import measures
+from bodyfit.evaluation import measures, surface
 
 SEED, SUBJECTS = 2027, 4
 UNSEEN_CLIPS = ("cmu/013/13_29.bvh", "cmu/049/49_06.bvh", "cmu/049/49_09.bvh")
@@ -48,7 +48,7 @@ def accuracy_row(name, pairs):
 
 def penetration_rows(session, out, take):
     def cubic_cm(fit):
-        return 1e6 * measures.penetration(fit, measures.spread_frames(fit, 30)).mean()
+        return 1e6 * surface.penetration(fit, measures.spread_frames(fit, 30)).mean()
 
     on, off = (list(with_truth(session, out, only=take, lambdas={"collision": weight})) for weight in (1, 0))
     for number, ((held, truth), (free, _)) in enumerate(zip(on, off, strict=True), 1):

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 from bodyfit.session.workers import ONE_THREAD
@@ -10,6 +11,7 @@ os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(ROOT / ".pytest_cache" / 
 import hypothesis  # noqa: E402
 import numpy as np  # noqa: E402
 import pytest  # noqa: E402
+from selenium import webdriver  # noqa: E402
 
 from bodyfit.body.model import default_body  # noqa: E402
 from bodyfit.priors.prior import default_priors  # noqa: E402
@@ -39,3 +41,19 @@ def data():
     if not folder.is_dir():
         pytest.skip(f"the real recordings are not in {folder}")
     return folder
+
+
+@pytest.fixture(scope="session")
+def browser(tmp_path_factory):
+    program, driver = shutil.which("chromium") or shutil.which("chromium-browser"), shutil.which("chromedriver")
+    if not (program and driver):
+        pytest.skip("chromium and chromedriver are not on the PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = program
+    flags = "headless disable-background-networking disable-component-update no-first-run enable-unsafe-swiftshader"
+    for flag in (*flags.split(), "window-size=1100,800", *["no-sandbox"] * (os.geteuid() == 0)):
+        options.add_argument(f"--{flag}")
+    options.add_argument(f"--user-data-dir={tmp_path_factory.mktemp('chromium')}")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
+        yield chrome

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from functools import cache
 
@@ -10,8 +11,10 @@ import numpy as np
 
 from bodyfit.body.fit import packed
 from bodyfit.body.model import default_body
+from bodyfit.calibration.subject import NO_LAYOUT, calibrate
+from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
-from bodyfit.capture.subject import Subject
+from bodyfit.capture.subject import Subject, Traits
 from bodyfit.capture.take import Markers
 from bodyfit.fitting.result import fit_frames, problem_of
 from bodyfit.io.c3d import write_c3d
@@ -40,8 +43,22 @@ def marker_take(exercise, seed=0, **options):
     return replace(take, views=None), truth
 
 
-def with_positions(take, positions):
-    return replace(take, markers=Markers(take.markers.labels, positions.astype(np.float32)))
+def relabelled(take, names):
+    return replace(
+        take, markers=Markers(tuple(names.get(label, label) for label in take.markers.labels), take.markers.positions)
+    )
+
+
+def calibrated_on(*takes, layout=NO_LAYOUT, **traits):
+    return calibrate(default_body(), default_priors(), "someone", takes, Traits(**traits), Progress(), layout)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return result
 
 
 def problem_for(take, subject=None, **settings):

@@ -6,7 +6,7 @@ import trimesh
 from bodyfit.body import anthropometry
 from bodyfit.body.hands import HAND_POINTS, hand_from_angles, hand_from_points
 from bodyfit.body.keypoint_sets import BLAZEPOSE, KEYPOINT_SITES, MEDIAPIPE
-from bodyfit.body.marker_sets import VICON_53, sites_of_labels
+from bodyfit.body.marker_sets import VICON_53, places_of_labels
 from bodyfit.body.sites import anchor_levers, named_sites, nearest_on_surface, proxy_levers, t_posed_sites
 from bodyfit.body.skeleton import (
     JOINT,
@@ -111,9 +111,9 @@ def test_nearest_places_on_the_skin_agree_with_libigl(body, rng):
 
 
 def test_every_label_and_keypoint_has_a_site(body):
-    assert len(set(sites_of_labels(VICON_53).values()) & set(body.site_names)) == 53
+    assert len(set(places_of_labels(VICON_53).values()) & set(body.site_names)) == 53
     assert {KEYPOINT_SITES[name].site for name in KEYPOINT_SITES} <= set(body.site_names)
-    assert sites_of_labels(["l.asi", "R_Idx3", "wand"]) == {"l.asi": "left_asis", "R_Idx3": "right_index3_back"}
+    assert places_of_labels(["l.asi", "R_Idx3", "wand"]) == {"l.asi": "left_asis", "R_Idx3": "right_index3_back"}
     # BlazePose's own numbering.
     assert [BLAZEPOSE[index] for index in (0, 3, 4, 7, 11, 16, 23, 28, 32)] == [
         *("nose", "left_eye_outer", "right_eye_inner", "left_ear", "left_shoulder"),

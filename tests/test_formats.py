@@ -1,22 +1,23 @@
 import pickle
 
+import c3d
 import ezc3d
 import numpy as np
 import pytest
 from helpers import marker_take, save_c3d, simulated, trc_text, true_subject
 
 from bodyfit.capture.errors import InputError
+from bodyfit.capture.subject import Layout
 from bodyfit.capture.take import MarkerFile, Markers
-from bodyfit.cleanup.markers import subjects_in
-from bodyfit.cleanup.views import resampled, views_of
+from bodyfit.cleanup.labels import tidied
+from bodyfit.cleanup.markers import people_in
 from bodyfit.io import files
-from bodyfit.io.c3d import read_c3d
-from bodyfit.io.cameras_toml import read_cameras, write_cameras
+from bodyfit.io.c3d import read_c3d, write_c3d
 from bodyfit.io.fit_npz import read_fit, write_fit
-from bodyfit.io.keypoints_npz import KeypointFile, read_keypoints
+from bodyfit.io.keypoints_npz import read_keypoints
+from bodyfit.io.marker_exports import is_marker_export, read_marker_export
 from bodyfit.io.subject_toml import read_subject, write_subject
 from bodyfit.io.trc import read_trc
-from bodyfit.simulation.recording import CAMERA_NAMES, standard_cameras
 
 LABELS = ("C7", "L ASI", "RASI")
 POSITIONS = np.array([[[1.5, 2, 3], [4, 5, 6], [7, 8, 9]], [[1, 2, 3], [np.nan] * 3, [-7.25, 8, 9]]] * 2)
@@ -24,7 +25,7 @@ TRC = trc_text(LABELS, POSITIONS)
 
 
 def known_markers(body, file):
-    return subjects_in(body, file, "take.c3d", lambda _: None)
+    return people_in(body, tidied(file), Layout(), "take.c3d", lambda _: None)[0]
 
 
 def assert_as_ezc3d_reads(path):
@@ -51,6 +52,98 @@ def test_a_written_c3d_reads_as_ezc3d_reads_it(tmp_path):
 )
 def test_real_c3d_files_read_as_ezc3d_reads_them(data, name):
     assert_as_ezc3d_reads(data / "markers" / f"{name}.c3d")
+
+
+@pytest.mark.parametrize("sample", ["sample01", "sample02", "sample08"])
+def test_every_encoding_of_a_conformance_sample_gives_the_same_points(data, sample):
+    paths = sorted((data / "c3d_conformance" / sample).glob("*.[cC]3[dD]"))
+    assert len(paths) > 3
+    for path in paths:
+        ours, first = read_c3d(path), read_c3d(paths[0])
+        assert (ours.markers.labels, ours.fps) == (first.markers.labels, first.fps)
+        np.testing.assert_allclose(ours.markers.positions, first.markers.positions, atol=0.3)
+        with path.open("rb") as handle:
+            theirs = np.array([points for _, points, _ in c3d.Reader(handle).read_frames()])
+        np.testing.assert_allclose(
+            ours.markers.positions, np.where(theirs[..., 3:4] < 0, np.nan, theirs[..., :3]), atol=1e-3
+        )
+
+
+def test_the_vendors_files_hold_bodies_of_human_size(data, body):
+    paths = sorted((data / "c3d_conformance/vendors").glob("*.c3d"))
+    assert len(paths) == 5
+    for path in paths:
+        notes = []
+        people, unnamed, metres = people_in(body, tidied(read_c3d(path)), Layout(), "", notes.append)
+        assert (len(people), metres) == (1, 0.001)
+        assert max(len(people[""].labels), len(unnamed.labels)) > 25
+
+
+def test_a_c3d_of_more_than_65535_frames_with_its_filled_samples_flagged(tmp_path, rng):
+    markers, filled = Markers(("A",), rng.normal(size=(66_000, 1, 3)).astype(np.float32)), np.zeros((66_000, 1), bool)
+    filled[1] = True
+    write_c3d(tmp_path / "a.c3d", markers, 120, 7, filled)
+    file = read_c3d(tmp_path / "a.c3d")
+    np.testing.assert_allclose(file.markers.positions, 1000 * markers.positions, atol=1e-3)
+    assert file.first_frame == 7
+    assert (ezc3d.c3d(str(tmp_path / "a.c3d"))["data"]["meta_points"]["residuals"][0, 0, :3] == 0).tolist() == [
+        False,
+        True,
+        False,
+    ]
+
+
+def export_text(kind):
+    def rows(start, separator=",", scale=1, missing=""):
+        cells = [[missing if np.isnan(x) else f"{x * scale:g}" for x in row.ravel()] for row in POSITIONS]
+        return "".join(separator.join([*start(frame), *row]) + "\n" for frame, row in enumerate(cells))
+
+    names, axes = ",,,".join(LABELS) + ",,", ",".join("XYZ" * 3)
+    if kind == "nexus":
+        devices = "Devices\n1000\n,,Plate\nFrame,Sub Frame,Fx\n,,N\n1,0,3\n\n"
+        head = f"Trajectories\n50\n,,{names}\nFrame,Sub Frame,{axes}\n,,{','.join(['mm'] * 9)}\n"
+        return devices + head + rows(lambda frame: (str(frame + 1), "0")) + "\nJoints\n50\n"
+    if kind == "old nexus":
+        return f"Title\nDate:\n\nTRAJECTORIES\n50,Hz\n,{names}\nField #,{axes}\n" + rows(
+            lambda frame: (str(frame + 1),)
+        )
+    if kind == "motive":
+        head = "Format Version,1.23,Export Frame Rate,50,Total Exported Frames,4,Length Units,Millimeters\n\n"
+        head += f",Type,Bone,Bone,Bone,{','.join(['Marker'] * 9)}\n,Name,Hip,Hip,Hip,{','.join(np.repeat(LABELS, 3))}\n"
+        return head + f"Frame,Time (Seconds),X,Y,Z,{axes}\n" + rows(lambda frame: (str(frame + 1), "0", "1", "2", "3"))
+    head = "NO_OF_FRAMES\t4\nFREQUENCY\t50\nMARKER_NAMES\t" + "\t".join(LABELS) + "\n"
+    if kind == "bare qualisys":
+        return head + rows(lambda _: (), "\t", missing="NULL")
+    titles = "Frame\tTime\t" + "\t".join(f"{label} {axis}" for label in LABELS for axis in "XYZ") + "\n"
+    return head + titles + rows(lambda frame: (str(frame + 1), "0.0"), "\t", missing="NULL")
+
+
+@pytest.mark.parametrize("kind", ["nexus", "old nexus", "motive", "qualisys", "bare qualisys"])
+def test_every_text_export_gives_the_same_take_however_it_was_saved(tmp_path, kind):
+    text, path = export_text(kind), tmp_path / "a.csv"
+    european = text.replace(",", ";").replace("\t", ";").replace(".", ",")
+    for variant in (text, "\ufeffMy take\r\n" + text.replace("\n", "\r\n\r\n"), european, text.replace(",", "\t")):
+        path.write_bytes(variant.encode())
+        file = read_marker_export(path)
+        assert is_marker_export(path)
+        assert (file.markers.labels, file.fps, file.unit, file.first_frame) == (LABELS, 50, "mm", 1)
+        np.testing.assert_array_equal(file.markers.positions, POSITIONS)
+    path.write_text("take,residual\nwalk,3\n")
+    assert not is_marker_export(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "first"),
+    [
+        ("vicon_Sample_Static.csv", (275, 141), 174.5749),
+        ("vicon_nexus_trajectories.csv", (580, 51), 44.1628),
+        ("motive_1.23_rigid_body.csv", (499, 4), 3.833445),
+        ("qualisys_hand_arm.tsv", (6000, 21), 110.406),
+    ],
+)
+def test_real_text_exports(data, name, shape, first):
+    positions = read_marker_export(data / "markers/text_exports" / name).markers.positions
+    assert (positions.shape[:2], positions[0, 0, 0]) == (shape, pytest.approx(first, abs=1e-3))
 
 
 def test_a_c3d_of_more_than_255_points(tmp_path, rng):
@@ -133,11 +226,16 @@ def test_prefixes_part_subjects_and_other_points_are_left_out(body):
     assert {name: len(own.labels) for name, own in found.items()} == {"Ann": 53, "Bo": 53}
 
 
-def test_another_marker_set_is_refused_though_it_shares_some_names(body):
+def test_a_subjects_name_may_be_joined_by_an_underscore(body):
     markers = marker_take("squat")[0].markers
-    labels = (*markers.labels[:8], *(f"cluster{number}" for number in range(45)))
-    with pytest.raises(InputError, match="known labels"):
-        known_markers(body, MarkerFile(Markers(labels, markers.positions), 50))
+    file = MarkerFile(Markers(tuple(f"Skeleton_01_{label}" for label in markers.labels), markers.positions), 50)
+    assert {name: own.labels for name, own in known_markers(body, file).items()} == {"Skeleton_01": markers.labels}
+
+
+def test_a_prop_is_no_body(body):
+    markers = marker_take("squat")[0].markers
+    with pytest.raises(InputError, match="holds no body"):
+        known_markers(body, MarkerFile(Markers(tuple("abcde"), markers.positions[:, :5]), 50))
 
 
 def test_left_handed_axes_are_refused(body):
@@ -146,51 +244,13 @@ def test_left_handed_axes_are_refused(body):
         known_markers(body, MarkerFile(Markers(markers.labels, markers.positions * (1, -1, 1)), 50))
 
 
-def test_a_repeated_label_is_merged_or_refused(body):
+def test_a_repeated_label_is_one_marker_in_pieces_or_two_markers(body):
     markers = marker_take("squat")[0].markers
     positions = np.concatenate([markers.positions, markers.positions[:, :1] + 0.1], axis=1)
     file = MarkerFile(Markers((*markers.labels, markers.labels[0]), positions), 50)
-    with pytest.raises(InputError, match="both labelled ARIEL"):
-        known_markers(body, file)
+    assert known_markers(body, file)[""].labels == (*markers.labels, "ARIEL~2")
     positions[:, -1], positions[60:, 0], positions[:60, -1] = markers.positions[:, 0], np.nan, np.nan
     np.testing.assert_array_equal(known_markers(body, file)[""].positions, markers.positions)
-
-
-def test_cameras_come_back_as_written(tmp_path):
-    write_cameras(tmp_path / "a.toml", standard_cameras(), CAMERA_NAMES)
-    cameras, names = read_cameras(tmp_path / "a.toml")
-    assert names == CAMERA_NAMES
-    for found, expected in zip(cameras, standard_cameras(), strict=True):
-        np.testing.assert_allclose(found, expected, atol=1e-9)
-    for old, new, cause in (("fisheye = false", "fisheye = true", "pinhole"), ("rotation", "turn", "rotation")):
-        (tmp_path / "b.toml").write_text((tmp_path / "a.toml").read_text().replace(old, new))
-        with pytest.raises(InputError, match=rf"b\.toml.*{cause}"):
-            read_cameras(tmp_path / "b.toml")
-
-
-@pytest.mark.parametrize(
-    ("shape", "value", "cause"),
-    [
-        ((3, 5, 75, 3), (400, 400, 1), "3 views.*4 cameras"),
-        ((4, 5, 25, 3), (400, 400, 1), "order of its 25 keypoints"),
-        ((4, 5, 2, 75, 3), (400, 400, 1), "2 people"),
-        ((4, 5, 75, 3), (0.4, 0.4, 1), "in pixels"),
-        ((4, 5, 75, 2), (400, 400), "must be"),
-    ],
-)
-def test_doubtful_keypoints_are_refused(shape, value, cause):
-    with pytest.raises(InputError, match=cause):
-        views_of(KeypointFile(np.broadcast_to(value, shape), 50), standard_cameras(), CAMERA_NAMES, "k.npz", print)
-
-
-def test_views_move_to_the_markers_clock():
-    views = simulated("squat")[0].views
-    faster = resampled(views, 50, 100, 300)
-    both = (views.confidence[10] > 0) & (views.confidence[11] > 0)
-    np.testing.assert_allclose(faster.pixels[20], views.pixels[10])
-    np.testing.assert_allclose(faster.pixels[21][both], views.pixels[10:12].mean(0)[both], atol=1e-3)
-    np.testing.assert_array_equal(faster.confidence[21] > 0, both)
-    assert not faster.confidence[259:].any()
 
 
 def test_no_npz_can_run_code(tmp_path):

@@ -15,7 +15,7 @@ from scipy.spatial.transform import Rotation
 import bodyfit
 from bodyfit.body.sites import t_posed_sites
 from bodyfit.body.skeleton import PARENTS
-from bodyfit.cli.commands import spread_videos
+from bodyfit.cli.app import spread_videos
 from bodyfit.geometry.projection import look_at
 from bodyfit.render.raster import rasterise
 
@@ -28,7 +28,7 @@ def demo(tmp_path_factory):
     return folder
 
 
-def test_the_demo_fits_every_exercise_and_leaves_a_picture(demo):
+def test_the_demo_fits_every_exercise_and_ends_with_its_report(demo):
     paths = sorted((demo / "out").glob("*/s01.fit.npz"))
     assert len(paths) == 6
     for path in paths:
@@ -36,7 +36,7 @@ def test_the_demo_fits_every_exercise_and_leaves_a_picture(demo):
         assert np.linalg.norm(fit.vertices([0, 50]) - truth.vertices([0, 50]), axis=-1).mean() < 0.01
         assert fit.up_axis == "+z"
         assert not fit.status.any()
-    assert 0.03 < (np.asarray(Image.open(demo / "demo.png")) < 250).mean() < 0.5
+    assert "Nothing in them looks wrong" in (demo / "out/report/index.html").read_text()
 
 
 def test_the_simulated_scan_is_the_true_body(demo):
@@ -147,6 +147,7 @@ def test_two_people_in_one_file_get_a_fit_each(tmp_path):
         (["a.c3d", "--height", "175"], "height"),
         (["a.c3d", "--up-axis", "w"], "axis"),
         (["a.c3d", "--prior", "empty.c3d"], "empty.c3d"),
+        (["a.c3d", "--edit", "swap LKNEE RKNE 1:5"], "Did you mean LKNE"),
         (["a.c3d", "--scheduler", "missing.json"], "missing.json"),
     ],
 )

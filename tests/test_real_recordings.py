@@ -6,6 +6,7 @@ import bodyfit
 from bodyfit.body.anthropometry import hand_length, stature
 from bodyfit.body.skeleton import JOINT, hinge_flexion, to_local
 from bodyfit.evaluation import measures
+from bodyfit.evaluation.surface import standoff_deviation
 from bodyfit.io.take_npz import read_take
 
 
@@ -20,9 +21,10 @@ def assert_believable(fit):
     ("name", "residual_mm", "up"),
     [
         ("vicon53/squat", 4.5, "+y"),
-        ("cmu/85_12", 7.5, "+z"),
-        ("cmu/cmu_02_05", 7.5, "+z"),
-        ("hdm05/HDM_bd_05-01_01_120", 7.5, "+z"),
+        ("cmu/85_02", 7.5, "+z"),
+        ("nimble/JA1Gait35", 8, "+z"),
+        ("rehazenter/2014001_ST", 8, "+z"),
+        ("uottawa/KneeltoProne01", 8, "+z"),
         ("pig_pycgm/Movement_trial", 7.5, "+z"),
         ("optitrack_ktk/kinematics_tennis_serve_nan", 7.5, "+z"),
     ],
@@ -33,8 +35,8 @@ def test_real_markers(data, tmp_path, name, residual_mm, up):
     assert_believable(fit)
     assert fit.up_axis == up
     assert 1000 * np.nanmean(measures.residuals(fit, take)) < residual_mm
-    assert measures.standoff_deviation(fit, subject_of(fit), take, measures.spread_frames(fit, 12)) < 0.004
-    assert measures.longest_stray(fit, take) < 0.5
+    assert standoff_deviation(fit, subject_of(fit), take, measures.spread_frames(fit, 12)) < 0.004
+    assert measures.longest_stray(fit, subject_of(fit), take) < 0.5
 
 
 def test_real_views(data, tmp_path):

@@ -1,7 +1,7 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import marker_take, problem_for, tracked, true_subject, with_positions
+from helpers import marker_take, problem_for, tracked, true_subject
 from scipy.optimize import rosen
 
 from bodyfit.body.skeleton import JOINT, hinge_flexion, to_local
@@ -56,7 +56,7 @@ def test_a_start_needs_no_help_whichever_way_up(exercise, rng):
     take, truth = marker_take(exercise)
     which = np.arange(0, len(take), 9)
     turns = from_axis_angle(rng.normal(0, 2, (len(take), 3)))
-    problem = problem_for(with_positions(take, take.markers.positions @ turns + 30))
+    problem = problem_for(take.with_positions(take.markers.positions @ turns + 30))
     found = problem.sites(start(problem, which).pose)
     assert np.linalg.norm(found - (truth.markers @ turns + 30)[which], axis=-1).mean(1).max() < 0.01
 
@@ -77,7 +77,7 @@ def test_frames_without_data_keep_their_place_and_are_bridged():
     positions = take.markers.positions.copy()
     positions[:5] = positions[35:50] = positions[-3:] = np.nan
     positions[90, 3:] = np.nan
-    fit = tracked(with_positions(take, positions))
+    fit = tracked(take.with_positions(positions))
     assert np.flatnonzero(fit.status & Status.NO_DATA).tolist() == [*range(5), *range(35, 50), 127, 128, 129]
     assert np.flatnonzero(fit.status & Status.LITTLE_DATA).tolist() == [90]
     assert not fit.observed[35:50].any()
@@ -95,7 +95,7 @@ def test_the_body_stays_calm_through_a_dropout(gap):
     take, truth = marker_take("arms_crossed", 5)
     positions = take.markers.positions.copy()
     positions[gap] = np.nan
-    fit = tracked(with_positions(take, positions), true_subject(5))
+    fit = tracked(take.with_positions(positions), true_subject(5))
     fitted_step, true_step = (np.linalg.norm(np.diff(f.joints, axis=0), axis=-1).max() for f in (fit, truth))
     assert fitted_step < 2 * true_step
     assert not (fit.status & Status.UNCONVERGED).any()
@@ -105,7 +105,7 @@ def test_a_limb_in_a_gap_is_bridged_from_both_ends():
     take, truth = marker_take("curls")
     positions, gap, wrist = take.markers.positions.copy(), slice(32, 62), JOINT["left_wrist"]
     positions[gap, columns(take, LEFT_ARM)] = np.nan
-    fit = tracked(with_positions(take, positions))
+    fit = tracked(take.with_positions(positions))
     assert not fit.observed[gap, wrist].any()
     assert np.linalg.norm(truth.joints[32, wrist] - truth.joints[62, wrist]) > 0.3
     assert body_error(fit, truth)[gap, wrist].max() < 0.1
@@ -116,7 +116,7 @@ def test_a_limb_in_a_gap_is_bridged_from_both_ends():
 def test_it_recovers_when_the_body_jumps_elsewhere():
     (first, first_truth), (second, second_truth) = marker_take("squat"), marker_take("mule_kick")
     turn = from_axis_angle(np.array([0, 0, 2.5]))
-    fit = tracked(with_positions(first, np.r_[first.markers.positions, second.markers.positions @ turn + 3]))
+    fit = tracked(first.with_positions(np.r_[first.markers.positions, second.markers.positions @ turn + 3]))
     errors = np.linalg.norm(fit.joints - np.r_[first_truth.joints, second_truth.joints @ turn + 3], axis=-1)[:, :22]
     assert np.delete(errors.mean(1), slice(len(first) - 8, len(first) + 8)).max() < 0.01
 
@@ -125,7 +125,7 @@ def test_it_recovers_one_limb_and_flags_what_it_cannot_explain():
     take, truth = marker_take("squat")
     positions, arm = take.markers.positions.copy(), columns(take, LEFT_ARM)
     positions[40:70, arm] += np.random.default_rng(1).normal(0, 0.5, (len(arm), 3))
-    fit = tracked(with_positions(take, positions))
+    fit = tracked(take.with_positions(positions))
     assert (fit.status[42:68] & Status.OFF_TRACK).all()
     assert not fit.status[80:].any()
     assert body_error(fit, truth)[80:].max() < 0.025
@@ -136,7 +136,7 @@ def test_a_spike_in_one_marker_moves_nothing():
     take, _ = marker_take("squat")
     positions = take.markers.positions.copy()
     positions[50:60, columns(take, ["LKNE"])] += 0.4
-    assert np.abs(tracked(with_positions(take, positions)).joints - tracked(take).joints).max() < 0.01
+    assert np.abs(tracked(take.with_positions(positions)).joints - tracked(take).joints).max() < 0.01
 
 
 def test_no_knee_or_elbow_bends_backwards_with_few_markers():
@@ -145,7 +145,7 @@ def test_no_knee_or_elbow_bends_backwards_with_few_markers():
     positions[
         :, [index for index, label in enumerate(take.markers.labels) if label[1:] in "ELB IEL UPA KNE KNI HIP SHN"]
     ] = np.nan
-    assert np.degrees(hinge_flexion(to_local(tracked(with_positions(take, positions)).pose().world))).min() > -7
+    assert np.degrees(hinge_flexion(to_local(tracked(take.with_positions(positions)).pose().world))).min() > -7
 
 
 @pytest.mark.parametrize("frames", [1, 2, 3])
@@ -164,7 +164,7 @@ def test_it_works_with_every_regulariser_off():
 def test_too_few_markers_is_an_error():
     take, _ = marker_take("squat")
     with pytest.raises(FitError, match="has 6 known"):
-        tracked(with_positions(take, np.where(np.arange(53)[:, None] < 4, take.markers.positions, np.nan)))
+        tracked(take.with_positions(np.where(np.arange(53)[:, None] < 4, take.markers.positions, np.nan)))
 
 
 @pytest.mark.parametrize("absence", [slice(0), slice(70, 330)])
@@ -172,7 +172,7 @@ def test_stretches_join_with_no_seam(monkeypatch, absence):
     take, _ = marker_take("squat", seconds=8)
     positions = take.markers.positions.copy()
     positions[absence] = np.nan
-    take = with_positions(take, positions)
+    take = take.with_positions(positions)
     whole = fit_frames(problem_for(take), lambda _: None)
     monkeypatch.setattr(stretches, "STRETCH_LENGTH", 80)
     cut = stretches.stretches_of(take, {0: Settings()})

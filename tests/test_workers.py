@@ -5,13 +5,12 @@ import resource
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
-from helpers import COMMAND, command, save_c3d, true_subject
+from helpers import COMMAND, command, save_c3d, true_subject, wait_for
 
 import bodyfit
 from bodyfit.body.model import default_body
@@ -26,7 +25,7 @@ def day(tmp_path_factory):
     """Some short takes and one of two stretches, with the fits that one undisturbed worker makes of them."""
     root = tmp_path_factory.mktemp("day")
     for number in range(TAKES - 1):
-        save_c3d(root / "in" / f"short{number}.c3d", "burpee", seconds=20 + number)
+        save_c3d(root / "in" / f"short{number}.c3d", "burpee", seconds=8 + number)
     save_c3d(root / "in/long.c3d", "squat", seconds=40, fps=120)
     write_subject(root / "true.toml", default_body(), true_subject())
     assert command(*arguments(root, root / "expected", "--jobs", 1)).returncode == 0
@@ -45,14 +44,6 @@ def begin(*words):
         text=True,
         start_new_session=True,
     )
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return result
 
 
 def fits_in(out):

@@ -32,6 +32,7 @@ SEX_NOISE = 8.0
 MIDDLE_STATURE, SEX_EVIDENCE_PER_METRE = 1.705, 57.0
 """From men of 1.77 m and women of 1.64 m, both give or take 0.07 m."""
 HEIGHT_SPREAD, WEIGHT_SPREAD = 0.003, 0.5
+USUAL_BMI, BMI_SPREAD, UNSEEN_BMI_SPREAD = 23.0, 8.0, 1.2
 
 
 def least_squares(jacobian: Float[np.ndarray, "R U"], residuals: Float[np.ndarray, " R"], size: int) -> Quadratic:
@@ -64,7 +65,10 @@ def _implausibility(cost: Quadratic) -> float:
     return cost.value + cost.gradient @ cost.best_step() / 2 + np.linalg.slogdet(cost.curvature)[1]
 
 
-def measured_belief(body: Body, betas: Float[np.ndarray, " B"], traits: Traits, size: int) -> Quadratic:
+def measured_belief(
+    body: Body, betas: Float[np.ndarray, " B"], traits: Traits, girth_shown: bool, size: int
+) -> Quadratic:
+    """Joints say nothing of girth, and clusters overstate it. Without a weight, such a body keeps to a usual one."""
     rows, residuals = [], []
     if traits.height_m is not None:
         rows.append(stature_gradient(body)[: len(betas)] / HEIGHT_SPREAD)
@@ -72,6 +76,13 @@ def measured_belief(body: Body, betas: Float[np.ndarray, " B"], traits: Traits, 
     if traits.weight_kg is not None:
         rows.append(mass_gradient(body, betas) / WEIGHT_SPREAD)
         residuals.append((mass(body, betas) - traits.weight_kg) / WEIGHT_SPREAD)
+    else:
+        height = stature(body, betas)
+        spread = height**2 * (BMI_SPREAD if girth_shown else UNSEEN_BMI_SPREAD)
+        rows.append(
+            (mass_gradient(body, betas) - 2 * USUAL_BMI * height * stature_gradient(body)[: len(betas)]) / spread
+        )
+        residuals.append((mass(body, betas) - USUAL_BMI * height**2) / spread)
     return least_squares(np.reshape(rows, (-1, len(betas))), np.array(residuals), size)
 
 

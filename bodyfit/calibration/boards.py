@@ -123,7 +123,7 @@ def lens_from(
     cv2, seen = opencv(), [(view, known) for view in views if (known := np.isfinite(view[:, 0])).any()]
     if len(seen) < FEWEST_VIEWS:
         raise InputError(
-            f"the board was found in {len(seen)} of {len(views)} pictures, and {FEWEST_VIEWS} are needed. Check --board."
+            f"the board is in {len(seen)} of {len(views)} pictures, and {FEWEST_VIEWS} are needed. Check --board."
         )
     points, pixels = [board.points[known] for _, known in seen], [view[known] for view, known in seen]
     try:

@@ -1,14 +1,16 @@
 """Where cameras stand among themselves, from points that several of them see: a subject's joints, or a board's."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import combinations
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from scipy.optimize import approx_fprime, least_squares
 
 from bodyfit.calibration.boards import ideal_pixels, seen_from
 from bodyfit.capture.errors import InputError
+from bodyfit.geometry.arrays import of_known
 from bodyfit.geometry.image_grids import joined
 from bodyfit.geometry.projection import Cameras, project
 from bodyfit.geometry.rotations import from_axis_angle, rotate
@@ -16,6 +18,8 @@ from bodyfit.geometry.triangulation import triangulate
 from bodyfit.io.video import opencv
 
 FEWEST_SHARED = 30
+ODD, MENDED = 2.2, 0.72
+"""How many times as much as the others a camera must miss by, and the share of that which may remain once turned."""
 
 Sightings = Float[np.ndarray, "C M 2"]
 """Pixels, NaN where a camera does not see a point."""
@@ -39,22 +43,34 @@ def nudged(cameras: Cameras, steps: Float[np.ndarray, "C 6"]) -> Cameras:
     )
 
 
-def solved(residuals: Callable[[np.ndarray], np.ndarray], count: int, scale: float) -> Float[np.ndarray, " n"]:
-    """From zero, with outliers beyond `scale` let go. Residuals that are NaN count as none."""
+def solved(
+    residuals: Callable[[np.ndarray], np.ndarray], count: int, scale: float, owners: Int[np.ndarray, " R"] | None = None
+) -> Float[np.ndarray, " n"]:
+    """From zero, with outliers beyond `scale` let go. Residuals that are NaN count as none.
 
-    def known(x: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(residuals(x)).ravel()
+    With `owners`, three unknowns for each point follow the `count` shared ones. A residual depends on its owner's.
+    """
+    points = 0 if owners is None else int(owners.max()) + 1
+
+    def spread(x: np.ndarray, step: np.ndarray) -> np.ndarray:
+        return residuals(x + np.r_[step[:count], np.tile(step[count:], points)]).ravel()
 
     def slopes(x: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(approx_fprime(x, lambda at: residuals(at).ravel(), 1e-3))
+        found = np.nan_to_num(approx_fprime(np.zeros(count + 3 * bool(points)), partial(spread, x), 1e-3))
+        if owners is None:
+            return found
+        return np.hstack(
+            [found[:, :count], (np.eye(points)[owners, :, None] * found[:, None, count:]).reshape(len(found), -1)]
+        )
 
+    options = {"loss": "cauchy", "f_scale": scale, "x_scale": "jac", "ftol": 1e-4, "max_nfev": 20}
     return least_squares(
-        known, np.zeros(count), slopes, loss="cauchy", f_scale=scale, x_scale="jac", ftol=1e-4, max_nfev=25
+        lambda x: np.nan_to_num(residuals(x)).ravel(), np.zeros(count + 3 * points), slopes, **options
     ).x
 
 
 def roughly_placed(cameras: Cameras, names: Sequence[str], pixels: Sightings) -> Cameras:
-    """The pair that agrees best by its essential matrix, three metres apart, and then each other by the points so far."""
+    """The pair that agrees best by its essential matrix, three metres apart, and then each other by their points."""
     cv2, seen, pairs = opencv(), np.isfinite(pixels[..., 0]), []
     for a, b in combinations(range(len(seen)), 2):
         if (both := seen[a] & seen[b]).sum() >= FEWEST_SHARED:
@@ -83,7 +99,7 @@ def roughly_placed(cameras: Cameras, names: Sequence[str], pixels: Sightings) ->
 def adjusted(
     cameras: Cameras, sightings: Callable[[np.ndarray], Sightings], noise: float
 ) -> tuple[Cameras, Float[np.ndarray, " C"]]:
-    """Bundle adjustment with the points eliminated. `sightings` takes each camera's delay in frames, which is returned."""
+    """Bundle adjustment with the points eliminated. `sightings` takes each camera's delay in frames, found too."""
     count, spread = len(cameras.size), cameras.positions.std(0).sum()
 
     def unpacked(x: np.ndarray) -> tuple[Cameras, np.ndarray]:
@@ -107,3 +123,32 @@ def misses(cameras: Cameras, pixels: Sightings) -> Float[np.ndarray, " C"]:
     """Each camera's median, in pixels."""
     apart = np.linalg.norm(project(cameras, points_from(cameras, pixels)) - pixels, axis=-1)
     return np.ma.median(np.ma.masked_invalid(apart), axis=1).filled(np.nan)
+
+
+def odd_one_out(cameras: Cameras, pixels: Sightings) -> tuple[int, Cameras] | None:
+    """A camera that misses what the others agree on, as one does that was bumped, and that camera turned to suit."""
+    count, verdicts = len(pixels), []
+    for camera in range(count if count > 2 else 0):
+        others = [other for other in range(count) if other != camera]
+        points = points_from(cameras.select(others), pixels[others])
+        apart = np.linalg.norm(project(cameras, points) - pixels, axis=-1) / cameras.focal[:, :1]
+        verdicts.append(
+            (of_known(np.median, apart[others]) or np.inf, of_known(np.median, apart[camera]) or 0, camera, points)
+        )
+    if not verdicts:
+        return None
+    among_others, own, camera, points = min(verdicts, key=lambda verdict: verdict[0])
+    alone = cameras.select([camera])
+
+    def turned(x: np.ndarray) -> Cameras:
+        turn = from_axis_angle(x / 10)
+        return alone._replace(rotation=turn @ alone.rotation, translation=alone.translation @ turn.T)
+
+    def residuals(x: np.ndarray) -> np.ndarray:
+        return (project(turned(x), points)[0] - pixels[camera]) / alone.focal
+
+    if own < ODD * among_others:
+        return None
+    turn = solved(residuals, 3, 2 * among_others)
+    left = of_known(np.median, np.linalg.norm(residuals(turn), axis=-1))
+    return (camera, turned(turn)) if left and left < min(MENDED * own, 2 * ODD * among_others) else None

@@ -41,7 +41,7 @@ def placed_by_board(rig: Rig, board: Board, corners: Float[np.ndarray, "T C N 2"
             f"{', '.join(missing)} never saw the board at the same time as the others. Check --board and the footage."
         )
     cameras, shared = joined([placed[camera] for camera in range(len(rig.names))]), np.flatnonzero(seen.sum(1) > 1)
-    if len(shared) > 2 and np.ptp([boards[t].mean(0) for t in shared], axis=0).max() > MOVING:
+    if len(shared) > 2 and np.ptp([boards[t].mean(0) for t in shared.tolist()], axis=0).max() > MOVING:
         pixels = np.concatenate(corners[shared], axis=1)
         cameras, _ = bundle.adjusted(cameras, lambda _: pixels, noise=1.0)
         points = bundle.points_from(cameras, corners[shared])

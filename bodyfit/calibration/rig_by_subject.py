@@ -38,7 +38,7 @@ def placed_by_subject(found: Detections, body: Body, height: float | None) -> Ri
         for k, name in enumerate(found.names)
         if not KEYPOINT_SITES[name].on_hand or name.endswith(("wrist", "middle1"))
     ]
-    times = _shared_times(found, offsets)
+    times = found.on_rig(offsets=offsets).shared_times(SAMPLED_FRAMES)
 
     def sightings(delays: np.ndarray) -> bundle.Sightings:
         frames = (times - offsets[:, None]) * rates[:, None] - delays[:, None]
@@ -49,7 +49,13 @@ def placed_by_subject(found: Detections, body: Body, height: float | None) -> Ri
     cameras = bundle.roughly_placed(found.rig.cameras, found.rig.names, sightings(0 * rates))
     cameras, delays = bundle.adjusted(cameras, sightings, NOISE * cameras.focal.mean())
     offsets = offsets + delays / rates
-    joints = dict(zip(found.names, _in_space(found, cameras, offsets, times).swapaxes(0, 1), strict=True))
+    joints = dict(
+        zip(
+            found.names,
+            bundle.points_from(cameras, found.on_rig(offsets=offsets).at_times(times)).swapaxes(0, 1),
+            strict=True,
+        )
+    )
 
     pairs = [
         (f"{side}_{a}", f"{side}_{b}")
@@ -89,8 +95,8 @@ def among_markers(found: Detections, fit: Fit, rigid: bool) -> Rig:
     points = np.where(sound, pose_points(fit.body, placed.levers[used], poses), np.nan)
     cameras, offsets = _roughly_among(found, used, points, fit.fps, rigid)
 
-    detected = np.where(found.keypoints[..., 2:] > 0, found.keypoints[..., :2], np.nan)[:, :, used].swapaxes(0, 1)
-    times = _shared_times(found, offsets, len(fit) / fit.fps, 3 * SAMPLED_FRAMES)
+    detected = found.tracks[:, :, used]
+    times = found.on_rig(offsets=offsets).shared_times(SAMPLED_FRAMES, len(fit) / fit.fps)
     frames = np.round((times - offsets[:, None]) * found.rates[:, None]).astype(int).clip(0, detected.shape[1] - 1)
     pixels, times = (
         np.take_along_axis(detected, frames[..., None, None], axis=1),
@@ -100,6 +106,8 @@ def among_markers(found: Detections, fit: Fit, rigid: bool) -> Rig:
     turns = offset_turns(fit.body, placed, poses.at(rows.ravel()))[:, used].reshape(*pixels.shape[:3], 3, 3)
     spreads, count = np.hypot([sites[k].spread_mm for k in used], FIT_ERROR_MM)[:, None] / 1000, len(offsets)
     middle, moves = np.nanmean(points, axis=(0, 1)), 6 if rigid else 6 * count
+
+    repeats = SAMPLED_FRAMES // INDEPENDENT_FRAMES
 
     def unpacked(x: np.ndarray) -> tuple[Cameras, np.ndarray]:
         turn = from_axis_angle(x[:3] / 10)
@@ -117,27 +125,31 @@ def among_markers(found: Detections, fit: Fit, rigid: bool) -> Rig:
         # The biases' rows are repeated rather than weighted, or the robust loss would let them go.
         return np.r_[
             (misses / (NOISE * now.focal[:, None, None])).ravel(),
-            np.tile(biases.ravel(), times.shape[1] // INDEPENDENT_FRAMES + 1),
+            np.tile(biases.ravel(), repeats),
         ]
 
-    cameras, later = unpacked(bundle.solved(residuals, moves + count + 3 * len(used), 2.0))
+    owners = np.r_[
+        np.broadcast_to(np.arange(len(used))[:, None], pixels.shape).ravel(),
+        np.tile(np.arange(len(used)).repeat(3), repeats),
+    ]
+    cameras, later = unpacked(bundle.solved(residuals, moves + count, 2.0, owners))
     return found.rig._replace(cameras=cameras, offsets=offsets + later)
 
 
 def misses(found: Detections) -> Float[np.ndarray, " C"]:
     """Each camera's median, in pixels, from the points that they all triangulate."""
-    times = _shared_times(found, found.rig.offsets)
-    return bundle.misses(found.rig.cameras, np.concatenate(_at_times(found, found.rig.offsets, times), axis=1))
+    times = found.shared_times(SAMPLED_FRAMES)
+    return bundle.misses(found.rig.cameras, np.concatenate(found.at_times(times), axis=1))
 
 
 def _roughly_among(
     found: Detections, used: np.ndarray, points: Float[np.ndarray, "M n 3"], fps: float, rigid: bool
 ) -> tuple[Cameras, np.ndarray]:
     """By the delay at which the triangulated keypoints lie best on the fit's, over the whole overlap."""
-    rig, times = found.rig, _shared_times(found, found.rig.offsets)
+    rig, times = found.rig, found.shared_times(SAMPLED_FRAMES)
     if len(rig.names) < 2:
         raise InputError("it takes two cameras to find their place among the markers.")
-    seen, best = _in_space(found, rig.cameras, rig.offsets, times)[:, used], (np.inf, rig.cameras, 0.0)
+    seen, best = bundle.points_from(rig.cameras, found.at_times(times))[:, used], (np.inf, rig.cameras, 0.0)
     for delay in np.arange(-times[-1], len(points) / fps - times[0], 0.04):
         target = between_frames(points, (times + delay) * fps)
         known = np.isfinite(seen[..., 0] + target[..., 0])
@@ -159,27 +171,3 @@ def _roughly_among(
             "the keypoints and the markers never move alike. Check that they are of one take and one person."
         )
     return best[1], rig.offsets + best[2]
-
-
-def _shared_times(
-    found: Detections, offsets: np.ndarray, until: float | None = None, count: int = SAMPLED_FRAMES
-) -> np.ndarray:
-    first, last = offsets.max(), (offsets + (len(found.keypoints) - 1) / found.rates).min()
-    return np.linspace(*((first, last) if until is None else (max(first, 0), min(last, until))), count)
-
-
-def _at_times(found: Detections, offsets: np.ndarray, times: np.ndarray) -> Float[np.ndarray, "times C N 2"]:
-    tracks = np.where(found.keypoints[..., 2:] > 0, found.keypoints[..., :2], np.nan).swapaxes(0, 1)
-    return np.stack(
-        [
-            between_frames(track, (times - offset) * rate)
-            for track, offset, rate in zip(tracks, offsets, found.rates, strict=True)
-        ],
-        axis=1,
-    )
-
-
-def _in_space(
-    found: Detections, cameras: Cameras, offsets: np.ndarray, times: np.ndarray
-) -> Float[np.ndarray, "times N 3"]:
-    return bundle.points_from(cameras, _at_times(found, offsets, times))

@@ -13,6 +13,7 @@ from bodyfit.body.anthropometry import stature
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.model import Body
 from bodyfit.body.placement import place
+from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT
 from bodyfit.calibration import beliefs, mislabelling
 from bodyfit.calibration.evidence import Quadratic, evidence
 from bodyfit.calibration.frames import sample_frames
@@ -111,11 +112,16 @@ def _pooled_evidence(subject: Subject, samples: list[Sample], softness: float) -
 def _improved(roll: Roll, subject: Subject, seen: Quadratic, round_number: int) -> Subject:
     body, betas, size, standoff = roll.body, np.array(subject.betas), len(seen.gradient), roll.standoff
     placed = place(body, betas, list(subject.markers.values()), list(subject.keypoints.values()))
+    on_trunk = LIMB_OF_JOINT[placed.shows[: len(subject.markers)].argmax(1)] == LIMB_NAMES.index("trunk")
+    girth_shown = (
+        sum(trunk and at.by != "motion" for trunk, at in zip(on_trunk, subject.markers.values(), strict=True)) > 3
+        or on_trunk.sum() > 12
+    )
     shared = reduce(
         Quadratic.plus,
         [
             seen,
-            beliefs.measured_belief(body, betas, subject.given, size),
+            beliefs.measured_belief(body, betas, subject.given, girth_shown, size),
             beliefs.slide_belief(subject.markers, roll.expected, subject.keypoints, len(betas)),
             beliefs.standoff_belief(body, subject.markers, roll.expected, placed, standoff),
         ],

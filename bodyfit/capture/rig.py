@@ -1,11 +1,12 @@
 """The cameras of a capture, and keypoints as a detector wrote them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from bodyfit.geometry.projection import Cameras
+from bodyfit.geometry.tracks import between_frames
 
 
 class Rig(NamedTuple):
@@ -47,6 +48,24 @@ class Detections(NamedTuple):
     keypoints: Float[np.ndarray, "T C N 3"]
     rates: Float[np.ndarray, " C"]
     strides: np.ndarray
+    corrections: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def tracks(self) -> Float[np.ndarray, "C T N 2"]:
+        """NaN where a point is missing."""
+        return np.where(self.keypoints[..., 2:] > 0, self.keypoints[..., :2], np.nan).swapaxes(0, 1)
+
+    def shared_times(self, count: int, until: float = np.inf) -> Float[np.ndarray, " count"]:
+        """Spread over the time that all the cameras record."""
+        first, last = self.rig.offsets.max(), (self.rig.offsets + (len(self.keypoints) - 1) / self.rates).min()
+        return np.linspace(first if np.isinf(until) else max(first, 0), min(last, until), count)
+
+    def at_times(self, times: np.ndarray) -> Float[np.ndarray, "times C N 2"]:
+        clocks = zip(self.tracks, self.rig.offsets, self.rates, strict=True)
+        return np.stack([between_frames(track, (times - offset) * rate) for track, offset, rate in clocks], axis=1)
+
+    def on_rig(self, **fields: Any) -> "Detections":
+        return self._replace(rig=self.rig._replace(**fields))
 
     @property
     def seconds(self) -> float:

@@ -58,6 +58,8 @@ class Views:
     """From 0, where the keypoint is missing, to 1."""
     clocks: Float[np.ndarray, "C 2"] | None = None
     """Each video's frame rate, and the time of its first frame in the uncropped take."""
+    corrections: tuple[tuple[str, str], ...] = ()
+    """What was wrong with a camera throughout, and was put right: the cause, and a sentence."""
 
     def at(self, frames: slice | np.ndarray) -> "Views":
         return replace(self, pixels=self.pixels[frames], confidence=self.confidence[frames])

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Bool, Float
+from scipy.ndimage import binary_closing, binary_opening
 
 from bodyfit.body.keypoint_sets import mirror_order
 from bodyfit.capture.edits import Edit
@@ -17,18 +18,20 @@ from bodyfit.geometry.triangulation import ray_distances, triangulate
 PARTS = {
     "arms": (("shoulder", "elbow", "wrist"), ("pinky", "index", "thumb")),
     "hands": (("hand_wrist", "hand_middle1"), ("hand_",)),
+    "ears": (("ear",), ("eye", "mouth")),
     "legs": (("hip", "knee", "ankle"), ("heel", "foot_index", "big_toe", "small_toe")),
 }
 """The keypoints that tell whether a part is exchanged, and the beginnings of the names of those that go with them."""
 ASTRAY, AGREED = 0.07, 0.035
 """Metres by which a view's rays miss the others' point if it is wrong, and by which the others' may miss it."""
-SHORTEST_LISTED = 0.1
+SHORTEST_LISTED, HOLE = 0.1, 9
 
 
-def repaired_views(take: Take, fixed: Bool[np.ndarray, "T C"]) -> tuple[Take, list[Edit]]:
+def repaired_views(take: Take, fixed: Bool[np.ndarray, "T C"] | None = None) -> tuple[Take, list[Edit]]:
     """Each view is judged by the others, or by the markers if there are too few. Brief repairs are not listed."""
-    views = take.views
-    assert views is not None
+    if (views := take.views) is None:
+        return take, []
+    fixed = np.zeros(views.confidence.shape[:2], bool) if fixed is None else fixed
     parts = [name.partition("_")[2] for name in views.names]
     telling = np.flatnonzero([any(part in tellers for tellers, _ in PARTS.values()) for part in parts])
     names, twins = [views.names[k] for k in telling], np.array(mirror_order(views.names))
@@ -50,6 +53,8 @@ def repaired_views(take: Take, fixed: Bool[np.ndarray, "T C"]) -> tuple[Take, li
             )
             counted = np.isfinite(misses[..., own] + crossed[..., own]).sum(-1)
             flipped = (counted > 0) & (now > ASTRAY * counted) & (then < 0.4 * now) & (then < ASTRAY * counted)
+            # Where left and right pass each other nothing shows, and the frames around decide.
+            flipped |= binary_closing(flipped, np.ones((HOLE, 1), bool)) & ~(then > now)
             frames, cameras = np.nonzero(flipped)
             for array in (views.pixels, views.confidence):
                 array[rows[frames], cameras] = array[rows[frames], cameras][
@@ -57,7 +62,12 @@ def repaired_views(take: Take, fixed: Bool[np.ndarray, "T C"]) -> tuple[Take, li
                 ]
             misses[..., own] = np.where(flipped[..., None], crossed[..., own], misses[..., own])
             found.setdefault(("mirror", part), np.zeros(fixed.shape, bool))[rows] = flipped
-        wrong = known_median(misses, axis=-1) > (ASTRAY if len(views.camera_names) > 2 else 2 * ASTRAY)
+        # Only the worst, since one wrong view makes the others look wrong to each other.
+        usual = np.nan_to_num(known_median(misses, axis=-1))
+        wrong = (usual > (ASTRAY if len(views.camera_names) > 2 else 2 * ASTRAY)) & (
+            usual == usual.max(1, keepdims=True)
+        )
+        wrong = binary_opening(wrong, np.ones((2, 1), bool)) | (wrong & (usual > 2 * ASTRAY))
         views.confidence[rows] *= ~wrong[..., None]
         found.setdefault(("drop", "it misses the other views"), np.zeros(fixed.shape, bool))[rows] = wrong
     edits = [

@@ -7,21 +7,24 @@ from jaxtyping import Float
 
 from bodyfit.body.keypoint_sets import BLAZEPOSE, KEYPOINT_SITES, MEDIAPIPE, UNUSED
 from bodyfit.calibration import sync
+from bodyfit.calibration.bundle import odd_one_out
 from bodyfit.calibration.matching import agreeing, camera_order, candidates
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.rig import Detections, KeypointFile, Rig
 from bodyfit.capture.take import Take, Views
 from bodyfit.detection import people
 from bodyfit.detection.aiming import near
+from bodyfit.geometry.image_grids import joined
+from bodyfit.geometry.rotations import to_axis_angle
 from bodyfit.geometry.tracks import between_frames
 
-LEAST_CONFIDENCE = 0.1
+LEAST_CONFIDENCE, SURE, GUESSED = 0.1, 0.35, 0.2
 IMAGE_MARGIN = 0.25
 """Detectors guess at points somewhat beyond the image, by up to this share of its size."""
 SYNC_REACH, MARKER_SYNC_REACH = 0.4, 2.0
-CLEARLY_BETTER, CLEARLY_NEARER_THE_MARKERS, SMALLEST_SHIFT = 0.93, 0.75, 0.3
+CLEARLY_BETTER, CLEARLY_NEARER_THE_MARKERS, SMALLEST_SHIFT = 0.85, 0.75, 0.3
 """The share of the error that may remain after a shift, and the frames that it must amount to."""
-AT_ONCE = 4096
+AT_ONCE, NEARLY_ON, STEADYING_FRAMES = 4096, 0.15, 30
 
 
 def detections_of(
@@ -59,6 +62,10 @@ def detections_of(
         keypoints = people.only(points, people.largest(core))
     keypoints[..., 2] *= (np.abs(keypoints[..., :2] / rig.cameras.size[:, None] - 0.5) < 0.5 + IMAGE_MARGIN).all(-1)
 
+    # A point that a detector is hardly ever sure of is its guess at a limb that is out of view.
+    sure = (keypoints[..., 2] > SURE).sum(0) > GUESSED * (keypoints[..., 2] > 0).sum(0)
+    keypoints[..., 2] *= sure | (keypoints[..., 2].max() < 2 * SURE)
+
     on_hand, detected = (
         np.array([KEYPOINT_SITES[name].on_hand for name in names]),
         np.asarray(keypoints[..., 2].any((0, 1))),
@@ -75,7 +82,7 @@ def detections_of(
     )
 
 
-def synchronised(found: Detections, markers: Take | None, note: Callable[[str], None]) -> Detections:
+def synchronised(found: Detections, markers: Take | None) -> Detections:
     """With the offsets that the motion clearly shows. Genlocked cameras keep theirs."""
     (names, tracks), rig = sync.lively(found), found.rig
     points = np.stack([near(markers.markers, name) for name in names], axis=1) if markers and names else np.zeros(0)
@@ -90,16 +97,34 @@ def synchronised(found: Detections, markers: Take | None, note: Callable[[str], 
         return found
     seconds = np.array([shift.seconds for shift in shifts])
     seconds *= clear & (np.abs(seconds) * found.rates * found.strides > SMALLEST_SHIFT)
-    if seconds.any():
-        listing = ", ".join(
-            f"{name} by {1000 * own:+.0f} ms" for name, own in zip(rig.names, seconds, strict=True) if own
+    told = tuple(
+        (
+            "camera out of sync",
+            f"{name} is {1000 * abs(own):.0f} ms {'late' if own < 0 else 'early'}, and is shifted to suit.",
         )
-        note(f"out of sync, and shifted: {listing}.")
-    return found._replace(rig=rig._replace(offsets=rig.offsets + seconds))
+        for name, own in zip(rig.names, seconds, strict=True)
+        if own
+    )
+    return found.on_rig(offsets=rig.offsets + seconds)._replace(corrections=found.corrections + told)
+
+
+def steadied_rig(found: Detections) -> Detections:
+    """With any one camera that was bumped turned back."""
+    rig, pixels = found.rig, found.at_times(found.shared_times(STEADYING_FRAMES))
+    if (odd := odd_one_out(rig.cameras, np.concatenate(pixels, axis=1))) is None:
+        return found
+    camera, turned = odd
+    degrees = np.degrees(np.linalg.norm(to_axis_angle(turned.rotation @ rig.cameras.rotation[camera].T)))
+    told = (
+        "camera miscalibrated",
+        f"{rig.names[camera]} misses the others, and is turned {degrees:.2f}° to suit. Calibrate it again.",
+    )
+    cameras = joined([turned if other == camera else rig.cameras.select([other]) for other in range(len(rig.names))])
+    return found.on_rig(cameras=cameras)._replace(corrections=(*found.corrections, told))
 
 
 def on_clock(found: Detections, fps: float, frame_count: int) -> Views:
-    """Between two frames a keypoint needs to be in both."""
+    """Between two frames a keypoint needs to be in both, unless one is very near."""
     rig, shape = found.rig, (frame_count, *found.keypoints.shape[1:3])
     pixels, confidence = np.empty((*shape, 2), np.float32), np.empty(shape, np.float32)
     for camera, (rate, offset) in enumerate(zip(found.rates, rig.offsets, strict=True)):
@@ -111,14 +136,18 @@ def on_clock(found: Detections, fps: float, frame_count: int) -> Views:
             held = np.where(
                 np.abs(frames - (len(track) - 1) / 2) < len(track) / 2, frames.clip(0, len(track) - 1), frames
             )
-            own = np.nan_to_num(between_frames(track, held))
+            own, nearest = (
+                between_frames(track, held),
+                np.where(np.abs(held - held.round()) < NEARLY_ON, held.round(), -1),
+            )
+            own = np.nan_to_num(np.where(np.isnan(own), between_frames(track, nearest), own))
             # A detection that is spread over several frames must not count several times.
             pixels[rows, camera], confidence[rows, camera] = (
                 own[..., :2],
                 own[..., 2].clip(0, 1) * min(1, rate / fps) ** 0.5,
             )
     clocks = np.column_stack([found.rates * found.strides, rig.offsets])
-    return Views(rig.cameras, rig.names, found.names, pixels, confidence, clocks)
+    return Views(rig.cameras, rig.names, found.names, pixels, confidence, clocks, found.corrections)
 
 
 def _people(file: KeypointFile, note: Callable[[str], None]) -> tuple[Float[np.ndarray, "T P C N 3"], tuple[str, ...]]:

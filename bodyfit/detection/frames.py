@@ -13,10 +13,11 @@ from bodyfit.io.video import Picture, opencv
 
 GREY, BOX_MARGIN = 128, 0.12
 MOST_PEOPLE = 4
-CROP, CROP_HANDS = 256, 2.6
-"""Pixels of a hand's crop, and hand lengths that it spans."""
-RETRIES = ((1.8, True), (3.6, False))
-"""Other spans to search if the hand was not found, and whether to turn the crop so that the hand points up."""
+CROP = 224
+CROPS = ((1.9, True), (2.8, False))
+"""The hand lengths that a crop spans, and whether it is turned so that the hand points up. Each is tried in turn."""
+LEAST_VISIBILITY = 0.4
+"""The pose network places every point, even on legs that are out of the picture."""
 WRIST_LEEWAY = 0.6
 HAND_PER_TRUNK = 0.37
 _POINT = {name: index for index, name in enumerate(BLAZEPOSE)}
@@ -53,12 +54,13 @@ def everyone(networks: Networks, picture: Picture) -> Float[np.ndarray, "P 33 3"
 
 def followed(networks: Networks, pictures: Iterable[Picture], box: Box | None) -> Iterable[Float[np.ndarray, "75 3"]]:
     """From the subject's box in the first picture. All outside the last box is greyed, so no bystander takes over."""
-    lost = 0
+    lost, hands = 0, Hands(networks)
     for picture in pictures:
         pose = networks.pose(_only(picture, box, BOX_MARGIN * (1 + lost)), "body")
         keypoints, lost = np.zeros((len(MEDIAPIPE), 3), np.float32), 0 if pose is not None else lost + 1
         if pose is not None:
-            keypoints[: len(pose)], keypoints[len(pose) :] = pose, hands(networks, picture, _aim_of(pose))
+            keypoints[: len(pose)], keypoints[len(pose) :] = pose, hands.in_picture(picture, _aim_of(pose))
+            keypoints[: len(pose), 2] *= pose[:, 2] > LEAST_VISIBILITY
             box = box_of(pose[:, :2])
         yield keypoints
 
@@ -68,29 +70,31 @@ def box_of(pixels: Float[np.ndarray, "N 2"]) -> Box | None:
     return np.stack([known.min(0), known.max(0)]) if len(known) > 3 else None
 
 
-def hands(networks: Networks, picture: Picture, aim: HandAim) -> Float[np.ndarray, "42 3"]:
-    keypoints = np.zeros((2, 21, 3), np.float32)
-    for side, name in enumerate(SIDES):
-        if not ((aim.middles[side] > 0) & (aim.middles[side] < picture.shape[1::-1])).all():
-            continue
-        for span, upright, track in ((CROP_HANDS, False, name), *((*retry, None) for retry in RETRIES)):
-            crop, to_picture = _crop(picture, aim, side, span, upright)
-            found = [
-                (points @ to_picture[:, :2].T + to_picture[:, 2], left) for points, left in networks.hands(crop, track)
-            ]
-            costs = [_cost(points, left, aim, side) for points, left in found]
-            if min(costs, default=np.inf) < np.inf:
-                points, left = found[int(np.argmin(costs))]
+class Hands:
+    """Follows both hands, each in the kind of crop in which it was last found."""
+
+    def __init__(self, networks: Networks) -> None:
+        self._networks, self._crops = networks, [list(CROPS), list(CROPS)]
+
+    def in_picture(self, picture: Picture, aim: HandAim) -> Float[np.ndarray, "42 3"]:
+        inside = ((aim.middles > 0) & (aim.middles < picture.shape[1::-1])).all(1)
+        return np.concatenate([self._one(picture, aim, side) if inside[side] else np.zeros((21, 3)) for side in (0, 1)])
+
+    def _one(self, picture: Picture, aim: HandAim, side: int) -> Float[np.ndarray, "21 3"]:
+        for kind in self._crops[side]:
+            crop, to_picture = _crop(picture, aim, side, *kind)
+            if (found := self._networks.hand(crop, SIDES[side])) is None:
+                continue
+            points, left = found[0] @ to_picture[:, :2].T + to_picture[:, 2], found[1]
+            if _is_this_hand(points, left, aim, side):
+                self._crops[side] = [kind, *(other for other in CROPS if other != kind)]
                 # Taken for the other hand, it was read inside out, and its fingers are less sure.
-                keypoints[side] = np.column_stack([points, np.full(21, 0.5 + 0.5 * (1 - left if side else left))])
-                break
-            if track and found:
-                networks.forget(track)
-    return keypoints.reshape(-1, 3)
+                return np.column_stack([points, np.full(21, 0.5 + 0.5 * (1 - left if side else left))])
+            self._networks.forget(SIDES[side])
+        return np.zeros((21, 3))
 
 
-def _cost(points: Float[np.ndarray, "21 2"], left: float, aim: HandAim, side: int) -> float:
-    """Infinite if it is not this hand."""
+def _is_this_hand(points: Float[np.ndarray, "21 2"], left: float, aim: HandAim, side: int) -> bool:
     apart = np.linalg.norm(aim.wrists - points[0], axis=1) + 0.5 * np.linalg.norm(
         aim.middles - points[[0, 5, 9, 17]].mean(0), axis=1
     )
@@ -100,7 +104,7 @@ def _cost(points: Float[np.ndarray, "21 2"], left: float, aim: HandAim, side: in
         np.linalg.norm(aim.wrists[side] - points[0]) < WRIST_LEEWAY * aim.lengths[side]
         and not costs[1 - side] < costs[side]
     )
-    return float(costs[side]) if own and 0.2 < size < 1.8 else np.inf
+    return bool(own and 0.2 < size < 1.8)
 
 
 def _crop(

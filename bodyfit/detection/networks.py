@@ -15,7 +15,8 @@ from bodyfit.io.video import Picture
 
 TICK = 60_000
 """Milliseconds between frames as MediaPipe is told them. Its smoothing, which would lag, then does nothing."""
-LEAST_DETECTION, LEAST_PRESENCE = 0.15, 0.4
+LEAST_CONFIDENCE = {"Pose": {"detection": 0.3, "presence": 0.4}, "Hand": {"detection": 0.05, "presence": 0.08}}
+"""Low for a hand, because the crop is known to hold one."""
 
 
 class Networks:
@@ -34,16 +35,13 @@ class Networks:
             0,
         )
 
-    def hands(self, picture: Picture, track: str | None = None) -> list[tuple[Float[np.ndarray, "21 2"], float]]:
-        """Each with the odds that it is a left one. A track follows one hand, and a search finds up to two."""
+    def hand(self, picture: Picture, track: str) -> tuple[Float[np.ndarray, "21 2"], float] | None:
+        """With the odds that it is a left one."""
         result = self._run("Hand", picture, track)
-        return [
-            (
-                np.array([(p.x, p.y) for p in points]) * picture.shape[1::-1] - 0.5,
-                side.score if side.category_name == "Left" else 1 - side.score,
-            )
-            for points, (side,) in zip(result.hand_landmarks, result.handedness, strict=True)
-        ]
+        if not result.hand_landmarks:
+            return None
+        points, side = np.array([(p.x, p.y) for p in result.hand_landmarks[0]]), result.handedness[0][0]
+        return points * picture.shape[1::-1] - 0.5, side.score if side.category_name == "Left" else 1 - side.score
 
     def forget(self, track: str) -> None:
         """A blank picture loses the track, which is far quicker than making the network anew."""
@@ -54,12 +52,8 @@ class Networks:
     def _run(self, kind: str, picture: Picture, track: str | None) -> Any:
         mediapipe = _mediapipe()
         if (kind, track) not in self._made:
-            vision, options = mediapipe.tasks.vision, {f"min_{kind.lower()}_presence_confidence": LEAST_PRESENCE}
-            options |= (
-                {"min_hand_detection_confidence": LEAST_DETECTION, "num_hands": 1 if track else 2}
-                if kind == "Hand"
-                else {"min_pose_detection_confidence": 0.3}
-            )
+            vision, name = mediapipe.tasks.vision, kind.lower()
+            options = {f"min_{name}_{step}_confidence": least for step, least in LEAST_CONFIDENCE[kind].items()}
             model = self._models.hand if kind == "Hand" else self._models.pose
             chosen = getattr(vision, f"{kind}LandmarkerOptions")(
                 mediapipe.tasks.BaseOptions(model_asset_buffer=model.read_bytes()),

@@ -9,7 +9,6 @@ from jaxtyping import Float
 from bodyfit.body.fit import Fit
 from bodyfit.body.sites import site_joints
 from bodyfit.body.skeleton import SIDES
-from bodyfit.capture.edits import Edit
 from bodyfit.capture.fit import Status
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take
@@ -50,13 +49,13 @@ def inspect(
     fit: Fit,
     subject: Subject,
     take: Take,
-    repairs: Sequence[Edit],
+    repairs: Sequence[findings.Finding],
     hands: Float[np.ndarray, "T C 2 21"] | None,
     cameras: Sequence[str],
 ) -> Inspection:
-    """`hands` is the reprojection error in pixels, in the cameras named. `repairs` are in the fit's rows."""
+    """`hands` is the reprojection error in pixels, in the cameras named."""
     result, residuals = Inspection({}, {}, {}, []), measures.residuals(fit, take)
-    causes = [*findings.of_status(fit), *findings.of_repairs(repairs, fit), *of_markers(fit, subject, take, residuals)]
+    causes = [*findings.of_status(fit), *repairs, *of_markers(fit, subject, take, residuals)]
     if take.markers.labels:
         _markers(result, fit, subject, take, 1000 * residuals)
     if take.views:

@@ -27,7 +27,9 @@ class KeypointNoise(NamedTuple):
 
     @property
     def pixels(self) -> Float[np.ndarray, "C N"]:
-        return self.pixels_per_metre[:, None] * self.metres
+        """A camera that is clearly noisier than the others counts for less."""
+        usual = np.median(self.by_camera[self.by_camera > 0]) if self.by_camera.any() else 1
+        return (self.pixels_per_metre * np.maximum(1, self.by_camera / (1.5 * usual)))[:, None] * self.metres
 
 
 def points_in_space(take: Take) -> Float[np.ndarray, "T S 3"]:

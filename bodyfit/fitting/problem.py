@@ -5,13 +5,22 @@ from functools import cached_property
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.model import Body
 from bodyfit.body.placement import Placed
 from bodyfit.body.sites import proxy_levers
-from bodyfit.body.skeleton import BODY_JOINT_COUNT, HAND_JOINT_COUNT, JOINT_COUNT, to_local, to_world, with_hands
+from bodyfit.body.skeleton import (
+    BODY_JOINT_COUNT,
+    HAND_JOINT_COUNT,
+    JOINT,
+    JOINT_COUNT,
+    SUBTREE,
+    to_local,
+    to_world,
+    with_hands,
+)
 from bodyfit.body.skinning import Pose, hold_fingers, pose_points
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.take import Take
@@ -22,6 +31,7 @@ from bodyfit.fitting.solver import Solution, solve_each
 from bodyfit.fitting.steps import spread_out
 from bodyfit.fitting.terms import body_prior, collision, hand_prior, keypoints, markers, temporal
 from bodyfit.geometry.projection import project
+from bodyfit.geometry.rotations import to_6d
 from bodyfit.priors.prior import Priors
 
 MARKER_PADDING = 16
@@ -99,6 +109,12 @@ class Problem:
                 weight("body_prior") * (body_prior.STRENGTH if robust else 1),
                 robust * body_prior.YIELDING,
                 robust * (weight("body_prior") > 0) * body_prior.STOP_STIFFNESS,
+                to_6d(
+                    np.concatenate([np.eye(3)[None], body.examples[0], np.tile(np.eye(3), (JOINT_COUNT, 1, 1))])[
+                        :joints
+                    ]
+                ),
+                robust * body_prior.REST_STIFFNESS * self._never_shown[:joints],
                 body.flow,
                 spread_out(body.curvature, 1, joints),
             ),
@@ -112,6 +128,14 @@ class Problem:
             else None,
         )
         return jax.device_put(jax.tree.map(_single, loss))
+
+    @property
+    def _never_shown(self) -> Bool[np.ndarray, " J"]:
+        """The legs, if no site on them is ever known, and then the spine beneath the lowest site."""
+        shown = (self.placed.shows[self.take.detected.any(0)] > 0.25).any(0)
+        legs = SUBTREE[[JOINT["left_hip"], JOINT["right_hip"]]].any(0)
+        spine = np.isin(np.arange(JOINT_COUNT), [JOINT[f"spine{number}"] for number in (1, 2, 3)])
+        return (legs | (spine & ~(shown & SUBTREE.T & ~np.eye(JOINT_COUNT, dtype=bool)).any(1))) & ~shown[legs].any()
 
     def frames(self, which: np.ndarray, softness: float = 1.0) -> Frame:
         """The data, with its noise multiplied by `softness`, and no temporal pull."""

@@ -12,12 +12,12 @@ from bodyfit.capture.fit import up_vector
 from bodyfit.capture.take import Take
 from bodyfit.geometry.arrays import unit
 from bodyfit.geometry.image_grids import cropped
-from bodyfit.geometry.projection import look_at, project
+from bodyfit.geometry.projection import look_at, project, to_camera
 from bodyfit.render.pictures import contact_sheet, draw_mesh
 
 TILE = (330, 420)
 HAND_INSET = 110
-VIEWING_DISTANCE = 5.0
+VIEWING_DISTANCE, BEYOND_THE_IMAGE, SMALLEST_WINDOW = 5.0, 1.3, 20
 
 Photographs = Mapping[tuple[int, int], Image.Image]
 """By frame and camera."""
@@ -76,7 +76,10 @@ def _in_camera(
     views = take.views
     assert views is not None
     camera, detected = views.cameras.select([index]), views.confidence[frame, index] > 0
-    pixels = project(camera, vertices)[0]
+    # Far outside the image a lens's model is wild, so the body is cut off there.
+    local = to_camera(camera, vertices)[0]
+    in_view = (np.abs(local[:, :2]) < BEYOND_THE_IMAGE * local[:, 2:] * camera.size[0] / camera.focal[0] / 2).all(1)
+    pixels, faces = np.clip(project(camera, vertices)[0], 0, camera.size[0]), fit.faces[in_view[fit.faces].all(1)]
 
     def window(framed: np.ndarray, size: tuple[int, int], caption: str) -> Image.Image:
         corner, scale = _window(framed, size)
@@ -86,9 +89,11 @@ def _in_camera(
         )
         keypoints = (views.pixels[frame, index, detected] - corner + 0.5) * scale - 0.5
         closer = cropped(camera, corner, scale, size)
-        return draw_mesh(closer, vertices, fit.faces, background, take.markers.positions[frame], keypoints, caption)
+        return draw_mesh(closer, vertices, faces, background, take.markers.positions[frame], keypoints, caption)
 
-    tile = window(pixels, TILE, f"{title}, {views.camera_names[index]}")
+    tile = window(
+        pixels[in_view] if in_view.any() else camera.size * [[0], [1]], TILE, f"{title}, {views.camera_names[index]}"
+    )
     sheet = Image.new("RGB", (TILE[0], TILE[1] + HAND_INSET), "white")
     sheet.paste(tile)
     for place, side in enumerate(SIDES):
@@ -101,5 +106,5 @@ def _in_camera(
 def _window(pixels: Float[np.ndarray, "N 2"], size: tuple[int, int]) -> tuple[np.ndarray, float]:
     """The corner and the enlargement that frame these pixels."""
     low, high = pixels.min(0), pixels.max(0)
-    scale = float((np.array(size) / (1.14 * (high - low) + 1)).min())
+    scale = float((np.array(size) / np.maximum(1.14 * (high - low), SMALLEST_WINDOW)).min())
     return (low + high) / 2 - np.array(size) / scale / 2, scale

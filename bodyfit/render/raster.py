@@ -17,6 +17,8 @@ def rasterise(
 ) -> tuple[Float[np.ndarray, "H W"], Float[np.ndarray, "H W"]]:
     """Brightness from 0 to 1, and depth in metres, at each pixel of one camera. Depth is infinite off the mesh."""
     width, height = camera.size[0].astype(int)
+    if not len(faces):
+        return np.zeros((height, width)), np.full((height, width), np.inf)
     pixels, depths = project(camera, vertices)[0], to_camera(camera, vertices)[0, :, 2]
     normals = vertex_normals(vertices, faces) @ camera.rotation[0].T
     shades = 0.25 + 0.55 * np.maximum(normals @ LIGHT, 0) + 0.2 * np.abs(normals[:, 2])

@@ -12,7 +12,7 @@ import numpy as np
 
 from bodyfit import __version__
 from bodyfit.capture.records import Record
-from bodyfit.evaluation.findings import Finding
+from bodyfit.evaluation.findings import Finding, of_repairs
 from bodyfit.evaluation.inspection import inspect
 from bodyfit.evaluation.measures import residuals
 from bodyfit.io.files import digest, write_text, writing
@@ -58,7 +58,10 @@ def work_out(path: Path, options: Options) -> None:
     saved = Saved(path)
     fit, take, subject, first = saved.fit, saved.take, saved.subject, saved.first_row
     folder, score = kept_in(saved, options), hand_score(saved, options.scoring)
-    repairs = [edit.later_by(-first) for edit in saved.edits("found")]
+    repairs = [*of_repairs([edit.later_by(-first) for edit in saved.edits("found")], fit)]
+    repairs += [
+        Finding(0, len(fit), cause, detail, 2, repaired=True) for cause, detail in saved.record.get("corrections", ())
+    ]
     result = inspect(fit, subject, take, repairs, score and score.errors, score.views.camera_names if score else ())
 
     shown = [
@@ -140,5 +143,5 @@ def _described(saved: Saved, finding: Finding) -> dict[str, Any]:
         "detail": finding.detail,
         "repaired": finding.repaired,
         "severity": finding.severity(saved.fit.fps),
-        "command": shlex.join(words),
+        "command": shlex.join(words) if finding.options or finding.edits else "",
     }

@@ -207,8 +207,9 @@ def _bodies(models: Models, piece: _Piece, box: frames.Box | None) -> np.ndarray
 
 def _hands(models: Models, piece: _Piece, aim: frames.HandAim) -> np.ndarray:
     with networks(models) as own:
+        hands = frames.Hands(own)
         found = [
-            _counted(frames.hands(own, picture, aim.at(row)))
+            _counted(hands.in_picture(picture, aim.at(row)))
             for row, (_, picture) in enumerate(piece.footage.pictures(piece.frames))
         ]
     return np.pad(np.reshape(found, (-1, 42, 3)), ((0, 0), (len(BLAZEPOSE), 0), (0, 0)))

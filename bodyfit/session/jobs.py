@@ -86,6 +86,7 @@ class Job:
         videos = zip(self.source.videos, self.survey.video_digests, strict=True)
         return self.recipe | {
             "key": self.key,
+            "corrections": self.survey.corrections,
             "command": self.command,
             "subject": self.subject.model_dump(mode="json", exclude_none=True),
             "paths": {kind: str(path) for kind, path in self.source.data_files.items()},

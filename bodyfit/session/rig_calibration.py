@@ -104,8 +104,8 @@ def calibrate_rig(request: RigRequest, progress: Progress) -> CalibratedRig:
         ]
     ):
         raise FitError(
-            f"{', '.join(astray)} still miss the others by up to {np.nanmax(misses):.0f} px, so nothing was written. Check the "
-            "lenses and the order of the views. If the cameras were moved, add --from-subject."
+            f"{', '.join(astray)} still miss the others by up to {np.nanmax(misses):.0f} px, so nothing was "
+            "written. Check the lenses and the order of the views. If the cameras were moved, add --from-subject."
         )
     write_rig(request.out, rig, placed)
     return CalibratedRig(rig, dict(zip(rig.names, misses.tolist(), strict=True)))
@@ -234,7 +234,5 @@ def _by_subject(request: RigRequest, rig: Rig, placed: bool, workers: Workers, p
                 found.rig.offsets,
                 min(SYNC_REACH, found.seconds / 4),
             )
-            found = found._replace(
-                rig=found.rig._replace(offsets=found.rig.offsets + [shift.seconds for shift in shifts])
-            )
+            found = found.on_rig(offsets=found.rig.offsets + np.array([shift.seconds for shift in shifts]))
         return found._replace(rig=rig_by_subject.among_markers(found, fit, rigid=placed)) if fit else found

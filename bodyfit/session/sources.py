@@ -19,7 +19,7 @@ from bodyfit.cleanup.editing import camera_of_edit, edited, edited_views
 from bodyfit.cleanup.labels import tidied
 from bodyfit.cleanup.markers import people_in
 from bodyfit.cleanup.point_orders import point_names
-from bodyfit.cleanup.views import detections_of, on_clock, synchronised
+from bodyfit.cleanup.views import detections_of, on_clock, steadied_rig, synchronised
 from bodyfit.io.c3d import read_c3d
 from bodyfit.io.cameras import camera_files, read_rig
 from bodyfit.io.edits_txt import read_edits
@@ -194,9 +194,12 @@ def _with_views(
         if take is None and len(found.rig.names) < 2:
             raise InputError("one camera can't place a body in depth. Give a second camera, or markers.")
         if source.time_offsets is None:
-            found = synchronised(found, take, told)
+            found = synchronised(found, take)
         else:
-            found = found._replace(rig=found.rig._replace(offsets=np.array(source.time_offsets)))
+            found = found.on_rig(offsets=np.array(source.time_offsets))
+        found = steadied_rig(found)
+    for _, correction in found.corrections:
+        told(correction)
     if take is None:
         fps = float((found.rates * found.strides).max())
         count = round(len(found.keypoints) / found.rates.max() * fps)

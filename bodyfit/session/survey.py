@@ -40,6 +40,7 @@ class Survey(Record):
     """Of the data files, by kind."""
     video_digests: tuple[str, ...] = ()
     time_offsets: tuple[float, ...] | None = None
+    corrections: tuple[tuple[str, str], ...] = ()
     people: tuple[Person, ...] = ()
     notes: tuple[str, ...] = ()
     error: str | None = None
@@ -73,7 +74,7 @@ def survey_all(sources: Sequence[Source], remembered: dict, workers: Workers, pr
 
 def surveyed(source: Source) -> Survey:
     notes: list[str] = []
-    people, offsets = [], None
+    people, offsets, corrections = [], None, tuple[tuple[str, str], ...]()
     for prefix, take in read_takes(source, notes.append).items():
         try:
             _ = (take.unnamed and not take.markers.labels) or take.well_seen
@@ -82,6 +83,7 @@ def surveyed(source: Source) -> Survey:
         if take.views:
             _check_cameras(source, take.views.camera_names, keypoint_noise(take).by_camera, notes)
             _check_against_markers(source, take)
+            corrections = take.views.corrections
             offsets = None if take.views.clocks is None else tuple(take.views.clocks[:, 1].tolist())
         distances = {
             f"{a} {b}": round(1000 * apart, 1) for (a, b), apart in fingerprint(default_body(), take.markers).items()
@@ -93,7 +95,12 @@ def surveyed(source: Source) -> Survey:
         )
     videos = tuple(digest(path) if path.is_file() else "" for path in source.videos)
     return Survey(
-        digests=source.digests(), time_offsets=offsets, video_digests=videos, people=tuple(people), notes=tuple(notes)
+        digests=source.digests(),
+        time_offsets=offsets,
+        corrections=corrections,
+        video_digests=videos,
+        people=tuple(people),
+        notes=tuple(notes),
     )
 
 

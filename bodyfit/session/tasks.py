@@ -19,6 +19,7 @@ from bodyfit.capture.take import Take
 from bodyfit.cleanup.glitches import steadied
 from bodyfit.cleanup.labels import with_columns_as_labels
 from bodyfit.cleanup.moves import split
+from bodyfit.cleanup.view_repair import repaired_views
 from bodyfit.evaluation.quality import quality_of
 from bodyfit.fitting.stretches import joined, stretches_of
 from bodyfit.io.files import write_text
@@ -57,7 +58,7 @@ def calibrate_subject(
     from bodyfit.calibration.frames import thinned
     from bodyfit.calibration.subject import calibrate
 
-    frames = [thinned(steadied(read_takes(source)[prefix]), len(takes)) for source, prefix in takes]
+    frames = [repaired_views(thinned(steadied(read_takes(source)[prefix]), len(takes)))[0] for source, prefix in takes]
     if not any(map(len, frames)):
         frames = [thinned(with_columns_as_labels(read_takes(takes[0][0])[takes[0][1]]), 1)]
     return calibrate(default_body(), priors_with(prior_files), name, frames, traits, _Relay(), layout)

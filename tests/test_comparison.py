@@ -1,0 +1,89 @@
+"""The MoSh++ reimplementation, and the comparison with it."""
+
+import csv
+
+import numpy as np
+import pytest
+from helpers import save_c3d
+from scipy.optimize import least_squares
+from scipy.stats import bootstrap, multivariate_normal
+from selenium.webdriver.common.by import By
+
+import bodyfit
+from bodyfit.baselines import mosh_model
+from bodyfit.baselines.dogleg import dogleg
+from bodyfit.body.skeleton import to_world
+from bodyfit.body.skinning import Pose, joint_levers, pose_points, t_pose
+from bodyfit.evaluation.comparison import Paired, compared
+from bodyfit.geometry.rotations import from_axis_angle
+from bodyfit.session.saved import Saved
+
+
+def test_the_dogleg_finds_scipys_minimum():
+    def residuals(x):
+        return np.array([10 * (x[1] - x[0] ** 2), 1 - x[0], x[1] - 3])
+
+    def linearised(x):
+        jacobian = np.array([[-20 * x[0], 10], [-1, 0], [0, 1]])
+        return residuals(x) @ residuals(x), residuals(x) @ jacobian, jacobian.T @ jacobian
+
+    np.testing.assert_allclose(
+        dogleg(linearised, np.array([0.2, -4]), 1e-9), least_squares(residuals, [0.2, -4]).x, atol=1e-3
+    )
+
+
+def test_its_kinematics_are_the_bodys(body, rng):
+    angles, levers = rng.normal(0, 0.4, (52, 3)), joint_levers(body, np.zeros(1))
+    angles[mosh_model.TOES] = 0
+    ours = pose_points(body, levers, Pose(to_world(from_axis_angle(angles)), np.ones(3)))
+    unknowns = np.r_[1, 1, 1, angles[mosh_model.free_joints(52)].ravel()]
+    np.testing.assert_allclose(mosh_model.posed(levers, body.twist_axes, t_pose().world, unknowns), ours, atol=1e-5)
+
+
+def test_its_prior_is_the_best_components_log_likelihood(rng):
+    prior = mosh_model.mixture()
+    parts = [
+        multivariate_normal(mean, np.linalg.inv(w.astype(float) @ w.T))
+        for mean, w in zip(prior.means, prior.whitening, strict=True)
+    ]
+    poses = prior.means[:3] + rng.normal(0, 0.05, (3, 63))
+    costs = [
+        -max(part.logpdf(pose) + np.log(weight) for part, weight in zip(parts, prior.weights, strict=True))
+        for pose in poses
+    ]
+    on_device = mosh_model.Mixture(*map(mosh_model.jnp.asarray, prior))
+    squares = [float((on_device.residuals(np.r_[0, 0, 0, pose].reshape(22, 3)) ** 2).sum()) for pose in poses]
+    np.testing.assert_allclose(np.diff(squares), np.diff(costs), atol=0.01)
+
+
+def test_intervals_agree_with_scipys_and_widen_for_samples_that_go_together(rng):
+    ours, frames = rng.normal(5, 1, 400), np.arange(400)
+    apart = compared([Paired.of(ours, ours + 1, frames, 0.5)], "mean")
+    np.testing.assert_allclose(apart[0][1:], bootstrap([ours], np.mean, rng=rng).confidence_interval, atol=0.02)
+    np.testing.assert_allclose(apart[2], -1)
+    together = compared([Paired.of(np.repeat(ours[:10], 40), ours, frames, 20)], "median")[0]
+    assert together.high - together.low > 3 * (apart[0].high - apart[0].low)
+    assert [estimate.value for estimate in compared([Paired.of(frames % 4.0, 0 * ours + 2, frames, 20)], "worse")] == [
+        25,
+        50,
+        -25,
+    ]
+
+
+def test_compare_runs_a_converged_reimplementation_and_says_what_it_is(tmp_path, browser):
+    save_c3d(tmp_path / "<i>.c3d", "burpee", seconds=5)
+    bodyfit.fit_session(tmp_path / "<i>.c3d", tmp_path / "out")
+    comparison = bodyfit.compare(tmp_path / "out", jobs=1)
+    (ours, theirs, _), gaps = comparison.table["residual, mm"], comparison.table["gap error, mm"]
+    assert ours.value < theirs.value < 5.5
+    assert ours.value < gaps[0].value < gaps[1].value < 14
+    assert comparison.table["marker–surface, median, mm"][1].value == pytest.approx(9.5, abs=1)
+    browser.get(comparison.page.as_uri())
+    text = browser.find_element(By.TAG_NAME, "body").text
+    assert "subject/<i>" in text
+    assert f"{gaps[1].value:.2f}" in text
+    assert text.count("MoSh++ (reimplementation)") == 3
+    assert browser.execute_script("return document.images[0].naturalWidth") == 1320
+    with (tmp_path / "out/compare/comparison.csv").open(encoding="utf-8") as handle:
+        assert "MoSh++ (reimplementation)" in next(csv.reader(handle))
+    assert Saved(next(tmp_path.glob("out/compare/fits/*/*.fit.npz"))).title == "MoSh++ (reimplementation)"

@@ -1,0 +1,171 @@
+"""Detection. A stand-in for the networks, which finds coloured dots, needs neither models nor footage."""
+
+import http.server
+import threading
+import zipfile
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import pytest
+from helpers import simulated
+from PIL import Image, ImageDraw
+
+import bodyfit
+from bodyfit.body.keypoint_sets import BLAZEPOSE
+from bodyfit.capture.progress import Progress
+from bodyfit.capture.rig import Rig
+from bodyfit.detection import models
+from bodyfit.detection.aiming import Whereabouts
+from bodyfit.geometry.image_grids import cropped
+from bodyfit.geometry.projection import project
+from bodyfit.io.cameras import read_rig
+from bodyfit.io.keypoints_npz import read_keypoints
+from bodyfit.io.video import Footage, view_names, write_video
+from bodyfit.session import detecting
+from bodyfit.session.request import Request, gather
+from bodyfit.session.workers import Workers
+
+FRAMES, SIZE = 6, 300
+
+
+class Here(Workers):
+    def _run(self, task, arguments, advance):
+        return task(*arguments)
+
+
+class DotFinder:
+    """A red dot is the subject's pelvis, a green one a bystander's, and a blue one a wrist."""
+
+    def __init__(self, fail_at=None):
+        self.calls, self.fail_at = [], fail_at
+
+    def pose(self, picture, track=None):
+        self.calls.append("pose" if track else "search")
+        if self.calls.count("pose") == self.fail_at:
+            raise KeyboardInterrupt
+        for channel in (1, 0):
+            if (dot := self._dot(picture, channel)) is not None:
+                spread = np.c_[np.arange(len(BLAZEPOSE)) % 2 * 2 - 1, np.arange(len(BLAZEPOSE)) - 16]
+                return np.c_[dot + 0.6 * spread, np.ones(len(BLAZEPOSE))]
+        return None
+
+    def hand(self, picture, track):
+        self.calls.append("hand")
+        dot = self._dot(picture, 2, nearest=True)
+        return None if dot is None else (dot + np.outer(np.arange(21), [0, -3]), float(track == "left"))
+
+    def forget(self, track):
+        pass
+
+    @staticmethod
+    def _dot(picture, channel, nearest=False):
+        pixels = np.argwhere(picture[..., channel].astype(int) - np.delete(picture, channel, 2).max(2) > 100)[:, ::-1]
+        if nearest and len(pixels):
+            pixels = pixels[np.linalg.norm(pixels - pixels[np.linalg.norm(pixels - 112, axis=1).argmin()], axis=1) < 50]
+        return pixels.mean(0) if len(pixels) else None
+
+
+@pytest.fixture
+def scene(tmp_path, monkeypatch):
+    take, truth = simulated("squat")
+    rig = Rig(take.views.cameras, take.views.camera_names, np.zeros(4))
+    small = cropped(rig.cameras, np.zeros(2), 1 / 3, (SIZE, SIZE))
+    pixels = project(small, truth.joints[:FRAMES, [0, 20, 21]])
+    for camera, frame in np.ndindex(4, FRAMES):
+        picture = Image.new("RGB", (SIZE, SIZE), "grey")
+        for at, colour in zip(
+            [*pixels[frame, camera], (25, 200)], ("red", "blue", "blue", "lime" if camera == 0 else "grey"), strict=True
+        ):
+            ImageDraw.Draw(picture).circle(tuple(at), 2, colour)
+        (tmp_path / f"cam{camera + 1}").mkdir(exist_ok=True)
+        picture.save(tmp_path / f"cam{camera + 1}/{frame}.png")
+    monkeypatch.setattr(detecting, "find_models", lambda _: None)
+    monkeypatch.setattr(detecting, "PIECE_LENGTH", 3)
+
+    def run(finder, **options):
+        monkeypatch.setattr(detecting, "networks", contextmanager(lambda _: (yield finder)))
+        job = detecting.Detection(
+            tuple(sorted(tmp_path.glob("cam*")))[::-1], tmp_path / "k.npz", rig, fps=50, **options
+        )
+        detecting.detect(job, Here(1), Progress())
+        assert job.is_done()
+        return read_keypoints(job.path)
+
+    return run, pixels[:, ::-1].swapaxes(0, 1), take
+
+
+def test_the_subject_is_followed_past_a_bystander_and_a_run_resumes(scene, tmp_path):
+    run, pixels, _ = scene
+    with pytest.raises(KeyboardInterrupt):
+        run(DotFinder(fail_at=10))
+    file = run(resumed := DotFinder())
+    assert (resumed.calls.count("search"), resumed.calls.count("pose") <= 4 * FRAMES - 9) == (0, True)
+    assert (file.views, file.sizes.tolist()) == (("cam4", "cam3", "cam2", "cam1"), [[SIZE, SIZE]] * 4)
+    np.testing.assert_allclose(file.keypoints[:, :, 16, :2], pixels[:, :, 0], atol=2.5)
+    assert not list(tmp_path.glob(".k-*"))
+
+
+def test_markers_aim_at_the_hands_with_no_body_network_at_a_lower_rate(scene):
+    run, pixels, take = scene
+    file = run(finder := DotFinder(), whereabouts=lambda: Whereabouts.of_markers(take.markers, 50), rate=25)
+    assert (set(finder.calls), file.fps.tolist(), file.stride.tolist()) == ({"hand"}, [25] * 4, [2] * 4)
+    wrists = file.keypoints[:, :, [33, 54]]
+    assert (wrists[..., 2] > 0).mean() > 0.7
+    assert np.median(np.linalg.norm(wrists[..., :2] - pixels[:, ::2, 1:], axis=-1)[wrists[..., 2] > 0]) < 1.5
+
+
+def test_folders_of_images_are_a_takes_videos(scene, tmp_path):
+    ((source, _),) = gather(Request(inputs=(tmp_path,), out="out"))
+    assert view_names(source.videos) == ("cam1", "cam2", "cam3", "cam4")
+    with pytest.raises(bodyfit.InputError, match="no camera calibration"):
+        bodyfit.fit(tmp_path)
+
+
+def test_a_video_is_read_frame_for_frame(tmp_path):
+    write_video(tmp_path / "a.webm", (Image.new("RGB", (64, 48), (frame, 128, 0)) for frame in range(0, 250)), 25)
+    footage = Footage.of(tmp_path / "a.webm")
+    assert (footage.size, footage.count, footage.fps) == ((64, 48), 250, 25)
+    assert {
+        frame: pytest.approx(picture[..., 0].mean(), abs=4) for frame, picture in footage.pictures([240, 20, 999])
+    } == {20: 20, 240: 240}
+    (tmp_path / "b.mp4").write_bytes(b"no video")
+    with pytest.raises(bodyfit.InputError, match=r"b\.mp4"):
+        Footage.of(tmp_path / "b.mp4")
+
+
+def test_models_are_downloaded_once_or_their_absence_is_explained(tmp_path, monkeypatch):
+    for name, place in models.PUBLISHED.items():
+        (tmp_path / "site" / place).mkdir(parents=True)
+        zipfile.ZipFile(tmp_path / "site" / place / name, "w").close()
+    monkeypatch.setattr(models, "user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv("BODYFIT_MODELS", raising=False)
+    with http.server.HTTPServer(
+        ("127.0.0.1", 0), partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "site")
+    ) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setattr(models, "ADDRESS", f"http://127.0.0.1:{server.server_port}")
+        found = models.find_models(Progress())
+        server.shutdown()
+    assert models.find_models(Progress()) == found
+    found.hand.unlink()
+    with pytest.raises(bodyfit.InputError, match="BODYFIT_MODELS"):
+        models.find_models(Progress())
+    monkeypatch.setenv("BODYFIT_MODELS", str(found.pose.parent))
+    with pytest.raises(bodyfit.InputError, match=r"hand_landmarker\.task: there is no such model"):
+        models.find_models(Progress())
+
+
+def test_real_videos_are_fitted_in_one_command_past_the_bystanders(data, tmp_path, monkeypatch):
+    if not (data.parent / "models").is_dir():
+        pytest.skip("MediaPipe's models are not beside the recordings")
+    monkeypatch.setenv("BODYFIT_MODELS", str(data.parent / "models"))
+    folder = data / "video/pose2sim_single"
+    options = {"videos": sorted(folder.glob("*.mp4")), "cameras": folder / "Calib.qca.txt", "detection_rate": 10}
+    (outcome,) = bodyfit.fit_session((), tmp_path, **options)
+    fit = outcome.load()
+    assert (len(fit), fit.fps, fit.up_axis) == (pytest.approx(100, abs=3), 60, "+z")
+    assert max(outcome.quality.body_reprojection_px, outcome.quality.hand_reprojection_px) < 14
+    assert np.linalg.norm(fit.joints[:, 0] - read_rig(options["cameras"]).cameras.positions[:, None], axis=-1).max() < 4
+    assert [again.state for again in bodyfit.fit_session((), tmp_path, **options)] == ["up to date"]
