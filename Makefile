@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BENCHMARKS ?= comparison real_takes marker_sets repair video bad_views simulated solver sessions
 
 .PHONY: demo test lint bench body priors
 
@@ -16,7 +17,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv/installed-dev
-	for name in real_takes simulated solver sessions; do $(BIN)/python benchmarks/$$name.py || exit 1; done
+	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit 1; done
 
 body:
 	$(PYTHON) -m venv .venv-tools

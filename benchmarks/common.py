@@ -15,6 +15,18 @@ DATA = Path(os.environ.get("BODYFIT_DATA", Path(__file__).parents[2] / "shared" 
 if (DATA.parent / "models").is_dir():
     os.environ.setdefault("BODYFIT_MODELS", str(DATA.parent / "models"))
 
+MARKER_TAKES = (
+    "vicon53/squat.c3d",
+    "cmu/85_02.c3d",
+    "cmu/85_12.c3d",
+    "cmu/cmu_02_05.c3d",
+    "cmu/cmu_dribble_shoot_basketball.c3d",
+    "hdm05/HDM_bd_05-01_01_120.c3d",
+    "pig_pycgm/Static_trial.c3d",
+    "pig_pycgm/Movement_trial.c3d",
+    "optitrack_ktk/kinematics_tennis_serve_nan.c3d",
+)
+
 
 def subject_of(fit):
     return Subject.checked(json.loads(fit.settings)["subject"])

@@ -4,26 +4,14 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import DATA, fit_from_nothing, fitted_take, print_table, subject_of
+from common import DATA, MARKER_TAKES, fit_from_nothing, fitted_take, print_table, subject_of
 
 import bodyfit
 from bodyfit.body.anthropometry import hand_length, stature
 from bodyfit.body.placement import site_normals
 from bodyfit.body.skeleton import hinge_flexion, to_local
 from bodyfit.evaluation import measures, surface
-from bodyfit.evaluation.withholding import gap_errors, unseen_camera_errors
-
-MARKER_TAKES = (
-    "vicon53/squat.c3d",
-    "cmu/85_02.c3d",
-    "cmu/85_12.c3d",
-    "cmu/cmu_02_05.c3d",
-    "cmu/cmu_dribble_shoot_basketball.c3d",
-    "hdm05/HDM_bd_05-01_01_120.c3d",
-    "pig_pycgm/Static_trial.c3d",
-    "pig_pycgm/Movement_trial.c3d",
-    "optitrack_ktk/kinematics_tennis_serve_nan.c3d",
-)
+from bodyfit.evaluation.withholding import gap_errors
 
 
 def marker_row(name, out):
@@ -48,23 +36,6 @@ def marker_row(name, out):
     }
 
 
-def video_rows(out):
-    (outcome,) = bodyfit.fit_session(DATA / "video" / "pose2sim_single", out)
-    fit, take = outcome.load(), fitted_take(outcome)
-    hands, cameras = measures.on_hands(take), range(len(take.views.camera_names))
-    fitted = measures.reprojection(fit, subject_of(fit), take)
-    unseen = np.stack([unseen_camera_errors(take, camera, fit_from_nothing) for camera in cameras], axis=1)
-    return [
-        {
-            "cameras": name,
-            "body": f"{np.nanmedian(px[..., ~hands]):.1f}",
-            "hands": f"{np.nanmedian(px[..., hands]):.1f}",
-        }
-        for name, px in (("fitted", fitted), ("each left out in turn", unseen))
-    ]
-
-
 with tempfile.TemporaryDirectory() as scratch:
     rows = [marker_row(name, Path(scratch, str(number))) for number, name in enumerate(MARKER_TAKES)]
     print_table("Real markers, in mm unless stated", rows)
-    print_table("pose2sim_single: median reprojection in px", video_rows(Path(scratch, "video")))

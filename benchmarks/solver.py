@@ -23,6 +23,7 @@ from bodyfit.fitting.terms.temporal import TemporalData
 from bodyfit.fitting.tracking import first_pass_weights, track
 from bodyfit.geometry.rotations import to_6d
 from bodyfit.priors.prior import default_priors
+from bodyfit.session.cleaning import Cleaning, cleaned
 from bodyfit.session.sources import Source, read_takes
 from bodyfit.simulation.animation import perform
 from bodyfit.simulation.exercises import EXERCISES
@@ -39,6 +40,14 @@ def timed(work):
 def problems_of(takes):
     subject = calibrate(body, priors, "subject", takes, Traits(), Progress())
     return [problem_of(body, priors, Settings(), subject, take) for take in takes]
+
+
+def recorded_problem(source):
+    ((prefix, take),) = read_takes(source).items()
+    subject = calibrate(body, priors, "subject", [take], Traits(), Progress())
+    return problem_of(
+        body, priors, Settings(), subject, cleaned(source, prefix, subject, (0, len(take)), Cleaning()).take
+    )
 
 
 def row(name, problems):
@@ -75,9 +84,7 @@ simulated = [record(body, truth, name, poses, 50, Faults(), rng)[0] for name, po
 rows = [row("all six terms: 53 markers, four views, 52 joints", problems_of(simulated))]
 for name in ("vicon53/squat.c3d", "cmu/85_12.c3d"):
     if (path := DATA / "markers" / name).exists():
-        rows.append(
-            row(f"{name}: markers, 22 joints", problems_of(list(read_takes(Source(name=name, markers=path)).values())))
-        )
+        rows.append(row(f"{name}: markers, 22 joints", [recorded_problem(Source(name=name, markers=path))]))
 print_table("The solver", rows)
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 print(f"\nPeak memory, with the reference compiled too: {peak:.2f} GB")

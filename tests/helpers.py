@@ -6,7 +6,9 @@ import sys
 import time
 from dataclasses import replace
 from functools import cache
+from itertools import islice
 
+import c3d
 import numpy as np
 
 from bodyfit.body.fit import packed
@@ -80,6 +82,12 @@ def save_c3d(path, exercise="squat", seed=0, prefix="", **options):
     labels = tuple(prefix + label for label in take.markers.labels)
     write_c3d(path, Markers(labels, take.markers.positions), take.fps)
     return path
+
+
+def unmeasured(path, frames=None):
+    """The samples with a residual of zero."""
+    with path.open("rb") as handle:
+        return np.array([points[:, 3] == 0 for _, points, _ in islice(c3d.Reader(handle).read_frames(), frames)])
 
 
 def trc_text(labels, positions, fps=50, unit="mm"):

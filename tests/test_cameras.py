@@ -62,13 +62,11 @@ def test_a_fisheyes_rays_reach_its_edge():
 def written(kind, folder):
     table = f"size = [1280, 720]\nmatrix = {K.tolist()}\ndistortions = {D.tolist()}\n"
     if kind == "anipose":
-        files = {
-            "a.toml": f"[cam_0]\nname = 'A'\n{table}rotation = {TURN.tolist()}\ntranslation = {(1000 * T).tolist()}\n[metadata]\nerror = 1"
-        }
+        table += f"rotation = {TURN.tolist()}\ntranslation = {(1000 * T).tolist()}\n"
+        files = {"a.toml": f"[cam_0]\nname = 'A'\n{table}[metadata]\nerror = 1"}
     elif kind == "caliscope":
-        files = {
-            "a.toml": f"[cameras.0]\n{table}rotation = {R.tolist()}\ntranslation = {T.tolist()}\n[cameras.1]\nignore = true"
-        }
+        table += f"rotation = {R.tolist()}\ntranslation = {T.tolist()}\n"
+        files = {"a.toml": f"[cameras.0]\n{table}[cameras.1]\nignore = true"}
     elif kind == "qualisys":
         pose = {f"r{i + 1}{j + 1}": value for (i, j), value in np.ndenumerate(np.diag([1, -1, -1]) @ R)} | dict(
             zip("xyz", 1000 * CENTRE, strict=True)
@@ -91,9 +89,8 @@ def written(kind, folder):
         inner = "".join(
             f"<{tag} " + " ".join(f'{key}="{value}"' for key, value in own.items()) + "/>" for tag, own in tags.items()
         )
-        files = {
-            "a.qca.txt": f'<calibration><cameras><camera serial="1" model="Miqus M3"/><camera serial="2" model="Miqus Video">{inner}</camera></cameras></calibration>'
-        }
+        both = f'<camera serial="1" model="Miqus M3"/><camera serial="2" model="Miqus Video">{inner}</camera>'
+        files = {"a.qca.txt": f"<calibration><cameras>{both}</cameras></calibration>"}
     elif kind == "panoptic":
         camera = {
             "name": "00_00",
@@ -152,8 +149,9 @@ def test_every_format_gives_the_same_camera(tmp_path, kind):
 
 
 def test_vicons_polynomial_corrects_raw_pixels(tmp_path):
-    pose = f'POSITION="{" ".join(map(str, 1000 * CENTRE))}" ORIENTATION="{" ".join(map(str, Rotation.from_matrix(R).as_quat()))}"'
-    frame = f'<KeyFrame FOCAL_LENGTH="900" PRINCIPAL_POINT="650 350" VICON_RADIAL2="Vicon3Parameter 650 350 1e-7 2e-14 0" {pose}/>'
+    position, turn = (" ".join(map(str, numbers)) for numbers in (1000 * CENTRE, Rotation.from_matrix(R).as_quat()))
+    lens = 'FOCAL_LENGTH="900" PRINCIPAL_POINT="650 350" VICON_RADIAL2="Vicon3Parameter 650 350 1e-7 2e-14 0"'
+    frame = f'<KeyFrame {lens} POSITION="{position}" ORIENTATION="{turn}"/>'
     (tmp_path / "a.xcp").write_text(
         f'<Cameras><Camera DEVICEID="21" SENSOR_SIZE="1280 720"><KeyFrames>{frame}</KeyFrames></Camera></Cameras>'
     )

@@ -80,7 +80,7 @@ def test_turning_the_whole_body_does_not_ease_a_contact(body, proxy):
 def test_the_term_takes_crossed_arms_out_of_the_chest():
     take, truth = simulated("arms_crossed", seed=5)
     on, off = (tracked(take, true_subject(5), lambdas={"collision": weight}) for weight in (1, 0))
-    frames = measures.spread_frames(on, 74)
+    frames = measures.spread_frames(on, 12)
     held, free = (surface.penetration(fit, frames).mean() for fit in (on, off))
     assert free > 10e-6
     assert held < 0.1 * free

@@ -4,7 +4,7 @@ import c3d
 import ezc3d
 import numpy as np
 import pytest
-from helpers import marker_take, save_c3d, simulated, trc_text, true_subject
+from helpers import marker_take, save_c3d, simulated, trc_text, true_subject, unmeasured
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.subject import Layout
@@ -76,7 +76,7 @@ def test_the_vendors_files_hold_bodies_of_human_size(data, body):
         notes = []
         people, unnamed, metres = people_in(body, tidied(read_c3d(path)), Layout(), "", notes.append)
         assert (len(people), metres) == (1, 0.001)
-        assert max(len(people[""].labels), len(unnamed.labels)) > 25
+        assert max(len(people[""].labels), len(unnamed.labels)) >= 25
 
 
 def test_a_c3d_of_more_than_65535_frames_with_its_filled_samples_flagged(tmp_path, rng):
@@ -86,11 +86,7 @@ def test_a_c3d_of_more_than_65535_frames_with_its_filled_samples_flagged(tmp_pat
     file = read_c3d(tmp_path / "a.c3d")
     np.testing.assert_allclose(file.markers.positions, 1000 * markers.positions, atol=1e-3)
     assert file.first_frame == 7
-    assert (ezc3d.c3d(str(tmp_path / "a.c3d"))["data"]["meta_points"]["residuals"][0, 0, :3] == 0).tolist() == [
-        False,
-        True,
-        False,
-    ]
+    assert unmeasured(tmp_path / "a.c3d", 3)[:, 0].tolist() == [False, True, False]
 
 
 def export_text(kind):

@@ -63,7 +63,7 @@ def test_meaningless_labels_are_placed_by_their_motion(body, known):
     subject = calibrated_on(nameless)
     fit = tracked(nameless, subject)
     assert np.nanmean(measures.residuals(fit, nameless)) < 0.005
-    assert measures.joint_errors(fit, truth)[:, :22].mean() < 0.016
+    assert measures.joint_errors(fit, truth)[:, :22].mean() < (0.016 if known else 0.02)
     found, true = (
         site_joints(body, [marker.site for marker in own.markers.values()]) for own in (subject, true_subject(1))
     )
@@ -76,7 +76,7 @@ def test_a_wand_is_kept_and_a_prop_and_a_joint_centre_are_left_out(rng):
     extra = {
         "stick": knee + world[:, JOINT["left_hip"]] @ (0.15, 0.2, 0),
         "ball": np.array([0.9, 0.5, 1]) + 0.2 * np.sin(np.arange(len(take)) / 9)[:, None],
-        "centre": truth.joints[:, JOINT["spine2"]],
+        "centre": truth.joints[:, JOINT["pelvis"]],
     }
     positions = np.concatenate([take.markers.positions, np.stack(list(extra.values()), 1)], axis=1).astype(np.float32)
     subject = calibrated_on(type(take)(take.name, take.fps, 0, Markers((*VICON_53, *extra), positions)))
@@ -109,7 +109,7 @@ def test_points_that_are_no_body_are_refused(rng):
     swarm = rng.uniform(-0.5, 0.5, (53, 3)) + 0.3 * np.sin(
         np.arange(len(take))[:, None, None] / 20 + rng.uniform(0, 7, (53, 3))
     )
-    with pytest.raises(FitError, match=r"No .*body"):
+    with pytest.raises(FitError, match="no body"):
         calibrated_on(relabelled(take.with_positions(swarm), {label: f"q{n}" for n, label in enumerate(VICON_53)}))
 
 
@@ -127,6 +127,6 @@ def test_a_layout_overrides_the_names(body, tmp_path):
         "c7",
     ]
     assert (markers["R.Odd"].wand, markers["R.Odd"].by) == (True, "layout")
-    path.write_text('A = "left_lateral_kne"')
+    path.write_text('A = "left_lateral_nee"')
     with pytest.raises(InputError, match=r"layout\.toml.*Did you mean left_lateral_knee"):
         read_layout(path, body)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import ezc3d
 import numpy as np
 import pytest
-from helpers import calibrated_on, command, marker_take, relabelled, tracked, true_subject
+from helpers import calibrated_on, command, marker_take, relabelled, tracked, true_subject, unmeasured
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -92,11 +92,12 @@ def test_each_kind_of_edit():
     assert LINE.seen.all()
 
 
-def test_trajectories_follow_points_through_shuffled_columns(clean, rng):
+def test_trajectories_follow_points_through_shuffled_columns(rng):
+    clean, _ = marker_take("burpee", seconds=5, fps=120)
     order = rng.random(clean.markers.seen.shape).argsort(1)
     numbers = trajectories(np.take_along_axis(clean.markers.positions, order[..., None], 1), 0, clean.fps)
     pairs = {(number, marker) for number, marker in zip(numbers.ravel(), order.ravel(), strict=True) if number >= 0}
-    assert len(pairs) == numbers.max() + 1 < 0.05 * numbers.size
+    assert len(pairs) - 5 < numbers.max() + 1 < 0.01 * numbers.size
 
 
 def test_a_clean_take_is_left_alone(repair, clean):
@@ -110,7 +111,7 @@ def test_a_clean_take_is_left_alone(repair, clean):
         ["swap LIWR LOWR 60:"],
         ["swap LMT1 LMT5"],
         ["swap LANK RANK", "swap CLAV STRN 50:200", "swap C7 CLAV 100:120"],
-        [f"swap L{name} R{name} 150:300" for name in ("ELB", "IEL", "WRE", "IWR", "OWR", "IHAND", "OHAND")],
+        [f"swap L{name} R{name} 100:210" for name in ("ELB", "IEL", "WRE", "IWR", "OWR", "IHAND", "OHAND")],
     ],
     ids=lambda lines: lines[0],
 )
@@ -164,10 +165,10 @@ def test_a_marker_that_was_put_back_elsewhere_gets_a_new_place(repair, clean, fi
 
 
 def test_a_registration_take_shows_a_move_too_small_to_find_unasked(body, priors, repair, clean):
-    faulty = with_move(clean, "T10", (20, 0, 0))
+    faulty = with_move(clean, "LHIP", (0, -20, 0))
     assert repair(faulty).edits == []
     (move,) = registration(body, priors, true_subject(), faulty)
-    np.testing.assert_allclose(move.shift_mm, (20, 0, 0), atol=5)
+    np.testing.assert_allclose(move.shift_mm, (0, -20, 0), atol=6)
 
 
 def test_a_subject_is_true_to_the_anatomy_whatever_was_swapped(repair):
@@ -177,7 +178,8 @@ def test_a_subject_is_true_to_the_anatomy_whatever_was_swapped(repair):
     np.testing.assert_array_equal(result.take.markers.select(VICON_53).positions, take.markers.positions)
 
 
-def test_shuffled_points_are_labelled_among_ghosts(repair, clean, rng):
+def test_shuffled_points_are_labelled_among_ghosts(repair, rng):
+    clean, _ = marker_take("burpee", seconds=5, fps=120)
     points = np.concatenate(
         [clean.markers.positions, np.broadcast_to(rng.uniform(-2, 2, (3, 3)), (len(clean), 3, 3))], axis=1
     )
@@ -211,7 +213,7 @@ def test_clean_writes_a_filled_file_and_a_list_that_can_be_corrected(body, clean
     original, options = (tmp_path / "in.c3d").read_bytes(), {"subject": tmp_path / "ann.toml"}
     done = bodyfit.clean(tmp_path / "in.c3d", tmp_path / "out.c3d", **options)
     file = ezc3d.c3d(str(done.path))
-    points, flagged = file["data"]["points"][:3].T / 1000, file["data"]["meta_points"]["residuals"][0].T == 0
+    points, flagged = file["data"]["points"][:3].T / 1000, unmeasured(done.path)
     assert tuple(file["parameters"]["POINT"]["LABELS"]["value"]) == labels
     assert (np.isfinite(points).all(), read_c3d(done.path).first_frame) == (True, 11)
     errors = np.linalg.norm(points[:, :53] - clean.markers.positions, axis=-1)

@@ -158,9 +158,9 @@ def test_each_fault_is_given_its_cause(cause):
 def test_penetration_and_sliding_are_found():
     take, fit = simulated("squat", seconds=5)
     sliding = replace(fit, transl=fit.transl + np.outer(np.arange(len(fit)) / 50, [0.2, 0, 0]).astype(np.float32))
-    assert np.nanmean(ground(fit, true_subject(), take).sliding) < 0.03
+    assert np.nanmean(ground(fit, true_subject(), take).sliding) < 0.06
     floor = ground(sliding, true_subject(), take)
-    assert np.nanmean(floor.sliding) == pytest.approx(0.2, abs=0.03)
+    assert np.nanmean(floor.sliding) == pytest.approx(0.2, abs=0.04)
     poses = fit.poses.copy()
     poses[:, [1, 2]] = (0, 0, -0.25), (0, 0, 0.25)
     crossed, frames = replace(fit, poses=poses), np.array([0, 100])

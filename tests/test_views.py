@@ -123,7 +123,6 @@ def test_bystanders_are_ignored_but_two_subjects_are_not_guessed_between(rng):
     take, truth = simulated("burpee")
     subject, other = keypoints_of(take), keypoints_of(take)
     other[..., :2] = project(RIG.cameras, truth.joints[:, np.arange(75) % 52] + np.array([0.3, 0.9, 0])).swapaxes(0, 1)
-    other[..., 2] = 0.9
     order = rng.random((4, len(take), 2)).argsort(-1)[..., None, None]
     for cameras, markers in ((2, None), (4, take)):
         crowd = np.take_along_axis(

@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -80,17 +81,13 @@ class Board:
                 reach = int(np.clip(np.linalg.norm(np.diff(corners.reshape(-1, 2), axis=0), axis=1).min() / 3, 2, 11))
                 found[:] = cv2.cornerSubPix(grey, corners, (reach, reach), (-1, -1), (3, 30, 1e-3)).reshape(-1, 2)
             return found
-        # Boards are also printed in negative, and in the pattern that OpenCV had before 4.6.
-        for image, legacy in ((grey, False), (255 - grey, False), (grey, True), (255 - grey, True))[
-            : 2 + 2 * (self.rows % 2)
-        ]:
-            corners, ids, *_ = self._detector(legacy).detectBoard(image)
-            if (
-                ids is not None
-                and len(ids) >= FEWEST_CORNERS
-                and np.linalg.matrix_rank(self.points[ids.ravel()] - self.points[ids.ravel()[0]]) > 1
-            ):
-                found[ids.ravel()] = corners.reshape(-1, 2)
+        # Boards are also printed in negative, mirrored on their backs, and in the pattern that OpenCV had before 4.6.
+        for legacy, mirrored, image in product((False, True)[: 1 + self.rows % 2], (False, True), (grey, 255 - grey)):
+            corners, ids, *_ = self._detector(legacy).detectBoard(cv2.flip(image, 1) if mirrored else image)
+            points = self.points[:0] if ids is None else self.points[ids.ravel()]
+            if len(points) >= FEWEST_CORNERS and np.linalg.matrix_rank(points - points[0]) > 1:
+                x, y = corners.reshape(-1, 2).T
+                found[ids.ravel()] = np.column_stack([grey.shape[1] - 1 - x if mirrored else x, y])
                 break
         return found
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 from jaxtyping import Float
+from scipy.ndimage import minimum_filter1d
 
 from bodyfit.body.anthropometry import stature
 from bodyfit.body.fit import Fit
@@ -26,7 +27,8 @@ NOISE = 0.003
 """Of a keypoint, as a share of the focal length."""
 FIT_ERROR_MM = 4.0
 BONES = (("shoulder", "elbow"), ("elbow", "wrist"), ("hip", "knee"), ("knee", "ankle"), ("shoulder", "hip"))
-WORST_ALIGNMENT = 0.1
+WORST_ALIGNMENT, FAR = 0.1, 0.3
+DELAY_STEP, RIVAL_DELAYS = 0.04, 12
 
 
 def placed_by_subject(found: Detections, body: Body, height: float | None) -> Rig:
@@ -73,9 +75,11 @@ def placed_by_subject(found: Detections, body: Body, height: float | None) -> Ri
     # Cameras are mounted level, so up is across all their x axes; the subject settles it if they all face one way.
     ends = [(joints[a] - joints[b]) for a, b in pairs if "elbow" not in a + b]
     standing = unit(np.nansum(np.concatenate(ends), axis=0))
-    level = cameras.rotation[np.abs(cameras.rotation[:, 0] @ standing) < 0.4, 0]
-    up = unit(np.linalg.solve(level.T @ level + 0.05 * np.eye(3), standing))
-    rotation = frame_from(up, cameras.rotation[0, 0])[:, [1, 2, 0]].T
+    leaning = np.abs(cameras.rotation[:, :2] @ standing)
+    on_its_side = leaning[:, 0] > leaning[:, 1] + 0.3
+    level = cameras.rotation[np.arange(len(leaning)), on_its_side.astype(int)]
+    up = unit(np.linalg.solve(level.T @ level + 0.02 * np.eye(3), standing))
+    rotation = frame_from(up, level[0])[:, [1, 2, 0]].T
     points = scale * np.stack(list(joints.values()), axis=1) @ rotation.T
     floor = np.nanpercentile(np.fmin.reduce(points[..., 2], axis=1), 25) - 0.03
     cameras = bundle.moved(cameras, rotation, -np.r_[np.nanmean(points[..., :2], axis=(0, 1)), floor], scale)
@@ -149,25 +153,29 @@ def _roughly_among(
     rig, times = found.rig, found.shared_times(SAMPLED_FRAMES)
     if len(rig.names) < 2:
         raise InputError("it takes two cameras to find their place among the markers.")
-    seen, best = bundle.points_from(rig.cameras, found.at_times(times))[:, used], (np.inf, rig.cameras, 0.0)
-    for delay in np.arange(-times[-1], len(points) / fps - times[0], 0.04):
+    seen = bundle.points_from(rig.cameras, found.at_times(times))[:, used]
+    least_overlap = 0.5 * min(1, len(points) / fps / (np.ptp(times) + 1e-9))
+
+    def laid_on(delay: float) -> tuple[float, Cameras]:
         target = between_frames(points, (times + delay) * fps)
         known = np.isfinite(seen[..., 0] + target[..., 0])
-        if (
-            known.any(1).sum() >= 0.5 * len(times) * min(1, len(points) / fps / (np.ptp(times) + 1e-9))
-            and known.sum() > bundle.FEWEST_SHARED
-        ):
-            source, target = seen[known], target[known]
-            scale = 1.0 if rigid else np.sqrt(target.var(0).sum() / source.var(0).sum())
-            rotation, shift = align(scale * source, target, np.ones(len(source)))
-            miss = np.linalg.norm(scale * source @ rotation.T + shift - target, axis=1).clip(0, 0.3).mean()
-            best = min(
-                best,
-                (miss * (1.2 - 0.2 * known.any(1).mean()), bundle.moved(rig.cameras, rotation, shift, scale), delay),
-                key=lambda entry: entry[0],
-            )
-    if best[0] > WORST_ALIGNMENT:
+        if (overlap := known.any(1).mean()) < least_overlap or known.sum() <= bundle.FEWEST_SHARED:
+            return FAR, rig.cameras
+        source, target = seen[known], target[known]
+        scale = 1.0 if rigid else np.sqrt(target.var(0).sum() / source.var(0).sum())
+        rotation, shift = align(scale * source, target, np.ones(len(source)))
+        miss = np.linalg.norm(scale * source @ rotation.T + shift - target, axis=1).clip(0, FAR).mean()
+        return miss * (1.2 - 0.2 * overlap), bundle.moved(rig.cameras, rotation, shift, scale)
+
+    delays = np.arange(-times[-1], len(points) / fps - times[0], DELAY_STEP)
+    coarse = np.array([laid_on(delay)[0] for delay in delays])
+    # The repetitions of an exercise differ by less than one step's worth of motion, so each is looked at closely.
+    dips = np.flatnonzero(coarse == minimum_filter1d(coarse, 5))
+    near = delays[dips[np.argsort(coarse[dips])[:RIVAL_DELAYS]], None] + np.linspace(-1, 1, 17) * DELAY_STEP
+    delay = min(near.ravel(), key=lambda delay: laid_on(delay)[0])
+    miss, cameras = laid_on(delay)
+    if miss > WORST_ALIGNMENT:
         raise InputError(
             "the keypoints and the markers never move alike. Check that they are of one take and one person."
         )
-    return best[1], rig.offsets + best[2]
+    return cameras, rig.offsets + delay

@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float, Int
 
 from bodyfit.capture.take import MOVED, Markers, Take
 from bodyfit.cleanup.trajectories import columns_of, gathered, runs_of, smooth_steps, trajectories, usual_labels
+from bodyfit.geometry.arrays import known_median
 
 NEIGHBOURS = 3
 SHORTEST_STUCK = 4
@@ -17,6 +18,8 @@ SMALLEST_LEAP = 0.018
 SHARED, ROUGH = 2.5, 4.0
 """A leap must also exceed these multiples of the neighbours' and of the track's own unevenness. A foot that lands
 is no glitch."""
+UNSURE = 0.035
+"""The share of the neighbours' travel by which a path is in doubt, for each frame that it has to bridge."""
 REACH, LONGEST_BURST = 4, 12
 """Frames: the sound ones that are fitted on each side of a burst of jumps, and the most between them."""
 CLEAN_LEAP, MOST_MOVED = 1.3, 2
@@ -120,13 +123,16 @@ def _burst(
     tracks = positions[np.r_[around, inside]][:, markers].astype(float)
     tracks = (tracks - tracks[0]).reshape(len(curve), -1)
 
+    steps = np.linalg.norm(np.diff(positions[first - 1 : last, markers[1:]], axis=0), axis=-1)
+    smallest = SMALLEST_LEAP + UNSURE * len(inside) * np.nansum(known_median(steps, axis=1))
+
     def fitted(basis: np.ndarray) -> tuple[np.ndarray, Float[np.ndarray, "frames markers 3"]]:
         factors = np.linalg.pinv(basis[: len(around)]) @ tracks[: len(around)]
         return factors[-1].reshape(-1, 3), (tracks - basis @ factors).reshape(len(curve), -1, 3)
 
     def least(sizes: Float[np.ndarray, "... markers"], misses: np.ndarray) -> np.ndarray:
         rough = np.linalg.norm(misses[: len(around), 0], axis=1).mean()
-        return SMALLEST_LEAP + SHARED * np.median(np.nan_to_num(sizes[..., 1:]), axis=-1) + ROUGH * rough
+        return smallest + SHARED * np.nan_to_num(known_median(sizes[..., 1:], axis=-1)) + ROUGH * rough
 
     step, misses = fitted(np.column_stack([curve, np.r_[around, inside] >= last - 1]))
     lengths = np.linalg.norm(step, axis=1)

@@ -44,6 +44,6 @@ def _is_a_body(poses: Float[np.ndarray, "M N 3"], names: tuple[str, ...]) -> boo
         for part in (shoulders, face)
     )
     return not usable.any() or bool(
-        np.median(own[:, 1:3].max(1) / (reach.max(1) + 1e-6)) < 0.45
-        and np.median(own.max(1) / (reach.max(1) + 1e-6)) < 1
+        np.median(own[:, 1:3].max(1) / (reach.min(1) + 1e-6)) < 0.45
+        and np.median(own.max(1) / (reach.max(1) + 1e-6)) < 0.9
     )

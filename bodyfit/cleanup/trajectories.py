@@ -12,6 +12,8 @@ FASTEST = 25.0
 """Metres a second."""
 REACH, REACH_PER_STEP = 0.02, 0.6
 """A point is sought within this many metres of where it was heading, plus this share of its last step."""
+HARDEST, ONE_LIMB = 120.0, 0.15
+"""Metres a second squared, and metres."""
 CLEARLY_NEAREST = 2.0
 CLEARLY_ANOTHER = 5.0
 """How many times nearer a point must be than the one that follows in the same named column."""
@@ -31,6 +33,7 @@ def smooth_steps(positions: Float[np.ndarray, "T P 3"], fps: float) -> Bool[np.n
 def trajectories(points: Float[np.ndarray, "T P 3"], named: int, fps: float) -> Int[np.ndarray, "T P"]:
     """A number for each sample, shared by those of one point. −1 where there is none. In doubt, a new one begins."""
     seen, smooth = np.isfinite(points[..., 0]), smooth_steps(points, fps)
+    smooth &= smooth.sum(0) > seen.sum(0) / 2  # In a column that is shuffled, a smooth step is chance.
     before = np.where(smooth, np.arange(points.shape[1], dtype=np.int32), np.int32(-1))
     begins = seen & ~smooth
     numbers, count = np.full(seen.shape, -1, np.int32), 0
@@ -87,6 +90,12 @@ def _link(
     turn = steps - points[frame - 2, earlier] + points[max(frame - 3, 0), earliest]
     heading = last + steps + np.where(((earliest >= 0) & (_lengths(steps) > REACH))[:, None], 0.7 * turn, 0)
     apart = cdist(heading, points[frame, begun])
+    # A limb that speeds up takes all its markers off their headings alike. They keep their labels, and rival no other.
+    surprises = np.where((ended < named)[:, None], points[frame, ended] - heading, np.nan)
+    alike = (cdist(surprises, surprises) < 0.5 * _lengths(surprises)) & (cdist(last, last) < ONE_LIMB)
+    loyal = ended[(alike.sum(0) > 1) & (_lengths(surprises) < reach + HARDEST / fps**2)]
+    before[frame, loyal] = loyal
+    apart[np.isin(ended, loyal)] = apart[:, np.isin(begun, loyal)] = np.inf
     rows, columns = linear_sum_assignment(np.minimum(apart, reach[:, None]) - reach[:, None])
     nearest = apart[rows, columns]
     apart[rows, columns] = np.inf

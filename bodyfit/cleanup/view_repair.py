@@ -43,25 +43,16 @@ def repaired_views(take: Take, fixed: Bool[np.ndarray, "T C"] | None = None) -> 
     for rows in (np.arange(first, min(first + 4096, len(take))) for first in range(0, len(take), 4096)):
         misses, crossed = _misses(views, rows, telling, mirror_order(names), by_markers)
         misses[fixed[rows]] = np.nan
-        for part, (tellers, others) in PARTS.items():
-            own, moved = (
-                np.isin(np.array(parts)[telling], tellers),
-                np.array([p in tellers or p.startswith(others) for p in parts]),
-            )
-            now, then = (
-                np.nansum(np.minimum(each[..., own], 0.5), axis=-1) for each in (misses, crossed * (misses >= 0))
-            )
-            counted = np.isfinite(misses[..., own] + crossed[..., own]).sum(-1)
-            flipped = (counted > 0) & (now > ASTRAY * counted) & (then < 0.4 * now) & (then < ASTRAY * counted)
-            # Where left and right pass each other nothing shows, and the frames around decide.
-            flipped |= binary_closing(flipped, np.ones((HOLE, 1), bool)) & ~(then > now)
+        exchanged = _exchanged(misses, crossed, np.array(parts)[telling])
+        for (part, (tellers, others)), flipped in zip(PARTS.items(), exchanged, strict=True):
+            order = np.where([p in tellers or p.startswith(others) for p in parts], twins, np.arange(len(twins)))
             frames, cameras = np.nonzero(flipped)
             for array in (views.pixels, views.confidence):
-                array[rows[frames], cameras] = array[rows[frames], cameras][
-                    :, np.where(moved, twins, np.arange(len(twins)))
-                ]
-            misses[..., own] = np.where(flipped[..., None], crossed[..., own], misses[..., own])
+                array[rows[frames], cameras] = array[rows[frames], cameras][:, order]
             found.setdefault(("mirror", part), np.zeros(fixed.shape, bool))[rows] = flipped
+        changed = exchanged.any((0, 2))
+        misses[changed] = _misses(views, rows[changed], telling, mirror_order(names), by_markers)[0]
+        misses[fixed[rows]] = np.nan
         # Only the worst, since one wrong view makes the others look wrong to each other.
         usual = np.nan_to_num(known_median(misses, axis=-1))
         wrong = (usual > (ASTRAY if len(views.camera_names) > 2 else 2 * ASTRAY)) & (
@@ -78,6 +69,21 @@ def repaired_views(take: Take, fixed: Bool[np.ndarray, "T C"] | None = None) -> 
         if last - first >= SHORTEST_LISTED * take.fps
     ]
     return replace(take, views=views), edits
+
+
+def _exchanged(
+    misses: Float[np.ndarray, "T C n"], crossed: Float[np.ndarray, "T C n"], parts: np.ndarray
+) -> Bool[np.ndarray, "parts T C"]:
+    known, members = np.isfinite(misses + crossed), np.array([np.isin(parts, own) for own, _ in PARTS.values()])
+    now, then, counted = (
+        np.einsum("tcn,pn->ptc", np.where(known, np.minimum(each, 0.5), 0), members)
+        for each in (misses, crossed, ASTRAY)
+    )
+    clear = (counted > 1.5 * ASTRAY) & (now > counted) & (then < 0.4 * now) & (then < counted)
+    # Where left and right pass each other nothing shows, and the frames around decide, or the view's other parts.
+    between = binary_closing(clear, np.ones((1, HOLE, 1), bool)) & (then <= now)
+    with_the_rest = (clear.sum(0) > 1) & (then <= now + counted / 2) & members.any(1)[:, None, None]
+    return clear | between | with_the_rest
 
 
 def _misses(

@@ -77,7 +77,7 @@ class Hands:
         self._networks, self._crops = networks, [list(CROPS), list(CROPS)]
 
     def in_picture(self, picture: Picture, aim: HandAim) -> Float[np.ndarray, "42 3"]:
-        inside = ((aim.middles > 0) & (aim.middles < picture.shape[1::-1])).all(1)
+        inside = np.asarray(((aim.middles > 0) & (aim.middles < picture.shape[1::-1])).all(1))
         return np.concatenate([self._one(picture, aim, side) if inside[side] else np.zeros((21, 3)) for side in (0, 1)])
 
     def _one(self, picture: Picture, aim: HandAim, side: int) -> Float[np.ndarray, "21 3"]:

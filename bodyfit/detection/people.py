@@ -12,7 +12,7 @@ from bodyfit.geometry.triangulation import ray_distances, triangulate
 CORE = tuple(f"{side}_{name}" for name in ("shoulder", "hip", "knee", "elbow") for side in ("left", "right"))
 SAME_PERSON, NEAR_MARKERS = 0.15, 0.45
 """Metres by which a detection's rays may miss a person's joints, or the nearest of their markers."""
-KEPT_GUESSES, JUMP_COST, RIVAL_SHARE = 48, 6.0, 0.85
+KEPT_GUESSES, JUMP_COST, RIVAL_SHARE = 48, 6.0, 0.7
 NOBODY = -1
 
 

@@ -82,6 +82,8 @@ def of_markers(fit: Fit, subject: Subject, take: Take, residuals: Float[np.ndarr
                 cause = "spike"
             elif recorded.std(0).sum() < 0.1 * sites.std(0).sum():
                 cause = "stuck marker"
+            elif residuals[worst, marker] < AWAY and first > fit.fps / 2 and last < len(fit) - fit.fps / 2:
+                continue  # It came back, so it was the skin that moved.
             elif last - first > LONG_SECONDS * fit.fps and misses.std(0).sum() < 0.5 * np.linalg.norm(shift) < 0.1:
                 cause, edit = (
                     "moved marker",

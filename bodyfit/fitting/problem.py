@@ -132,7 +132,8 @@ class Problem:
     @property
     def _never_shown(self) -> Bool[np.ndarray, " J"]:
         """The legs, if no site on them is ever known, and then the spine beneath the lowest site."""
-        shown = (self.placed.shows[self.take.detected.any(0)] > 0.25).any(0)
+        known = self.take.detected.any(0) | (not self.take.detected.any())  # Unnamed points could be any marker.
+        shown = np.asarray((self.placed.shows[known] > 0.25).any(0))
         legs = SUBTREE[[JOINT["left_hip"], JOINT["right_hip"]]].any(0)
         spine = np.isin(np.arange(JOINT_COUNT), [JOINT[f"spine{number}"] for number in (1, 2, 3)])
         return (legs | (spine & ~(shown & SUBTREE.T & ~np.eye(JOINT_COUNT, dtype=bool)).any(1))) & ~shown[legs].any()

@@ -11,7 +11,7 @@ from scipy.linalg import solveh_banded
 from scipy.ndimage import uniform_filter1d
 from scipy.sparse import diags_array
 
-from bodyfit.body.skeleton import BODY_JOINT_COUNT, SUBTREE, bone_joints, to_local
+from bodyfit.body.skeleton import BODY_JOINT_COUNT, SUBTREE, bone_joints, to_local, with_hands
 from bodyfit.body.skinning import Pose
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.terms import markers
@@ -25,6 +25,8 @@ GAP_CUTOFF_HZ = 0.15
 """In gaps too long to bridge at this frequency, a bone returns to where the prior puts it."""
 COASTING_TIME = 0.06
 """Seconds for which a bone keeps its velocity on entering a gap."""
+RELAXING_TIME = 0.8
+"""Seconds in which fingers that go unseen get most of the way to a relaxed hand."""
 MARKER_PULL, KEYPOINT_PULL = 0.5, 1.0
 """The spline's pull on a joint, as a share of its data's."""
 GAP_PULL = 300.0
@@ -46,9 +48,16 @@ def expectations(problem: Problem, tracked: Pose) -> TemporalData:
     pull = np.where(marked, MARKER_PULL, KEYPOINT_PULL) * (by_markers + by_keypoints)
 
     rotations = to_6d(to_local(tracked.world))
+    trust = support + (GAP_CUTOFF_HZ / cutoffs) ** 4
+    if problem.fingers:
+        fingers, relaxed = slice(BODY_JOINT_COUNT, joints), problem.priors.hand.examples[0]
+        blind = support[:, fingers] == 0
+        at_rest = to_6d(with_hands(to_local(tracked.world[:1, :BODY_JOINT_COUNT]), relaxed))[:, fingers]
+        rotations[:, fingers] = np.where(blind[..., None], at_rest, rotations[:, fingers])
+        trust[:, fingers] += blind / (RELAXING_TIME * COASTING_TIME * (2 * np.pi * FINGER_CUTOFF_HZ) ** 2) ** 2
     roughness = strength * _roughness(len(support), fps)
     smooth = [
-        _spline(track, support[:, column] + (GAP_CUTOFF_HZ / cutoff) ** 4, roughness / (2 * np.pi * cutoff) ** 4)
+        _spline(track, trust[:, column], roughness / (2 * np.pi * cutoff) ** 4)
         for column, (track, cutoff) in enumerate(zip([*rotations.swapaxes(0, 1), tracked.pelvis], cutoffs, strict=True))
     ]
     nearby_support = uniform_filter1d(support, 1 + 2 * round(COASTING_TIME * fps / 2), axis=0)

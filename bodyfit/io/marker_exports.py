@@ -37,7 +37,7 @@ def read_marker_export(path: Path) -> MarkerFile:
                 break
         else:
             raise InputError(f"it has no Trajectories, Format Version or NO_OF_FRAMES line, or is not UTF-8. {FIX}")
-        head = [line, *islice(lines, 3)]
+        head = [line, *islice(lines, 8)]
         separator = max("\t;|,", key="".join(head).count)
         return _READERS[heading[1].lower()](rows_of(chain(head, lines), separator, skipped))
 

@@ -29,5 +29,6 @@ def private_server(port: int) -> viser.ViserServer:
     with mock.patch.object(websockets.asyncio.server, "serve", guarded), contextlib.redirect_stdout(io.StringIO()):
         server = viser.ViserServer(HOST, port, label="bodyfit", verbose=False)
     # Its share button would tunnel the scene through a public server.
-    server.gui.configure_theme(show_share_button=False, show_logo=False, control_layout="fixed", control_width="large")
+    server.gui.configure_theme(show_share_button=False, show_logo=False)
+    server.gui.main_panel.dock_right()
     return server

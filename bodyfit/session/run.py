@@ -1,7 +1,7 @@
 """Carrying out a plan. One take's failure is its own."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -89,7 +89,8 @@ def _remember_failures(store: Store, outcomes: list[Outcome]) -> None:
     failures |= {
         f"{outcome.subject}/{outcome.take}": outcome.error for outcome in outcomes if outcome.error and not outcome.path
     }
-    store.save_state("failures", failures)
+    with suppress(OSError):  # A full disk must not hide the outcomes that tell of it.
+        store.save_state("failures", failures)
 
 
 def _workers(request: Request) -> Workers:
