@@ -32,7 +32,11 @@ def truth_row(method, folder, outcomes, session):
         name = Path(outcome.take, outcome.path.name)
         fit, truth = bodyfit.load(folder / name), bodyfit.load(session / "truth" / name)
         joints = measures.joint_errors(fit, truth)
-        parts = measures.vertex_errors(fit, truth), joints[:, :BODY_JOINT_COUNT], joints[:, BODY_JOINT_COUNT:]
+        parts = (
+            measures.vertex_errors(fit, truth, measures.spread_frames(fit, 30)),
+            joints[:, :BODY_JOINT_COUNT],
+            joints[:, BODY_JOINT_COUNT:],
+        )
         errors.append([np.mean(part) for part in parts])
     means = [f"{1000 * error:.1f}" for error in np.mean(errors, axis=0)]
     return dict(zip(("", "vertices mm", "body joints mm", "finger joints mm"), (method, *means), strict=True))

@@ -10,12 +10,14 @@ from common import DATA, fit_from_nothing, fitted_take, print_table, subject_of
 
 import bodyfit
 from bodyfit.body.anthropometry import mass, stature
-from bodyfit.body.skeleton import JOINT, SIDES
+from bodyfit.body.hands import finger_angles, finger_axes
+from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, SIDES
 from bodyfit.cleanup.views import detections_of, on_clock
 from bodyfit.evaluation import measures
 from bodyfit.evaluation.withholding import unseen_camera_errors
 from bodyfit.geometry.arrays import known_median
 from bodyfit.geometry.projection import project
+from bodyfit.geometry.rotations import from_axis_angle, mirrored
 from bodyfit.geometry.triangulation import triangulate
 from bodyfit.io.cameras import read_rig
 from bodyfit.io.keypoints_npz import read_keypoints
@@ -35,39 +37,34 @@ def in_space(views, names):
     return triangulate(views.cameras, views.pixels, views.confidence)[:, [views.names.index(name) for name in names]]
 
 
-def by_the_others(views):
+def by_the_others(views, own_share=0):
     """Each detection's distance from where the other cameras triangulate it."""
     errors, cameras = [], np.arange(len(views.camera_names))
     for camera in cameras:
-        points = triangulate(views.cameras, views.pixels, views.confidence * (cameras != camera)[:, None])
+        points = triangulate(
+            views.cameras, views.pixels, views.confidence * np.where(cameras == camera, own_share, 1)[:, None]
+        )
         apart = np.linalg.norm(project(views.cameras, points)[:, camera] - views.pixels[:, camera], axis=-1)
         errors.append(np.where(views.confidence[:, camera] > 0, apart, np.nan))
     return np.stack(errors, axis=1)
 
 
-def hands_found(views):
-    errors = by_the_others(views)[..., -42:].reshape(*views.confidence.shape[:2], 2, 21)
-    return 100 * np.mean(views.confidence[..., -42:] > 0), 100 * np.mean(known_median(errors, axis=-1) < 20)
+def within_20_px(errors):
+    return f"{100 * np.mean(known_median(errors[..., -42:].reshape(*errors.shape[:2], 2, 21), axis=-1) < 20):.0f}"
 
 
 def detection_rows(root):
     began = time.perf_counter()
     bodyfit.detect(VIDEOS, root / "keypoints.npz", cameras=SINGLE / "Calib_scene.toml")
     speed = 400 / (time.perf_counter() - began)
-    for name, path in (
-        ("bodyfit", root / "keypoints.npz"),
-        ("the recording's own", SINGLE / "keypoints_mediapipe.npz"),
-    ):
-        (outcome,) = bodyfit.fit_session(
-            (), root / name, keypoints=path, cameras=SINGLE / "Calib_scene.toml", repair=False
-        )
-        raw = hands_found(as_recorded(read_keypoints(path), SINGLE / "Calib_scene.toml"))
+    for name, path in (("bodyfit", root / "keypoints.npz"), ("plain crops", SINGLE / "keypoints_mediapipe.npz")):
+        views = as_recorded(read_keypoints(path), SINGLE / "Calib_scene.toml")
         yield {
             "keypoints": name,
             "images/s": f"{speed:.0f}" if name == "bodyfit" else "",
-            "hands detected %": f"{raw[0]:.0f}",
-            "within 20 px, frame for frame %": f"{raw[1]:.0f}",
-            "within 20 px, in sync %": f"{hands_found(fitted_take(outcome).views)[1]:.0f}",
+            "hands detected %": f"{100 * np.mean(views.confidence[..., -42:] > 0):.0f}",
+            "within 20 px of the other views %": within_20_px(by_the_others(views)),
+            "of all four views %": within_20_px(by_the_others(views, own_share=1)),
         }
 
 
@@ -99,7 +96,16 @@ def close_hands_rows(root):
     fit, take = outcome.load(), fitted_take(outcome)
     errors = measures.reprojection(fit, subject_of(fit), take)[..., measures.on_hands(take)]
     joints = np.nanmedian(measures.hand_reprojection(fit, take.views))
-    yield {"median px, at the subject's sites": f"{np.nanmedian(errors):.1f}", "at the mesh's joints": f"{joints:.1f}"}
+    local = from_axis_angle(fit.poses[:, BODY_JOINT_COUNT:])
+    angles = finger_angles(finger_axes(fit.body), np.concatenate([local[:, :15], mirrored(local[:, 15:])]))
+    flexion, aside = np.degrees(angles[..., 0]), np.degrees(np.arcsin(np.abs(angles[..., 1])))
+    ranges = [
+        f"{flexion[:, n::3].min():.0f} to {flexion[:, n::3].max():.0f}, {aside[:, n::3].max():.0f}" for n in range(3)
+    ]
+    yield {
+        "median px, at the subject's sites": f"{np.nanmedian(errors):.1f}",
+        "at the mesh's joints": f"{joints:.1f}",
+    } | dict(zip(("MCP °: flexion, sideways", "PIP", "DIP"), ranges, strict=True))
 
 
 def lens_rows(root):

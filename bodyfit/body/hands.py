@@ -8,7 +8,7 @@ from jaxtyping import Float
 from bodyfit.body.model import Body
 from bodyfit.body.sites import t_posed_sites
 from bodyfit.body.skeleton import FINGERS
-from bodyfit.geometry.arrays import dot, unit
+from bodyfit.geometry.arrays import Array, dot, namespace, unit
 from bodyfit.geometry.rotations import between, frame_from, from_axis_angle, rotate, transpose
 
 HAND_POINTS = (
@@ -29,6 +29,19 @@ def _flat_hand(body: Body) -> tuple[Float[np.ndarray, "21 3"], Float[np.ndarray,
     closing = np.tile(-BACK_OF_HAND, (len(FINGERS), 1, 1))
     closing[THUMB] = (0.2, -0.2, -1)  # The thumb closes across the palm.
     return points, directions, unit(np.cross(directions, closing))
+
+
+def finger_axes(body: Body) -> Float[np.ndarray, "12 3 3"]:
+    """For each joint of the four fingers: along its phalanx, the way that it closes, and its hinge."""
+    _, directions, hinges = _flat_hand(body)
+    return np.stack([directions, np.cross(hinges, directions), hinges], axis=2)[:THUMB].reshape(-1, 3, 3)
+
+
+def finger_angles(axes: Float[Array, "12 3 3"], left: Float[Array, "... 15 3 3"]) -> Float[Array, "... 12 2"]:
+    """Radians of flexion, and the sine of the bend to the side."""
+    bones = rotate(left[..., :12, :, :], axes[:, 0])
+    along, closing, aside = (dot(bones, axes[:, row]) for row in range(3))
+    return namespace(left).stack([namespace(left).arctan2(closing, along), aside], axis=-1)
 
 
 def hand_from_angles(

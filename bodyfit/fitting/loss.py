@@ -85,6 +85,9 @@ def gauss_newton(loss: Loss, frame: Frame, contacts: Contacts, pose: Pose) -> Fl
         lambda: matrix,
     )
     flow, stops = body_prior.curvature(loss.body_prior, to_local(pose.world))
-    matrix += flow if loss.hand_prior is None else flow + hand_prior.curvature(loss.hand_prior)
+    if loss.hand_prior is not None:
+        hands, finger_stops = hand_prior.curvature(loss.hand_prior, to_local(pose.world))
+        flow, stops = flow + hands, stops + finger_stops
+    matrix += flow
     diagonal = temporal.curvature(frame.temporal).at[:joints].add(stops).T.ravel()
     return 2 * jnp.where(jnp.eye(len(matrix), dtype=bool), (1 + 1e-5) * matrix + diagonal + 0.1, matrix)

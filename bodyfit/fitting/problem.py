@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
+from bodyfit.body.hands import finger_axes
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.model import Body
 from bodyfit.body.placement import Placed
@@ -120,6 +121,8 @@ class Problem:
             ),
             hand_prior=hand_prior.HandPriorTerm(
                 weight("hand_prior") * (hand_prior.STRENGTH if robust else 1),
+                robust * (weight("hand_prior") > 0) * hand_prior.STOP_STIFFNESS,
+                finger_axes(self.body),
                 hand.flow,
                 spread_out(hand.curvature, BODY_JOINT_COUNT, joints)
                 + spread_out(hand.curvature * np.outer(mirror, mirror), JOINT_COUNT - HAND_JOINT_COUNT, joints),
