@@ -17,7 +17,7 @@ def dogleg(linearised: Callable[[np.ndarray], Normal], x: Float[np.ndarray, " n"
     """Stops when a step that the trust region did not cut short lowers the cost by less than `tolerance` of it."""
     (cost, gradient, matrix), radius = linearised(x), FIRST_RADIUS
     for _ in range(MOST_ITERATIONS):
-        newton = -cho_solve(cho_factor(matrix + np.diag(1e-6 * matrix.diagonal() + 1e-9), check_finite=False), gradient)
+        newton = _newton_step(gradient, matrix)
         step = newton if np.linalg.norm(newton) <= radius else _bent(newton, gradient, matrix, radius)
         promised = -(2 * gradient + matrix @ step) @ step
         if promised < 1e-7 * cost:
@@ -36,6 +36,15 @@ def dogleg(linearised: Callable[[np.ndarray], Normal], x: Float[np.ndarray, " n"
             if gain < tolerance * cost and (step is newton or gain < 0.1 * tolerance * cost):
                 break
     return x
+
+
+def _newton_step(gradient: np.ndarray, matrix: np.ndarray, damping: float = 1e-6) -> np.ndarray:
+    """The matrix was summed in single precision, which can leave it just short of positive definite."""
+    try:
+        factor = cho_factor(matrix + np.diag(damping * (matrix.diagonal() + 1e-3)))
+    except np.linalg.LinAlgError:
+        return _newton_step(gradient, matrix, 10 * damping)
+    return -cho_solve(factor, gradient)
 
 
 def _bent(newton: np.ndarray, gradient: np.ndarray, matrix: np.ndarray, radius: float) -> np.ndarray:

@@ -13,7 +13,7 @@ from typer import Argument, Option
 import bodyfit
 
 app = typer.Typer(
-    help="Fit a full body mesh with fingers to optical markers and multi-view keypoints.",
+    help="Fit a full body mesh with fingers to optical markers, calibrated video and body scans.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
