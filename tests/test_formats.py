@@ -280,13 +280,13 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 def test_a_subject_comes_back_as_written_and_mistakes_are_named(body, tmp_path):
     path = tmp_path / "s.toml"
     subject = true_subject().changed(name='a "b"\nc', rigid_distances_mm={"C7 T10": 250.0})
-    write_subject(path, body, subject)
-    assert read_subject(path, body) == subject
+    write_subject(path, subject)
+    assert read_subject(path) == subject
     text = path.read_text()
     for old, new, cause in (('"c7"', '"c8"', "Did you mean c7"), ("wand =", "wnad =", "Did you mean wand")):
         path.write_text(text.replace(old, new))
         with pytest.raises(InputError, match=cause):
-            read_subject(path, body)
+            read_subject(path)
 
 
 def test_a_fit_from_a_newer_release_is_refused(tmp_path):

@@ -209,7 +209,7 @@ def test_clean_writes_a_filled_file_and_a_list_that_can_be_corrected(body, clean
         50,
         11,
     )
-    write_subject(tmp_path / "ann.toml", body, true_subject())
+    write_subject(tmp_path / "ann.toml", true_subject())
     original, options = (tmp_path / "in.c3d").read_bytes(), {"subject": tmp_path / "ann.toml"}
     done = bodyfit.clean(tmp_path / "in.c3d", tmp_path / "out.c3d", **options)
     file = ezc3d.c3d(str(done.path))
@@ -235,7 +235,7 @@ def test_clean_writes_a_filled_file_and_a_list_that_can_be_corrected(body, clean
 
 def test_a_sessions_edits_go_on_applying(body, clean, tmp_path):
     write_c3d(tmp_path / "day/walk.c3d", with_edits(clean.at(slice(80)), "swap LKNE RKNE 10:30").markers, 50)
-    write_subject(tmp_path / "ann.toml", body, true_subject())
+    write_subject(tmp_path / "ann.toml", true_subject())
     (tmp_path / "mine.txt").write_text("drop C7\n")
 
     def run(**options):

@@ -19,7 +19,6 @@ from websockets.sync.client import connect
 
 import bodyfit
 from bodyfit.body.keypoint_sets import mirror_order
-from bodyfit.body.model import default_body
 from bodyfit.capture.edits import parsed
 from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.cleanup.editing import edited
@@ -46,7 +45,7 @@ def keypoints_of(views):
 def out(tmp_path_factory):
     """A session of one sound take and four with a fault each, fitted and reported."""
     root, (take, _) = tmp_path_factory.mktemp("qa"), simulated("squat")
-    write_subject(root / "ann.toml", default_body(), true_subject().changed(name="ann"))
+    write_subject(root / "ann.toml", true_subject().changed(name="ann"))
     write_rig(root / "day/cameras.toml", Rig(take.views.cameras, take.views.camera_names, np.zeros(4)))
     for name in (FORMULA, *PLANTED):
         lines = {MARKUP: ["swap LKNE RKNE 30:70"], "gap": [f"drop {label} 40:70" for label in take.markers.labels]}
@@ -276,9 +275,7 @@ def test_the_viewer_shows_two_fits_moves_a_marker_and_serves_no_other_site(own, 
         wait_for(lambda: viewer.offset.value[0] == 25)
         press("Save to the subject")
         press("rejected")
-        moved = wait_for(
-            lambda: (at := read_subject(own / "subjects/ann.toml", body).markers["ARIEL"]).by == "hand" and at
-        )
+        moved = wait_for(lambda: (at := read_subject(own / "subjects/ann.toml").markers["ARIEL"]).by == "hand" and at)
         assert moved.offset_mm[0] == 25
         assert [(mark.take, mark.verdict) for mark in wait_for(lambda: read_marks(own))] == [
             (f"ann/{MARKUP}", "rejected")

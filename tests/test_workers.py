@@ -13,7 +13,6 @@ import pytest
 from helpers import COMMAND, command, save_c3d, true_subject, wait_for
 
 import bodyfit
-from bodyfit.body.model import default_body
 from bodyfit.io.subject_toml import write_subject
 from bodyfit.session.workers import Workers
 
@@ -27,7 +26,7 @@ def day(tmp_path_factory):
     for number in range(TAKES - 1):
         save_c3d(root / "in" / f"short{number}.c3d", "burpee", seconds=8 + number)
     save_c3d(root / "in/long.c3d", "squat", seconds=40, fps=120)
-    write_subject(root / "true.toml", default_body(), true_subject())
+    write_subject(root / "true.toml", true_subject())
     assert command(*arguments(root, root / "expected", "--jobs", 1)).returncode == 0
     return root
 

@@ -153,7 +153,7 @@ def build() -> Body:
 
 def save(body: Body) -> None:
     compact = {"f": np.float32, "i": np.int32, "U": str}
-    arrays = {key: np.asarray(value) for key, value in asdict(body).items() if key not in ("name", "digest")}
+    arrays = {key: np.asarray(value) for key, value in asdict(body).items() if key != "name" and len(value)}
     arrays = {key: value.astype(compact[value.dtype.kind]) for key, value in arrays.items()}
     arrays["shape_directions"] = np.round(body.shape_directions / SHAPE_QUANTUM).astype(np.int16)
     np.savez_compressed(ASSETS / "body.npz", **arrays)

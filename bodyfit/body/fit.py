@@ -1,22 +1,24 @@
 """A fit together with the body that turns it into meshes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
-from bodyfit.body.model import Body, default_body
+from bodyfit.body.correctives import marker_corrections
+from bodyfit.body.meshes import posed_points
+from bodyfit.body.model import Body, body_of
 from bodyfit.body.placement import Placed
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, JOINT_COUNT, JOINT_NAMES, to_local, to_world
 from bodyfit.body.skinning import Pose, joint_levers, pose_from_parameters, pose_points, vertex_levers
-from bodyfit.capture.errors import InputError
 from bodyfit.capture.fit import FORMAT_VERSION, UP_AXES, FitArrays, up_vector
 from bodyfit.capture.take import Take
-from bodyfit.geometry.arrays import unit
-from bodyfit.geometry.rotations import from_axis_angle, to_axis_angle
+from bodyfit.geometry.arrays import single, unit
+from bodyfit.geometry.rotations import between, from_6d, from_axis_angle, to_6d, to_axis_angle
+from bodyfit.geometry.tracks import between_frames
 
 FEET = [JOINT["left_ankle"], JOINT["right_ankle"]]
 Frames = int | slice | Sequence[int] | np.ndarray
@@ -28,10 +30,7 @@ class Fit(FitArrays):
 
     @property
     def body(self) -> Body:
-        body = default_body()
-        if self.model != body.identity:
-            raise InputError(f"This fit was made with the body model {self.model}, not with {body.identity}.")
-        return body
+        return body_of(self.model)
 
     @property
     def faces(self) -> Int[np.ndarray, "F 3"]:
@@ -47,7 +46,45 @@ class Fit(FitArrays):
 
     def vertices(self, frames: Frames = slice(None)) -> Float[np.ndarray, "frames V 3"]:
         """The mesh in these rows of the fit, counted from 0. Each takes 150 kB."""
+        if len(self.body.pose_directions):
+            return self.points(frames)[:, :-JOINT_COUNT]
         return pose_points(self.body, self._vertex_levers, self.pose(frames))
+
+    def points(self, frames: Frames) -> Float[np.ndarray, "frames P 3"]:
+        """The vertices and then the joints."""
+        return posed_points(self.body, self.betas[None], self.pose(frames))
+
+    def with_pose(self, pose: Pose) -> "Fit":
+        return replace(
+            self,
+            poses=single(to_axis_angle(to_local(pose.world))),
+            transl=single(pose.pelvis - self.body.rest_pelvis(self.betas)),
+            joints=pose_points(self.body, joint_levers(self.body, self.betas), pose),
+        )
+
+    def at(self, rows: Float[np.ndarray, " N"], fps: float) -> "Fit":
+        """At rows that need not be whole, and are said to come at this rate."""
+        nearest, pose = np.round(rows).astype(int), self.pose()
+        local = from_6d(between_frames(to_6d(to_local(pose.world)), rows))
+        return replace(
+            self,
+            fps=fps,
+            first_frame=self.first_frame + int(nearest[0]),
+            markers=between_frames(self.markers, rows),
+            status=self.status[nearest],
+            observed=self.observed[nearest],
+        ).with_pose(Pose(to_world(local), between_frames(pose.pelvis[:, None], rows)[:, 0]))
+
+    def moved(self, turn: Float[np.ndarray, "3 3"], shift: Float[np.ndarray, " 3"]) -> "Fit":
+        """Into other axes, such as a camera's."""
+        pose = self.pose()
+        turned = self.with_pose(Pose(turn @ pose.world, pose.pelvis @ turn.T + shift))
+        return replace(turned, markers=single(self.markers @ turn.T + shift))
+
+    def upright(self, up_axis: str) -> "Fit":
+        old, new = up_vector(self.up_axis), up_vector(up_axis)
+        turn = between(old, new) if old @ new > -1 else np.diag(np.where(np.roll(np.abs(old), 1), 1.0, -1.0))
+        return replace(self.moved(turn, np.zeros(3)), up_axis=up_axis)
 
     @cached_property
     def _vertex_levers(self) -> Float[np.ndarray, "V bones 3"]:
@@ -78,6 +115,7 @@ def packed(body: Body, placed: Placed, take: Take, track: Track, settings: str, 
     for block in blocks(len(take)):
         pose = Pose(to_world(from_axis_angle(track.poses[block])), track.pelvis[block])
         joints[block], markers[block] = np.split(pose_points(body, levers, pose), [JOINT_COUNT], axis=1)
+        markers[block] += marker_corrections(body, placed, pose)
     return Fit(
         format_version=FORMAT_VERSION,
         model=body.identity,
@@ -87,7 +125,7 @@ def packed(body: Body, placed: Placed, take: Take, track: Track, settings: str, 
         up_axis=up_axis or find_up_axis(joints[:: 1 + len(joints) // 5000], bool(track.observed[:, FEET].any())),
         betas=placed.betas.astype(np.float32),
         poses=track.poses,
-        transl=track.pelvis - body.shaped(placed.betas)[-JOINT_COUNT],
+        transl=track.pelvis - single(body.rest_pelvis(placed.betas)),
         joints=joints,
         joint_names=np.array(JOINT_NAMES),
         markers=markers,

@@ -5,16 +5,21 @@ The mesh is stored and skinned in its bind pose, a relaxed A. Zero pose paramete
 """
 
 import hashlib
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import platformdirs
 from jaxtyping import Float, Int
 
 from bodyfit.body.skeleton import JOINT_COUNT, bone_joints
+from bodyfit.capture.errors import InputError
 
 ASSETS = Path(__file__).parent.parent / "assets"
+DEFAULT = "anny"
 SHAPE_QUANTUM = 2e-5
 """The step, in metres, to which the stored shape directions are rounded."""
 
@@ -42,6 +47,12 @@ class Body:
     site_names: tuple[str, ...]
     site_corners: Int[np.ndarray, "S 3"]
     site_shares: Float[np.ndarray, "S 3"]
+    pose_directions: Float[np.ndarray, "features P 3"] = field(default_factory=lambda: np.zeros((0, 0, 3)))
+    """See `body.correctives`. This and the rest are only for a user's own model."""
+    counterpart_corners: Int[np.ndarray, "ours 3"] = field(default_factory=lambda: np.zeros((0, 3), int))
+    counterpart_shares: Float[np.ndarray, "ours 3"] = field(default_factory=lambda: np.zeros((0, 3)))
+    """Where each vertex of the default body is on this one."""
+    source: str = ""
 
     @property
     def vertex_count(self) -> int:
@@ -50,6 +61,18 @@ class Body:
     @property
     def identity(self) -> str:
         return f"{self.name}:{self.digest}"
+
+    @property
+    def label(self) -> str:
+        """As a subject names it."""
+        return self.identity if self.source else self.name
+
+    @cached_property
+    def directions_by_axis(self) -> Float[np.ndarray, "B 3 P"]:
+        return np.ascontiguousarray(self.shape_directions.mT)
+
+    def rest_pelvis(self, betas: Float[np.ndarray, "... B"]) -> Float[np.ndarray, "... 3"]:
+        return self.template[-JOINT_COUNT] + betas @ self.shape_directions[: np.shape(betas)[-1], -JOINT_COUNT]
 
     @cached_property
     def point_joints(self) -> Int[np.ndarray, " P"]:
@@ -67,4 +90,22 @@ def default_body() -> Body:
     arrays = dict(np.load(path))
     arrays["shape_directions"] = arrays["shape_directions"] * np.float32(SHAPE_QUANTUM)
     arrays["site_names"] = tuple(arrays["site_names"].tolist())
-    return Body(name="anny", digest=hashlib.sha256(path.read_bytes()).hexdigest(), **arrays)
+    return Body(name=DEFAULT, digest=hashlib.sha256(path.read_bytes()).hexdigest(), **arrays)
+
+
+def kept_model(digest: str) -> Path:
+    """Where a user's model is kept once it has been registered. Licences forbid a copy among the outputs."""
+    return platformdirs.user_cache_path("bodyfit") / "bodies" / f"{digest}.npz"
+
+
+@cache
+def body_of(model: str) -> Body:
+    """By its label or its identity."""
+    if model in (DEFAULT, default_body().identity):
+        return default_body()
+    if not (found := re.fullmatch(r"smpl[hx]?:([0-9a-f]{64})", model)) or not kept_model(found[1]).exists():
+        raise InputError(f"The body model {model} is not known on this machine. Give its file with --model.")
+    with np.load(kept_model(found[1])) as arrays:
+        words: dict[str, Any] = {key: arrays[key].tolist() for key in ("name", "digest", "source")}
+        words["site_names"] = tuple(arrays["site_names"].tolist())
+        return Body(**{**arrays, **words})

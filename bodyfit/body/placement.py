@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.model import Body
@@ -32,6 +32,7 @@ class Placed(NamedTuple):
     """The nearest place on the skin to each marker."""
     normals: Float[np.ndarray, "K 3"]
     standoffs: Float[np.ndarray, " K"]
+    wands: Bool[np.ndarray, " K"]
 
 
 def offset_axes(body: Body, sites: Sequence[str]) -> Float[np.ndarray, "S 3 3"]:
@@ -77,7 +78,9 @@ def place(
     at_joint = np.array([site in JOINT for site in sites]) & (joints > 0)
     shows[at_joint] = np.eye(JOINT_COUNT)[PARENTS[joints[at_joint]]]
     levers = levers_of(body, shaped[-JOINT_COUNT:], points, weights)
-    return Placed(np.asarray(betas), tuple(sites), points, weights, levers, shows, skin, normals, standoffs)
+    return Placed(
+        np.asarray(betas), tuple(sites), points, weights, levers, shows, skin, normals, standoffs, wands[:, 0]
+    )
 
 
 def placement_at(body: Body, betas: Float[np.ndarray, " B"], point: Float[np.ndarray, " 3"], joint: int) -> Placement:

@@ -1,6 +1,7 @@
 """Sites: places on or in the body that follow its shape and its pose."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import igl
@@ -69,6 +70,15 @@ def nearest_on_surface(
     _, nearest, closest = igl.point_mesh_squared_distance(points, vertices, faces)
     corners = faces[nearest]
     return Anchors(corners, igl.barycentric_coordinates(closest, *vertices[corners.T]).reshape(-1, 3))
+
+
+@cache
+def spread_vertices(body: Body, spacing: float) -> Int[np.ndarray, " M"]:
+    """Evenly over the outside, without the hollows of the mouth and the eyes."""
+    vertices = body.template[: body.vertex_count]
+    chosen = np.unique(np.floor(vertices / spacing), axis=0, return_index=True)[1]
+    lifted = vertices[chosen] + 0.01 * vertex_normals(vertices, body.faces)[chosen]
+    return chosen[KDTree(vertices[::3]).query(lifted)[0] > 0.006]
 
 
 def proxy_anchors(body: Body) -> Anchors:

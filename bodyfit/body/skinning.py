@@ -38,7 +38,7 @@ class Pose(NamedTuple):
     """Each joint's orientation in the world: 52, or the first 22 where the fingers are held still."""
     pelvis: Float[Array, "... 3"]
 
-    def at(self, frames: int | slice | np.ndarray) -> "Pose":
+    def at(self, frames: int | slice | np.ndarray | None) -> "Pose":
         return Pose(self.world[frames], self.pelvis[frames])
 
 
@@ -106,7 +106,7 @@ def pose_from_parameters(
     body: Body, betas: np.ndarray, poses: Float[np.ndarray, "... J 3"], transl: Float[np.ndarray, "... 3"]
 ) -> Pose:
     """From SMPL's convention: parent-relative axis-angles, and the pelvis at J₀(β) + transl."""
-    return Pose(to_world(from_axis_angle(poses)), body.shaped(betas)[-JOINT_COUNT] + transl)
+    return Pose(to_world(from_axis_angle(poses)), body.rest_pelvis(betas) + transl)
 
 
 def hold_fingers(levers: Float[np.ndarray, "... bones 3"], hand: Float[np.ndarray, "15 3 3"]) -> np.ndarray:

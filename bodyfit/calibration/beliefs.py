@@ -16,7 +16,7 @@ from bodyfit.body.landmarks import Expected
 from bodyfit.body.model import Body
 from bodyfit.body.placement import Placed, offset_axes
 from bodyfit.body.sites import named_sites
-from bodyfit.calibration.evidence import Quadratic
+from bodyfit.calibration.quadratic import Quadratic, least_squares
 from bodyfit.capture.subject import SEXES, Placement, Sex, Traits
 
 STANDOFF_SPREAD = 0.003
@@ -35,12 +35,6 @@ HEIGHT_SPREAD, WEIGHT_SPREAD = 0.003, 0.5
 USUAL_BMI, BMI_SPREAD, UNSEEN_BMI_SPREAD = 23.0, 8.0, 1.2
 
 
-def least_squares(jacobian: Float[np.ndarray, "R U"], residuals: Float[np.ndarray, " R"], size: int) -> Quadratic:
-    """Columns that the Jacobian lacks are zero."""
-    jacobian = np.pad(jacobian, ((0, 0), (0, size - jacobian.shape[1])))
-    return Quadratic(2 * jacobian.T @ jacobian, 2 * jacobian.T @ residuals, float(residuals @ residuals))
-
-
 def shape_belief(
     body: Body, betas: Float[np.ndarray, " B"], sex: Sex, size: int, spread: float = SHAPE_SPREAD
 ) -> Quadratic:
@@ -49,6 +43,11 @@ def shape_belief(
     whitening = np.linalg.inv(factor) / spread
     belief = least_squares(whitening, whitening @ (betas - body.sex_means[mode, :count]), size)
     return belief._replace(value=belief.value + 2 * np.log(factor.diagonal()).sum())
+
+
+def adult_belief(betas: Float[np.ndarray, " B"], size: int, spread: float = 1.0) -> Quadratic:
+    """Of either sex."""
+    return least_squares(np.eye(len(betas)) / spread, betas / spread, size)
 
 
 def likelier_sex(body: Body, betas: Float[np.ndarray, " B"], others: Quadratic) -> Sex:

@@ -8,8 +8,6 @@ data's second derivative by the sites and H the whole loss's by the pose. Elimin
 which sums over frames, so a step on u costs no more than its own small system.
 """
 
-from typing import NamedTuple
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -20,26 +18,13 @@ from bodyfit.body.placement import offset_turns
 from bodyfit.body.sites import named_sites
 from bodyfit.body.skeleton import JOINT_COUNT
 from bodyfit.body.skinning import Pose, bone_orientations, carry, levers_of
+from bodyfit.calibration.quadratic import Quadratic
 from bodyfit.collision.contacts import no_contacts
 from bodyfit.fitting.loss import Frame, Loss, data_stiffness, data_values, gauss_newton, total
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.runtime import compiled
 from bodyfit.fitting.steps import site_jacobian, stepped, unknown_count
 from bodyfit.geometry.rotations import transpose
-
-
-class Quadratic(NamedTuple):
-    """value + gradient · du + du · curvature · du / 2."""
-
-    curvature: Float[np.ndarray, "U U"]
-    gradient: Float[np.ndarray, " U"]
-    value: float = 0.0
-
-    def plus(self, other: "Quadratic") -> "Quadratic":
-        return Quadratic(self.curvature + other.curvature, self.gradient + other.gradient, self.value + other.value)
-
-    def best_step(self) -> Float[np.ndarray, " U"]:
-        return -np.linalg.solve(self.curvature, self.gradient)
 
 
 def evidence(problem: Problem, poses: Pose, softness: float) -> Quadratic:

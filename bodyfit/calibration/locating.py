@@ -1,19 +1,17 @@
 """Finding where markers sit when their names don't say: at the skin that they stay nearest to."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from bodyfit.body.landmarks import in_region
-from bodyfit.body.model import Body
 from bodyfit.body.placement import skin_turns
-from bodyfit.body.sites import vertex_normals
+from bodyfit.body.sites import spread_vertices, vertex_normals
 from bodyfit.body.skeleton import CARRIERS, JOINT_COUNT
 from bodyfit.body.skinning import Pose, levers_of, pose_points
-from bodyfit.fitting.cloud import FEWEST_ANCHORS, Match, Targets, matches, squared_distances
+from bodyfit.fitting.cloud import FEWEST_ANCHORS, Match, Targets, matches
 from bodyfit.fitting.problem import Problem
 from bodyfit.geometry.rotations import rotate, transpose
 
@@ -114,19 +112,9 @@ def _outstretched(positions: Float[np.ndarray, "T K 3"]) -> np.ndarray:
 
 
 def _skin(problem: Problem, standoff: float) -> _Skin:
-    body, vertices = problem.body, _spread_vertices(problem.body)
+    body, vertices = problem.body, spread_vertices(problem.body, SPACING)
     shaped = body.shaped(problem.placed.betas)
     normals, weights = vertex_normals(shaped, body.faces)[vertices], body.skin_weights[vertices]
     points = shaped[vertices] + standoff * normals
     levers = levers_of(body, shaped[-JOINT_COUNT:], points, weights)
     return _Skin(points, normals, weights, levers, CARRIERS[body.point_joints[vertices]])
-
-
-@cache
-def _spread_vertices(body: Body) -> Int[np.ndarray, " M"]:
-    """Evenly over the outside, without the hollows of the mouth and the eyes."""
-    vertices = body.template[: body.vertex_count]
-    chosen = np.unique(np.floor(vertices / SPACING), axis=0, return_index=True)[1]
-    lifted = vertices[chosen] + 0.01 * vertex_normals(vertices, body.faces)[chosen]
-    outside: Bool[np.ndarray, " M"] = squared_distances(lifted, vertices[::3]).min(1) > 0.006**2
-    return chosen[outside]

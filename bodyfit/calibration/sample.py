@@ -41,6 +41,7 @@ class Sample:
 
     def follow(self, subject: Subject, left_out: Collection[str], softness: float, restart: bool) -> None:
         self._pose_problem(subject, left_out)
+        self.problem = self.problem.corrected(self.poses)
         solution = self.problem.solve(self.frames, self.poses, softness)
         self.poses = (better_of(solution, start(self.problem, self.frames, softness)) if restart else solution).pose
 

@@ -1,4 +1,4 @@
-"""A subject's shape and marker placement, from some frames of their takes and no scan.
+"""A subject's shape and marker placement, from some frames of their takes. With a scan, only the placement.
 
 Each round solves the frames' poses, then takes one Gauss-Newton step on the betas and the offsets with the poses
 eliminated (`calibration.evidence`), against what is believed of them (`calibration.beliefs`).
@@ -15,9 +15,10 @@ from bodyfit.body.model import Body
 from bodyfit.body.placement import place
 from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT
 from bodyfit.calibration import beliefs, mislabelling
-from bodyfit.calibration.evidence import Quadratic, evidence
+from bodyfit.calibration.evidence import evidence
 from bodyfit.calibration.frames import sample_frames
 from bodyfit.calibration.locating import located, searched
+from bodyfit.calibration.quadratic import Quadratic
 from bodyfit.calibration.roll import Roll
 from bodyfit.calibration.sample import Sample, pooled
 from bodyfit.capture.errors import FitError
@@ -49,13 +50,15 @@ def calibrate(
     traits: Traits,
     progress: Progress,
     layout: Layout = NO_LAYOUT,
+    scanned: Subject | None = None,
 ) -> Subject:
     advance, roll = progress.stage(f"calibrating {name}", len(SOFTENING)), Roll(body, layout, traits.standoff)
     subject = Subject(
         name=name,
-        model=body.name,
-        sex=traits.sex or SEXES[0],
-        betas=(0.0,) * BETA_COUNT,
+        model=body.label,
+        sex=scanned.sex if scanned else traits.sex or SEXES[0],
+        betas=scanned.betas if scanned else (0.0,) * min(BETA_COUNT, len(body.shape_directions)),
+        scan=scanned.scan if scanned else None,
         given=traits,
         markers=roll.enter(list(dict.fromkeys(label for take in takes for label in take.markers.labels))),
         keypoints={key: Placement(site=KEYPOINT_SITES[key].site) for take in takes for key in take.keypoint_names},
@@ -97,12 +100,13 @@ def calibrate(
 
 def _pooled_evidence(subject: Subject, samples: list[Sample], softness: float) -> Quadratic:
     names = [*subject.markers, *subject.keypoints]
-    size = BETA_COUNT + 3 * len(names)
+    count = len(subject.betas)
+    size = count + 3 * len(names)
     curvature, gradient = np.zeros((size, size)), np.zeros(size)
     for sample in samples:
         rows = [names.index(name) for name in (*subject.markers, *sample.problem.take.keypoint_names)]
         found = evidence(sample.problem, sample.poses, softness)
-        places = np.concatenate([np.arange(BETA_COUNT), BETA_COUNT + (3 * np.c_[rows] + np.arange(3)).ravel()])
+        places = np.concatenate([np.arange(count), count + (3 * np.c_[rows] + np.arange(3)).ravel()])
         curvature[np.ix_(places, places)] += found.curvature
         gradient[places] += found.gradient
     share = min(1, INDEPENDENT_FRAMES / sum(len(sample.frames) for sample in samples))
@@ -126,8 +130,10 @@ def _improved(roll: Roll, subject: Subject, seen: Quadratic, round_number: int) 
             beliefs.standoff_belief(body, subject.markers, roll.expected, placed, standoff),
         ],
     )
-    sex = subject.given.sex or (beliefs.likelier_sex(body, betas, shared) if round_number == 0 else subject.sex)
-    cost = shared.plus(beliefs.shape_belief(body, betas, sex, size))
+    in_doubt = round_number == 0 and not (subject.given.sex or subject.scan)
+    sex = beliefs.likelier_sex(body, betas, shared) if in_doubt else subject.sex
+    held = beliefs.adult_belief(0 * betas, size, spread=1e-5)
+    cost = shared.plus(held if subject.scan else beliefs.shape_belief(body, betas, sex, size))
     step = cost.best_step()
     longest = np.where(np.arange(size) < len(betas), LONGEST_BETA_STEP, LONGEST_OFFSET_STEP)
     step /= max(1, np.abs(step / longest).max())
@@ -164,12 +170,12 @@ def _check(roll: Roll, subject: Subject, samples: list[Sample]) -> None:
             f"different limbs. It takes markers on the trunk and on both legs or both arms. {advice}"
         )
     height, oddness = stature(roll.body, np.array(subject.betas)), np.abs(subject.betas).max()
-    if lost > MOST_FRAMES_LOST or oddness > ODDEST_BETA:
+    if lost > MOST_FRAMES_LOST or (oddness > ODDEST_BETA and not subject.scan):
         raise FitError(
             f"No adult body explains the data of {subject.name}: the nearest is {height:.2f} m tall, {oddness:.1f} "
             f"standard deviations from the mean, and has a limb far from its data in {lost:.0%} of the frames tried. "
-            "Check the labels, any height or weight given, and that the cameras are in the keypoints' order and in "
-            "the markers' frame of reference."
+            "Check the labels, any height, weight or scan given, and that the cameras are in the keypoints' order "
+            "and in the markers' frame of reference."
         )
 
 

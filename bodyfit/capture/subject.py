@@ -64,6 +64,8 @@ class Subject(Record):
     """The mode of the shape prior that was used: the one given, or else the likelier."""
     betas: tuple[Annotated[float, Field(ge=-20, le=20)], ...]
     given: Traits = Traits()
+    scan: str | None = None
+    """The SHA-256 of the scan that the betas come from."""
     markers: dict[str, Placement] = {}
     keypoints: dict[str, Placement] = {}
     left_out: dict[str, str] = {}

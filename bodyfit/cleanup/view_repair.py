@@ -74,7 +74,8 @@ def repaired_views(take: Take, fixed: Bool[np.ndarray, "T C"] | None = None) -> 
 def _exchanged(
     misses: Float[np.ndarray, "T C n"], crossed: Float[np.ndarray, "T C n"], parts: np.ndarray
 ) -> Bool[np.ndarray, "parts T C"]:
-    known, members = np.isfinite(misses + crossed), np.array([np.isin(parts, own) for own, _ in PARTS.values()])
+    known = np.isfinite(misses + crossed)
+    members = np.array([np.isin(parts, own) for own, _ in PARTS.values()])
     now, then, counted = (
         np.einsum("tcn,pn->ptc", np.where(known, np.minimum(each, 0.5), 0), members)
         for each in (misses, crossed, ASTRAY)
@@ -82,7 +83,7 @@ def _exchanged(
     clear = (counted > 1.5 * ASTRAY) & (now > counted) & (then < 0.4 * now) & (then < counted)
     # Where left and right pass each other nothing shows, and the frames around decide, or the view's other parts.
     between = binary_closing(clear, np.ones((1, HOLE, 1), bool)) & (then <= now)
-    with_the_rest = (clear.sum(0) > 1) & (then <= now + counted / 2) & members.any(1)[:, None, None]
+    with_the_rest = (clear.sum(0) > 1) & (then <= now + counted / 2) & (members.sum(1) > 0)[:, None, None]
     return clear | between | with_the_rest
 
 

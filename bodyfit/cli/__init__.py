@@ -3,7 +3,7 @@
 import sys
 
 from bodyfit.capture.errors import BodyfitError, InputError
-from bodyfit.cli import cameras, fitting, looking, making  # noqa: F401  Each adds its commands.
+from bodyfit.cli import cameras, converting, fitting, looking, making, scoring  # noqa: F401  Each adds its commands.
 from bodyfit.cli.app import app, spread_videos
 from bodyfit.cli.text import printable
 

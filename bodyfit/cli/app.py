@@ -50,6 +50,7 @@ Repair = Annotated[
 Registration = Annotated[
     Path | None, Option(metavar="FILE", help="A marker file, such as a T-pose, that shows where the markers now sit.")
 ]
+Model = Annotated[Path | None, Option(metavar="FILE", help="Your own SMPL, SMPL-H or SMPL-X file, or `default`.")]
 
 
 def _show_version(wanted: bool) -> None:

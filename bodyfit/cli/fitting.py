@@ -20,6 +20,7 @@ from bodyfit.cli.app import (
     KeypointSet,
     LayoutFile,
     MarkerDiameter,
+    Model,
     Only,
     Registration,
     Repair,
@@ -38,7 +39,7 @@ LISTED_EDITS = 20
 def fit(
     out: Annotated[Path, Option("--out", "-o", metavar="OUT", help="The folder for the fits.")],
     inputs: Annotated[
-        list[Path] | None, Argument(metavar="INPUT...", help="Marker files, a take or a session folder.")
+        list[Path] | None, Argument(metavar="INPUT...", help="Marker, BVH or FBX files, a take or a session folder.")
     ] = None,
     cameras: CameraFile = None,
     keypoints: Keypoints = None,
@@ -80,6 +81,9 @@ def fit(
     height: Height = None,
     weight: Weight = None,
     marker_diameter: MarkerDiameter = None,
+    scan: Annotated[Path | None, Option(metavar="FILE", help="Take the subject's shape from this scan.")] = None,
+    no_scan: Annotated[bool, Option("--no-scan", help="Use none of the session's scans.")] = False,
+    model: Model = None,
     layout: LayoutFile = None,
     edits: EditFile = None,
     edit: EditLines = None,

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import bodyfit
 from bodyfit.capture.errors import InputError
-from bodyfit.cli.app import Jobs, Only, Out, Videos, app
+from bodyfit.cli.app import Jobs, Model, Only, Out, Videos, app
 from bodyfit.cli.text import printable
 
 Images = Annotated[bool, Option("--images/--no-images", help="--no-images leaves out all footage of people.")]
@@ -104,16 +104,20 @@ def compare(
     images: Images = True,
     second_keypoints: SecondKeypoints = None,
     unseen_camera: UnseenCamera = False,
+    mosh: Annotated[
+        Path | None, Option(metavar="PATH", help="MoSh++'s own results. {take} and {subject} are filled in.")
+    ] = None,
+    model: Model = None,
     jobs: Jobs = None,
 ) -> None:
-    """Compare the fits with our reimplementation of MoSh++, in OUT/compare/index.html."""
+    """Compare the fits with MoSh++'s results, or with our reimplementation of it, in OUT/compare/index.html."""
     options: dict[str, Any] = dict(locals()) | {"only": only or ()}
     from bodyfit.cli.display import progress_display, show_table
-    from bodyfit.report.comparison_page import OURS, THEIRS
+    from bodyfit.report.comparison_page import OURS
 
     with progress_display() as progress:
         comparison = bodyfit.compare(progress=progress, **options)
-    columns = zip((OURS, THEIRS, "difference"), zip(*comparison.table.values(), strict=True), strict=True)
+    columns = zip((OURS, comparison.rival, "difference"), zip(*comparison.table.values(), strict=True), strict=True)
     show_table({"95% intervals": list(comparison.table)} | {title: list(map(str, cells)) for title, cells in columns})
     if comparison.hands_scored_on:
         print(f"Hands were scored against {comparison.hands_scored_on}.")

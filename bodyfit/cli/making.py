@@ -43,7 +43,7 @@ def simulate(
 @app.command()
 def train_prior(
     sources: Annotated[
-        list[Path], Argument(metavar="SOURCE...", help="BVH files, folders or tar archives; npz for hands.")
+        list[Path], Argument(metavar="SOURCE...", help="BVH, FBX, AMASS or fit files, folders, or tar archives of BVH.")
     ],
     out: Annotated[Path, Option("--out", "-o", metavar="NPZ", help="The prior's file, for `fit --prior`.")],
     hand: Annotated[bool, Option("--hand", help="Train a hand prior rather than a body prior.")] = False,

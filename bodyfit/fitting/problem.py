@@ -7,6 +7,8 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
+from bodyfit.body.correctives import marker_corrections
+from bodyfit.body.fit import blocks
 from bodyfit.body.hands import finger_axes
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.model import Body
@@ -57,6 +59,7 @@ class Problem:
     def of(body: Body, priors: Priors, settings: Settings, take: Take, placed: Placed) -> "Problem":
         fingers = any(site.endswith(BEYOND_KNUCKLE) for site in placed.sites[: len(take.markers.labels)])
         fingers |= any(KEYPOINT_SITES[name].on_hand for name in take.keypoint_names)
+        fingers &= body.name != "smpl"
         return Problem(body, priors, settings, take, placed, fingers, keypoint_noise(take) if take.views else None)
 
     @property
@@ -186,6 +189,18 @@ class Problem:
         other = replace(self, take=take)
         vars(other).update(rows=self.rows, levers=self.levers, loss=self.loss)
         return other
+
+    def corrected(self, poses: Pose) -> "Problem":
+        """With the model's pose correctives, as they are in these poses, taken off the markers.
+
+        They change so slowly with the pose that the solver need not know of them.
+        """
+        if not len(self.body.pose_directions) or not self.marker_count:
+            return self
+        shifts = [
+            marker_corrections(self.body, self.placed, self.with_fingers(poses.at(at))) for at in blocks(len(self.take))
+        ]
+        return self.on(self.take.with_positions(self.take.markers.positions - np.concatenate(shifts)))
 
     @cached_property
     def without_collision(self) -> "Problem":

@@ -5,6 +5,7 @@ direction of its counterpart, so the two skeletons may rest in different poses a
 """
 
 import re
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -32,15 +33,8 @@ LIMB_CHAINS = (("hip", "knee", "ankle"), ("shoulder", "elbow", "wrist"))
 
 def retarget(body: Body, motion: Motion) -> Pose:
     """Y up, facing +Z at rest, in metres for the mean body."""
-    source = _match_joints(motion)
-    rest, turned = motion.offsets.copy(), motion.rotations.copy()
-    positions = np.repeat(motion.root[:, None], len(rest), axis=1)
-    for joint, parent in list(enumerate(motion.parents))[1:]:
-        rest[joint] += rest[parent]
-        positions[:, joint] = positions[:, parent] + rotate(turned[:, parent], motion.offsets[joint])
-        turned[:, joint] = turned[:, parent] @ turned[:, joint]
-    axes = _standing_axes(motion, {name: rest[joint] for name, joint in source.items()})
-    rest, turned, ours = rest @ axes.T, axes @ turned @ axes.T, _t_pose_joints(body)
+    source, axes = match_joints(motion), standing_axes(motion)
+    rest, turned, ours = motion.rest @ axes.T, axes @ motion.turns @ axes.T, _t_pose_joints(body)
 
     world = {name: turned[:, joint] for name, joint in source.items()}
     for side in SIDES:
@@ -66,9 +60,26 @@ def retarget(body: Body, motion: Motion) -> Pose:
 
     leg = [f"left_{name}" for name in LIMB_CHAINS[0]]
     scale = _length([ours[name] for name in leg]) / _length([rest[source[name]] for name in leg])
-    hips = positions[:, [source["left_hip"], source["right_hip"]]].mean(1) @ axes.T
+    hips = motion.positions[:, [source["left_hip"], source["right_hip"]]].mean(1) @ axes.T
     pelvis = scale * hips - rotate(world["pelvis"], (ours["left_hip"] + ours["right_hip"]) / 2)
     return Pose(np.stack([world[name] for name in JOINT_NAMES[:BODY_JOINT_COUNT]], axis=1), pelvis)
+
+
+def best_at_rest(motions: Sequence[Motion]) -> Motion:
+    """Of one motion counted from several poses, that whose pose stands straightest."""
+
+    def crookedness(motion: Motion) -> float:
+        at = {name: motion.rest[joint] for name, joint in match_joints(motion).items()}
+        try:
+            up = standing_axes(motion)[1]
+        except InputError:
+            return np.inf
+        limbs = unit(
+            np.diff([[at[f"{side}_{name}"] for name in chain] for chain in LIMB_CHAINS for side in SIDES], axis=1)
+        )
+        return round(float(np.abs(np.diff(limbs, axis=1)).sum() + np.abs(limbs[:2] + up).sum()), 2)
+
+    return min(motions, key=crookedness)
 
 
 def collar_following_arm(
@@ -114,7 +125,7 @@ def _lineage(motion: Motion, joint: int) -> list[int]:
     return [link for link in chain if not re.search("twist|roll", motion.names[link].lower())]
 
 
-def _match_joints(motion: Motion) -> dict[str, int]:
+def match_joints(motion: Motion) -> dict[str, int]:
     plain = [re.sub(r"^.*:|^bip\d+|[^a-z]", "", name.lower()) for name in motion.names]
 
     def find(what: str, pattern: str) -> list[int]:
@@ -141,8 +152,9 @@ def _match_joints(motion: Motion) -> dict[str, int]:
     return found
 
 
-def _standing_axes(motion: Motion, rest: dict[str, np.ndarray]) -> Float[np.ndarray, "3 3"]:
+def standing_axes(motion: Motion) -> Float[np.ndarray, "3 3"]:
     """Rows: the file's axes that point to the resting skeleton's left, up and forward."""
+    rest = {name: motion.rest[joint] for name, joint in match_joints(motion).items()}
     left, up = (
         np.round(unit(vector)) for vector in (rest["left_hip"] - rest["right_hip"], rest["head"] - rest["pelvis"])
     )

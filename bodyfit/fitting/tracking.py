@@ -39,8 +39,10 @@ def pass_count(problem: Problem) -> int:
 def track(problem: Problem, advance: Advance) -> Solution:
     """`advance` hears of every frame once in each pass."""
     solution = _first_pass(problem, advance)
+    corrected = problem.corrected(solution.pose)
     if pass_count(problem) == 1:
-        return solution
+        return solution if corrected is problem else _first_pass(corrected, lambda _: None)
+    problem = corrected
     expected, parts = expectations(problem, solution.pose), []
     for first in range(0, len(problem.take), RUN_LENGTH):
         which = np.arange(first, min(first + RUN_LENGTH, len(problem.take)))

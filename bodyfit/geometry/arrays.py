@@ -36,3 +36,7 @@ def known_median(values: np.ndarray, axis: int) -> np.ndarray:
 def of_known(summary: Callable[[np.ndarray], np.floating], values: np.ndarray) -> float | None:
     known = values[np.isfinite(values)]
     return float(summary(known)) if known.size else None
+
+
+def single(values: Array) -> np.ndarray:
+    return np.asarray(values, np.float32)

@@ -13,7 +13,12 @@ def align(
     share = (weights / weights.sum(-1, keepdims=True))[..., None]
     source_centre, target_centre = (share * source).sum(-2), (share * target).sum(-2)
     covariance = transpose(share * (target - target_centre[..., None, :])) @ (source - source_centre[..., None, :])
+    rotation = best_rotation(covariance)
+    return rotation, target_centre - rotate(rotation, source_centre)
+
+
+def best_rotation(covariance: Float[np.ndarray, "... 3 3"]) -> Float[np.ndarray, "... 3 3"]:
+    """From Σ target sourceᵀ, of centred points."""
     left, _, right = np.linalg.svd(covariance)
     left[..., 2] *= np.sign(np.linalg.det(left @ right))[..., None]
-    rotation = left @ right
-    return rotation, target_centre - rotate(rotation, source_centre)
+    return left @ right

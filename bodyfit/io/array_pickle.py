@@ -1,42 +1,75 @@
-"""Pickles of plain values and NumPy arrays. No class or function that one names is ever imported or called."""
+"""Pickles of plain values and arrays. No class or function that one names is ever imported or called."""
 
 import pickle
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from bodyfit.capture.errors import InputError
+from bodyfit.io.files import check_size
+
+HARMLESS = ("numpy", "scipy", "chumpy", "omegaconf", "pathlib", "typing", "collections")
+"""Model files and MoSh++'s results name these packages' classes."""
+BUILT_IN = ("object", "set", "frozenset", "dict", "list", "int", "long", "float", "str", "unicode", "bytes", "slice")
 
 
 class _Stand:
-    """Stands in for a dtype or an array, and only keeps what the pickle says of it."""
+    """Stands in for an object, and only keeps what the pickle says of it."""
+
+    name = ""
+    state: Any = ()
+    arguments: tuple = ()
 
     def __init__(self, *arguments: Any) -> None:
-        self.arguments, self.state = arguments, ()
+        self.arguments = arguments
 
-    def __setstate__(self, state: tuple) -> None:
+    def __setstate__(self, state: Any) -> None:
         self.state = state
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        pass
 
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        if module.split(".")[0] == "numpy" and name in ("_reconstruct", "_frombuffer", "ndarray", "dtype", "scalar"):
-            return _Stand
         if (module, name) == ("_codecs", "encode"):
             return lambda text, _: str(text).encode("latin-1")
+        if module in ("copyreg", "copy_reg") and name == "_reconstructor":
+            return lambda kind, *_: kind()
+        if module.split(".")[0] in HARMLESS or (module in ("builtins", "__builtin__") and name in BUILT_IN):
+            return type("Stand", (_Stand,), {"name": name})
         raise InputError(f"it would run {module}.{name}, and a pickle may hold only numbers and arrays.")
 
 
 def read_array_pickle(path: Path) -> dict[str, Any]:
+    """Its top level. NumPy's, SciPy's and chumpy's arrays of numbers become NumPy's, and other objects None."""
     with path.open("rb") as handle:
-        return {
-            key: _array(value) if isinstance(value, _Stand) else value
-            for key, value in _Unpickler(handle, encoding="latin-1").load().items()
-        }
+        return {key: _plain(value) for key, value in _Unpickler(handle, encoding="latin-1").load().items()}
 
 
-def _array(stand: _Stand) -> np.ndarray:
+def _plain(value: Any) -> Any:
+    if not isinstance(value, _Stand):
+        return value
+    if value.name in ("_reconstruct", "_frombuffer", "scalar"):
+        return _array(value)
+    if value.name == "Ch":
+        return _plain(value.state["x"])
+    if value.name == "Select":
+        chosen = _plain(value.state["a"]).ravel()[_plain(value.state["idxs"])]
+        return chosen.reshape(value.state.get("preferred_shape") or -1)
+    if value.name[:4] in ("csc_", "csr_"):
+        kind = scipy.sparse.csc_array if value.name[:3] == "csc" else scipy.sparse.csr_array
+        shape = tuple(int(_plain(size)) for size in value.state.get("_shape") or value.state["shape"])
+        check_size(8 * shape[0] * shape[1])
+        matrix = kind(tuple(_plain(value.state[key]).copy() for key in ("data", "indices", "indptr")), shape)
+        matrix.check_format()
+        return matrix.toarray()
+    return None
+
+
+def _array(stand: _Stand) -> np.ndarray | None:
     if stand.state:
         _, shape, kind, fortran, content = stand.state
     elif len(stand.arguments) == 2:
@@ -44,8 +77,8 @@ def _array(stand: _Stand) -> np.ndarray:
     else:
         content, kind, shape, order = stand.arguments
         fortran = order == "F"
-    dtype = np.dtype(kind.arguments[0]).newbyteorder(kind.state[1])
+    dtype = np.dtype(kind.arguments[0].replace("O8", "O")).newbyteorder(kind.state[1])
     if dtype.kind not in "fiub":
-        raise InputError("it holds an array of something other than numbers.")
+        return None
     content = content.encode("latin-1") if isinstance(content, str) else content
     return np.frombuffer(content, dtype).reshape(shape, order="F" if fortran else "C")

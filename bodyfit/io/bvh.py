@@ -1,12 +1,13 @@
 """Biovision hierarchy (BVH) motion files."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.motion import Motion
-from bodyfit.geometry.rotations import about_axis
+from bodyfit.geometry.rotations import about_axis, rotate
 from bodyfit.io.files import read_text, reading
 
 EXPECTED = ("a BVH file", "Export the motion as BVH again.")
@@ -48,12 +49,19 @@ def parse_bvh(text: str, source: str) -> Motion:
     if not np.isfinite(values).all() or not float(frame_time) > 0:
         raise InputError("its motion holds NaN, or its frame time is not positive. Export it again.")
     rotations = np.tile(np.eye(3), (len(values), len(names), 1, 1))
-    root = np.tile(offsets[0], (len(values), 1))
+    shifts = {0: np.tile(offsets[0], (len(values), 1))}
     for (joint, channel), column in zip(channels, values.T, strict=True):
         axis = "xyz".index(channel[0])
         if channel.endswith("rotation") and column.any():
             angles = np.radians(column)
             rotations[:, joint] = rotations[:, joint] @ about_axis(np.eye(3)[axis], np.cos(angles), np.sin(angles))
-        elif channel.endswith("position") and joint == 0:
-            root[:, axis] = column
-    return Motion(source, 1 / float(frame_time), tuple(names), np.array(parents), np.array(offsets), rotations, root)
+        elif channel.endswith("position"):
+            shifts.setdefault(joint, np.tile(offsets[joint], (len(values), 1)))[:, axis] = column
+    motion = Motion(
+        source, 1 / float(frame_time), tuple(names), np.array(parents), np.array(offsets), rotations, shifts[0][:, None]
+    )
+    located = [shifts[0]]
+    for joint in range(1, max(shifts) + 1):  # The hips often hang from a root that stays on the floor.
+        shift = shifts.get(joint, motion.offsets[joint])
+        located.append(located[parents[joint]] + rotate(motion.turns[:, parents[joint]], shift))
+    return replace(motion, located=np.stack(located, axis=1))

@@ -5,10 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from bodyfit.capture.errors import InputError
 from bodyfit.capture.rig import Rig
-from bodyfit.geometry.projection import FIT3D, Cameras
+from bodyfit.geometry.projection import FIT3D, Cameras, rays
 from bodyfit.io.camera_fields import camera_of, matrix_of, rig_of
 from bodyfit.io.files import read_text
+
+WORST_LENS_PX = 3.0
 
 
 def read_json_rig(*paths: Path) -> Rig:
@@ -31,3 +34,31 @@ def _fit3d(document: dict) -> Cameras:
     (k1, k2, k3), (p1, p2) = np.ravel(lens["k"]), np.ravel(lens["p"])
     translation = -rotation @ np.ravel(document["extrinsics"]["T"])
     return camera_of(matrix_of(lens["f"], lens["c"]), [k1, k2, p1, p2, k3], rotation, translation, lens=FIT3D)
+
+
+def fit3d_camera(camera: Cameras) -> dict:
+    """Its lens is not OpenCV's, so the coefficients are those that come nearest over the image."""
+    grid = np.mgrid[0:1:21j, 0:1:21j].reshape(2, -1).T * camera.size
+    ahead = rays(camera, grid[None])[0] @ camera.rotation[0].T
+    ideal = ahead[:, :2] / ahead[:, 2:]
+    squared, (x, y) = (ideal**2).sum(1, keepdims=True), ideal.T[..., None]
+    columns = [
+        *(ideal * squared**power for power in (1, 2, 3)),
+        ideal * y + squared * (0, 1),
+        ideal * x + squared * (1, 0),
+    ]
+    basis, wanted = np.stack(columns, axis=-1).reshape(-1, 5), ((grid - camera.centre) / camera.focal - ideal).ravel()
+    coefficients = np.linalg.lstsq(basis, wanted)[0]
+    if (miss := np.percentile(np.abs(basis @ coefficients - wanted), 75) * camera.focal.max()) > WORST_LENS_PX:
+        raise InputError(f"Fit3D's lens model misses one of these cameras by {miss:.0f} px. Undistort its video first.")
+    pinhole = {"f": camera.focal[0], "c": camera.centre[0]}
+    return {
+        "extrinsics": {"R": camera.rotation[0], "T": camera.positions},
+        "intrinsics_w_distortion": {
+            "f": camera.focal,
+            "c": camera.centre,
+            "k": coefficients[None, :3],
+            "p": coefficients[None, 3:],
+        },
+        "intrinsics_wo_distortion": pinhole,
+    }

@@ -7,7 +7,7 @@ import shutil
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -59,13 +59,13 @@ def read_text(path: Path) -> str:
     return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    """An npz file's arrays. Pickled objects, which could run code, are refused."""
+def read_arrays(path: Path, keys: Collection[str] | None = None) -> dict[str, np.ndarray]:
+    """An npz file's arrays, or those of `keys` that it has. Pickled objects, which could run code, are refused."""
     try:
         with zipfile.ZipFile(path) as archive:
             check_size(sum(member.file_size for member in archive.infolist()))
         with np.load(path, allow_pickle=False) as arrays:
-            return dict(arrays)
+            return {key: arrays[key] for key in arrays if keys is None or key in keys}
     except (zipfile.BadZipFile, zlib.error) as error:
         raise InputError("not an npz file, or a damaged one. Write it with numpy.savez.") from error
 
@@ -134,3 +134,8 @@ def digest(path: Path, *more: Path) -> str:
         return hashlib.sha256(" ".join(file.name + digest(file) for file in (path, *more)).encode()).hexdigest()
     with path.open("rb") as handle:
         return hashlib.file_digest(handle, "sha256").hexdigest()
+
+
+def file_name(name: str) -> str:
+    """A take's or a subject's name, which may come from inside a file, made safe to name a file by."""
+    return re.sub(r"[/\\\x00-\x1f]|^\.", "_", name.strip())[:100] or "_"

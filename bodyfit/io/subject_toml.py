@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from bodyfit.body.anthropometry import hand_length, mass, stature
-from bodyfit.body.model import Body
+from bodyfit.body.model import body_of
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.subject import Subject
-from bodyfit.io.files import write_text
+from bodyfit.io.files import naming, write_text
 from bodyfit.io.toml_records import entry, read_record
 
 TABLES = {
@@ -21,12 +21,12 @@ TABLES = {
 }
 
 
-def describe(body: Body, subject: Subject) -> str:
-    betas = np.array(subject.betas)
+def describe(subject: Subject) -> str:
+    body, betas = body_of(subject.model), np.array(subject.betas)
     sex = subject.sex if subject.given.sex else f"{subject.sex} (guessed)"
     wands = ", ".join(label for label, marker in subject.markers.items() if marker.wand)
     size = f"{stature(body, betas):.2f} m, {mass(body, betas):.0f} kg, hands {1000 * hand_length(body, betas):.0f} mm"
-    return f"{sex}, {size}" + (f"; on wands: {wands}" if wands else "")
+    return f"{sex}, {size}" + ", from a scan" * bool(subject.scan) + (f"; on wands: {wands}" if wands else "")
 
 
 def account(subject: Subject) -> list[str]:
@@ -40,10 +40,10 @@ def account(subject: Subject) -> list[str]:
     return [f"{what}: {', '.join(labels)}" for what, labels in groups.items()]
 
 
-def write_subject(path: Path, body: Body, subject: Subject) -> None:
+def write_subject(path: Path, subject: Subject) -> None:
     fields = subject.model_dump(exclude_none=True)
     lines = [
-        f"# {' '.join(describe(body, subject).split())}",
+        f"# {' '.join(describe(subject).split())}",
         "# Edits to betas, markers and keypoints take effect at the next `bodyfit fit`.",
         "# For another sex, height or weight, give it with --recalibrate.",
         "",
@@ -56,10 +56,12 @@ def write_subject(path: Path, body: Body, subject: Subject) -> None:
     write_text(path, "\n".join(lines) + "\n")
 
 
-def read_subject(path: Path, body: Body) -> Subject:
+def read_subject(path: Path) -> Subject:
     subject = read_record(path, Subject)
-    if subject.model != body.name or not 0 < len(subject.betas) <= len(body.shape_directions):
-        raise InputError(f"{path}: its model must be {body.name}, with 1 to {len(body.shape_directions)} betas.")
+    with naming(path):
+        body = body_of(subject.model)
+    if not 0 < len(subject.betas) <= len(body.shape_directions):
+        raise InputError(f"{path}: it must have 1 to {len(body.shape_directions)} betas.")
     for placement in (*subject.markers.values(), *subject.keypoints.values()):
         if placement.site not in body.site_names:
             raise InputError(f"{path}: {unknown('site', placement.site, body.site_names)}")

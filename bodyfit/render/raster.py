@@ -13,15 +13,19 @@ SAMPLES_AT_ONCE = 2_000_000
 
 
 def rasterise(
-    camera: Cameras, vertices: Float[np.ndarray, "V 3"], faces: Int[np.ndarray, "F 3"]
+    camera: Cameras,
+    vertices: Float[np.ndarray, "V 3"],
+    faces: Int[np.ndarray, "F 3"],
+    shades: Float[np.ndarray, " V"] | None = None,
 ) -> tuple[Float[np.ndarray, "H W"], Float[np.ndarray, "H W"]]:
-    """Brightness from 0 to 1, and depth in metres, at each pixel of one camera. Depth is infinite off the mesh."""
+    """At each pixel of one camera: brightness from 0 to 1, or the given `shades`; and depth, infinite off the mesh."""
     width, height = camera.size[0].astype(int)
     if not len(faces):
         return np.zeros((height, width)), np.full((height, width), np.inf)
     pixels, depths = project(camera, vertices)[0], to_camera(camera, vertices)[0, :, 2]
-    normals = vertex_normals(vertices, faces) @ camera.rotation[0].T
-    shades = 0.25 + 0.55 * np.maximum(normals @ LIGHT, 0) + 0.2 * np.abs(normals[:, 2])
+    if shades is None:
+        normals = vertex_normals(vertices, faces) @ camera.rotation[0].T
+        shades = 0.25 + 0.55 * np.maximum(normals @ LIGHT, 0) + 0.2 * np.abs(normals[:, 2])
 
     corners = pixels[faces]
     area = _cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])

@@ -1,4 +1,4 @@
-"""`bodyfit compare`: the Fit3D paper's Table 2, against our reimplementation of MoSh++."""
+"""`bodyfit compare`: the Fit3D paper's Table 2, against MoSh++'s results or our reimplementation of it."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -17,6 +17,7 @@ from bodyfit.report.pages import Pages, jpeg, slug
 from bodyfit.report.session_page import check_second_keypoints
 from bodyfit.report.take_page import Options
 from bodyfit.session import comparing
+from bodyfit.session.bodies import body_from
 from bodyfit.session.pictures import photographs
 from bodyfit.session.saved import Saved, saved_in
 from bodyfit.session.store import Store
@@ -40,26 +41,39 @@ BY_TAKE = ("hand reprojection, px", "marker–surface, mean, mm", "residual, mm"
 class Comparison(NamedTuple):
     page: Path
     table: dict[str, tuple[Estimate, Estimate, Estimate]]
-    """By measure: ours, the reimplementation's, and the difference."""
+    """By measure: ours, the rival's, and the difference."""
     hands_scored_on: str
+    rival: str
 
 
 def write_comparison(
-    out: Path, only: Sequence[str], options: Options, jobs: int | None, progress: Progress
+    out: Path,
+    only: Sequence[str],
+    options: Options,
+    jobs: int | None,
+    progress: Progress,
+    results: str | None,
+    model: Path | None,
 ) -> Comparison:
+    """`results` names MoSh++'s own files, with {take} and {subject}. Without them the reimplementation runs."""
     pages, fits = Pages(out / "compare"), [saved for saved in saved_in(out, only) if saved.summary.quality.residual_mm]
     if not fits:
         raise InputError(f"{out}: none of these takes has markers, and MoSh++ fits nothing else.")
     check_second_keypoints(fits, options)
     with Store(out).locked(progress), closing(Workers(jobs or loky.cpu_count())) as workers:
-        rivals, advance = _calibrated(fits, workers, progress), progress.stage(f"running {THEIRS}", len(fits), "takes")
+        rivals, name = ({}, "MoSh++") if results else (_calibrated(fits, workers, progress), THEIRS)
+        advance = progress.stage(f"against {name}", len(fits), "takes")
 
         def run(saved: Saved) -> tuple[dict[str, Paired], str, bytes]:
             theirs = pages.folder / "fits" / saved.path.parent.name / saved.path.name
-            errors, basis = workers.run(
-                comparing.compare_take, saved.path, rivals[saved.place.subject], options.scoring, theirs
+            body = body_from(model) if model else saved.fit.body
+            rival = (
+                comparing.real_result(saved.named_file(results), body, saved)
+                if results
+                else rivals[saved.place.subject]
             )
-            picture = workers.run(_side_by_side, saved.path, theirs, options.footage)
+            errors, basis = workers.run(comparing.compare_take, saved.path, rival, options.scoring, theirs)
+            picture = workers.run(_side_by_side, saved.path, theirs, name, options.footage)
             advance(1)
             return errors, basis, picture
 
@@ -80,16 +94,17 @@ def write_comparison(
             takes=takes,
             basis=basis,
             ours=OURS,
-            theirs=THEIRS,
+            theirs=name,
+            real=bool(results),
         )
         rows = [
-            _row(take["name"], *item)
+            _row(take["name"], name, *item)
             for take in [dict[str, Any](name="all", table=table), *takes]
             for item in take["table"].items()
         ]
         pages.table("comparison.csv", rows, list(rows[0]))
         pages.remove_the_rest()
-    return Comparison(pages.folder / "index.html", table, basis)
+    return Comparison(pages.folder / "index.html", table, basis, name)
 
 
 def _calibrated(fits: Sequence[Saved], workers: Workers, progress: Progress) -> dict[str, comparing.Rivals]:
@@ -123,14 +138,14 @@ def _table(
     return {title: row for title, row in rows.items() if row}
 
 
-def _row(take: Any, title: str, estimates: Sequence[Estimate]) -> dict[str, Any]:
+def _row(take: Any, rival: str, title: str, estimates: Sequence[Estimate]) -> dict[str, Any]:
     cells = {"take": take, "measure": title}
-    for method, (value, low, high) in zip((OURS, THEIRS, "difference"), estimates, strict=True):
+    for method, (value, low, high) in zip((OURS, rival, "difference"), estimates, strict=True):
         cells |= {method: value, f"{method} low": low, f"{method} high": high}
     return cells
 
 
-def _side_by_side(our_path: Path, their_path: Path, footage: bool) -> bytes:
+def _side_by_side(our_path: Path, their_path: Path, rival: str, footage: bool) -> bytes:
     """At a frame where they differ more than in nine of ten, so neither at its most usual nor at a glitch."""
     ours, theirs = Saved(our_path), Saved(their_path).fit
     apart = np.linalg.norm(ours.fit.joints - theirs.joints, axis=-1).mean(1) * (ours.fit.status == 0)
@@ -138,6 +153,6 @@ def _side_by_side(our_path: Path, their_path: Path, footage: bool) -> bytes:
     behind = photographs(ours, [frame]) if footage else {}
     rows = [
         draw_frame(fit, ours.take, frame, behind, ours.first_row, name)
-        for fit, name in ((ours.fit, OURS), (theirs, THEIRS))
+        for fit, name in ((ours.fit, OURS), (theirs, rival))
     ]
     return jpeg(contact_sheet(rows, 1 if ours.take.views else 2))

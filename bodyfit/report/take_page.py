@@ -104,7 +104,7 @@ def work_out(path: Path, options: Options) -> None:
         "more_findings": max(len(result.findings) - MOST_FINDINGS, 0),
         "pictures": [{"file": f"{frame}.jpg", "frame": first + frame, "caption": captions[frame]} for frame in frames],
         "has_footage": bool(behind),
-        "about_subject": [describe(fit.body, subject), *account(subject)],
+        "about_subject": [describe(subject), *account(subject)],
         "edits": {kind: list(map(str, saved.edits(kind))) for kind in ("given", "found")},
     }
     write_text(folder / DATA_FILE, json.dumps(data, default=float))

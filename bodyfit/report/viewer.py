@@ -179,11 +179,11 @@ class Viewer:
         )
 
     def _save(self) -> None:
-        store, label, body = Store(self.saved.out), self.marker.value, self.saved.fit.body
+        store, label = Store(self.saved.out), self.marker.value
         path = store.subject_file(self.saved.place.subject)
         if label == NOTHING or not path.exists():
             raise InputError("Choose a marker first." if label == NOTHING else f"{path} is not there to save to.")
-        subject = read_subject(path, body).changed(name=path.stem)
+        subject = read_subject(path).changed(name=path.stem)
         moved = self.saved.subject.markers[label].model_dump() | {"offset_mm": self.offset.value, "by": "hand"}
         store.save_subject(subject.changed(markers=subject.markers | {label: Placement.checked(moved)}))
         self._say(f"Saved {label} to {path}. Run `bodyfit fit` again to refit this subject's takes.")

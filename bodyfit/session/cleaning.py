@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bodyfit.body.model import default_body
+from bodyfit.body.model import body_of
 from bodyfit.capture.edits import REPAIR_OFF, Edit, parsed
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.records import Record
@@ -55,7 +55,7 @@ def cleaned(source: Source, prefix: str, subject: Subject, frames: tuple[int, in
     from bodyfit.cleanup.repair import registration, repaired  # Imports JAX.
     from bodyfit.priors.prior import default_priors
 
-    body, given = default_body(), cleaning.with_those_of(source)
+    body, given = body_of(subject.model), cleaning.with_those_of(source)
     take = with_subjects_labels(read_takes(source, edits=given)[prefix].at(slice(*frames)), subject)
     own = [edit.later_by(-frames[0]) for edit in given]
     moves = [

@@ -1,12 +1,17 @@
 """Running the MoSh++ reimplementation beside the saved fits. These are tasks for workers."""
 
+import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bodyfit.body.model import default_body
+from bodyfit.body.fit import Fit
+from bodyfit.body.model import Body, body_of
+from bodyfit.body.smpl_parameters import JOINT_COUNTS, pose_from_smpl
+from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.subject import Layout, Subject
 from bodyfit.capture.take import Take
@@ -15,8 +20,11 @@ from bodyfit.evaluation.comparison import Paired
 from bodyfit.evaluation.inspection import regions_of, sampled
 from bodyfit.evaluation.surface import marker_surface
 from bodyfit.evaluation.withholding import with_gaps
+from bodyfit.geometry.arrays import single
+from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.files import copy_file
 from bodyfit.io.fit_npz import write_fit
+from bodyfit.io.smpl_files import read_smpl_motion
 from bodyfit.session.prior_files import priors_with
 from bodyfit.session.saved import Saved
 from bodyfit.session.scoring import Scoring, hand_score
@@ -41,7 +49,7 @@ def calibrate_theirs(paths: Sequence[Path], gaps: bool) -> "Calibration":
 
     takes = [_take(Saved(path), gaps) for path in paths]
     takes = [take.at(slice(None, None, 1 + len(take) // 240)) for take in takes]
-    return mosh.calibrate(default_body(), priors_with(()).hand.examples[0], Saved(paths[0]).subject, takes)
+    return mosh.calibrate(Saved(paths[0]).fit.body, priors_with(()).hand.examples[0], Saved(paths[0]).subject, takes)
 
 
 def calibrate_ours(paths: Sequence[Path]) -> Subject:
@@ -50,18 +58,30 @@ def calibrate_ours(paths: Sequence[Path]) -> Subject:
 
     subject, takes = Saved(paths[0]).subject, [thinned(_take(Saved(path), gaps=True), len(paths)) for path in paths]
     again = calibrate(
-        default_body(), priors_with(()), subject.name, takes, subject.given, Progress(), Layout(markers=subject.layout)
+        body_of(subject.model),
+        priors_with(()),
+        subject.name,
+        takes,
+        subject.given,
+        Progress(),
+        Layout(markers=subject.layout),
+        subject if subject.scan else None,
     )
     return again.changed(markers=subject.markers | again.markers)
 
 
-def compare_take(path: Path, rivals: Rivals, scoring: Scoring, destination: Path) -> tuple[dict[str, Paired], str]:
+def compare_take(
+    path: Path, rivals: Rivals | Fit, scoring: Scoring, destination: Path
+) -> tuple[dict[str, Paired], str]:
     """Saves their fit at `destination`. Returns the paired errors by measure, and what the hands were scored on."""
     from bodyfit.baselines import mosh
 
-    saved, body, hand = Saved(path), default_body(), priors_with(()).hand.examples[0]
-    take, subject, up_axis = _take(saved, gaps=False), saved.subject, saved.fit.up_axis
-    fits = saved.fit, mosh.track(body, hand, rivals.theirs, subject, take, up_axis)
+    saved, hand = Saved(path), priors_with(()).hand.examples[0]
+    body, take, subject, up_axis = saved.fit.body, _take(saved, gaps=False), saved.subject, saved.fit.up_axis
+    fits = (
+        saved.fit,
+        rivals if isinstance(rivals, Fit) else mosh.track(body, hand, rivals.theirs, subject, take, up_axis),
+    )
     write_fit(destination, fits[1])
     copy_file(saved.place.path(".take.npz"), Saved(destination).place.path(".take.npz"))
 
@@ -79,7 +99,7 @@ def compare_take(path: Path, rivals: Rivals, scoring: Scoring, destination: Path
     errors["residual"] = Paired.of(ours[frames], theirs[frames], frames, take.fps)
 
     gappy, hidden = with_gaps(take)
-    if hidden.any():
+    if hidden.any() and isinstance(rivals, Rivals):
         blind = (
             fitted(gappy, rivals.ours_with_gaps, saved.schedule),
             mosh.track(body, hand, rivals.theirs_with_gaps, subject, gappy, up_axis),
@@ -93,6 +113,30 @@ def compare_take(path: Path, rivals: Rivals, scoring: Scoring, destination: Path
         )
         errors["hands"] = Paired.of(ours, theirs, every, take.fps)
     return errors, score.basis if score else ""
+
+
+def real_result(path: Path, body: Body, saved: Saved) -> Fit:
+    """MoSh++'s own, on the fit's timeline. It has no markers at fixed sites."""
+    motion, fit, shown = read_smpl_motion(path), saved.fit, saved.take.markers.seen.any(1)
+    if motion.poses.shape[1] != JOINT_COUNTS.get(body.name):
+        raise InputError(
+            f"{path}: it has {motion.poses.shape[1]} joints. Give the model that it was made with, with --model."
+        )
+    if len(motion.poses) not in (len(fit), shown.sum()):
+        raise InputError(
+            f"{path}: it has {len(motion.poses)} frames, and {saved.name} {len(fit)}. Fit the same frames."
+        )
+    # It leaves out frames with no markers.
+    rows = np.arange(len(fit)) if len(motion.poses) == len(fit) else (shown.cumsum() - 1).clip(0)
+    betas = single(motion.betas[: len(body.shape_directions)])
+    pose = pose_from_smpl(body, from_axis_angle(motion.poses[rows]), betas, motion.trans[rows])
+    record = json.dumps(saved.record | {"method": "MoSh++", "model_file": body.source})
+    theirs = replace(fit, model=body.identity, betas=betas, markers=np.nan * fit.markers, settings=record).with_pose(
+        pose
+    )
+    if np.median(np.linalg.norm(theirs.joints[:, 0] - fit.joints[:, 0], axis=1)) > 0.3:
+        raise InputError(f"{path}: its body is not where the markers are. Check the take, and MoSh++'s `mocap.rotate`.")
+    return theirs
 
 
 def _take(saved: Saved, gaps: bool) -> Take:

@@ -38,6 +38,7 @@ class TakeEntry(Record):
 class Config(Layer):
     format_version: Literal[1] = 1
     cameras: Path | None = None
+    model: Path | None = None
     layout: Path | None = None
     keypoint_set: str | None = None
     fps: Rate | None = None

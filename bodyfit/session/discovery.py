@@ -15,12 +15,13 @@ from bodyfit.io.edits_txt import SUFFIX as EDITS_SUFFIX
 from bodyfit.io.files import natural_key
 from bodyfit.io.keypoints_json import holds_keypoints, json_views
 from bodyfit.io.marker_exports import EXPORT_SUFFIXES, is_marker_export
+from bodyfit.io.scans import SCAN_SUFFIXES
 from bodyfit.io.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from bodyfit.session.camera_search import cameras_for
+from bodyfit.session.motions import MOTION_SUFFIXES
 from bodyfit.session.sources import Source
 from bodyfit.session.store import STATE_FOLDER
 
-SCAN_SUFFIXES = (".ply", ".obj", ".stl", ".glb")
 CONTAINER = re.compile(
     r"(videos?|recordings|images|frames|pose|markers?|keypoints|c3d|trc|mocap[ _]?(data)?|scans?|cam(era)?[ _-]?\d\w*)",
     re.IGNORECASE,
@@ -67,8 +68,9 @@ def find_takes(root: Path) -> list[Source]:
 
 
 def find_scans(root: Path) -> dict[str, Path]:
-    """By the subject that the folder tree, or else the file's name, suggests."""
-    scans = (path for path in _files(root) if path.suffix.lower() in SCAN_SUFFIXES)
+    """Meshes with "scan" in their path, by the subject that the folder tree, or else the file's name, suggests."""
+    meshes = (path for path in _files(root) if path.suffix.lower() in SCAN_SUFFIXES)
+    scans = (path for path in meshes if "scan" in str(path.relative_to(root)).lower())
     return {
         _folder_subject(path.relative_to(root).parts[:-1]) or re.sub("(?i)[ _-]?scan[ _-]?", "", path.stem): path
         for path in scans
@@ -113,6 +115,8 @@ def _takes_in(root: Path, home: Path, files: list[Path]) -> Iterator[Source]:
         for path in files
         if path.suffix.lower() == suffix and (suffix not in EXPORT_SUFFIXES or is_marker_export(path))
     }
+    # A skeleton beside markers was solved from them.
+    markers = markers or {path.stem: path for kind in MOTION_SUFFIXES for path in files if path.suffix.lower() == kind}
     keypoints = [path for path in files if path.suffix.lower() == ".npz" and _holds_keypoints(path)]
     videos = [path for path in files if path.suffix.lower() in VIDEO_SUFFIXES]
     videos = sorted(

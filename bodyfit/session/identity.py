@@ -11,8 +11,8 @@ from itertools import count
 import numpy as np
 
 from bodyfit.capture.progress import Progress
+from bodyfit.io.files import file_name
 from bodyfit.session.sources import Source
-from bodyfit.session.store import file_name
 from bodyfit.session.survey import Person, Survey
 
 SAME_PERSON_MM = 5.0

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bodyfit import __version__
-from bodyfit.body.model import ASSETS
+from bodyfit.body.model import ASSETS, body_of
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.settings import TERMS, Settings
 from bodyfit.capture.subject import Subject
@@ -88,6 +88,7 @@ class Job:
             "key": self.key,
             "corrections": self.survey.corrections,
             "command": self.command,
+            "model_file": body_of(self.subject.model).source,
             "subject": self.subject.model_dump(mode="json", exclude_none=True),
             "paths": {kind: str(path) for kind, path in self.source.data_files.items()},
             "videos": [{"path": str(path), "sha256": sha256} for path, sha256 in videos],

@@ -37,23 +37,23 @@ def write_film(path: Path, saved: Saved, footage: bool = True, videos: Sequence[
     write_video(path, pictures(), saved.fit.fps / step)
 
 
-def photographs(saved: Saved, frames: Sequence[int], chosen: Sequence[Path] = ()) -> Photographs:
-    """None if the videos have been moved away."""
-    views, listed = saved.take.views, saved.record.get("videos", ())
-    cameras = len(views.camera_names) if views else 0
-    if chosen and len(chosen) != cameras:
+def footage_of(saved: Saved, chosen: Sequence[Path] = ()) -> dict[int, Footage]:
+    """By camera. None if the videos have been moved away."""
+    names = saved.take.views.camera_names if saved.take.views else ()
+    if chosen and len(chosen) != len(names):
         raise InputError(
-            f"The take has {cameras} cameras, but {len(chosen)} videos were given. Give one for each, in order."
+            f"The take has {len(names)} cameras, but {len(chosen)} videos were given. Give one for each, in order."
         )
-    videos, found = (
-        chosen or [path for video in listed if (path := Path(video["path"])).exists()],
-        dict[tuple[int, int], Image.Image](),
-    )
-    if views is None or len(videos) != cameras:
-        return found
-    for footage, camera in zip(
-        map(Footage.of, videos), camera_order(view_names(videos), views.camera_names), strict=True
-    ):
+    videos = chosen or [path for video in saved.record.get("videos", ()) if (path := Path(video["path"])).exists()]
+    if not names or len(videos) != len(names):
+        return {}
+    return dict(zip(camera_order(view_names(videos), names), map(Footage.of, videos), strict=True))
+
+
+def photographs(saved: Saved, frames: Sequence[int], chosen: Sequence[Path] = ()) -> Photographs:
+    views, found = saved.take.views, dict[tuple[int, int], Image.Image]()
+    for camera, footage in footage_of(saved, chosen).items():
+        assert views is not None
         rate, offset = (saved.fit.fps, 0) if views.clocks is None else views.clocks[camera]
         times = (saved.first_row + np.array(frames)) / saved.fit.fps - offset
         shown, size = (

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from bodyfit.body.model import default_body
 from bodyfit.capture.errors import BodyfitError, InputError, unknown
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
-from bodyfit.capture.subject import Laid, Layout, Subject, Traits
+from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import FEWEST_POINTS
-from bodyfit.io.layout_toml import read_layout
+from bodyfit.io.files import file_name
 from bodyfit.io.subject_toml import read_subject
+from bodyfit.session.bodies import body_from
 from bodyfit.session.cleaning import Cleaning
-from bodyfit.session.config import FILE_NAME, Config, SubjectEntry
+from bodyfit.session.config import FILE_NAME, Config
 from bodyfit.session.footage import detected
 from bodyfit.session.identity import Roster
 from bodyfit.session.jobs import Job
@@ -21,40 +21,10 @@ from bodyfit.session.layers import KeptOverrides, Layer, Override, matches, sche
 from bodyfit.session.prior_files import priors_with
 from bodyfit.session.request import Request, gather
 from bodyfit.session.sources import Source, read_takes
-from bodyfit.session.store import Place, Store, file_name
-from bodyfit.session.survey import Person, Survey, survey_all
+from bodyfit.session.store import Store
+from bodyfit.session.subject_plan import Entry, SubjectPlan, subject_plan
+from bodyfit.session.survey import survey_all
 from bodyfit.session.workers import Workers
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One person in one take."""
-
-    source: Source
-    survey: Survey
-    person: Person
-    subject: str
-    config: Config
-    place: Place
-
-    @property
-    def name(self) -> str:
-        return f"{self.subject}/{self.source.name}"
-
-    @property
-    def subject_entry(self) -> SubjectEntry:
-        return self.config.subjects.get(self.subject, SubjectEntry())
-
-
-@dataclass
-class SubjectPlan:
-    name: str
-    entries: list[Entry]
-    """All of the subject's takes, whether or not they are to be fitted, so that --only changes no result."""
-    traits: Traits
-    layout: Layout
-    subject: Subject | None
-    """None until it is calibrated."""
 
 
 class Choices(NamedTuple):
@@ -167,13 +137,15 @@ class Plan:
 
 
 def make_plan(request: Request, workers: Workers, progress: Progress, detecting: bool = False) -> Plan:
-    store, body = Store(request.out.absolute()), default_body()
+    store = Store(request.out.absolute())
     plan = Plan(request, store, {name: store.state(name) for name in ("surveys", "subjects")})
-    saved = {path.stem: read_subject(path, body).changed(name=path.stem) for path in store.subject_files()}
-    borrowed = read_subject(request.subject_file, body) if request.subject_file else None
+    found = gather(request)
+    for model in filter(None, {request.model or config.model for _, config in found}):
+        body_from(model)
+    saved = {path.stem: read_subject(path).changed(name=path.stem) for path in store.subject_files()}
+    borrowed = read_subject(request.subject_file) if request.subject_file else None
     told = file_name(borrowed.name) if borrowed else request.subject
 
-    found = gather(request)
     sources = plan.with_kept_files([source.changed(subject=told or source.subject).absolute() for source, _ in found])
     ready = []
     for source, (_, config) in zip(sources, found, strict=True):
@@ -216,13 +188,13 @@ def make_plan(request: Request, workers: Workers, progress: Progress, detecting:
     if any(path.name == FILE_NAME or (path / FILE_NAME).exists() for path in request.inputs):
         _check_names([config for _, config in found], list(everyone.values()), progress)
     names = list(dict.fromkeys(entry.subject for entry in plan.entries))
-    if len(names) > 1 and (request.traits.height_m or request.traits.weight_kg):
+    if len(names) > 1 and (request.traits.height_m or request.traits.weight_kg or request.scan):
         raise InputError(
-            f"--height and --weight are one person's, but the takes are of {', '.join(names)}. Use session.toml."
+            f"--height, --weight and --scan are one person's, but these are {', '.join(names)}. Use session.toml."
         )
     for name in names:
         entries = [entry for entry in everyone.values() if entry.subject == name]
-        plan.subjects[name] = _subject_plan(plan, name, entries, saved.get(name), borrowed)
+        plan.subjects[name] = subject_plan(request, name, entries, saved.get(name), borrowed)
     plan.keep_overrides()
     # Settings that can't work are refused here, before anything is calibrated or kept.
     plan.choices = {entry.name: list(plan.choose(entry)) for entry in plan.entries}
@@ -233,44 +205,6 @@ def make_plan(request: Request, workers: Workers, progress: Progress, detecting:
         cleaning = plan.choices[entry.name][0].cleaning
         read_takes(entry.source, edits=cleaning.with_those_of(entry.source))
     return plan
-
-
-def _subject_plan(
-    plan: Plan, name: str, entries: list[Entry], saved: Subject | None, borrowed: Subject | None
-) -> SubjectPlan:
-    listed, request = entries[0].subject_entry, plan.request
-    if not borrowed and listed.file:
-        borrowed = read_subject(listed.file, default_body())
-    known = borrowed.changed(name=name) if borrowed else saved
-    given = {
-        key: value
-        for traits in (listed, request.traits)
-        for key in Traits.model_fields
-        if (value := getattr(traits, key))
-    }
-    traits = (known.given if known else Traits()).changed(**given)
-    if known and not request.recalibrate and traits != known.given:
-        path = plan.store.subject_file(name)
-        raise InputError(
-            f"{name} was calibrated with another sex, height, weight or marker size ({path}). Add --recalibrate."
-        )
-    files = dict.fromkeys(entry.source.layout for entry in entries if entry.source.layout)
-    layout = Layout(
-        markers={label: laid for file in files for label, laid in read_layout(file, default_body()).markers.items()}
-    )
-    if (
-        known
-        and not request.recalibrate
-        and any(known.layout.get(label) != laid for label, laid in layout.markers.items())
-    ):
-        raise InputError(f"{name} was calibrated with another layout than {next(iter(files))}. Add --recalibrate.")
-    by_hand = {
-        label: Laid(site=at.site, offset_mm=at.offset_mm, wand=at.wand)
-        for label, at in (known.markers if known else {}).items()
-        if at.by == "hand" or label in (known.layout if known and not files else ())
-    }
-    layout = Layout(markers=by_hand | layout.markers)
-    return SubjectPlan(name, entries, traits, layout, None if request.recalibrate else known)
 
 
 def _check_names(configs: list[Config], entries: list[Entry], progress: Progress) -> None:

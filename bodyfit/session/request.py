@@ -30,6 +30,9 @@ class Request(Record):
     subject: str | None = None
     """A name, or a saved subject's file."""
     traits: Traits = Traits()
+    scan: Path | None = None
+    no_scan: bool = False
+    model: Path | None = None
     layer: Layer = Layer()
     only: tuple[str, ...] = ()
     frames: FrameRange | None = None

@@ -9,19 +9,21 @@ from typing import Literal
 import loky
 
 from bodyfit.body.fit import Fit
-from bodyfit.body.model import default_body
 from bodyfit.capture.errors import BodyfitError, InputError
 from bodyfit.capture.fit import Quality
 from bodyfit.capture.progress import Advance, Progress
 from bodyfit.capture.settings import Settings
+from bodyfit.capture.subject import Subject
 from bodyfit.fitting.stretches import stretch_count
 from bodyfit.io.fit_npz import read_fit
 from bodyfit.io.subject_toml import account, describe
 from bodyfit.session import tasks
 from bodyfit.session.jobs import Job
-from bodyfit.session.plan import Entry, Plan, SubjectPlan, make_plan
+from bodyfit.session.plan import Plan, make_plan
 from bodyfit.session.request import Request
+from bodyfit.session.scanning import scanned_subject
 from bodyfit.session.store import Store
+from bodyfit.session.subject_plan import Entry, SubjectPlan
 from bodyfit.session.workers import Workers
 
 State = Literal["fitted", "restored", "up to date", "to detect", "to fit", "to restore", "failed", "unreadable"]
@@ -144,13 +146,21 @@ def _calibrate(plan: Plan, workers: Workers, progress: Progress) -> dict[str, st
                 priors = first.subject_entry.over(first.config.over(Settings())).priors
                 takes = [(entry.source, entry.person.prefix) for entry in planned.entries]
                 with _accounted(advance, 1) as advanced:
-                    arguments = (planned.name, takes, planned.traits, planned.layout, priors)
+                    arguments = (
+                        planned.name,
+                        takes,
+                        planned.traits,
+                        planned.layout,
+                        priors,
+                        planned.model,
+                        _shape(planned, workers, progress),
+                    )
                     subject = workers.run(tasks.calibrate_subject, *arguments, advance=advanced)
                 distances = next(
                     (e.person.rigid_distances_mm for e in planned.entries if e.person.rigid_distances_mm), {}
                 )
                 subject = subject.changed(rigid_distances_mm=distances)
-                for note in (describe(default_body(), subject), *account(subject)):
+                for note in (describe(subject), *account(subject)):
                     progress.note(f"{planned.name}: {note}")
             planned.subject = plan.store.save_subject(subject)
         except Exception as error:
@@ -158,6 +168,18 @@ def _calibrate(plan: Plan, workers: Workers, progress: Progress) -> dict[str, st
         return planned.name, None
 
     return {name: error for name, error in workers.each(settle, plan.subjects.values()) if error}
+
+
+def _shape(planned: SubjectPlan, workers: Workers, progress: Progress) -> Subject | None:
+    if not isinstance(planned.scan, Path):
+        return planned.scan
+    try:
+        return workers.run(scanned_subject, planned.scan, planned.model, planned.traits)
+    except BodyfitError as error:
+        if planned.scan_needed:
+            raise
+        progress.note(f"{planned.name} is calibrated without their scan. {error}")
+        return None
 
 
 def _foreseen(plan: Plan, entry: Entry, failure: str | None = None) -> list[tuple[Outcome, Job | None]]:

@@ -13,8 +13,8 @@ from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take, no_markers
-from bodyfit.io.fit_npz import read_fit
 from bodyfit.io.take_npz import read_take
+from bodyfit.session.bodies import opened_fit
 from bodyfit.session.layers import matches
 from bodyfit.session.store import Place, Summary
 
@@ -65,7 +65,7 @@ class Saved:
 
     @cached_property
     def fit(self) -> Fit:
-        return read_fit(self.path)
+        return opened_fit(self.path)
 
     @cached_property
     def take(self) -> Take:
@@ -96,6 +96,9 @@ class Saved:
     def first_row(self) -> int:
         """The take's frame that the fit begins with."""
         return self.record.get("frames", [0])[0]
+
+    def named_file(self, pattern: str) -> Path:
+        return Path(pattern.replace("{take}", self.path.parent.name).replace("{subject}", self.place.subject))
 
     def edits(self, kind: Literal["given", "found", "moves"]) -> list[Edit]:
         """See `session.cleaning.Cleaned`."""

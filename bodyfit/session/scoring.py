@@ -28,11 +28,7 @@ class Scoring(Record):
     unseen_camera: bool = False
 
     def second_file(self, saved: Saved) -> Path | None:
-        if not self.second_keypoints:
-            return None
-        return Path(
-            self.second_keypoints.replace("{take}", saved.path.parent.name).replace("{subject}", saved.place.subject)
-        )
+        return saved.named_file(self.second_keypoints) if self.second_keypoints else None
 
 
 class HandScore(NamedTuple):

@@ -31,9 +31,11 @@ from bodyfit.io.marker_exports import EXPORT_SUFFIXES, read_marker_export
 from bodyfit.io.take_npz import read_take_markers
 from bodyfit.io.trc import read_trc
 from bodyfit.io.video import Footage, view_names
+from bodyfit.session.motions import MOTION_SUFFIXES, read_motion_markers
 
 MARKER_READERS = {".c3d": read_c3d, ".trc": read_trc, ".npz": read_take_markers}
 MARKER_READERS |= dict.fromkeys(EXPORT_SUFFIXES, read_marker_export)
+MARKER_READERS |= dict.fromkeys(MOTION_SUFFIXES, read_motion_markers)
 MOST_FRAMES = 2_000_000
 """Over four hours at 120 Hz."""
 
@@ -116,7 +118,9 @@ def read_markers(source: Source, edits: Sequence[Edit]) -> MarkerFile:
     """Tidied and edited, but in the file's own unit."""
     assert source.markers is not None
     if (reader := MARKER_READERS.get(source.markers.suffix.lower())) is None:
-        raise InputError(f"{source.markers}: not a .c3d, .trc, .csv or .tsv file. Export the markers as one of those.")
+        raise InputError(
+            f"{source.markers}: not a .c3d, .trc, .csv, .tsv, .bvh or .fbx file. Export it as one of those."
+        )
     file = tidied(reader(source.markers))
     try:
         return replace(file, markers=edited(file.markers, edits))

@@ -9,7 +9,6 @@ copied into place before that version is removed, so an interruption or a full d
 """
 
 import json
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,13 +17,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from bodyfit.body.model import default_body
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.fit import Quality
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record
 from bodyfit.capture.subject import Subject
-from bodyfit.io.files import DRAFT_PATTERN, copy_file, digest, read_text, write_text
+from bodyfit.io.files import DRAFT_PATTERN, copy_file, digest, file_name, read_text, write_text
 from bodyfit.io.subject_toml import read_subject, write_subject
 from bodyfit.io.toml_records import entry, inline, read_record
 from bodyfit.session.layers import KeptOverrides
@@ -42,11 +40,6 @@ class Summary(Record):
     recordings: dict[str, str]
     """The marker and keypoint files, relative to the fit's folder, and their hashes."""
     quality: Quality
-
-
-def file_name(name: str) -> str:
-    """A take's or a subject's name, which may come from inside a file, made safe to name a file by."""
-    return re.sub(r"[/\\\x00-\x1f]|^\.", "_", name.strip())[:100] or "_"
 
 
 @dataclass(frozen=True)
@@ -105,13 +98,13 @@ class Store:
 
     def save_subject(self, subject: Subject) -> Subject:
         """Returns it as its file gives it back. A file that it replaces may hold edits, so that is kept."""
-        path, body = self.subject_file(subject.name), default_body()
+        path = self.subject_file(subject.name)
         if path.exists():
-            if read_subject(path, body).changed(name=subject.name) == subject:
+            if read_subject(path).changed(name=subject.name) == subject:
                 return subject
             write_text(path.parent / "earlier" / f"{subject.name}.{digest(path)[:8]}.toml", read_text(path))
-        write_subject(path, body, subject)
-        return read_subject(path, body)
+        write_subject(path, subject)
+        return read_subject(path)
 
     def state(self, name: str) -> dict:
         """Kept only to save work: anything missing is worked out again."""

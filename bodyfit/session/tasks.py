@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bodyfit.body.fit import Fit, Track, packed
-from bodyfit.body.model import default_body
+from bodyfit.body.model import body_of
 from bodyfit.body.placement import place_subject
 from bodyfit.capture.edits import Edit
 from bodyfit.capture.errors import FitError
@@ -52,7 +52,13 @@ class _Relay(Progress):
 
 
 def calibrate_subject(
-    name: str, takes: Sequence[tuple[Source, str]], traits: Traits, layout: Layout, prior_files: tuple[Path, ...]
+    name: str,
+    takes: Sequence[tuple[Source, str]],
+    traits: Traits,
+    layout: Layout,
+    prior_files: tuple[Path, ...],
+    model: str,
+    shape: Subject | None,
 ) -> Subject:
     """From takes given as a source and a label prefix."""
     from bodyfit.calibration.frames import thinned
@@ -61,13 +67,15 @@ def calibrate_subject(
     frames = [repaired_views(thinned(steadied(read_takes(source)[prefix]), len(takes)))[0] for source, prefix in takes]
     if not any(map(len, frames)):
         frames = [thinned(with_columns_as_labels(read_takes(takes[0][0])[takes[0][1]]), 1)]
-    return calibrate(default_body(), priors_with(prior_files), name, frames, traits, _Relay(), layout)
+    return calibrate(body_of(model), priors_with(prior_files), name, frames, traits, _Relay(), layout, shape)
 
 
 def fit_piece(piece: Piece) -> Track:
     from bodyfit.fitting.result import fit_frames, problem_of
 
-    problem = problem_of(default_body(), priors_with(piece.settings.priors), piece.settings, piece.subject, piece.take)
+    problem = problem_of(
+        body_of(piece.subject.model), priors_with(piece.settings.priors), piece.settings, piece.subject, piece.take
+    )
     return fit_frames(problem, lambda frames: report(frames * piece.share))
 
 
@@ -80,7 +88,7 @@ def fitted(
     up_axis: str | None = None,
     mapper: Mapper = map,
 ) -> Fit:
-    body, parts = default_body(), split(take, subject, moves)
+    body, parts = body_of(subject.model), split(take, subject, moves)
     stretches = stretches_of(parts.take, schedule)
     pieces = (
         Piece(parts.take.at(frames), parts.subject, settings, (own.stop - own.start) / (frames.stop - frames.start))

@@ -54,7 +54,7 @@ def simulate_session(
     for number in range(subjects):
         rng = np.random.default_rng([seed, number])
         subject = random_subject(body, f"s{number + 1:02}", faults, rng)
-        write_subject(folder / "truth" / "subjects" / f"{subject.name}.toml", body, subject)
+        write_subject(folder / "truth" / "subjects" / f"{subject.name}.toml", subject)
         _write_scan(folder / subject.name / "scan.ply", body, subject, faults, rng)
         for index in range(takes):
             name, motion = sources[index % len(sources)]

@@ -1,5 +1,6 @@
 """Training poses for the priors: read, cleaned, widened and weighted."""
 
+import re
 import tarfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,14 +10,19 @@ from jaxtyping import Float
 
 from bodyfit.body.hands import THUMB, hand_from_angles, hand_from_points
 from bodyfit.body.model import Body
-from bodyfit.body.skeleton import JOINT, SIDES, hinge_flexion, mirror_pose, to_local
+from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, SIDES, hinge_flexion, mirror_pose, to_local, to_world
 from bodyfit.body.skinning import is_wrung
+from bodyfit.body.smpl_parameters import shared_joints
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.motion import Motion
-from bodyfit.fitting.retarget import retarget
-from bodyfit.geometry.rotations import from_axis_angle, to_axis_angle
+from bodyfit.fitting.retarget import best_at_rest, retarget
+from bodyfit.geometry.arrays import single
+from bodyfit.geometry.rotations import from_axis_angle, mirrored, to_axis_angle
 from bodyfit.io.bvh import EXPECTED, parse_bvh, read_bvh
+from bodyfit.io.fbx import read_fbx
 from bodyfit.io.files import check_size, read_arrays, reading
+from bodyfit.io.fit_npz import read_fit
+from bodyfit.io.smpl_files import read_smpl_motion
 
 TRAINING_FPS = 8.0
 """Neighbouring frames add nothing, so faster clips are thinned to about this rate."""
@@ -35,24 +41,52 @@ UNSEEN_FREEDOM: dict[str, float | tuple[float, float, float]] = {
 """Extra radians of noise on the world orientation of bones that motion files rarely track by themselves."""
 
 
-def motions_in(paths: Sequence[Path]) -> Iterator[Motion]:
-    """From BVH files, folders of them and tar archives, which are read in place."""
+def clips_in(body: Body, paths: Sequence[Path]) -> Iterator[tuple[str, Float[np.ndarray, "N 22 3 3"], bool]]:
+    """Each one's name, its world rotations, and whether it is of a skeleton. Folders and archives are read in place."""
+
+    def retargeted(motion: Motion) -> tuple[str, np.ndarray, bool]:
+        return motion.source, _thinned(retarget(body, motion).world, motion.fps), True
+
     for path in paths:
         if path.is_dir():
-            yield from motions_in(sorted(file for file in path.rglob("*") if file.suffix.lower() == ".bvh"))
-        elif path.suffix.lower() == ".bvh":
-            yield read_bvh(path)
+            yield from clips_in(body, sorted(filter(is_clip, path.rglob("*"))))
+        elif path.suffix.lower() in (".bvh", ".fbx"):
+            yield retargeted(read_bvh(path) if path.suffix.lower() == ".bvh" else best_at_rest(read_fbx(path)))
+        elif path.suffix.lower() == ".npz":
+            yield str(path), to_world(local_rotations(path, slice(BODY_JOINT_COUNT))), False
         else:
             with reading(path, "a tar archive of BVH files", EXPECTED[1]), tarfile.open(path) as archive:
                 for member in archive:
                     check_size(member.offset_data + member.size)
                     if member.name.lower().endswith(".bvh") and (handle := archive.extractfile(member)):
-                        yield parse_bvh(handle.read().decode(errors="replace"), f"{path}/{member.name}")
+                        yield retargeted(parse_bvh(handle.read().decode(errors="replace"), f"{path}/{member.name}"))
 
 
-def body_poses(body: Body, motion: Motion, rng: np.random.Generator) -> Float[np.ndarray, "N 21 3 3"]:
-    """A clip's sound frames and their mirror images."""
-    world = retarget(body, motion).world[:: max(1, round(motion.fps / TRAINING_FPS))]
+def local_rotations(path: Path, joints: slice) -> Float[np.ndarray, "N joints 3 3"]:
+    """From an AMASS file, or from the frames of a fit that are sound and in which those joints are observed."""
+    if path.name.endswith(".fit.npz"):
+        fit = read_fit(path)
+        sound = (fit.status == 0) & (fit.observed[:, joints].mean(1) > 0.8)
+        return from_axis_angle(_thinned(fit.poses[sound, joints], fit.fps))
+    motion = read_smpl_motion(path)
+    poses = motion.poses[:, shared_joints(motion.poses.shape[1])][:, joints]
+    return from_axis_angle(_thinned(poses, motion.fps or 120) if poses.size else np.zeros((0, 15, 3)))
+
+
+def is_clip(path: Path) -> bool:
+    """AMASS keeps each subject's shape beside their motions, and an output folder much else beside its fits."""
+    others = re.search(r"(^shape|stagei|\.take)\.npz$", path.name) or {"versions", ".bodyfit", "compare"} & set(
+        path.parts[-5:]
+    )
+    return path.suffix.lower() in (".bvh", ".fbx", ".npz") and not others
+
+
+def _thinned(frames: np.ndarray, fps: float) -> np.ndarray:
+    return frames[:: max(1, round(fps / TRAINING_FPS))]
+
+
+def body_poses(body: Body, world: np.ndarray, loosen: bool, rng: np.random.Generator) -> Float[np.ndarray, "N 21 3 3"]:
+    """A clip's sound frames and their mirror images. `loosen` adds `UNSEEN_FREEDOM`."""
     local = to_local(world)
     sound = (hinge_flexion(local) > -0.25).all(1)
     sound &= ~is_wrung(body, world)
@@ -60,7 +94,7 @@ def body_poses(body: Body, motion: Motion, rng: np.random.Generator) -> Float[np
     for name, joint in list(JOINT.items())[: world.shape[1]]:
         sound &= angles[:, joint] <= next((limit for part, limit in LARGEST_TURN.items() if part in name), np.pi)
         for part, spread in UNSEEN_FREEDOM.items():
-            if name in (part, *(f"{side}_{part}" for side in SIDES)):
+            if loosen and name in (part, *(f"{side}_{part}" for side in SIDES)):
                 world[:, joint] = world[:, joint] @ from_axis_angle(rng.normal(0, spread, (len(world), 3)))
     local = to_local(world[sound])
     return np.concatenate([local, mirror_pose(local)])[:, 1:].astype(np.float32)
@@ -68,7 +102,9 @@ def body_poses(body: Body, motion: Motion, rng: np.random.Generator) -> Float[np
 
 def hand_poses(body: Body, path: Path) -> Float[np.ndarray, "N 15 3 3"]:
     with reading(path, "a file of hand poses", "It needs `points`, (N, 21, 3), of right hands in MediaPipe's order."):
-        points = read_arrays(path)["points"]
+        if (points := read_arrays(path, ["points"]).get("points")) is None:
+            left, right = (local_rotations(path, slice(first, first + 15)) for first in (22, 37))
+            return single(np.concatenate([left, mirrored(right)]))
         if points.shape[1:] != (21, 3) or not len(points) or not np.isfinite(points).all():
             raise InputError(f"`points` must be finite and (N, 21, 3), but is {points.shape}.")
     return hand_from_points(body, points.astype(float)).astype(np.float32)

@@ -12,7 +12,7 @@ from bodyfit.capture.progress import Progress
 from bodyfit.io.files import write_arrays, write_picture
 from bodyfit.priors.prior import Kind, prior_to_arrays
 from bodyfit.training.fit_flow import balance, held_out_likelihoods, train
-from bodyfit.training.poses import anatomical_hand_poses, body_poses, hand_poses, motions_in
+from bodyfit.training.poses import anatomical_hand_poses, body_poses, clips_in, hand_poses, is_clip
 from bodyfit.training.samples import draw_samples
 
 HIDDEN_UNITS = {"body": 192, "hand": 64}
@@ -31,7 +31,7 @@ def train_prior(
         raise InputError(f"{output}: the prior needs a file of its own, ending in .npz.")
     clips = dict(_clips(kind, sources, progress))
     if not clips:
-        raise InputError(f"No {kind} poses in {', '.join(map(str, sources))}. Give BVH files, or npz files for hands.")
+        raise InputError(f"No {kind} poses in {', '.join(map(str, sources))}. Give BVH, FBX, AMASS or fit files.")
     for pattern in hold_out:
         if not any(fnmatch(name, f"*{pattern}") for name in clips):
             raise InputError(f"--hold-out {pattern} matches no clip. They have names like {next(iter(clips))}.")
@@ -63,10 +63,11 @@ def _clips(kind: Kind, sources: Sequence[Path], progress: Progress) -> Iterator[
     body, rng, advance = default_body(), np.random.default_rng(0), progress.stage("reading poses", None)
     if kind == "hand":
         for source in sources:
-            for path in sorted(source.rglob("*.npz")) if source.is_dir() else [source]:
-                yield path.as_posix(), hand_poses(body, path)
+            for path in sorted(filter(is_clip, source.rglob("*.npz"))) if source.is_dir() else [source]:
+                if len(poses := hand_poses(body, path)):
+                    yield path.as_posix(), poses
         return
-    for motion in motions_in(sources):
-        if len(poses := body_poses(body, motion, rng)):
-            yield Path(motion.source).as_posix(), poses
+    for name, world, is_skeleton in clips_in(body, sources):
+        if len(world) and len(poses := body_poses(body, world, is_skeleton, rng)):
+            yield Path(name).as_posix(), poses
         advance(1)

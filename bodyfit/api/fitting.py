@@ -1,48 +1,34 @@
-"""The public calls."""
+"""The calls that fit, clean, detect and calibrate."""
 
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jaxtyping import Float
-from PIL import Image
 
+from bodyfit.api.arguments import QUIET, PathLike, Paths, globs_of, paths_of
 from bodyfit.body.fit import Fit
-from bodyfit.capture.errors import BodyfitError, FitError, InputError, unknown
-from bodyfit.capture.fit import Status
+from bodyfit.capture.errors import FitError, InputError, unknown
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.capture.take import Markers, Take
 from bodyfit.geometry.projection import Cameras
 from bodyfit.io.cameras_toml import write_rig
-from bodyfit.io.fit_npz import read_fit
 from bodyfit.io.keypoints_npz import write_keypoints
 from bodyfit.io.take_npz import write_take
 from bodyfit.session.clean import CleanedFile, clean_file
 from bodyfit.session.config import LEVELS_ABOVE
 from bodyfit.session.footage import detect_file
-from bodyfit.session.pictures import picture_of
 from bodyfit.session.request import Request
-from bodyfit.session.reviews import add_marks, marks_on
 from bodyfit.session.run import Outcome, preview, run
-from bodyfit.session.saved import Saved, saved_in
-from bodyfit.session.scoring import Scoring
 from bodyfit.session.sources import Source
 from bodyfit.session.store import VERSIONS_KEPT
 
 if TYPE_CHECKING:
-    from bodyfit.report.comparison_page import Comparison
-    from bodyfit.report.take_page import Options
     from bodyfit.session.rig_calibration import CalibratedRig
-
-__all__ = ["BodyfitError", "Cameras", "Fit", "FitError", "InputError", "Status"]
-
-PathLike: TypeAlias = str | os.PathLike[str]
-Paths: TypeAlias = PathLike | Sequence[PathLike]
-QUIET = Progress()
 
 
 def fit(
@@ -101,7 +87,7 @@ def fit_session(
     The options are the command's: `cameras`, `keypoints`, `videos`, `lambdas` (a dict), `preset`, `solver`, `priors`,
     `only`, `frames`, `sweep` (a dict of lists), `reset`, `undo`, `recalibrate`, `subject`, `sex`, `height` (m),
     `weight` (kg), `marker_diameter` (mm), `layout`, `edits` (a file), `edit` (lines), `repair`, `registration`,
-    `up_axis`, `jobs` and `scheduler`. A take that fails has `error` set.
+    `scan`, `no_scan`, `model`, `up_axis`, `jobs` and `scheduler`. A take that fails has `error` set.
     """
     return (preview if dry_run else run)(_request(inputs, out, **options), progress)
 
@@ -130,7 +116,7 @@ def detect(
 ) -> None:
     """Write the subject's keypoints in one take's videos as an npz file. Markers or a fit aim at the hands alone."""
     source = Source.checked(
-        {"name": "take", "videos": _paths(videos), "cameras": cameras, "markers": markers, "fps": fps}
+        {"name": "take", "videos": paths_of(videos), "cameras": cameras, "markers": markers, "fps": fps}
     )
     detect_file(source.absolute(), Path(out), detection_rate, Path(fit) if fit else None, jobs, progress)
 
@@ -147,100 +133,10 @@ def calibrate(
 
     options = {name: value for name, value in options.items() if value is not None}
     options |= {
-        name: [path.absolute() for path in _paths(options.get(name, ()))]
+        name: [path.absolute() for path in paths_of(options.get(name, ()))]
         for name in ("intrinsics", "extrinsics", "videos")
     }
     return calibrate_rig(RigRequest.checked(options | {"out": out, "traits": {"height_m": height}}), progress)
-
-
-def load(path: PathLike) -> Fit:
-    """Read a `.fit.npz` file."""
-    return read_fit(Path(path))
-
-
-def picture(path: PathLike, frames: Sequence[int] = (), videos: Paths = ()) -> Image.Image:
-    """A saved fit's shaded mesh over its markers, or in each of its cameras."""
-    return picture_of(Saved(Path(path)), list(frames), _paths(videos))
-
-
-def write_report(
-    out: PathLike,
-    *,
-    only: str | Sequence[str] = (),
-    images: bool = True,
-    videos: bool = False,
-    second_keypoints: PathLike | None = None,
-    unseen_camera: bool = False,
-    jobs: int | None = None,
-    progress: Progress = QUIET,
-) -> Path:
-    """Write the QA report of an output folder, and return its index.html. Without `images` it shows no footage."""
-    from bodyfit.report.session_page import write_report
-
-    return write_report(
-        Path(out), _globs(only), _page_options(images, videos, second_keypoints, unseen_camera), jobs, progress
-    )
-
-
-def compare(
-    out: PathLike,
-    *,
-    only: str | Sequence[str] = (),
-    images: bool = True,
-    second_keypoints: PathLike | None = None,
-    unseen_camera: bool = False,
-    jobs: int | None = None,
-    progress: Progress = QUIET,
-) -> "Comparison":
-    """Run the MoSh++ reimplementation on an output folder's takes, and write the comparison in `compare/`."""
-    from bodyfit.report.comparison_page import write_comparison
-
-    return write_comparison(
-        Path(out), _globs(only), _page_options(images, False, second_keypoints, unseen_camera), jobs, progress
-    )
-
-
-def review(
-    out: PathLike,
-    takes: str | Sequence[str],
-    verdict: Literal["accepted", "rejected", "cleared"],
-    frames: str | slice | None = None,
-    note: str = "",
-) -> None:
-    """Mark the current fits of some takes, or these frames of them."""
-    add_marks(Path(out), marks_on(saved_in(Path(out), _globs(takes)), verdict, frames, note))
-
-
-def simulate(
-    folder: PathLike,
-    motions: Paths = (),
-    *,
-    subjects: int = 1,
-    takes: int | None = None,
-    seconds: float | None = None,
-    fps: float = 50.0,
-    seed: int = 0,
-    progress: Progress = QUIET,
-) -> None:
-    """Write a session with known truth, from exercises' names or BVH files. By default, every exercise once."""
-    from bodyfit.simulation.session import simulate_session
-
-    simulate_session(Path(folder), _paths(motions), subjects, takes, seconds, fps, seed, progress)
-
-
-def train_prior(
-    kind: Literal["body", "hand"],
-    sources: Paths,
-    output: PathLike,
-    *,
-    hold_out: Sequence[str] = (),
-    steps: int | None = None,
-    progress: Progress = QUIET,
-) -> dict[str, float]:
-    """Train and save a prior, with a picture of its samples beside it. Returns held-out log-likelihoods in nats."""
-    from bodyfit.training.train_prior import train_prior
-
-    return train_prior(kind, _paths(sources), Path(output), hold_out, steps, progress)
 
 
 _TRAITS = {"sex": "sex", "height": "height_m", "weight": "weight_kg", "marker_diameter": "marker_diameter_mm"}
@@ -254,7 +150,7 @@ def _request(inputs: Paths, out: PathLike, **options: Any) -> Request:
         raise unknown("option", name, valid)
     options = {name: value for name, value in options.items() if value is not None}
     if "priors" in options:
-        options["priors"] = [path.absolute() for path in _paths(options["priors"])]
+        options["priors"] = [path.absolute() for path in paths_of(options["priors"])]
     if "registration" in options:
         options["registration"] = Path(options["registration"]).absolute()
     if "subject" in options:
@@ -263,10 +159,10 @@ def _request(inputs: Paths, out: PathLike, **options: Any) -> Request:
     if sweep and (options.get("reset") or options.get("undo")):
         raise InputError("A sweep changes no fit, so it can't reset or undo. Do that in a run of its own.")
     fields = {
-        "inputs": _paths(inputs),
+        "inputs": paths_of(inputs),
         "out": out,
-        "videos": _paths(options.pop("videos", ())),
-        "only": _globs(only),
+        "videos": paths_of(options.pop("videos", ())),
+        "only": globs_of(only),
         "sweep": _sweep_steps(sweep),
         "traits": {field: options.pop(name) for name, field in _TRAITS.items() if name in options},
         "layer": {name: options.pop(name) for name in _LAYER if name in options},
@@ -283,21 +179,6 @@ def _sweep_steps(sweep: Mapping[str, Sequence[float]]) -> list[dict[str, Any]]:
     if len(steps) > VERSIONS_KEPT:
         raise InputError(f"A sweep may try {VERSIONS_KEPT} values, which is how many versions of a fit are kept.")
     return steps
-
-
-def _page_options(images: bool, videos: bool, second_keypoints: PathLike | None, unseen_camera: bool) -> "Options":
-    from bodyfit.report.take_page import Options
-
-    second = str(Path(second_keypoints).absolute()) if second_keypoints else None
-    return Options(scoring=Scoring(second_keypoints=second, unseen_camera=unseen_camera), footage=images, film=videos)
-
-
-def _globs(globs: str | Sequence[str]) -> Sequence[str]:
-    return [globs] if isinstance(globs, str) else globs
-
-
-def _paths(paths: Paths) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
 
 
 def _marker_file(path: Path, positions: np.ndarray, labels: Sequence[str] | None, fps: float | None) -> Path:

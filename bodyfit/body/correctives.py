@@ -1,0 +1,35 @@
+"""The pose correctives of SMPL-family models: shifts of the bind pose's vertices, linear in the local rotations."""
+
+import numpy as np
+from jaxtyping import Float
+
+from bodyfit.body.model import Body
+from bodyfit.body.placement import Placed, skin_turns
+from bodyfit.body.sites import Anchors
+from bodyfit.body.skeleton import JOINT_COUNT, to_local
+from bodyfit.body.skinning import Pose
+from bodyfit.geometry.rotations import rotate
+
+
+def own_rotations(body: Body, pose: Pose) -> Float[np.ndarray, "... 52 3 3"]:
+    """Parent-relative, from the model's own rest pose rather than from the T-pose."""
+    return to_local(pose.world @ body.bind_turns[:JOINT_COUNT])
+
+
+def bulges(body: Body, pose: Pose, anchors: Anchors | None = None) -> Float[np.ndarray, "T S 3"]:
+    """In the bind pose, at some anchors or at every point."""
+    directions = body.pose_directions if anchors is None else anchors.blend(body.pose_directions)
+    features = (own_rotations(body, pose)[:, 1:] - np.eye(3)).reshape(len(pose.world), -1).astype(np.float32)
+    return np.tensordot(features[:, : len(directions)], directions, 1)
+
+
+def corrections(body: Body, pose: Pose, anchors: Anchors) -> Float[np.ndarray, "T S 3"] | float:
+    """In the world."""
+    if not len(body.pose_directions):
+        return 0.0
+    return rotate(skin_turns(body, anchors.blend(body.skin_weights), pose), bulges(body, pose, anchors))
+
+
+def marker_corrections(body: Body, placed: Placed, pose: Pose) -> Float[np.ndarray, "T K 3"] | float:
+    """A wand moves with its bone alone."""
+    return corrections(body, pose, placed.skin._replace(shares=placed.skin.shares * ~placed.wands[:, None]))

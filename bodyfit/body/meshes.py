@@ -1,0 +1,35 @@
+"""The whole mesh, for a shape that may change from frame to frame."""
+
+import numpy as np
+from jaxtyping import Float
+
+from bodyfit.body.correctives import bulges
+from bodyfit.body.model import Body
+from bodyfit.body.skeleton import JOINT_COUNT, PARENTS, bone_joints
+from bodyfit.body.skinning import Pose, bone_orientations
+from bodyfit.geometry.rotations import rotate
+
+
+def bone_transforms(
+    body: Body, joints: Float[np.ndarray, "... J 3"], pose: Pose
+) -> tuple[Float[np.ndarray, "... bones 3 3"], Float[np.ndarray, "... bones 3"]]:
+    """The turn and the shift that take each bone from the bind pose, about the pelvis. Linear in the joints."""
+    turns, pivots = bone_orientations(pose.world, body.twist_axes) @ body.bind_turns, bone_joints()
+    posed = rotate(turns[..., PARENTS.clip(0), :, :], joints - joints[..., PARENTS.clip(0), :])
+    for joint in range(1, JOINT_COUNT):
+        posed[..., joint, :] += posed[..., PARENTS[joint], :]
+    return turns, posed[..., pivots, :] - rotate(turns, joints[..., pivots, :])
+
+
+def posed_points(body: Body, betas: Float[np.ndarray, "T B"], pose: Pose) -> Float[np.ndarray, "T P 3"]:
+    """The vertices and then the joints. One row of betas serves every frame. In memory the points run along rows."""
+    rest = body.template.T + np.tensordot(np.float32(betas), body.directions_by_axis[: betas.shape[1]], 1)
+    turns, shifts = bone_transforms(body, rest[..., -JOINT_COUNT:].mT, pose)
+    if len(body.pose_directions):
+        rest = rest + bulges(body, pose).mT
+    transforms = np.concatenate([turns, (shifts + pose.pelvis[:, None])[..., None]], axis=-1, dtype=np.float32)
+    points = np.empty((len(transforms), 3, len(body.template)), np.float32)
+    for frame, (own, at_rest) in enumerate(zip(transforms, np.broadcast_to(rest, points.shape), strict=True)):
+        blended = (own.reshape(-1, 12).T @ body.skin_weights.T).reshape(3, 4, -1)
+        points[frame] = np.einsum("ijp,jp->ip", blended[:, :3], at_rest) + blended[:, 3]
+    return points.mT

@@ -1,0 +1,26 @@
+"""A cost to second order, so that data and beliefs can be summed before a step is taken."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+
+class Quadratic(NamedTuple):
+    """value + gradient · du + du · curvature · du / 2."""
+
+    curvature: Float[np.ndarray, "U U"]
+    gradient: Float[np.ndarray, " U"]
+    value: float = 0.0
+
+    def plus(self, other: "Quadratic") -> "Quadratic":
+        return Quadratic(self.curvature + other.curvature, self.gradient + other.gradient, self.value + other.value)
+
+    def best_step(self) -> Float[np.ndarray, " U"]:
+        return -np.linalg.solve(self.curvature, self.gradient)
+
+
+def least_squares(jacobian: Float[np.ndarray, "R U"], residuals: Float[np.ndarray, " R"], size: int) -> Quadratic:
+    """Columns that the Jacobian lacks are zero."""
+    jacobian = np.pad(jacobian, ((0, 0), (0, size - jacobian.shape[1])))
+    return Quadratic(2 * jacobian.T @ jacobian, 2 * jacobian.T @ residuals, float(residuals @ residuals))

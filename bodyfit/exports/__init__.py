@@ -1,0 +1,1 @@
+"""Fits in other programs' formats."""

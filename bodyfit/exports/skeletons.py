@@ -1,0 +1,74 @@
+"""A fit's skeleton as BVH, and its points as C3D and TRC."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from bodyfit.body.fit import Fit, blocks
+from bodyfit.body.sites import t_posed_sites
+from bodyfit.body.skeleton import JOINT_NAMES, PARENTS
+from bodyfit.capture.take import Markers
+from bodyfit.io.c3d import write_c3d
+from bodyfit.io.files import writing
+
+TIPS = {"head": "head_top", "left_foot": "left_toe_tip", "right_foot": "right_toe_tip"}
+
+
+def write_bvh(path: Path, fit: Fit) -> None:
+    """Y up, in metres, from the T-pose."""
+    fit, order = fit.upright("+y"), list[int]()
+    at = t_posed_sites(fit.body, fit.betas, JOINT_NAMES)
+
+    def offset(vector: np.ndarray) -> str:
+        return "OFFSET {:.6f} {:.6f} {:.6f}".format(*vector)
+
+    def described(joint: int) -> Iterator[str]:
+        name, children = JOINT_NAMES[joint], np.flatnonzero(joint == PARENTS).tolist()
+        order.append(joint)
+        channels = "3" if joint else "6 Xposition Yposition Zposition"
+        inside = [offset(at[joint] - at[max(PARENTS[joint], 0)]), f"CHANNELS {channels} Zrotation Xrotation Yrotation"]
+        inside += [line for child in children for line in described(child)]
+        if not children:
+            tip = t_posed_sites(fit.body, fit.betas, [TIPS.get(name, f"{name[:-1]}_tip")])[0]
+            inside += ["End Site", "{", f"\t{offset(tip - at[joint])}", "}"]
+        yield from (f"{'JOINT' if joint else 'ROOT'} {name}", "{", *(f"\t{line}" for line in inside), "}")
+
+    lines = ["HIERARCHY", *described(0), "MOTION", f"Frames: {len(fit)}", f"Frame Time: {1 / fit.fps:.9f}", ""]
+    angles = Rotation.from_rotvec(fit.poses[:, order].reshape(-1, 3)).as_euler("ZXY", suppress_warnings=True)
+    with writing(path) as handle:
+        handle.write("\n".join(lines).encode())
+        channels = np.degrees(np.unwrap(angles.reshape(len(fit), -1), axis=0))
+        np.savetxt(handle, np.hstack([fit.joints[:, 0], channels]), "%.5f")
+
+
+def write_points_c3d(path: Path, fit: Fit) -> None:
+    write_c3d(path, points := _points(fit), fit.fps, fit.first_frame, filled=points.seen)
+
+
+def write_points_trc(path: Path, fit: Fit) -> None:
+    points, first = _points(fit), max(fit.first_frame, 1)
+    labels, rate = ["_".join(label.split()) for label in points.labels], f"{fit.fps:g}"
+    head: list[list] = [
+        ["PathFileType", "4", "(X/Y/Z)", "_".join(path.name.split())],
+        "DataRate CameraRate NumFrames NumMarkers Units OrigDataRate OrigDataStartFrame OrigNumFrames".split(),  # noqa: SIM905
+        [rate, rate, len(fit), len(labels), "mm", rate, first, len(fit)],
+        ["Frame#", "Time", *(f"{label}\t\t" for label in labels)],
+        ["", "", *(f"{axis}{number + 1}" for number in range(len(labels)) for axis in "XYZ")],
+        [],
+    ]
+    with writing(path) as handle:
+        handle.write("".join("\t".join(map(str, row)) + "\n" for row in head).encode())
+        for block in blocks(len(fit)):
+            rows = np.arange(len(fit))[block]
+            table = np.column_stack(
+                [first + rows, rows / fit.fps, 1000 * points.positions[block].reshape(len(rows), -1)]
+            )
+            np.savetxt(handle, table, ["%d", "%.6f", *["%.3f"] * (table.shape[1] - 2)], "\t")
+
+
+def _points(fit: Fit) -> Markers:
+    """In the input's own axes, so that they overlay the recording."""
+    labels = (*fit.marker_labels.tolist(), *(f"{name}_JC" for name in JOINT_NAMES))
+    return Markers(labels, np.concatenate([fit.markers, fit.joints], axis=1))

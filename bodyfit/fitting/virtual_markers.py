@@ -1,0 +1,98 @@
+"""Markers fixed to an animated skeleton, through which it is fitted like any other take.
+
+Each sits where the mean body has it, but counted from the skeleton's own nearest joint. The fit then takes the
+skeleton's limb lengths, and its hands and feet land where the skeleton's do.
+"""
+
+import re
+
+import numpy as np
+from jaxtyping import Float
+
+from bodyfit.body.marker_sets import VICON_53, places_of_labels
+from bodyfit.body.model import Body
+from bodyfit.body.placement import site_normals
+from bodyfit.body.sites import site_joints, t_posed_sites
+from bodyfit.body.skeleton import JOINT, JOINT_NAMES, PARENTS, SIDES
+from bodyfit.capture.motion import Motion
+from bodyfit.capture.subject import Traits
+from bodyfit.capture.take import MarkerFile, Markers
+from bodyfit.fitting.retarget import match_joints, retarget, standing_axes
+from bodyfit.geometry.rotations import between, rotate
+
+UNITS = (1.0, 0.1, 0.0254, 0.01, 0.001)
+FINGER_NAMES = {"THM": "thumb", "IDX": "index", "MDL": "middle|mid", "RNG": "ring", "PNK": "pinky|little"}
+
+
+def virtual_markers(body: Body, motion: Motion) -> MarkerFile:
+    """In the file's axes and in metres. A skeleton in no usual unit gets the mean adult's legs."""
+    source, ours = match_joints(motion), t_posed_sites(body, np.zeros(1), JOINT_NAMES)
+    world = standing_axes(motion).T @ retarget(body, motion).world
+    leg = [f"left_{name}" for name in ("hip", "knee", "ankle")]
+    length, usual = (
+        np.linalg.norm(np.diff(own, axis=0), axis=1).sum()
+        for own in (motion.rest[[source[name] for name in leg]], ours[[JOINT[name] for name in leg]])
+    )
+    metres = next((unit for unit in UNITS if 0.75 < unit * length / usual < 1.25), usual / length)
+    positions, size = metres * motion.positions, metres * length / usual
+
+    def middle(name: str) -> tuple[np.ndarray, np.ndarray]:
+        pair = [f"{side}_{name}" for side in SIDES]
+        return positions[:, [source[own] for own in pair]].mean(1), ours[[JOINT[own] for own in pair]].mean(0)
+
+    # Skeletons differ most in the spine, so the trunk's markers are counted from the hips and the shoulders.
+    anchors = {JOINT[name]: (positions[:, joint], ours[JOINT[name]]) for name, joint in source.items() if "_" in name}
+    anchors |= {JOINT[name]: middle("hip") for name in ("pelvis", "spine1")}
+    anchors |= {JOINT[name]: middle("shoulder") for name in ("spine2", "spine3", "neck")}
+    for side in SIDES:
+        anchors[JOINT[f"{side}_collar"]] = anchors[JOINT[f"{side}_shoulder"]]
+        anchors[JOINT[f"{side}_foot"]] = _carried(anchors[JOINT[f"{side}_ankle"]], world, ours, f"{side}_foot", size)
+    neck = _carried(anchors[JOINT["spine3"]], world, ours, "neck", size)
+    anchors[JOINT["head"]] = _carried(neck, world, ours, "head", size)
+
+    tracks = {}
+    for label, (joint, point) in _sites(body, VICON_53).items():
+        near = [joint, *(child for child in np.flatnonzero(joint == PARENTS).tolist() if joint and child in anchors)]
+        track, origin = min((anchors[own] for own in near), key=lambda own: np.linalg.norm(own[1] - point))
+        tracks[label] = track + rotate(world[:, joint], size * (point - origin))
+    for side in SIDES:
+        wrist = source[f"{side}_wrist"]
+        resting = motion.turns[0, wrist].T @ world[0, JOINT[f"{side}_wrist"]]
+        for code, chain in _fingers(motion, wrist).items():
+            sites = _sites(body, [f"{side[0].upper()}{code}{number}" for number in (1, 2, 3)])
+            first = JOINT[f"{side}_{FINGER_NAMES[code].partition('|')[0]}1"]
+            for number, (label, (_, point)) in enumerate(sites.items()):
+                start = min(number, 1)
+                theirs, own = (at[1] - at[0] for at in (motion.rest[chain[start:]], ours[first + start :]))
+                offset = between(resting @ own, theirs) @ resting @ (point - ours[first + number])
+                tracks[label] = positions[:, chain[number]] + rotate(motion.turns[:, chain[number]], size * offset)
+    return MarkerFile(
+        Markers(tuple(tracks), np.stack(list(tracks.values()), axis=1, dtype=np.float32)), motion.fps, 0, "m"
+    )
+
+
+def _carried(
+    anchor: tuple[np.ndarray, np.ndarray], world: np.ndarray, ours: Float[np.ndarray, "J 3"], name: str, size: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Our own joint, moved with its parent from an anchor."""
+    joint = JOINT[name]
+    return anchor[0] + rotate(world[:, PARENTS[joint]], size * (ours[joint] - anchor[1])), ours[joint]
+
+
+def _sites(body: Body, labels: tuple[str, ...] | list[str]) -> dict[str, tuple[int, np.ndarray]]:
+    """Each marker's joint, and its place in the T-pose."""
+    sites = list(places_of_labels(labels).values())
+    points = t_posed_sites(body, np.zeros(1), sites) + Traits().standoff * site_normals(body, sites)
+    return dict(zip(labels, zip(site_joints(body, sites).tolist(), points, strict=True), strict=True))
+
+
+def _fingers(motion: Motion, wrist: int) -> dict[str, list[int]]:
+    """The three joints of each finger that has so many, without a metacarpal or a tip."""
+    below, chains = {wrist}, dict[str, list[int]]()
+    for joint, (name, parent) in enumerate(zip(map(str.lower, motion.names), motion.parents, strict=True)):
+        if parent in below:
+            below.add(joint)
+            for code, pattern in FINGER_NAMES.items():
+                if re.search(pattern, name) and not re.search("meta|inhand|end|tip|nub", name):
+                    chains.setdefault(code, []).append(joint)
+    return {code: chain[:3] for code, chain in chains.items() if len(chain) > 2}

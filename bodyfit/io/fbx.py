@@ -1,0 +1,83 @@
+"""FBX animation, through ufbx, which opens no other file."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+from scipy.spatial.transform import Rotation
+
+from bodyfit.capture.errors import InputError
+from bodyfit.capture.motion import Motion
+from bodyfit.io.files import reading
+
+MOST_SAMPLES = 50_000_000
+"""Frames times joints."""
+
+
+def read_fbx(path: Path) -> list[Motion]:
+    """Its longest animation, from each pose that may be its rest pose: as bound, with no rotations, and as saved."""
+    import ufbx
+
+    with reading(path, "an FBX file", "Export it again, with its animation baked."):
+        scene = ufbx.load_memory(path.read_bytes(), ignore_geometry=True, ignore_embedded=True)
+        if not len(scene.anim_stacks):
+            raise InputError("it holds no animation. Export it again, with its animation baked.")
+        stack, fps = (
+            max(scene.anim_stacks, key=lambda own: own.time_end - own.time_begin),
+            scene.settings.frames_per_second,
+        )
+        nodes = sorted(scene.nodes, key=lambda node: node.node_depth)
+        number = {node.typed_id: index for index, node in enumerate(nodes)}
+        parents = np.array([-1, *(number[node.parent.typed_id] for node in nodes[1:])])
+        count = round((stack.time_end - stack.time_begin) * fps) + 1
+        if not 0 < count * len(nodes) <= MOST_SAMPLES:
+            raise InputError(f"it has {count} frames of {len(nodes)} joints, which is too many. Split the take.")
+        times, anim = (stack.time_begin + np.arange(count) / fps).tolist(), stack.anim
+        local = np.stack([_matrices([node.evaluate_transform(anim, at) for at in times]) for node in nodes], axis=1)
+        saved = _matrices([node.local_transform for node in nodes])
+        unturned = saved.copy()
+        unturned[:, :3, :3] = [_without_rotation(node) for node in nodes]
+        bound = _chained(saved, parents)
+        for bone in (bone for pose in scene.poses if pose.is_bind_pose for bone in pose.bone_poses):
+            bound[number[bone.bone_node.typed_id], :3] = np.transpose(bone.bone_to_world)
+        names, world = tuple(node.name for node in nodes), _chained(local, parents)
+        world[..., :3, 3] *= scene.settings.unit_meters
+        rests = bound, _chained(unturned, parents), _chained(saved, parents)
+        return [_motion(path, fps, names, parents, world, rest, scene.settings.unit_meters) for rest in rests]
+
+
+def _matrices(transforms: list[Any]) -> Float[np.ndarray, "N 4 4"]:
+    shifts, turns, scales = (np.array(part) for part in zip(*transforms, strict=True))
+    matrices = np.tile(np.eye(4), (len(shifts), 1, 1))
+    matrices[:, :3, :3], matrices[:, :3, 3] = Rotation.from_quat(turns).as_matrix() * scales[:, None], shifts
+    return matrices
+
+
+def _without_rotation(node: Any) -> Float[np.ndarray, "3 3"]:
+    """What is left is its joint orientation, which FBX calls the pre-rotation."""
+    angles = next((prop.value_vec4[:3] for prop in node.props.props if prop.name == "PreRotation"), (0, 0, 0))
+    return Rotation.from_euler("xyz", angles, degrees=True).as_matrix() * np.array(node.local_transform.scale)
+
+
+def _chained(local: Float[np.ndarray, "... N 4 4"], parents: np.ndarray) -> Float[np.ndarray, "... N 4 4"]:
+    world = local.copy()
+    for node, parent in list(enumerate(parents))[1:]:
+        world[..., node, :, :] = world[..., parent, :, :] @ local[..., node, :, :]
+    return world
+
+
+def _motion(
+    path: Path,
+    fps: float,
+    names: tuple[str, ...],
+    parents: np.ndarray,
+    world: np.ndarray,
+    rest: np.ndarray,
+    unit: float,
+) -> Motion:
+    now, then = (own[..., :3, :3] / np.linalg.norm(own[..., :3, :3], axis=-2, keepdims=True) for own in (world, rest))
+    turned, at = now @ then.mT, unit * rest[:, :3, 3]
+    rotations = np.concatenate([turned[:, :1], turned[:, parents[1:]].mT @ turned[:, 1:]], axis=1)
+    offsets = at - np.r_[np.zeros((1, 3)), at[parents[1:]]]
+    return Motion(str(path), fps, names, parents, offsets, rotations, world[..., :3, 3])

@@ -1,0 +1,38 @@
+"""The body model that a user names: the default, or a file of theirs, which is registered once and then kept."""
+
+import json
+from dataclasses import fields
+from pathlib import Path
+
+from bodyfit.body.fit import Fit
+from bodyfit.body.model import DEFAULT, Body, body_of, default_body, kept_model
+from bodyfit.capture.errors import InputError
+from bodyfit.io.files import digest, naming, read_arrays, reading, write_arrays
+from bodyfit.io.fit_npz import read_fit
+
+
+def body_from(model: Path) -> Body:
+    if str(model).lower() in (DEFAULT, "default"):
+        return default_body()
+    with reading(model, "a body model", "Give an SMPL, SMPL-H or SMPL-X file, or `default`."):
+        sha256 = digest(model)
+    if not (kept := kept_model(sha256)).exists():
+        from bodyfit.calibration.registration import registered
+        from bodyfit.io.smpl_files import read_model
+
+        file = read_model(model)
+        with naming(model):
+            body = registered(file, sha256, str(model.resolve()))
+        write_arrays(kept, {field.name: getattr(body, field.name) for field in fields(body)})
+    return body_of(f"{read_arrays(kept, ['name'])['name']}:{sha256}")
+
+
+def opened_fit(path: Path) -> Fit:
+    """If its model is no longer kept, that is registered again from where it was."""
+    fit = read_fit(path)
+    try:
+        _ = fit.body
+    except InputError:
+        if (source := Path(json.loads(fit.settings).get("model_file") or "")).is_file():
+            body_from(source)
+    return fit

@@ -1,0 +1,99 @@
+"""A saved fit as one camera saw it: on the video's clock, in the camera's frame, and without its doubtful frames."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from PIL import Image
+
+from bodyfit.body.fit import Fit, blocks
+from bodyfit.body.sites import proxy_levers
+from bodyfit.body.skinning import pose_points
+from bodyfit.capture.fit import Status
+from bodyfit.evaluation.inspection import inspect
+from bodyfit.geometry.projection import Cameras, project
+from bodyfit.io.files import file_name, writing
+from bodyfit.io.video import Footage
+from bodyfit.session.pictures import footage_of
+from bodyfit.session.reviews import read_marks
+from bodyfit.session.saved import Saved
+
+FAULTS_OF_A_VIEW = ("bad view", "left and right swapped", "camera out of sync", "camera miscalibrated")
+
+
+@dataclass(frozen=True)
+class Clip:
+    saved: Saved
+    name: str
+    camera: Cameras
+    rate: float
+    frames: Int[np.ndarray, " N"]
+    """Those of the video that the fit covers too."""
+    rows: Float[np.ndarray, " N"]
+    sound: Bool[np.ndarray, " N"]
+    footage: Footage | None
+
+    @property
+    def lens(self) -> Cameras:
+        """The camera, at the origin of its own frame."""
+        return self.camera._replace(rotation=np.eye(3)[None], translation=np.zeros((1, 3)))
+
+    def seen(self, fit: Fit, which: np.ndarray) -> Fit:
+        return fit.at(self.rows[which], self.rate).moved(self.camera.rotation[0], self.camera.translation[0])
+
+    def boxes(self, seen: Fit) -> Float[np.ndarray, "n 4"]:
+        """Round the body, within the image."""
+        levers = proxy_levers(seen.body, seen.betas)
+        pixels = (project(self.lens, pose_points(seen.body, levers, seen.pose(at)))[:, 0] for at in blocks(len(seen)))
+        corners = np.concatenate([np.stack([own.min(1), own.max(1)], axis=1) for own in pixels])
+        return corners.clip(0, self.camera.size[0] - 1).reshape(-1, 4)
+
+    def image_names(self, which: np.ndarray) -> list[str]:
+        return [f"{self.saved.name}/{file_name(self.name)}/{frame:06}.jpg" for frame in self.frames[which]]
+
+    def write_images(self, folder: Path, which: np.ndarray) -> Bool[np.ndarray, " n"]:
+        """Returns which of them the video has: it may state a few too many."""
+        if self.footage is None:
+            return np.ones(len(which), bool)
+        names, written = dict(zip(self.frames[which].tolist(), self.image_names(which), strict=True)), []
+        for frame, pixels in self.footage.pictures(names):
+            picture, size = Image.fromarray(pixels), tuple(self.camera.size[0].astype(int))
+            with writing(folder / names[frame]) as handle:
+                (picture if np.allclose(picture.size, size, rtol=0.02) else picture.resize(size)).save(
+                    handle, "JPEG", quality=95
+                )
+            written.append(frame)
+        return np.isin(self.frames[which], written)
+
+
+def clips_of(saved: Saved) -> Iterator[Clip]:
+    fit, views, videos = saved.fit, saved.take.views, footage_of(saved)
+    if views is None:
+        return
+    for camera, (name, sound) in enumerate(zip(views.camera_names, _sound(saved, views.camera_names), strict=True)):
+        (rate, offset), footage = (fit.fps, 0) if views.clocks is None else views.clocks[camera], videos.get(camera)
+        rate = (footage and footage.fps) or float(rate)
+        frames = np.arange(
+            footage.count if footage else int(((saved.first_row + len(fit)) / fit.fps - offset) * rate) + 1
+        )
+        rows = np.round((frames / rate + offset) * fit.fps - saved.first_row, 3)
+        covered = (rows >= 0) & (rows <= len(fit) - 1)
+        frames, rows = frames[covered], rows[covered]
+        both = sound[np.floor(rows).astype(int)] & sound[np.ceil(rows).astype(int)]
+        yield Clip(saved, name, views.cameras.select([camera]), rate, frames, rows, both, footage)
+
+
+def _sound(saved: Saved, cameras: Sequence[str]) -> Bool[np.ndarray, "C T"]:
+    """Frames that pass QA, or that a reviewer accepted; but none that one rejected."""
+    fit, first = saved.fit, saved.first_row
+    sound = np.tile(fit.status == 0, (len(cameras), 1))
+    for finding in inspect(fit, saved.subject, saved.take, [], None, ()).findings:
+        own = np.equal(cameras, finding.edits[0].labels[0]) if finding.cause in FAULTS_OF_A_VIEW else slice(None)
+        sound[own, finding.first : finding.last] = False
+    marks = [mark for mark in read_marks(saved.out) if mark.take == saved.name and mark.fit in ("", saved.summary.key)]
+    for mark in sorted(marks, key=lambda mark: (mark.frames is not None, mark.verdict)):
+        start, stop = mark.frames or (0, None)
+        sound[:, max(start - first, 0) : stop and max(stop - first, 0)] = mark.verdict == "accepted"
+    return sound & (fit.status & Status.NO_DATA.value == 0)

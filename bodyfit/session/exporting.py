@@ -1,0 +1,153 @@
+"""`bodyfit export` and `bodyfit convert`."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from bodyfit.body.fit import Fit
+from bodyfit.body.model import Body
+from bodyfit.body.smpl_parameters import TITLES
+from bodyfit.calibration.conversion import MOST_BETAS, converted
+from bodyfit.capture.errors import InputError, unknown
+from bodyfit.capture.progress import Progress
+from bodyfit.capture.records import Record, plain_key
+from bodyfit.exports import datasets, gltf, skeletons
+from bodyfit.io.fit_npz import write_fit
+from bodyfit.io.scans import write_mesh
+from bodyfit.session.bodies import body_from
+from bodyfit.session.layers import FrameRange, Rate
+from bodyfit.session.saved import FIT_SUFFIX, Saved, saved_in
+from bodyfit.session.sources import MOST_FRAMES
+
+
+class Export(Record):
+    source: Path
+    out: Path
+    format: str | None = None
+    model: Path | None = None
+    only: tuple[str, ...] = ()
+    frames: FrameRange | None = None
+    fps: Rate | None = None
+
+
+class Format(NamedTuple):
+    suffix: str
+    """Blank for a folder."""
+    write: Callable[[Path, Fit, Saved], None]
+    models: tuple[str, ...] = ()
+    """It takes one of these, if any."""
+    beta_count: int = MOST_BETAS
+
+
+def _meshes(suffix: str) -> Format:
+    def write(folder: Path, fit: Fit, _: Saved) -> None:
+        for row in range(len(fit)):
+            write_mesh(folder / f"{row:06}{suffix}", fit.vertices(row)[0], fit.faces)
+
+    return Format("", write)
+
+
+def _fit3d(folder: Path, fit: Fit, saved: Saved) -> None:
+    datasets.write_fit3d(folder, saved.path.parent.name, fit, saved.take.views)
+
+
+def _amass(path: Path, fit: Fit, _: Saved) -> None:
+    """AMASS's `gender` says which model to load, and those files are named for it."""
+    named = str(Path(*Path(fit.body.source).parts[-2:])).lower()
+    gender = next((word for word in ("neutral", "female", "male") if word in named), "neutral")
+    datasets.write_amass(path, fit, gender)
+
+
+FORMATS = {
+    "glb": Format(".glb", lambda path, fit, _: gltf.write_glb(path, fit)),
+    "bvh": Format(".bvh", lambda path, fit, _: skeletons.write_bvh(path, fit)),
+    "c3d": Format(".c3d", lambda path, fit, _: skeletons.write_points_c3d(path, fit)),
+    "trc": Format(".trc", lambda path, fit, _: skeletons.write_points_trc(path, fit)),
+    "obj": _meshes(".obj"),
+    "ply": _meshes(".ply"),
+    "amass": Format(".npz", _amass, ("smplh", "smplx")),
+    "hum4d": Format(".pkl", lambda path, fit, _: datasets.write_hum4d(path, fit), ("smpl",), 10),
+    "fit3d": Format("", _fit3d, ("smplx",), 10),
+    "fit3d_joints": Format("", _fit3d, beta_count=10),
+}
+
+
+def export(request: Export, progress: Progress) -> list[Path]:
+    by_suffix = {kind.suffix: name for name, kind in FORMATS.items() if kind.suffix}
+    if (name := plain_key(request.format or by_suffix.get(request.out.suffix.lower(), ""))) not in FORMATS:
+        raise unknown("format", name, FORMATS) if name else InputError(f"Choose a --format: {', '.join(FORMATS)}.")
+    kind, written = FORMATS[name], []
+    pairs = list(_destinations(request.source, request.only, request.out, kind.suffix))
+    advance = progress.stage("exporting", len(pairs), "takes")
+    for saved, path in pairs:
+        body = needed_body(saved.fit, request.model, kind.models, name)
+        fit = _resampled(saved, request.frames, request.fps)
+        fit = in_model(fit, body, kind.beta_count if body.source else MOST_BETAS)
+        written.append(request.out / saved.place.subject if kind.write is _fit3d else path)
+        kind.write(written[-1], fit, saved)
+        advance(1)
+    return list(dict.fromkeys(written))
+
+
+def convert(source: Path, out: Path, model: Path, only: Sequence[str], progress: Progress) -> dict[Path, float]:
+    """Returns the millimetres that each is left from its source."""
+    body, pairs, misses = body_from(model), list(_destinations(source, only, out, FIT_SUFFIX)), {}
+    advance = progress.stage("converting", sum(len(saved.fit) for saved, _ in pairs), "frames")
+    for saved, path in pairs:
+        fit, miss, _ = converted(saved.fit, body)
+        record = saved.record | {"model_file": body.source, "converted_from": saved.fit.model}
+        write_fit(path, replace(fit, settings=json.dumps(record)))
+        misses[path] = 1000 * miss
+        advance(len(fit))
+    return misses
+
+
+def needed_body(fit: Fit, model: Path | None, allowed: Sequence[str], purpose: str) -> Body:
+    body = body_from(model) if model else fit.body
+    if allowed and body.name not in allowed:
+        wanted = " or ".join(TITLES[name] for name in allowed)
+        raise InputError(f"{purpose} holds the parameters of {wanted}. Give your file of that model with --model.")
+    return body
+
+
+def in_model(fit: Fit, body: Body, beta_count: int) -> Fit:
+    return fit if body is fit.body and len(fit.betas) <= beta_count else converted(fit, body, beta_count)[0]
+
+
+def _destinations(source: Path, only: Sequence[str], out: Path, suffix: str) -> Iterator[tuple[Saved, Path]]:
+    fits, is_file = (
+        saved_in(source, only) if source.is_dir() else [Saved(source)],
+        bool(suffix) and out.name.lower().endswith(suffix),
+    )
+    if is_file and len(fits) > 1:
+        raise InputError(f"{source} holds {len(fits)} fits. Give a folder with -o, or choose one with --only.")
+    recordings = {Path(path).resolve() for saved in fits for path in saved.record.get("paths", {}).values()}
+    for saved in fits:
+        path = (
+            out
+            if is_file or not (suffix or source.is_dir())
+            else out / saved.path.parent.name / f"{saved.place.subject}{suffix}"
+        )
+        if (
+            path.resolve() in recordings
+            or (path.name.endswith(".npz") and Saved(path).place.summary())
+            or path.resolve() == saved.path.resolve()
+        ):
+            raise InputError(f"{path} is a recording or a fit, which is never overwritten. Choose another name.")
+        yield saved, path
+
+
+def _resampled(saved: Saved, frames: tuple[int, int | None] | None, fps: float | None) -> Fit:
+    """`frames` are the take's."""
+    fit, (first, last) = saved.fit, frames or (saved.first_row, None)
+    first, last = max(first - saved.first_row, 0), min(len(fit), (last or MOST_FRAMES) - saved.first_row)
+    if first >= last:
+        raise InputError(f"{saved.path} has frames {saved.first_row}:{saved.first_row + len(fit)}. Check --frames.")
+    if (last - first) * (fps or fit.fps) / fit.fps > MOST_FRAMES:
+        raise InputError(f"That would be over {MOST_FRAMES:,} frames. Choose a lower --fps.")
+    rows = np.arange(first, last - 1 + 1e-6, fit.fps / (fps or fit.fps))
+    return fit.at(rows, fps or fit.fps) if frames or fps else fit
