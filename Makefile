@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= comparison real_takes marker_sets repair video bad_views simulated solver sessions
+BENCHMARKS ?= comparison real_takes marker_sets repair video bad_views simulated models solver sessions
 
-.PHONY: demo test lint bench body priors
+.PHONY: demo test lint bench bench-scans body priors
 
 demo: .venv/installed
 	$(BIN)/bodyfit demo -o demo
@@ -19,10 +19,17 @@ lint: .venv/installed-dev
 bench: .venv/installed-dev
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit 1; done
 
-body:
+bench-scans: .venv-tools/installed .venv/installed-dev
+	.venv-tools/bin/python tools/simulate_scans.py build/scans
+	$(BIN)/python benchmarks/scans.py build/scans
+
+body: .venv-tools/installed
+	.venv-tools/bin/python tools/build_body.py
+
+.venv-tools/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-tools
 	.venv-tools/bin/pip install -q torch==2.13.0 anny==0.6.2 -c constraints.txt -e .
-	.venv-tools/bin/python tools/build_body.py
+	touch $@
 
 priors: .venv/installed
 	$(BIN)/python tools/build_priors.py $(or $(BODYFIT_DATA),../shared/data)

@@ -16,7 +16,7 @@ from bodyfit.report.comparison_page import OURS, THEIRS
 
 def compare(title, inputs, out, **options):
     began = time.perf_counter()
-    outcomes = bodyfit.fit_session(inputs, out)
+    outcomes = bodyfit.fit_session(inputs, out, no_scan=True)
     between = time.perf_counter()
     bodyfit.write_report(out)
     print(f"\nFitting took {between - began:.0f} s, and the report {time.perf_counter() - between:.0f} s.")

@@ -34,7 +34,9 @@ def real_row(path, out):
     began = time.perf_counter()
     try:
         found = bodyfit.shape(path, out)
-        result = "{scan_to_body_mm:.1f} and {body_to_scan_mm:.1f} mm; {height_m:.2f} m, {weight_kg:.0f} kg".format(**found)
+        result = "{scan_to_body_mm:.1f} and {body_to_scan_mm:.1f} mm; {height_m:.2f} m, {weight_kg:.0f} kg".format(
+            **found
+        )
     except bodyfit.FitError as error:
         result = str(error).split(": ", 1)[1].split(". ")[0]
     return {"scan": path.name, "result": result, "seconds": f"{time.perf_counter() - began:.1f}"}
@@ -47,5 +49,7 @@ if __name__ == "__main__":
     print(f"T-pose vertex error: mean {errors.mean():.1f} mm, of {errors.round(1)}")
     with tempfile.TemporaryDirectory() as scratch:
         points, million = trimesh.load(paths[0]).vertices, Path(scratch, "a_million_points.ply")
-        trimesh.PointCloud(np.resize(points, (10**6, 3)) + np.random.default_rng(0).normal(0, 3e-4 * points.std(0).max(), (10**6, 3))).export(million)
+        trimesh.PointCloud(
+            np.resize(points, (10**6, 3)) + np.random.default_rng(0).normal(0, 3e-4 * points.std(0).max(), (10**6, 3))
+        ).export(million)
         print_table("Scans", [real_row(path, scratch) for path in (*sorted(DATA.glob("scans/*.ply")), million)])

@@ -61,7 +61,10 @@ with tempfile.TemporaryDirectory() as scratch:
     root = Path(scratch)
     session, out = root / "session", root / "out"
     bodyfit.simulate(session, subjects=SUBJECTS, seed=SEED)
-    rows = [accuracy_row("markers and views", with_truth(session, out))]
+    rows = [accuracy_row("scan, markers and views", with_truth(session, root / "scanned"))]
+    for path in session.glob("*/scan.ply"):
+        path.unlink()
+    rows.append(accuracy_row("markers and views", with_truth(session, out)))
     penetrations = list(penetration_rows(session, out, "arms_crossed"))
     rows.append(accuracy_row("`--preset paper`", with_truth(session, out, reset=True, preset="paper")))
     for name, term in (("markers alone", "keypoints"), ("views alone", "markers")):
@@ -69,13 +72,15 @@ with tempfile.TemporaryDirectory() as scratch:
         bodyfit.simulate(copy, subjects=SUBJECTS, seed=SEED)
         for path in copy.glob(f"*/*/{term}.*"):
             path.unlink()
-        rows.append(accuracy_row(name, with_truth(copy, root / f"out {name}")))
+        rows.append(accuracy_row(name, with_truth(copy, root / f"out {name}", no_scan=True)))
     if (archive := DATA / "motion" / "cmu_bvh_8fps.tar.xz").exists():
         with tarfile.open(archive) as clips:
             clips.extractall(root, [member for member in clips if member.name in UNSEEN_CLIPS], filter="data")
         bodyfit.simulate(root / "unseen", [root / clip for clip in UNSEEN_CLIPS], subjects=2, seconds=12, seed=SEED)
         rows.append(
-            accuracy_row("held-out CMU motion, markers and views", with_truth(root / "unseen", root / "out cmu"))
+            accuracy_row(
+                "held-out CMU motion, markers and views", with_truth(root / "unseen", root / "out cmu", no_scan=True)
+            )
         )
         penetrations += penetration_rows(root / "unseen", root / "out cmu", "13_29")
     print_table(f"{SUBJECTS} subjects, six exercises each", rows)

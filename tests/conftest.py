@@ -1,17 +1,24 @@
+import atexit
 import os
 import shutil
+import tempfile
+from functools import cache
 from pathlib import Path
 
 from bodyfit.session.workers import ONE_THREAD
 
 ROOT = Path(__file__).parent.parent
 os.environ.update(ONE_THREAD)
+os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(prefix="bodyfit-tests-")
+atexit.register(shutil.rmtree, os.environ["XDG_CACHE_HOME"], ignore_errors=True)
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(ROOT / ".pytest_cache" / "compiled"))
 
 import hypothesis  # noqa: E402
 import numpy as np  # noqa: E402
 import pytest  # noqa: E402
+from helpers import save_truth  # noqa: E402
 from selenium import webdriver  # noqa: E402
+from stand_in import stand_in  # noqa: E402
 
 from bodyfit.body.model import default_body  # noqa: E402
 from bodyfit.priors.prior import default_priors  # noqa: E402
@@ -57,3 +64,26 @@ def browser(tmp_path_factory):
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
         yield chrome
+
+
+@pytest.fixture(scope="session")
+def model_file(tmp_path_factory):
+    """A stand-in's file, by the model's name. SMPL-H's rests in an A-pose."""
+
+    @cache
+    def written(name):
+        path = tmp_path_factory.mktemp("models") / f"{name}.npz"
+        np.savez(path, **stand_in(name, arm_drop=0.7 * (name == "smplh")))
+        return path
+
+    return written
+
+
+@pytest.fixture(scope="session")
+def fitted_session(tmp_path_factory):
+    """An output folder with two subjects' takes, made without solving: the fits are the truth."""
+    out = tmp_path_factory.mktemp("fitted") / "out"
+    for seed, subject in enumerate(("ann", "bo")):
+        for exercise in ("squat", "curls"):
+            save_truth(out, subject, exercise, seed)
+    return out

@@ -18,9 +18,13 @@ from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject, Traits
 from bodyfit.capture.take import Markers
+from bodyfit.evaluation.quality import quality_of
 from bodyfit.fitting.result import fit_frames, problem_of
 from bodyfit.io.c3d import write_c3d
+from bodyfit.io.fit_npz import write_fit
+from bodyfit.io.take_npz import write_take
 from bodyfit.priors.prior import default_priors
+from bodyfit.session.store import Store, Summary
 from bodyfit.simulation.animation import perform
 from bodyfit.simulation.recording import Faults, random_subject, record
 
@@ -108,3 +112,13 @@ def trc_text(labels, positions, fps=50, unit="mm"):
 
 def command(*arguments, **options):
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, check=False, **options)
+
+
+def save_truth(out, subject, exercise, seed):
+    take, truth = simulated(exercise, seed)
+    place, known = Store(out).place(exercise, subject), true_subject(seed)
+    record = {"subject": known.model_dump(mode="json"), "paths": {"markers": str(out.parent / "a.c3d")}, "videos": []}
+    write_fit(place.path(), replace(truth, settings=json.dumps(record)))
+    write_take(place.path(".take.npz"), take)
+    summary = Summary(key="key", frames=(0, len(take)), recordings={}, quality=quality_of(truth, known, take))
+    place.path(".json").write_text(summary.model_dump_json())

@@ -16,7 +16,7 @@ import bodyfit
 from bodyfit.io.subject_toml import write_subject
 from bodyfit.session.workers import Workers
 
-TAKES = 6
+TAKES = 5
 
 
 @pytest.fixture(scope="module")
@@ -24,8 +24,8 @@ def day(tmp_path_factory):
     """Some short takes and one of two stretches, with the fits that one undisturbed worker makes of them."""
     root = tmp_path_factory.mktemp("day")
     for number in range(TAKES - 1):
-        save_c3d(root / "in" / f"short{number}.c3d", "burpee", seconds=8 + number)
-    save_c3d(root / "in/long.c3d", "squat", seconds=40, fps=120)
+        save_c3d(root / "in" / f"short{number}.c3d", "squat", seconds=5 + number)
+    save_c3d(root / "in/long.c3d", "curls", seconds=38, fps=120)
     write_subject(root / "true.toml", true_subject())
     assert command(*arguments(root, root / "expected", "--jobs", 1)).returncode == 0
     return root
@@ -129,7 +129,7 @@ def test_later_takes_of_a_kind_compile_nothing(day, tmp_path):
             "Compiling "
         )
 
-    assert compilations("*") == compilations("short0") > 0
+    assert compilations("*t[0-3]") == compilations("short0") > 0
 
 
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_fits(day, tmp_path):

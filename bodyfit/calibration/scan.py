@@ -29,8 +29,9 @@ ARM_DROPS = np.radians([5, 45, 75])
 TRIAL_REACHES = (0.12, 0.08, 0.06, 0.04)
 ROUGH_REACHES, FINE_ROUNDS = (0.04, 0.03, 0.02, 0.02, 0.015, 0.01, 0.01), 12
 """Metres: the robust loss's scale in each round."""
-TRIAL_BETAS, MOST_BETAS, FINE_POINTS, INDEPENDENT_POINTS = 6, 96, 6000, 2500
-SMALLEST_NOISE, SCALP_WEIGHT = 0.002, 0.1
+TRIAL_BETAS, MOST_BETAS, FINE_POINTS, INDEPENDENT_POINTS = 6, 96, 6000, 1200
+FEWEST_INDEPENDENT = 250
+SMALLEST_NOISE, SCALP_WEIGHT, SHOULDER_WEIGHT, SHOULDER_REACH = 0.002, 0.1, 0.05, 0.11
 FAR = 0.025
 BAD_SHARE, LEAST_COVERED, ODDEST_BETA = 0.12, 0.45, 7.0
 
@@ -73,10 +74,10 @@ def fit_scan(body: Body, points: Float[np.ndarray, "N 3"], traits: Traits) -> Sc
         cloud.followed(own, _at_ease(own), TRIAL_REACHES[2:], 700) for own in sorted(tried, key=cloud.mismatch)[:5]
     ]
     tried = [
-        cloud.followed(own, _at_ease(own), ROUGH_REACHES[:3], 1500, 24) for own in sorted(tried, key=cloud.mismatch)[:3]
+        cloud.followed(own, _at_ease(own), ROUGH_REACHES[:5], 1500, 24) for own in sorted(tried, key=cloud.mismatch)[:3]
     ]
     figure = min(tried, key=cloud.mismatch)
-    figure = cloud.followed(figure, held := _at_ease(figure), ROUGH_REACHES[3:], 2500, 48)
+    figure = cloud.followed(figure, held := _at_ease(figure), ROUGH_REACHES[4:], 2500, 48)
     figure, sex = cloud.refined(figure, traits, held)
     if not unit_name and traits.height_m:
         scale = traits.height_m / stature(body, cloud.refined(figure, Traits(sex=sex), held, 3)[0].betas)
@@ -109,7 +110,7 @@ class Cloud:
                 reach / 2 * normals * np.sign(dot(apart, normals))[:, None]
                 + apart * (dot(apart, apart) > (reach / 2) ** 2)[:, None]
             )
-            weights = (INDEPENDENT_POINTS / len(targets) / (reach**2 + dot(apart, apart))) ** 0.5
+            weights = (_independent(reach / 2) / len(targets)) ** 0.5 * reach / (reach**2 + dot(apart, apart))
             cost = figure.pulled(at_points(vertices), targets, directions * weights[:, None]).plus(
                 figure.held_near(held)
             )
@@ -120,14 +121,14 @@ class Cloud:
         self, figure: Figure, traits: Traits, held: np.ndarray, rounds: int = FINE_ROUNDS
     ) -> tuple[Figure, Sex]:
         body, sex = figure.body, traits.sex or SEXES[0]
-        figure, scalp = _with_betas(figure, MOST_BETAS), _scalp(figure.body)
+        figure, trust = _with_betas(figure, MOST_BETAS), _trust(body)
         for number in range(rounds):
             anchors, distances, normals = self.signed_distances(figure, FINE_POINTS)
             noise = max(1.48 * np.median(np.abs(distances)), SMALLEST_NOISE)
             # Hair and clothes lie outside the skin, and nothing but noise lies inside it.
-            weights = np.where(scalp[anchors.corners[:, 0]], SCALP_WEIGHT, 1) / noise**2
+            weights = trust[anchors.corners[:, 0]] / noise**2
             weights /= 1 + (distances / np.where(distances > 0, 2.2 * noise, 3.5 * noise)) ** 2
-            directions = normals * np.sqrt(weights * INDEPENDENT_POINTS / len(weights))[:, None]
+            directions = normals * np.sqrt(weights * _independent(noise) / len(weights))[:, None]
             cost = figure.pulled(anchors, self.points[: len(weights)], directions).plus(figure.held_near(held))
             cost = cost.plus(beliefs.measured_belief(body, figure.betas, traits, True, figure.size))
             if number in (0, 3) and not traits.sex:
@@ -153,6 +154,11 @@ class Cloud:
         spread = figure.points[spread_vertices(figure.body, 0.015)]
         there, back = KDTree(spread).query(self.points[:3000])[0], self.tree.query(spread[::3])[0]
         return np.minimum(there, 0.05).mean() + 0.5 * np.minimum(back, 0.05).mean()
+
+
+def _independent(noise: float) -> float:
+    """Misses beyond a good scanner's noise are of hair, clothes or misaligned views, and don't average out."""
+    return max(INDEPENDENT_POINTS * (SMALLEST_NOISE / noise) ** 2, FEWEST_INDEPENDENT)
 
 
 def _starts(body: Body, points: Float[np.ndarray, "N 3"]) -> Iterator[Figure]:
@@ -184,7 +190,12 @@ def _with_betas(figure: Figure, count: int) -> Figure:
     return replace(figure, betas=np.r_[figure.betas, np.zeros(count)][:count])
 
 
-def _scalp(body: Body) -> np.ndarray:
-    ear, nose = named_sites(body, ["left_ear", "nose"]).blend(body.template)
-    _, y, z = (body.template - ear).T
-    return SUBTREE[JOINT["neck"], body.point_joints] & (y > 0.08 - 0.8 * (nose[2] - ear[2] - z)) & (y > -0.07)
+def _trust(body: Body) -> Float[np.ndarray, " P"]:
+    """Little in the scalp, which hair hides, and in the shoulders, whose skinning is the least true."""
+    ear, nose, *shoulders = named_sites(body, ["left_ear", "nose", "left_shoulder", "right_shoulder"]).blend(
+        body.template
+    )
+    above, behind = (body.template - ear)[:, 1], (nose - body.template)[:, 2]
+    scalp = SUBTREE[JOINT["neck"], body.point_joints] & (above > np.maximum(0.08 - 0.8 * behind, -0.07))
+    on_shoulder = np.linalg.norm(body.template[:, None] - shoulders, axis=-1).min(1) < SHOULDER_REACH
+    return np.where(scalp, SCALP_WEIGHT, np.where(on_shoulder, SHOULDER_WEIGHT, 1))

@@ -61,7 +61,7 @@ def _beyond_a_plane(points: Float[np.ndarray, "N 3"]) -> Bool[np.ndarray, " N"]:
         centre, normal = sample[on_it].mean(0), principal_axes(sample[on_it])[:, 0]
         on_it = np.abs((sample - centre) @ normal) < thickness
     normal = normal * np.sign(np.sign((sample[~on_it] - centre) @ normal).sum() + 0.5)
-    beyond = (points - centre) @ normal > 2 * thickness
+    beyond = (points - centre) @ normal > 0.2 * thickness + 3.5 * ((sample[on_it] - centre) @ normal).std()
     # A flat back is no floor. That lies across the body, and a wall is far wider than it.
     across = beyond.sum() > 100 and abs(unit(normal) @ principal_axes(points[beyond])[:, 2]) > 0.8
     return beyond if across or (on_it.mean() > 0.3 and beyond.sum() > 500) else np.ones(len(points), bool)

@@ -1,5 +1,6 @@
 """FBX animation, through ufbx, which opens no other file."""
 
+import ctypes
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +25,12 @@ def read_fbx(path: Path) -> list[Motion]:
         if not len(scene.anim_stacks):
             raise InputError("it holds no animation. Export it again, with its animation baked.")
         stack, fps = (
-            max(scene.anim_stacks, key=lambda own: own.time_end - own.time_begin),
+            max(map(_held, scene.anim_stacks), key=lambda own: own.time_end - own.time_begin),
             scene.settings.frames_per_second,
         )
-        nodes = sorted(scene.nodes, key=lambda node: node.node_depth)
+        nodes = sorted(map(_held, scene.nodes), key=lambda node: node.node_depth)
         number = {node.typed_id: index for index, node in enumerate(nodes)}
-        parents = np.array([-1, *(number[node.parent.typed_id] for node in nodes[1:])])
+        parents = np.array([-1, *(number[_held(node.parent).typed_id] for node in nodes[1:])])
         count = round((stack.time_end - stack.time_begin) * fps) + 1
         if not 0 < count * len(nodes) <= MOST_SAMPLES:
             raise InputError(f"it has {count} frames of {len(nodes)} joints, which is too many. Split the take.")
@@ -39,12 +40,20 @@ def read_fbx(path: Path) -> list[Motion]:
         unturned = saved.copy()
         unturned[:, :3, :3] = [_without_rotation(node) for node in nodes]
         bound = _chained(saved, parents)
-        for bone in (bone for pose in scene.poses if pose.is_bind_pose for bone in pose.bone_poses):
-            bound[number[bone.bone_node.typed_id], :3] = np.transpose(bone.bone_to_world)
+        for bone in (bone for pose in map(_held, scene.poses) if pose.is_bind_pose for bone in pose.bone_poses):
+            bound[number[_held(bone.bone_node).typed_id], :3] = np.transpose(bone.bone_to_world)
         names, world = tuple(node.name for node in nodes), _chained(local, parents)
         world[..., :3, 3] *= scene.settings.unit_meters
         rests = bound, _chained(unturned, parents), _chained(saved, parents)
-        return [_motion(path, fps, names, parents, world, rest, scene.settings.unit_meters) for rest in rests]
+        motions = [_motion(path, fps, names, parents, world, rest, scene.settings.unit_meters) for rest in rests]
+        scene.free()
+        return motions
+
+
+def _held(element: Any) -> Any:
+    """ufbx 0.0.5 hands out an element that it has handed out before without counting the reference, and so crashes."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(element))
+    return element
 
 
 def _matrices(transforms: list[Any]) -> Float[np.ndarray, "N 4 4"]:

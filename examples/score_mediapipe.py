@@ -1,0 +1,41 @@
+"""Score MediaPipe's single-view 3D pose against a four-camera fit: `score_mediapipe.py OUT DIR`."""
+
+import json
+import sys
+from pathlib import Path
+
+import mediapipe as mp
+import numpy as np
+from mediapipe.tasks.python import BaseOptions, vision
+
+import bodyfit
+from bodyfit.capture.progress import Progress
+from bodyfit.detection.models import find_models
+
+
+def as_h36m(points):
+    """From BlazePose's 33. It has no spine or crown, so those are guessed."""
+    hips, shoulders, ears, mouth = (points[pair].mean(0) for pair in ([23, 24], [11, 12], [7, 8], [9, 10]))
+    thorax = shoulders + 0.12 * (shoulders - hips)
+    trunk = (hips + thorax) / 2, thorax, (2 * mouth + ears) / 3, ears + 0.5 * (ears - thorax)
+    return np.array([hips, *points[[23, 25, 27, 24, 26, 28]], *trunk, *points[[11, 13, 15, 12, 14, 16]]])
+
+
+def predicted(network, path):
+    """Its world landmarks have the camera's axes but the hips' origin, so the translation error means nothing."""
+    found = network.detect(mp.Image.create_from_file(str(path))).pose_world_landmarks
+    return as_h36m(np.array([(point.x, point.y, point.z) for point in found[0]])) if found else None
+
+
+out, folder = map(Path, sys.argv[1:])
+bodyfit.make_benchmark(out, folder)
+submission = json.loads((folder / "public/template.json").read_text())
+options = vision.PoseLandmarkerOptions(BaseOptions(str(find_models(Progress())[0])), min_pose_detection_confidence=0.1)
+with vision.PoseLandmarker.create_from_options(options) as network:
+    for take in (take for takes in submission.values() for take in takes.values()):
+        poses = [predicted(network, folder / "public/images" / name) for name in take["other"]["images"]]
+        usual = np.mean([pose for pose in poses if pose is not None], axis=0)
+        take["persons"] = [{"joints3d": {"joints3d": [(usual if pose is None else pose).tolist() for pose in poses]}}]
+(folder / "mediapipe.json").write_text(json.dumps(submission))
+(row,) = bodyfit.evaluate(folder / "mediapipe.json", folder / "private/truth.json", folder / "board")
+print(f"MPJPE {row['mpjpe_mm']:.0f} mm, PA-MPJPE {row['pa_mpjpe_mm']:.0f} mm")
