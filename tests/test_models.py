@@ -115,7 +115,7 @@ def test_conversion_leaves_little_more_than_the_shapes_differ(model_file, body, 
     truth = simulated("burpee")[1]
     truth = truth.at(np.arange(0, len(truth), 6), 50)
     there, miss, at_rest = converted(truth, body_from(model_file(name)))
-    assert miss < at_rest + 0.002 or name == "smpl"
+    assert miss < at_rest + 0.002
     back, *_ = converted(there, body)
     assert np.linalg.norm(back.joints - truth.joints, axis=-1)[:, :22].mean() < 0.012
 

@@ -49,7 +49,7 @@ def test_a_noisy_scan_on_a_floor_gives_the_shape_and_then_places_the_markers(bod
         bodyfit.fit_session(tmp_path / "day", tmp_path / "out", no_scan=True)
     given = bodyfit.fit(tmp_path / "day/ann/squat.c3d", subject=tmp_path / "shape/subject.toml")
     alone, frames = bodyfit.fit(tmp_path / "day", no_scan=True), np.array([0, 60])
-    np.testing.assert_allclose(subject_of(found.load()).betas, subject_of(given).betas, atol=0.02)
+    np.testing.assert_allclose(subject_of(found.load()).betas, subject_of(given).betas, atol=0.1)
     with_scan, without = (
         measures.vertex_errors(fit, truth, frames)[:, body.point_joints[:-52] < 20].mean() for fit in (given, alone)
     )

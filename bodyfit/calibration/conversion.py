@@ -28,11 +28,12 @@ STEADYING = 1e-4
 """Square metres of lever that hold each bone toward its parent's turn, for those with little skin of their own."""
 
 
-def counterparts(body: Body) -> Anchors:
+def counterparts(body: Body, fingers: bool) -> Anchors:
     """Points all over the skin, closer together on the fingers, that correspond between any two models."""
     ours = default_body()
     fine = spread_vertices(ours, 0.014)
     chosen = np.union1d(spread_vertices(ours, 0.055), fine[ours.point_joints[fine] >= BODY_JOINT_COUNT])
+    chosen = chosen if fingers else chosen[ours.point_joints[chosen] < BODY_JOINT_COUNT]
     if body is ours:
         return Anchors(chosen[:, None], np.ones((len(chosen), 1), np.float32))
     return Anchors(body.counterpart_corners[chosen], body.counterpart_shares[chosen])
@@ -40,7 +41,8 @@ def counterparts(body: Body) -> Anchors:
 
 def converted(fit: Fit, body: Body, beta_count: int = MOST_BETAS) -> tuple[Fit, float, float]:
     """Also the mean distance left between corresponding points, and how much of it is left in the T-pose."""
-    source, target, upright = counterparts(fit.body), counterparts(body), t_pose().at(np.newaxis)
+    fingers, upright = "smpl" not in (body.name, fit.body.name), t_pose().at(np.newaxis)
+    source, target = counterparts(fit.body, fingers), counterparts(body, fingers)
     source_levers = anchor_levers(fit.body, fit.betas, source)
 
     def wanted(pose: Pose) -> Float[np.ndarray, "T N 3"]:
