@@ -28,33 +28,24 @@ NOISE = 0.003
 FIT_ERROR_MM = 4.0
 BONES = (("shoulder", "elbow"), ("elbow", "wrist"), ("hip", "knee"), ("knee", "ankle"), ("shoulder", "hip"))
 WORST_ALIGNMENT, FAR = 0.1, 0.3
-DELAY_STEP, RIVAL_DELAYS = 0.04, 12
+DELAY_STEP, RIVAL_DELAYS, SOON = 0.04, 12, 1.0
 
 
 def placed_by_subject(found: Detections, body: Body, height: float | None) -> Rig:
     """Z up, from the floor beneath the subject. The scale is that of a person of `height`, or of the mean adult."""
-    tracks, rates = sync.tracks_of(found.keypoints), found.rates
-    offsets = sync.by_speed(sync.lively(found)[1], rates, found.seconds / 2)
-    steady = [
-        k
-        for k, name in enumerate(found.names)
-        if not KEYPOINT_SITES[name].on_hand or name.endswith(("wrist", "middle1"))
-    ]
-    times = found.on_rig(offsets=offsets).shared_times(SAMPLED_FRAMES)
-
-    def sightings(delays: np.ndarray) -> bundle.Sightings:
-        frames = (times - offsets[:, None]) * rates[:, None] - delays[:, None]
-        return np.stack(
-            [between_frames(track[:, steady], own).reshape(-1, 2) for track, own in zip(tracks, frames, strict=True)]
-        )
-
-    cameras = bundle.roughly_placed(found.rig.cameras, found.rig.names, sightings(0 * rates))
-    cameras, delays = bundle.adjusted(cameras, sightings, NOISE * cameras.focal.mean())
-    offsets = offsets + delays / rates
+    # In an exercise, a later repetition can pass for the same moment. The rays tell which it is.
+    guesses = np.unique(
+        [sync.by_speed(sync.lively(found)[1], found.rates, reach) for reach in (found.seconds / 2, SOON)], axis=0
+    )
+    found = min(
+        (_in_any_frame(found, offsets) for offsets in guesses),
+        key=lambda own: np.nan_to_num(misses(own), nan=np.inf).mean(),
+    )
+    cameras, offsets, times = found.rig.cameras, found.rig.offsets, found.shared_times(SAMPLED_FRAMES)
     joints = dict(
         zip(
             found.names,
-            bundle.points_from(cameras, found.on_rig(offsets=offsets).at_times(times)).swapaxes(0, 1),
+            bundle.points_from(cameras, found.at_times(times)).swapaxes(0, 1),
             strict=True,
         )
     )
@@ -144,6 +135,26 @@ def misses(found: Detections) -> Float[np.ndarray, " C"]:
     """Each camera's median, in pixels, from the points that they all triangulate."""
     times = found.shared_times(SAMPLED_FRAMES)
     return bundle.misses(found.rig.cameras, np.concatenate(found.at_times(times), axis=1))
+
+
+def _in_any_frame(found: Detections, offsets: Float[np.ndarray, " C"]) -> Detections:
+    tracks, rates = sync.tracks_of(found.keypoints), found.rates
+    steady = [
+        k
+        for k, name in enumerate(found.names)
+        if not KEYPOINT_SITES[name].on_hand or name.endswith(("wrist", "middle1"))
+    ]
+    times = found.on_rig(offsets=offsets).shared_times(SAMPLED_FRAMES)
+
+    def sightings(delays: np.ndarray) -> bundle.Sightings:
+        frames = (times - offsets[:, None]) * rates[:, None] - delays[:, None]
+        return np.stack(
+            [between_frames(track[:, steady], own).reshape(-1, 2) for track, own in zip(tracks, frames, strict=True)]
+        )
+
+    cameras = bundle.roughly_placed(found.rig.cameras, found.rig.names, sightings(0 * rates))
+    cameras, delays = bundle.adjusted(cameras, sightings, NOISE * cameras.focal.mean())
+    return found.on_rig(cameras=cameras, offsets=offsets + delays / rates)
 
 
 def _roughly_among(
