@@ -27,6 +27,13 @@ hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, m
 hypothesis.settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files first, so that neither process is left to finish one alone."""
+    slowest = ("workers", "interface", "calibration", "repair", "priors", "real_recordings", "report", "solver")
+    order = {f"test_{name}": rank for rank, name in enumerate(slowest)}
+    items.sort(key=lambda item: order.get(item.path.stem, len(order)))
+
+
 @pytest.fixture(scope="session")
 def body():
     return default_body()

@@ -173,7 +173,11 @@ def test_points_and_meshes_with_a_range_and_another_rate(squat, tmp_path):
     np.testing.assert_allclose(np.loadtxt(trc, skiprows=6)[:, 2:].reshape(points.shape) / 1000, points, atol=1e-5)
     assert read_trc(trc).markers.labels[-1] == "right_thumb3_JC"
     for kind in ("obj", "ply"):
-        bodyfit.export(squat, tmp_path / kind, format=kind, frames="20:22")
+        bodyfit.export(squat, tmp_path / kind, format=kind, frames="0:3")
+        with pytest.raises(bodyfit.InputError, match="--overwrite"):
+            bodyfit.export(squat, tmp_path / kind, format=kind, frames="20:22")
+        bodyfit.export(squat, tmp_path / kind, format=kind, frames="20:22", overwrite=True)
+        assert len(list((tmp_path / kind).iterdir())) == 2
         np.testing.assert_allclose(
             trimesh.load(tmp_path / kind / f"000001.{kind}", process=False).vertices, fit.vertices(21)[0], atol=1e-5
         )
@@ -184,6 +188,8 @@ def test_smpl_formats_need_their_model_and_hold_its_own_parameters(fitted_sessio
     assert (refused.returncode, "SMPL-H or SMPL-X" in refused.stderr, list(tmp_path.iterdir())) == (2, True, [])
     with pytest.raises(bodyfit.InputError, match="never overwritten"):
         bodyfit.export(squat, fitted_session / "curls/ann.fit.npz", model=model_file("smplh"))
+    with pytest.raises(bodyfit.InputError, match="never overwritten"):
+        bodyfit.export(squat, model_file("smplh"), model=model_file("smplh"), overwrite=True)
 
     def agrees(name, betas, rotations, transl):
         (path,) = bodyfit.convert(squat, tmp_path / f"{name}.fit.npz", model_file(name))

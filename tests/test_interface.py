@@ -57,7 +57,7 @@ def test_the_simulator_has_the_standard_faults():
 def test_a_fit_holds_what_is_promised(demo, body):
     path = demo / "out/burpee/s01.fit.npz"
     file, fit = np.load(path, allow_pickle=False), bodyfit.load(path)
-    shapes = {"betas": (48,), "poses": (190, 52, 3), "transl": (190, 3), "joints": (190, 52, 3), "joint_names": (52,)}
+    shapes = {"betas": (96,), "poses": (190, 52, 3), "transl": (190, 3), "joints": (190, 52, 3), "joint_names": (52,)}
     shapes |= {"markers": (190, 53, 3), "marker_labels": (53,), "status": (190,), "observed": (190, 52)}
     scalars = ("format_version", "model", "settings", "fps", "first_frame", "up_axis")
     assert {key: file[key].shape for key in file} == shapes | dict.fromkeys(scalars, ())

@@ -67,6 +67,9 @@ def test_what_is_no_body_is_a_bad_scan(tmp_path):
     trimesh.creation.capsule(1.2, 0.3).export(tmp_path / "a.stl")
     done = command("shape", tmp_path / "a.stl", "-o", tmp_path)
     assert (done.returncode, "a bad scan" in done.stderr, (tmp_path / "subject.toml").exists()) == (1, True, False)
+    trimesh.creation.capsule(1.2, 0.3).export(tmp_path / "t_pose.ply")
+    with pytest.raises(bodyfit.InputError, match="would be overwritten"):
+        bodyfit.shape(tmp_path / "t_pose.ply", tmp_path)
 
 
 def test_real_scans(data, tmp_path):

@@ -22,7 +22,10 @@ def convert(
 def export(
     source: PathLike, out: PathLike, *, only: str | Sequence[str] = (), progress: Progress = QUIET, **options: Any
 ) -> list[Path]:
-    """Write a fit, or an output folder's, for another program. Options: `format`, `model`, `frames` and `fps`."""
+    """Write a fit, or an output folder's, for another program.
+
+    The options are `format`, `model`, `frames`, `fps` and `overwrite`.
+    """
     from bodyfit.session import exporting
 
     request = exporting.Export.checked(options | {"source": source, "out": out, "only": globs_of(only)})

@@ -60,6 +60,7 @@ def export(
     only: Only = None,
     frames: Annotated[str | None, Option(metavar="A:B", help="From 0, and without B.")] = None,
     fps: Annotated[float | None, Option(metavar="HZ", help="Resample to this rate.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier export.")] = False,
 ) -> None:
     """Write fits for Blender, game engines, biomechanics tools or other datasets."""
     options: dict[str, Any] = dict(locals()) | {"only": only or ()}

@@ -44,7 +44,7 @@ class _Display(Progress):
         task, began = self._bars.add_task(name, total=total, summary=""), time.monotonic()
         done, printed = 0.0, began
         if self._bars.disable:
-            self.note(f"{name} {total:,} {unit}".rstrip() if total else name)
+            self.note(f"{name} {total:,} {unit.removesuffix('s' * (total == 1))}".rstrip() if total else name)
 
         def advance(steps: float) -> None:
             nonlocal done, printed

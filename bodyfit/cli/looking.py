@@ -69,7 +69,10 @@ def review(
     if len(verdicts) != bool(takes):
         raise InputError("Name the takes, and give one of --accept, --reject and --clear.")
     if saved:
-        add_marks(out, [mark for mark in marks_from_page(saved) if mark.take in keys])
+        marks = marks_from_page(saved)
+        for name in {mark.take for mark in marks} - keys.keys():
+            raise InputError(f"{saved}: it marks {name}, which is not in {out}. Give the folder that its report is of.")
+        add_marks(out, marks)
     if takes:
         bodyfit.review(out, takes, verdicts[0], frames, note)
     for mark in read_marks(out):

@@ -50,6 +50,18 @@ def reading(path: Path, expected: str, fix: str) -> Iterator[None]:
         raise InputError(f"{path}: not {expected} ({detail}). {fix}") from error
 
 
+def check_output(path: Path, is_folder: bool) -> None:
+    """Before the work, rather than after it."""
+    if path.exists() and path.is_dir() != is_folder:
+        raise InputError(f"{path} is {'not ' * is_folder}a folder. Give another name with -o.")
+
+
+def check_empty(folder: Path, reason: str) -> None:
+    check_output(folder, is_folder=True)
+    if folder.exists() and any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty. Choose a new folder, so that {reason}.")
+
+
 def check_size(size: int) -> None:
     if size > LARGEST_INPUT:
         raise InputError(f"it holds more than {LARGEST_INPUT // 2**30} GB. Split the take.")

@@ -22,9 +22,7 @@ def read_sequences(path: Path) -> Sequences:
     if path.is_dir():
         files = {file.relative_to(path).with_suffix("").as_posix(): file for file in sorted(path.rglob("*.npz"))}
         if not files:
-            raise InputError(
-                f"{path}: it holds no npz files. For a Fit3D release, run `bodyfit benchmark` on it first."
-            )
+            raise InputError(f"{path}: it holds no npz files. Of a benchmark, give private/truth.json.")
         return {name: _npz(file)._replace(about=_about(name)) for name, file in files.items()}
     if path.suffix.lower() == ".npz":
         return {ONLY: _npz(path)}
@@ -33,6 +31,8 @@ def read_sequences(path: Path) -> Sequences:
             raise InputError("it is over 1 GB. Score fewer frames, or give a folder of npz files.")
         sequences = {}
         for subject, actions in json.loads(read_text(path)).items():
+            if not isinstance(actions, dict):
+                raise InputError(f"`{subject}` does not hold actions. Fill in the benchmark's template.json.")
             for action, entry in actions.items():
                 with naming(Path(subject, action)):
                     sequences[f"{subject}/{action}"] = _sequence(entry, action)

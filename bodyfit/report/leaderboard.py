@@ -12,7 +12,7 @@ from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.sequences import Sequences
 from bodyfit.evaluation.protocol import Posed, Rules, scored
-from bodyfit.io.files import naming
+from bodyfit.io.files import check_output, naming
 from bodyfit.io.submissions import ONLY, read_sequences
 from bodyfit.report.pages import Pages
 
@@ -37,6 +37,9 @@ Scores = dict[str, dict[str, float]]
 def write_leaderboard(
     paths: Sequence[Path], truth_path: Path, out: Path, rules: Rules, progress: Progress
 ) -> list[dict[str, Any]]:
+    check_output(out, is_folder=True)
+    if (out / "index.html").exists() and not (out / "leaderboard.csv").exists():
+        raise InputError(f"{out} holds another index.html. Choose a folder of its own.")
     truth, names = read_sequences(truth_path), _names(paths)
     if not truth or not all(sequence.persons for sequence in truth.values()):
         raise InputError(f"{truth_path}: a truth needs someone in every sequence.")

@@ -19,7 +19,7 @@ from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record
 from bodyfit.exports.datasets import as_json
 from bodyfit.io.cameras_json import fit3d_camera
-from bodyfit.io.files import read_text, reading, write_text
+from bodyfit.io.files import check_empty, read_text, reading, write_text
 from bodyfit.io.submissions import motion_type_in
 from bodyfit.session.bodies import body_from
 from bodyfit.session.clips import clips_of
@@ -53,8 +53,7 @@ class Benchmark(Record):
 
 def make_benchmark(request: Benchmark, progress: Progress) -> dict[str, list[str]]:
     """Returns the split."""
-    if request.out.exists() and any(request.out.iterdir()):
-        raise InputError(f"{request.out} is not empty. Choose a new folder, so that no benchmark in use is changed.")
+    check_empty(request.out, "no benchmark in use is changed")
     body, released = body_from(request.model) if request.model else None, sorted(request.source.glob("*/joints3d_25"))
     fits = [] if released else saved_in(request.source)
     split = _split(

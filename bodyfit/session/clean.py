@@ -18,6 +18,7 @@ from bodyfit.cleanup.markers import people_in
 from bodyfit.cleanup.moves import split
 from bodyfit.io.c3d import write_c3d
 from bodyfit.io.edits_txt import SUFFIX, write_edits
+from bodyfit.io.files import check_output
 from bodyfit.session.request import Request, gather
 from bodyfit.session.run import run
 from bodyfit.session.saved import Saved
@@ -46,6 +47,9 @@ def clean_file(request: Request, progress: Progress) -> CleanedFile:
         raise InputError(f"{path}: the cleaned file's name must end in .c3d.")
     if path.exists() and path.samefile(source.markers):
         raise InputError(f"{path}: that is the input, which is never changed. Choose another name.")
+    check_output(path, is_folder=False)
+    if path.exists() and not edit_list.exists():
+        raise InputError(f"{path} exists, and is not from an earlier `bodyfit clean`. Choose another name.")
     if path.with_name(path.stem + SUFFIX).exists():
         raise InputError(f"{path.stem + SUFFIX} would be applied to {path} whenever that is read. Choose another name.")
     source = source.changed(edits=request.edits or source.edits, layout=request.layout or source.layout)

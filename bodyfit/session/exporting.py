@@ -16,12 +16,15 @@ from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record, plain_key
 from bodyfit.exports import datasets, gltf, skeletons
+from bodyfit.io.files import check_output
 from bodyfit.io.fit_npz import write_fit
 from bodyfit.io.scans import write_mesh
 from bodyfit.session.bodies import body_from
 from bodyfit.session.layers import FrameRange, Rate
 from bodyfit.session.saved import FIT_SUFFIX, Saved, saved_in
 from bodyfit.session.sources import MOST_FRAMES
+
+NUMBERED = "[0-9]" * 6 + ".[op][bl][jy]"
 
 
 class Export(Record):
@@ -32,6 +35,7 @@ class Export(Record):
     only: tuple[str, ...] = ()
     frames: FrameRange | None = None
     fps: Rate | None = None
+    overwrite: bool = False
 
 
 class Format(NamedTuple):
@@ -45,6 +49,8 @@ class Format(NamedTuple):
 
 def _meshes(suffix: str) -> Format:
     def write(folder: Path, fit: Fit, _: Saved) -> None:
+        for earlier in folder.glob(NUMBERED):
+            earlier.unlink()
         for row in range(len(fit)):
             write_mesh(folder / f"{row:06}{suffix}", fit.vertices(row)[0], fit.faces)
 
@@ -79,9 +85,14 @@ FORMATS = {
 def export(request: Export, progress: Progress) -> list[Path]:
     by_suffix = {kind.suffix: name for name, kind in FORMATS.items() if kind.suffix}
     if (name := plain_key(request.format or by_suffix.get(request.out.suffix.lower(), ""))) not in FORMATS:
-        raise unknown("format", name, FORMATS) if name else InputError(f"Choose a --format: {', '.join(FORMATS)}.")
+        raise (
+            unknown("format", name, FORMATS)
+            if name
+            else InputError(f"Choose a --format: {', '.join(FORMATS).replace('_', '-')}.")
+        )
     kind, written = FORMATS[name], []
     pairs = list(_destinations(request.source, request.only, request.out, kind.suffix))
+    _check_free(pairs, request.model, request.overwrite)
     advance = progress.stage("exporting", len(pairs), "takes")
     for saved, path in pairs:
         body = needed_body(saved.fit, request.model, kind.models, name)
@@ -96,6 +107,7 @@ def export(request: Export, progress: Progress) -> list[Path]:
 def convert(source: Path, out: Path, model: Path, only: Sequence[str], progress: Progress) -> dict[Path, float]:
     """Returns the millimetres that each is left from its source."""
     body, pairs, misses = body_from(model), list(_destinations(source, only, out, FIT_SUFFIX)), {}
+    _check_free(pairs, model, overwrite=True)
     advance = progress.stage("converting", sum(len(saved.fit) for saved, _ in pairs), "frames")
     for saved, path in pairs:
         fit, miss, _ = converted(saved.fit, body)
@@ -119,26 +131,30 @@ def in_model(fit: Fit, body: Body, beta_count: int) -> Fit:
 
 
 def _destinations(source: Path, only: Sequence[str], out: Path, suffix: str) -> Iterator[tuple[Saved, Path]]:
-    fits, is_file = (
-        saved_in(source, only) if source.is_dir() else [Saved(source)],
-        bool(suffix) and out.name.lower().endswith(suffix),
-    )
+    if not (source.is_dir() or source.name.lower().endswith(".npz")):
+        raise InputError(f"{source}: give an output folder, or a {FIT_SUFFIX} file in one.")
+    fits = saved_in(source, only) if source.is_dir() else [Saved(source)]
+    is_file = bool(suffix) and out.name.lower().endswith(suffix)
     if is_file and len(fits) > 1:
         raise InputError(f"{source} holds {len(fits)} fits. Give a folder with -o, or choose one with --only.")
-    recordings = {Path(path).resolve() for saved in fits for path in saved.record.get("paths", {}).values()}
+    if not is_file and out.suffix.lower() in (*(kind.suffix or ".obj" for kind in FORMATS.values()), ".ply"):
+        raise InputError(f"{out}: give a folder" + f", or a name that ends in {suffix}" * bool(suffix) + ".")
+    check_output(out, is_folder=not is_file)
     for saved in fits:
-        path = (
-            out
-            if is_file or not (suffix or source.is_dir())
-            else out / saved.path.parent.name / f"{saved.place.subject}{suffix}"
-        )
-        if (
-            path.resolve() in recordings
-            or (path.name.endswith(".npz") and Saved(path).place.summary())
-            or path.resolve() == saved.path.resolve()
-        ):
-            raise InputError(f"{path} is a recording or a fit, which is never overwritten. Choose another name.")
-        yield saved, path
+        whole = is_file or not (suffix or source.is_dir())
+        yield saved, out if whole else out / saved.path.parent.name / f"{saved.place.subject}{suffix}"
+
+
+def _check_free(pairs: Sequence[tuple[Saved, Path]], model: Path | None, overwrite: bool) -> None:
+    inputs = [model, *(saved.path for saved, _ in pairs)]
+    inputs += [Path(path) for saved, _ in pairs for path in saved.record.get("paths", {}).values()]
+    kept = {path.resolve() for path in inputs if path}
+    for _, path in pairs:
+        of_a_fit = path.name.endswith((FIT_SUFFIX, ".take.npz")) and path.with_suffix("").with_suffix(".json").exists()
+        if path.resolve() in kept or of_a_fit:
+            raise InputError(f"{path} is an input or a fit, which is never overwritten. Choose another name.")
+        if not overwrite and (path.is_file() or any(path.glob(NUMBERED))):
+            raise InputError(f"{path} exists. Choose another name, or add --overwrite.")
 
 
 def _resampled(saved: Saved, frames: tuple[int, int | None] | None, fps: float | None) -> Fit:

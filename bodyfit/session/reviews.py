@@ -1,5 +1,6 @@
 """A reviewer's marks on takes and stretches, kept in `OUT/reviews.toml`."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
@@ -76,4 +77,4 @@ def marks_on(fits: Sequence[Saved], verdict: str, frames: object, note: str) -> 
 
 def marks_from_page(path: Path) -> tuple[Mark, ...]:
     with reading(path, "a file of marks", "Give the marks.json that the report's page saved."):
-        return Reviews.model_validate_json(read_text(path)).marks
+        return Reviews.checked(json.loads(read_text(path))).marks

@@ -89,6 +89,8 @@ class Saved:
     @cached_property
     def summary(self) -> Summary:
         if (summary := self.place.summary()) is None:
+            if "converted_from" in self.record:
+                raise InputError(f"{self.path}: a converted fit has no recording beside it. Use the original.")
             raise InputError(f"{self.path}: the files that belong beside it are missing. Run `bodyfit fit` again.")
         return summary
 
@@ -109,7 +111,7 @@ def saved_in(out: Path, only: Sequence[str] = ()) -> list[Saved]:
     """The current fits."""
     found = [Saved(path) for path in sorted(out.glob(f"*/*{FIT_SUFFIX}"))]
     if not found:
-        raise InputError(f"{out}: it holds no fits. Give the folder that `bodyfit fit -o` wrote to.")
+        raise InputError(f"{out}: it holds no takes' folders with fits. Give the folder that `bodyfit fit -o` wrote.")
     chosen = [saved for saved in found if matches(only or ["*"], saved.place.subject, saved.path.parent.name)]
     if not chosen:
         raise unknown("take", " or ".join(only), sorted({saved.path.parent.name for saved in found}))

@@ -14,7 +14,7 @@ from bodyfit.body.skinning import t_pose
 from bodyfit.calibration.scan import ScanFit, fit_scan
 from bodyfit.capture.errors import FitError
 from bodyfit.capture.subject import Subject, Traits
-from bodyfit.io.files import digest, naming, write_picture, write_text
+from bodyfit.io.files import check_output, digest, naming, write_picture, write_text
 from bodyfit.io.scans import read_scan, write_mesh
 from bodyfit.io.subject_toml import write_subject
 from bodyfit.render.heat_map import draw_heat_map
@@ -28,6 +28,10 @@ def scanned_subject(path: Path, model: str, traits: Traits) -> Subject:
 
 def write_shape(path: Path, model: str, traits: Traits, folder: Path) -> dict[str, Any]:
     """Returns the figures. A bad scan gets its picture, and no subject."""
+    check_output(folder, is_folder=True)
+    for own in (folder / name for name in ("on_scan.ply", "t_pose.ply", "subject.toml")):
+        if own.exists() and (own.resolve() == path.resolve() or not (folder / "shape.json").exists()):
+            raise InputError(f"{own} would be overwritten. Choose another folder.")
     found = _fitted(path, model, traits)
     body, betas = found.figure.body, found.figure.betas
     vertices = found.figure.points[: body.vertex_count]

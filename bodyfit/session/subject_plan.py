@@ -91,7 +91,7 @@ def subject_plan(
     layout = Layout(markers=by_hand | layout.markers)
     file, earlier = request.model or entries[0].config.model, shape or known
     model = body_from(file).label if file else earlier.model if earlier else DEFAULT
-    scan, named = _scan_of(request, name, entries)
+    scan, named = _scan_of(request, name, entries) if request.recalibrate or not known else (None, False)
     if shape and shape.model != model:
         raise InputError(f"The shape of {name} is of another body model. Run `bodyfit shape` with this --model.")
     if known and not request.recalibrate:

@@ -18,7 +18,7 @@ from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record, lower_case
 from bodyfit.geometry.projection import NEAREST_DEPTH, project
 from bodyfit.geometry.rotations import to_axis_angle
-from bodyfit.io.files import file_name, read_text, reading, write_arrays
+from bodyfit.io.files import check_empty, file_name, read_text, reading, write_arrays
 from bodyfit.session.clips import Clip, clips_of
 from bodyfit.session.exporting import in_model, needed_body
 from bodyfit.session.layers import Rate
@@ -42,8 +42,7 @@ class TrainingSet(Record):
 
 def write_training_set(request: TrainingSet, progress: Progress) -> tuple[int, int]:
     """Returns how many samples were written, and how many left out."""
-    if request.out.exists() and any(request.out.iterdir()):
-        raise InputError(f"{request.out} is not empty. Choose a new folder, so that no rejected frame lingers in it.")
+    check_empty(request.out, "no rejected frame lingers in it")
     parts, kept, left_out = list[Arrays](), 0, 0
     for clip, arrays, dropped in _samples(request, progress):
         kept, left_out = kept + len(arrays.get("imgname", ())), left_out + dropped
@@ -62,7 +61,9 @@ def _samples(request: TrainingSet, progress: Progress) -> Iterator[tuple[Clip, A
     fits, for_hmr = saved_in(request.source, request.only), request.format == "4dhumans"
     if request.split:
         with reading(request.split, "a benchmark's split", "Give the split.json that `bodyfit benchmark` wrote."):
-            fits = [saved for saved in fits if saved.place.subject in json.loads(read_text(request.split))["train"]]
+            train = list(json.loads(read_text(request.split))["train"])
+            if not (fits := [saved for saved in fits if saved.place.subject in train]):
+                raise InputError(f"none of its training subjects {train} has a fit here. Check their names.")
     advance = progress.stage("sampling", len(fits), "takes")
     for saved in fits:
         body = needed_body(saved.fit, request.model, ["smpl"] * for_hmr, request.format)

@@ -18,7 +18,7 @@ from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.bvh import read_bvh
 from bodyfit.io.c3d import write_c3d
 from bodyfit.io.cameras_toml import write_rig
-from bodyfit.io.files import writing
+from bodyfit.io.files import check_empty, writing
 from bodyfit.io.fit_npz import write_fit
 from bodyfit.io.keypoints_npz import write_keypoints
 from bodyfit.io.subject_toml import write_subject
@@ -41,8 +41,7 @@ def simulate_session(
     progress: Progress,
 ) -> None:
     """Each of `motions` is an exercise's name or a BVH file. `takes` goes round them; by default, once."""
-    if folder.exists() and any(folder.iterdir()):
-        raise InputError(f"{folder} is not empty. Choose a new folder, so that nothing is overwritten.")
+    check_empty(folder, "nothing is overwritten")
     if not (1 <= fps <= 1000 and 2 <= (seconds or 2) * fps <= MOST_FRAMES and subjects > 0 and seed >= 0):
         raise InputError(
             f"Simulate at 1 to 1000 Hz, 2 to {MOST_FRAMES} frames a take, a subject or more, from a seed ≥ 0."
