@@ -50,7 +50,9 @@ def penetration_rows(session, out, take):
     def cubic_cm(fit):
         return 1e6 * surface.penetration(fit, measures.spread_frames(fit, 30)).mean()
 
-    on, off = (list(with_truth(session, out, only=take, lambdas={"collision": weight})) for weight in (1, 0))
+    on, off = (
+        list(with_truth(session, out, only=take, no_scan=True, lambdas={"collision": weight})) for weight in (1, 0)
+    )
     for number, ((held, truth), (free, _)) in enumerate(zip(on, off, strict=True), 1):
         volumes = {"truth": cubic_cm(truth), "off": cubic_cm(free), "on": cubic_cm(held)}
         ratio = f"{volumes['on'] / volumes['off']:.2f}" if volumes["off"] > 0.05 else "–"

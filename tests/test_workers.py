@@ -69,7 +69,7 @@ def test_a_long_take_shared_between_workers_gives_the_same_fit(day, tmp_path):
     fit = bodyfit.fit(day / "in/long.c3d", subject=day / "true.toml", jobs=2)
     np.testing.assert_array_equal(fit.poses, bodyfit.load(day / "expected/long/true.fit.npz").poses)
     jerks = np.linalg.norm(np.diff(fit.joints, 2, axis=0), axis=-1).mean(1)
-    assert jerks[2000:2800].max() < 1.5 * np.r_[jerks[:2000], jerks[2800:]].max()
+    assert jerks[2200:2360].max() < np.percentile(jerks, 99.9)  # Where the two stretches meet.
 
 
 def test_a_killed_worker_costs_no_take(day, tmp_path):
