@@ -1,4 +1,7 @@
-"""Whole commands, start-up and compilation included: one take, a session the size of Fit3D's, and an hour-long take."""
+"""Whole commands, start-up and compilation included: single takes, and a session the size of Fit3D's.
+
+`--long` adds an hour-long take, and the session on one core.
+"""
 
 import os
 import subprocess
@@ -15,6 +18,8 @@ from common import DATA, print_table
 import bodyfit
 from bodyfit.capture.take import Markers
 from bodyfit.io.c3d import read_c3d, write_c3d
+
+LONG = "--long" in sys.argv
 
 
 def measured(name, *words, cores=2, frames=None):
@@ -58,7 +63,7 @@ with tempfile.TemporaryDirectory() as scratch:
     if DATA.is_dir():
         for name in ("the first time", "compiled already"):
             measured(f"squat.c3d, {name}", "fit", DATA / "markers/vicon53/squat.c3d", "-o", root / name, frames=2539)
-        for minutes in (6, 60):
+        for minutes in (6, 60) if LONG else (6,):
             path, count = long_take(minutes)
             measured(f"one take of {minutes} minutes at 120 Hz", "fit", path, "-o", root / path.stem, frames=count)
     session, count = root / "session", 3 * 47 * 22 * 50
@@ -71,10 +76,10 @@ with tempfile.TemporaryDirectory() as scratch:
         root / "one",
         frames=1100,
     )
-    one, two = (
-        measured(f"141 takes, {count:,} frames, {name}", "fit", session, "-o", root / name, cores=cores, frames=count)
-        for cores, name in ((1, "one core"), (2, "two cores"))
-    )
+    name = f"141 takes, {count:,} frames"
+    two = measured(f"{name}, two cores", "fit", session, "-o", root / "two cores", frames=count)
+    if LONG:
+        one = measured(f"{name}, one core", "fit", session, "-o", root / "one core", cores=1, frames=count)
+        print(f"Two workers are {one / two:.2f} times as fast as one.")
     measured("the same again, with nothing to do", "fit", session, "-o", root / "two cores")
     print_table("Whole commands", rows)
-    print(f"\nTwo workers are {one / two:.2f} times as fast as one.")
