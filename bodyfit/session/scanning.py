@@ -12,7 +12,7 @@ from bodyfit.body.meshes import posed_points
 from bodyfit.body.model import body_of
 from bodyfit.body.skinning import t_pose
 from bodyfit.calibration.scan import ScanFit, fit_scan
-from bodyfit.capture.errors import FitError
+from bodyfit.capture.errors import FitError, InputError
 from bodyfit.capture.subject import Subject, Traits
 from bodyfit.io.files import check_output, digest, naming, write_picture, write_text
 from bodyfit.io.scans import read_scan, write_mesh
