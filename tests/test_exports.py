@@ -203,6 +203,8 @@ def test_smpl_formats_need_their_model_and_hold_its_own_parameters(fitted_sessio
     hum4d = pickle.loads(bodyfit.export(squat, tmp_path / "a.pkl", model=model_file("smpl"))[0].read_bytes())
     agrees("smpl", hum4d["betas"], from_axis_angle(np.array(hum4d["pose"][60])), hum4d["trans"][60])
     (folder,) = bodyfit.export(squat, tmp_path, format="fit3d", model=model_file("smplx"))
+    with pytest.raises(bodyfit.InputError, match="--overwrite"):
+        bodyfit.export(squat, tmp_path, format="fit3d-joints")
     smplx, camera = (
         json.loads(Path(folder, kind, "squat.json").read_text()) for kind in ("smplx", "camera_parameters/cam2")
     )

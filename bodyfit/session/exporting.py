@@ -92,7 +92,13 @@ def export(request: Export, progress: Progress) -> list[Path]:
         )
     kind, written = FORMATS[name], []
     pairs = list(_destinations(request.source, request.only, request.out, kind.suffix))
-    _check_free(pairs, request.model, request.overwrite)
+    targets = pairs
+    if kind.write is _fit3d:  # Its files are spread over the subject's folder.
+        targets = [
+            (saved, request.out / saved.place.subject / "joints3d_25" / f"{saved.path.parent.name}.json")
+            for saved, _ in pairs
+        ]
+    _check_free(targets, request.model, request.overwrite)
     advance = progress.stage("exporting", len(pairs), "takes")
     for saved, path in pairs:
         body = needed_body(saved.fit, request.model, kind.models, name)
