@@ -81,10 +81,10 @@ class Figure:
         tripled = Anchors(*(part.repeat(3, axis=0) for part in anchors))
         return self.pulled(tripled, targets.repeat(3, axis=0), np.tile(np.eye(3), (len(targets), 1)) / noise)
 
-    def held_near(self, local: Float[np.ndarray, "J 3 3"], freedom: float = 1.0) -> Quadratic:
+    def held_near(self, local: Float[np.ndarray, "J 3 3"]) -> Quadratic:
         jacobian, joints = np.zeros((JOINT_COUNT, 3, JOINT_COUNT, 3)), np.arange(JOINT_COUNT)
-        jacobian[joints, :, joints] = self.pose.world.mT / (freedom * SPREADS[..., None])
-        away = to_axis_angle(local.mT @ to_local(self.pose.world)) / (freedom * SPREADS)
+        jacobian[joints, :, joints] = self.pose.world.mT / SPREADS[..., None]
+        away = to_axis_angle(local.mT @ to_local(self.pose.world)) / SPREADS
         away[0] = 0
         jacobian = np.pad(jacobian.reshape(away.size, -1), ((0, 0), (len(self.betas), 0)))
         return least_squares(jacobian, away.ravel(), self.size)

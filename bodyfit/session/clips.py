@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
-from PIL import Image
 
 from bodyfit.body.fit import Fit, blocks
 from bodyfit.body.sites import proxy_levers
@@ -16,7 +15,7 @@ from bodyfit.evaluation.inspection import inspect
 from bodyfit.geometry.projection import Cameras, project
 from bodyfit.io.files import file_name, writing
 from bodyfit.io.video import Footage
-from bodyfit.session.pictures import footage_of
+from bodyfit.session.pictures import at_camera_size, footage_of
 from bodyfit.session.reviews import read_marks
 from bodyfit.session.saved import Saved
 
@@ -59,11 +58,8 @@ class Clip:
             return np.ones(len(which), bool)
         names, written = dict(zip(self.frames[which].tolist(), self.image_names(which), strict=True)), []
         for frame, pixels in self.footage.pictures(names):
-            picture, size = Image.fromarray(pixels), tuple(self.camera.size[0].astype(int))
             with writing(folder / names[frame]) as handle:
-                (picture if np.allclose(picture.size, size, rtol=0.02) else picture.resize(size)).save(
-                    handle, "JPEG", quality=95
-                )
+                at_camera_size(pixels, self.camera.size[0]).save(handle, "JPEG", quality=95)
             written.append(frame)
         return np.isin(self.frames[which], written)
 

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from bodyfit.fitting.motion_files import MOTION_SUFFIXES
 from bodyfit.io.edits_txt import SUFFIX as EDITS_SUFFIX
 from bodyfit.io.files import natural_key
 from bodyfit.io.keypoints_json import holds_keypoints, json_views
@@ -18,7 +19,6 @@ from bodyfit.io.marker_exports import EXPORT_SUFFIXES, is_marker_export
 from bodyfit.io.scans import SCAN_SUFFIXES
 from bodyfit.io.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from bodyfit.session.camera_search import cameras_for
-from bodyfit.session.motions import MOTION_SUFFIXES
 from bodyfit.session.sources import Source
 from bodyfit.session.store import STATE_FOLDER
 

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Float
 from PIL import Image
 
 from bodyfit.calibration.matching import camera_order
 from bodyfit.capture.errors import InputError
-from bodyfit.io.video import Footage, view_names, write_video
+from bodyfit.io.video import Footage, Picture, view_names, write_video
 from bodyfit.render.fit_pictures import Photographs, draw_fit, draw_frame, telling_frames
 from bodyfit.session.saved import Saved
 
@@ -56,13 +57,14 @@ def photographs(saved: Saved, frames: Sequence[int], chosen: Sequence[Path] = ()
         assert views is not None
         rate, offset = (saved.fit.fps, 0) if views.clocks is None else views.clocks[camera]
         times = (saved.first_row + np.array(frames)) / saved.fit.fps - offset
-        shown, size = (
-            np.round(times * (footage.fps or rate)).clip(0).astype(int).tolist(),
-            tuple(views.cameras.size[camera].astype(int)),
-        )
+        shown = np.round(times * (footage.fps or rate)).clip(0).astype(int).tolist()
         for index, pixels in footage.pictures(shown):
-            picture = Image.fromarray(pixels)
-            # The keypoints may have been detected on a copy of another size.
-            picture = picture if np.allclose(picture.size, size, rtol=0.02) else picture.resize(size)
+            picture = at_camera_size(pixels, views.cameras.size[camera])
             found |= {(frame, camera): picture for frame, own in zip(frames, shown, strict=True) if own == index}
     return found
+
+
+def at_camera_size(pixels: Picture, size: Float[np.ndarray, " 2"]) -> Image.Image:
+    """The keypoints may have been detected on a copy of another size."""
+    picture, wanted = Image.fromarray(pixels), tuple(size.astype(int))
+    return picture if np.allclose(picture.size, wanted, rtol=0.02) else picture.resize(wanted)

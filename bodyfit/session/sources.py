@@ -20,6 +20,7 @@ from bodyfit.cleanup.labels import tidied
 from bodyfit.cleanup.markers import people_in
 from bodyfit.cleanup.point_orders import point_names
 from bodyfit.cleanup.views import detections_of, on_clock, steadied_rig, synchronised
+from bodyfit.fitting.motion_files import MOTION_SUFFIXES
 from bodyfit.io.c3d import read_c3d
 from bodyfit.io.cameras import camera_files, read_rig
 from bodyfit.io.edits_txt import read_edits
@@ -31,7 +32,7 @@ from bodyfit.io.marker_exports import EXPORT_SUFFIXES, read_marker_export
 from bodyfit.io.take_npz import read_take_markers
 from bodyfit.io.trc import read_trc
 from bodyfit.io.video import Footage, view_names
-from bodyfit.session.motions import MOTION_SUFFIXES, read_motion_markers
+from bodyfit.session.motions import read_motion_markers
 
 MARKER_READERS = {".c3d": read_c3d, ".trc": read_trc, ".npz": read_take_markers}
 MARKER_READERS |= dict.fromkeys(EXPORT_SUFFIXES, read_marker_export)

@@ -15,11 +15,11 @@ from bodyfit.body.skinning import is_wrung
 from bodyfit.body.smpl_parameters import shared_joints
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.motion import Motion
-from bodyfit.fitting.retarget import best_at_rest, retarget
+from bodyfit.fitting.motion_files import MOTION_SUFFIXES, read_motion
+from bodyfit.fitting.retarget import retarget
 from bodyfit.geometry.arrays import single
 from bodyfit.geometry.rotations import from_axis_angle, mirrored, to_axis_angle
-from bodyfit.io.bvh import EXPECTED, parse_bvh, read_bvh
-from bodyfit.io.fbx import read_fbx
+from bodyfit.io.bvh import EXPECTED, parse_bvh
 from bodyfit.io.files import check_size, read_arrays, reading
 from bodyfit.io.fit_npz import read_fit
 from bodyfit.io.smpl_files import read_smpl_motion
@@ -50,8 +50,8 @@ def clips_in(body: Body, paths: Sequence[Path]) -> Iterator[tuple[str, Float[np.
     for path in paths:
         if path.is_dir():
             yield from clips_in(body, sorted(filter(is_clip, path.rglob("*"))))
-        elif path.suffix.lower() in (".bvh", ".fbx"):
-            yield retargeted(read_bvh(path) if path.suffix.lower() == ".bvh" else best_at_rest(read_fbx(path)))
+        elif path.suffix.lower() in MOTION_SUFFIXES:
+            yield retargeted(read_motion(path))
         elif path.suffix.lower() == ".npz":
             yield str(path), to_world(local_rotations(path, slice(BODY_JOINT_COUNT))), False
         else:
@@ -78,7 +78,7 @@ def is_clip(path: Path) -> bool:
     others = re.search(r"(^shape|stagei|\.take)\.npz$", path.name) or {"versions", ".bodyfit", "compare"} & set(
         path.parts[-5:]
     )
-    return path.suffix.lower() in (".bvh", ".fbx", ".npz") and not others
+    return path.suffix.lower() in (*MOTION_SUFFIXES, ".npz") and not others
 
 
 def _thinned(frames: np.ndarray, fps: float) -> np.ndarray:
