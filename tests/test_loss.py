@@ -10,7 +10,7 @@ from bodyfit.body.placement import place_subject
 from bodyfit.body.sites import proxy_levers, vertex_normals
 from bodyfit.body.skeleton import to_local
 from bodyfit.body.skinning import Pose, bone_orientations, carry, pose_points
-from bodyfit.capture.settings import PAPER_WEIGHTS, TERMS
+from bodyfit.capture.settings import PAPER_WEIGHTS
 from bodyfit.collision.parts import LIFT
 from bodyfit.fitting.loss import find_contacts, gauss_newton, term_values, total
 from bodyfit.fitting.steps import site_jacobian, stepped
@@ -69,12 +69,12 @@ def test_the_paper_preset_is_equations_1_to_5(body, priors):
     expected["temporal"] = ((local - before)[..., :2] ** 2).sum() + ((pose.pelvis - earlier.pelvis) ** 2).sum()
 
     values = jax.jit(term_values)(problem.loss, frame, contacts, pose)
-    for term in TERMS:
+    for term in PAPER_WEIGHTS:
         assert values[term] == pytest.approx(PAPER_WEIGHTS[term] * expected[term], rel=2e-3), term
 
 
 def test_each_lambda_scales_its_own_term():
-    lambdas = dict(zip(TERMS, (2, 3, 4, 5, 6, 7), strict=True))
+    lambdas = dict(zip(PAPER_WEIGHTS, (2, 3, 4, 5, 6, 7), strict=True))
     plain, scaled = (jax.jit(term_values)(p.loss, *rest) for p, *rest, _ in (one_frame(), one_frame(lambdas=lambdas)))
     for term, factor in lambdas.items():
         assert plain[term] > 0

@@ -35,12 +35,17 @@ def evidence(problem: Problem, poses: Pose, softness: float) -> Quadratic:
         _linearise(problem.loss, *jax.tree.map(lambda array, t=t: array[t], (frames, poses))) for t in range(count)
     ]
     jacobian, stiffness, pull, seed, pose_gradient = (np.array(part, float) for part in zip(*by_frame, strict=True))
-    jacobian, stiffness, pull = (part[:, problem.rows] for part in (jacobian, stiffness, pull))
+    # The depth term's sites come last, and have no offsets.
+    patches, movable = problem.patches, len(problem.rows)
+    rows = np.r_[problem.rows, -len(patches.levers) if patches else 0 : 0]
+    jacobian, stiffness, pull = (part[:, rows] for part in (jacobian, stiffness, pull))
 
     directions = body.shape_directions[: len(placed.betas)]
-    levers = problem.solvable(
-        levers_of(body, directions[:, -JOINT_COUNT:], named_sites(body, placed.sites).blend(directions), placed.weights)
-    )
+    moves, weights = named_sites(body, placed.sites).blend(directions), placed.weights
+    if patches:
+        moves = np.concatenate([moves, patches.anchors.blend(directions)], axis=1)
+        weights = np.concatenate([weights, patches.anchors.blend(body.skin_weights)])
+    levers = problem.solvable(levers_of(body, directions[:, -JOINT_COUNT:], moves, weights))
     by_shape = carry(levers.reshape(-1, *levers.shape[2:]), bone_orientations(poses.world, body.twist_axes))
     by_shape = np.moveaxis(by_shape.reshape(count, len(directions), -1, 3), 1, -1).astype(float)
     by_offset = offset_turns(body, placed, problem.with_fingers(poses)).astype(float)
@@ -51,10 +56,10 @@ def evidence(problem: Problem, poses: Pose, softness: float) -> Quadratic:
     def projected(columns: Float[np.ndarray, "T S 3 X"]) -> Float[np.ndarray, "T U X"]:
         """Aᵀ times the columns."""
         shape_rows = transpose(stacked(by_shape)) @ stacked(columns)
-        return np.concatenate([shape_rows, stacked(transpose(by_offset) @ columns)], axis=1)
+        return np.concatenate([shape_rows, stacked(transpose(by_offset) @ columns[:, :movable])], axis=1)
 
     with_shape = projected(stiffness @ by_shape).sum(0)
-    offsets_alone = block_diag(*(transpose(by_offset) @ stiffness @ by_offset).sum(0))
+    offsets_alone = block_diag(*(transpose(by_offset) @ stiffness[:, :movable] @ by_offset).sum(0))
     direct = np.hstack([with_shape, np.vstack([with_shape[len(directions) :].T, offsets_alone])])
     whitening = np.linalg.inv(np.linalg.cholesky(seed))
     coupling = np.concatenate(whitening @ transpose(projected(stiffness @ jacobian)))

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Bool, Float
 
+from bodyfit.capture.depth import Depth
 from bodyfit.capture.errors import FitError
 from bodyfit.capture.take import FEWEST_POINTS, Markers, Take
 from bodyfit.fitting.noise import points_in_space
@@ -23,7 +24,7 @@ def sample_frames(takes: Sequence[Take], labels: tuple[str, ...]) -> list[Take]:
         if len(candidates):
             rig = b"".join(field.tobytes() for field in take.views.cameras) if take.views else b""
             candidates = replace(candidates, markers=candidates.markers.select(labels))
-            by_rig.setdefault(rig + " ".join(take.keypoint_names).encode(), []).append(candidates)
+            by_rig.setdefault(rig + f"{take.keypoint_names} {bool(take.depth)}".encode(), []).append(candidates)
     if not by_rig:
         raise FitError(f"No frame has {FEWEST_POINTS} known markers, or keypoints seen by two cameras.")
     merged = [_concatenated(group) for group in by_rig.values()]
@@ -79,4 +80,5 @@ def _concatenated(takes: list[Take]) -> Take:
         pixels=np.concatenate([take.views.pixels for take in takes if take.views]),
         confidence=np.concatenate([take.views.confidence for take in takes if take.views]),
     )
-    return replace(first, markers=markers, views=views)
+    depth = first.depth and Depth(np.concatenate([take.depth.exposures for take in takes if take.depth]))
+    return replace(first, markers=markers, views=views, depth=depth)

@@ -16,6 +16,9 @@ from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.start import better_of, example_poses, start
 from bodyfit.priors.prior import Priors
 
+SOFTEST_WITH_DEPTH = 3
+"""Until the data are this firm, the skin is too far off to be found in a depth image."""
+
 
 @dataclass
 class Sample:
@@ -28,6 +31,7 @@ class Sample:
 
     @staticmethod
     def of(body: Body, priors: Priors, subject: Subject, take: Take) -> "Sample":
+        take = replace(take, depth=take.depth and take.depth.kept())
         problem = Problem.of(body, priors, Settings(lambdas={"collision": 0}), take, place_subject(body, subject, take))
         return Sample(take, problem, example_poses(problem).at(np.zeros(len(take), int)))
 
@@ -42,6 +46,8 @@ class Sample:
     def follow(self, subject: Subject, left_out: Collection[str], softness: float, restart: bool) -> None:
         self._pose_problem(subject, left_out)
         self.problem = self.problem.corrected(self.poses)
+        if softness <= SOFTEST_WITH_DEPTH:
+            self.problem = self.problem.matched(self.poses)
         solution = self.problem.solve(self.frames, self.poses, softness)
         self.poses = (better_of(solution, start(self.problem, self.frames, softness)) if restart else solution).pose
 
@@ -55,7 +61,7 @@ class Sample:
             raise FitError(f"There is no body in the markers of {subject.name}: none of them move as one's would.")
         self.take, self.poses = self.take.at(usable), self.poses.at(usable)
         self.problem = replace(
-            self.problem, take=take.at(usable), placed=place_subject(self.problem.body, subject, take)
+            self.problem, take=take.at(usable), planes=None, placed=place_subject(self.problem.body, subject, take)
         )
 
 

@@ -86,7 +86,8 @@ def calibrate(
             subject = roll.moved_to(subject, spots, sure=number == LAST_LOCATING_ROUND)
         for sample in samples:
             sample.follow(subject, roll.left_out, softness, restart=number in RESTART_ROUNDS)
-        subject = _improved(roll, subject, _pooled_evidence(subject, samples, softness), number)
+        with_depth = any(sample.problem.planes for sample in samples)
+        subject = _improved(roll, subject, _pooled_evidence(subject, samples, softness), number, with_depth)
         advance(1)
     _check(roll, subject, samples)
     markers_kept = {
@@ -113,13 +114,14 @@ def _pooled_evidence(subject: Subject, samples: list[Sample], softness: float) -
     return Quadratic(share * curvature, share * gradient)
 
 
-def _improved(roll: Roll, subject: Subject, seen: Quadratic, round_number: int) -> Subject:
+def _improved(roll: Roll, subject: Subject, seen: Quadratic, round_number: int, with_depth: bool) -> Subject:
     body, betas, size, standoff = roll.body, np.array(subject.betas), len(seen.gradient), roll.standoff
     placed = place(body, betas, list(subject.markers.values()), list(subject.keypoints.values()))
     on_trunk = LIMB_OF_JOINT[placed.shows[: len(subject.markers)].argmax(1)] == LIMB_NAMES.index("trunk")
     girth_shown = (
         sum(trunk and at.by != "motion" for trunk, at in zip(on_trunk, subject.markers.values(), strict=True)) > 3
         or on_trunk.sum() > 12
+        or with_depth
     )
     shared = reduce(
         Quadratic.plus,

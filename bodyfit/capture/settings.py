@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.records import Record, lower_case, plain_key
 
-TERMS = ("markers", "keypoints", "collision", "body_prior", "hand_prior", "temporal")
+TERMS = ("markers", "keypoints", "collision", "body_prior", "hand_prior", "temporal", "depth")
 
 PAPER_WEIGHTS = {
     "markers": 2e6,  # per m²: 53 markers with 5 mm of noise
@@ -18,7 +18,7 @@ PAPER_WEIGHTS = {
     "hand_prior": 1.0,
     "temporal": 30.0,  # per unit of 6D rotation squared, and per m²
 }
-"""The weights of the paper's terms when their lambdas are 1."""
+"""The weights of the paper's terms when their lambdas are 1. It has no depth term."""
 LARGEST_LAMBDA = 1e4
 """Beyond it a term swamps the others in float32."""
 
@@ -51,4 +51,4 @@ class Settings(Record):
         return self.preset == "paper"
 
     def weight(self, term: str) -> float:
-        return self.lambdas.get(term, 1.0) * (PAPER_WEIGHTS[term] if self.paper else 1.0)
+        return self.lambdas.get(term, 1.0) * (PAPER_WEIGHTS.get(term, 0.0) if self.paper else 1.0)

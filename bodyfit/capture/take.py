@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Bool, Float
 
+from bodyfit.capture.depth import Depth
 from bodyfit.capture.errors import FitError
 from bodyfit.geometry.projection import Cameras
 
@@ -87,6 +88,7 @@ class Take:
     views: Views | None = None
     unnamed: Markers | None = None
     """Points with no label. A column need not stay with one point."""
+    depth: Depth | None = None
 
     def __len__(self) -> int:
         return len(self.markers.positions)
@@ -124,7 +126,8 @@ class Take:
         views = self.views and self.views.at(frames)
         skipped = frames.indices(len(self))[0] if isinstance(frames, slice) else 0
         markers, unnamed = self.markers.at(frames), self.unnamed and self.unnamed.at(frames)
-        return replace(self, first_frame=self.first_frame + skipped, markers=markers, views=views, unnamed=unnamed)
+        first_frame, depth = self.first_frame + skipped, self.depth and self.depth.at(frames)
+        return replace(self, first_frame=first_frame, markers=markers, views=views, unnamed=unnamed, depth=depth)
 
     def with_positions(self, positions: Float[np.ndarray, "T K 3"]) -> "Take":
         return replace(self, markers=Markers(self.markers.labels, positions.astype(np.float32, copy=False)))

@@ -1,1 +1,1 @@
-"""Finding where the body passes through itself."""
+"""Finding where the body passes through itself, or through another."""

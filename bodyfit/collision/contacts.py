@@ -1,4 +1,4 @@
-"""Which vertices of the proxy are inside the body, and the partner on the outside that each is pulled to."""
+"""Which of the proxy's vertices are inside the body or another's, and the partner outside that each is pulled to."""
 
 from collections.abc import Callable
 from itertools import product
@@ -42,31 +42,83 @@ class Contacts(NamedTuple):
         return rotate(bones[self.joints], self.normals)
 
 
+class Touches(NamedTuple):
+    """Slots that each hold a vertex of one mesh and its partner on the faces of that mesh or of another."""
+
+    levers: Float[jax.Array, "slots bones 3"]
+    partner_levers: Float[jax.Array, "slots bones 3"]
+    faces: Int[jax.Array, " slots"]
+    normals: Float[jax.Array, "slots 3"]
+    """The partners', in the world."""
+    give: Float[jax.Array, " slots"]
+    active: Bool[jax.Array, " slots"]
+
+
 def contacts_between_parts(proxy: Proxy, bones: Float[jax.Array, "bones 3 3"]) -> Contacts:
     """Vertices in, or nearly in, a part that they share no crease with. Partners lie on that part's faces."""
     vertices = carry(proxy.levers, bones)
-    depths, candidates = jax.lax.top_k(_depth_in_pieces(proxy, vertices, bones), DEEPEST_KEPT)
+    found = _touches(proxy, vertices, proxy, vertices, bones, proxy.vertex_give, proxy.piece_give)
+    joints = proxy.face_joints[found.faces]
+    normals = rotate(transpose(bones[joints]), found.normals)
+    return Contacts(found.levers - found.partner_levers, joints, normals, found.give, found.active)
+
+
+def touches_between_people(
+    proxy: Proxy,
+    bones: Float[jax.Array, "bones 3 3"],
+    other: Proxy,
+    other_bones: Float[jax.Array, "others 3 3"],
+    other_pelvis: Float[jax.Array, " 3"],
+) -> Touches:
+    """Vertices in, or nearly in, someone whose pelvis is there, seen from this one's. No part is spared."""
+    # What touches nothing of its own body, as a finger that is only guessed, touches nothing of another's.
+    guessed, parts_guessed = proxy.vertex_give.min(1) >= NO_CONTACT, other.vertex_give.min(0) >= NO_CONTACT
+    give = NO_CONTACT * (guessed[:, None] | parts_guessed)
+    piece_give = jnp.broadcast_to(NO_CONTACT * guessed, (len(other.piece_joints), len(guessed)))
+    vertices, mesh = carry(proxy.levers, bones), carry(other.levers, other_bones) + other_pelvis
+    return _touches(proxy, vertices, other, mesh, other_bones, give, piece_give)
+
+
+def _touches(
+    proxy: Proxy,
+    vertices: Float[jax.Array, "N 3"],
+    other: Proxy,
+    mesh: Float[jax.Array, "M 3"],
+    bones: Float[jax.Array, "others 3 3"],
+    give: Float[jax.Array, "N parts"],
+    piece_give: Float[jax.Array, "pieces N"],
+) -> Touches:
+    depths, candidates = jax.lax.top_k(_depth_in_pieces(other, mesh, bones, vertices, piece_give), DEEPEST_KEPT)
     count = (depths > -MARGIN).sum()
 
-    def examine() -> Contacts:
-        triangles = triangles_of(vertices, proxy.faces)
+    def examine() -> Touches:
+        triangles = triangles_of(mesh, other.faces)
 
         def test(batch: jax.Array) -> tuple[jax.Array, jax.Array]:
-            touchable = ((proxy.vertex_give[batch] < NO_CONTACT) << jnp.arange(proxy.vertex_give.shape[1])).sum(1)
-            allowed = (touchable[:, None] >> proxy.face_parts) & 1 == 1
-            return _inside(proxy, triangles, vertices, batch), nearest_faces(triangles, vertices[batch], allowed)
+            touchable = ((give[batch] < NO_CONTACT) << jnp.arange(give.shape[1])).sum(1)
+            allowed = (touchable[:, None] >> other.face_parts) & 1 == 1
+            inside = (
+                _inside(proxy, triangles, vertices, batch)
+                if mesh is vertices
+                else winding_numbers(triangles, vertices[batch]) > 0.5
+            )
+            return inside, nearest_faces(triangles, vertices[batch], allowed)
 
         inside, faces = _in_batches(test, candidates, count)
         partners = Triangles(*(field[:, faces] for field in triangles))
-        shares = nearest_shares(partners, vertices[candidates])
-        levers = proxy.levers[candidates] - (shares[..., None, None] * proxy.levers[proxy.faces[faces]]).sum(1)
-        apart, normals = carry(levers, bones), unit(partners.normal.T)
-        give = proxy.vertex_give[candidates, proxy.face_parts[faces]]
+        shares, corners = nearest_shares(partners, vertices[candidates]), other.faces[faces]
+        apart, normals = vertices[candidates] - (shares[..., None] * mesh[corners]).sum(1), unit(partners.normal.T)
         touching = (inside & (dot(apart, normals) < 0)) | (dot(apart, apart) < MARGIN**2)
-        joints = proxy.face_joints[faces]
-        return Contacts(levers, joints, rotate(transpose(bones[joints]), normals), give, touching & (depths > -MARGIN))
+        return Touches(
+            proxy.levers[candidates],
+            (shares[..., None, None] * other.levers[corners]).sum(1),
+            faces,
+            normals,
+            give[candidates, other.face_parts[faces]],
+            touching & (depths > -MARGIN),
+        )
 
-    return jax.lax.cond(count > 0, examine, lambda: no_contacts(proxy, DEEPEST_KEPT))
+    return jax.lax.cond(count > 0, examine, lambda: jax.tree.map(jnp.zeros_like, jax.eval_shape(examine)))
 
 
 def contacts_of_all_vertices(proxy: Proxy, bones: Float[jax.Array, "bones 3 3"]) -> Contacts:
@@ -89,19 +141,21 @@ def no_contacts(proxy: Proxy, slots: int) -> Contacts:
     )
 
 
-def _depth_in_pieces(proxy: Proxy, vertices: jax.Array, bones: jax.Array) -> Float[jax.Array, " N"]:
+def _depth_in_pieces(
+    proxy: Proxy, mesh: jax.Array, bones: jax.Array, vertices: jax.Array, give: jax.Array
+) -> Float[jax.Array, " N"]:
     """How deep each vertex is in the bounding slabs of any piece that it may not enter. Never understated."""
     axes = jnp.einsum("pij,dj->pdi", bones[proxy.piece_joints], SLABS)
-    extents = axes @ vertices[proxy.piece_vertices].transpose(0, 2, 1)
+    extents = axes @ mesh[proxy.piece_vertices].transpose(0, 2, 1)
     low, high = extents.min(-1, keepdims=True), extents.max(-1, keepdims=True)
     # The barriers keep XLA from folding the producers, or the reduction, into the loop below: that is 4 times slower.
     axes, middle, half, (x, y, z) = jax.lax.optimization_barrier((axes, (low + high) / 2, (high - low) / 2, vertices.T))
-    depth = jnp.full(proxy.piece_give.shape, NO_CONTACT / 2)
+    depth = jnp.full(give.shape, NO_CONTACT / 2)
     for slab in range(len(SLABS)):
         along = axes[:, slab, 0, None] * x + axes[:, slab, 1, None] * y + axes[:, slab, 2, None] * z
         within = half[:, slab] - jnp.abs(along - middle[:, slab])
         depth = jnp.where(within < depth, within, depth)
-    return jax.lax.optimization_barrier(depth - proxy.piece_give).max(0)
+    return jax.lax.optimization_barrier(depth - give).max(0)
 
 
 def _inside(proxy: Proxy, triangles: Triangles, vertices: jax.Array, which: jax.Array) -> Bool[jax.Array, " N"]:

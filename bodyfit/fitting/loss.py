@@ -1,5 +1,7 @@
-"""One frame's loss: the sum of the six terms, and its Gauss-Newton matrix."""
+"""One frame's loss: the sum of the terms, and its Gauss-Newton matrix."""
 
+from collections.abc import Iterator
+from types import ModuleType
 from typing import NamedTuple
 
 import jax
@@ -10,12 +12,15 @@ from bodyfit.body.skeleton import to_local
 from bodyfit.body.skinning import Pose, bone_orientations, carry
 from bodyfit.collision.contacts import Contacts
 from bodyfit.fitting.steps import site_curvature, site_jacobian
-from bodyfit.fitting.terms import body_prior, collision, hand_prior, keypoints, markers, temporal
+from bodyfit.fitting.terms import body_prior, collision, depth, hand_prior, keypoints, markers, temporal
 from bodyfit.geometry.arrays import Array
+
+DATA_TERMS = {"markers": markers, "keypoints": keypoints, "depth": depth}
+"""In the order of their sites. `Loss` and `Frame` have a field of each name."""
 
 
 class Loss(NamedTuple):
-    """What holds for a whole take. The S sites are the markers, padded, and then the keypoints."""
+    """What holds for a whole take. The S sites are the markers, padded, the keypoints, and the depth's."""
 
     levers: Float[Array, "S bones 3"]
     twist_axes: Float[Array, "helpers 3"]
@@ -24,6 +29,7 @@ class Loss(NamedTuple):
     collision: collision.CollisionTerm | collision.PaperCollisionTerm
     body_prior: body_prior.BodyPriorTerm
     hand_prior: hand_prior.HandPriorTerm | None
+    depth: depth.DepthTerm | None
 
 
 class Frame(NamedTuple):
@@ -32,6 +38,7 @@ class Frame(NamedTuple):
     markers: markers.MarkerData
     keypoints: keypoints.KeypointData | None
     temporal: temporal.TemporalData
+    depth: depth.DepthData | None
 
 
 def find_contacts(loss: Loss, pose: Pose) -> Contacts:
@@ -54,19 +61,20 @@ def total(loss: Loss, frame: Frame, contacts: Contacts, pose: Pose) -> Float[jax
 
 
 def data_values(loss: Loss, frame: Frame, sites: Float[jax.Array, "S 3"]) -> dict[str, Float[jax.Array, ""]]:
-    split = len(frame.markers.precision)
-    values = {"markers": markers.loss(loss.markers, frame.markers, sites[:split])}
-    if loss.keypoints is not None and frame.keypoints is not None:
-        values["keypoints"] = keypoints.loss(loss.keypoints, frame.keypoints, sites[split:])
-    return values
+    return {name: module.loss(*arguments) for name, module, arguments in _data_terms(loss, frame, sites)}
 
 
 def data_stiffness(loss: Loss, frame: Frame, sites: Float[jax.Array, "S 3"]) -> Float[jax.Array, "S 3 3"]:
-    split = len(frame.markers.precision)
-    parts = [markers.stiffness(loss.markers, frame.markers, sites[:split])]
-    if loss.keypoints is not None and frame.keypoints is not None:
-        parts.append(keypoints.stiffness(loss.keypoints, frame.keypoints, sites[split:]))
-    return jnp.concatenate(parts)
+    return jnp.concatenate([module.stiffness(*arguments) for _, module, arguments in _data_terms(loss, frame, sites)])
+
+
+def _data_terms(loss: Loss, frame: Frame, sites: jax.Array) -> Iterator[tuple[str, ModuleType, tuple]]:
+    """Those that the take has, each with its constants, its data and its own sites."""
+    for name, module in DATA_TERMS.items():
+        if (data := getattr(frame, name)) is not None:
+            count = data.precision.shape[-1]
+            yield name, module, (getattr(loss, name), data, sites[:count])
+            sites = sites[count:]
 
 
 def gauss_newton(loss: Loss, frame: Frame, contacts: Contacts, pose: Pose) -> Float[jax.Array, "n n"]:

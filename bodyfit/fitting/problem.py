@@ -28,11 +28,12 @@ from bodyfit.body.skinning import Pose, hold_fingers, pose_points
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.take import Take
 from bodyfit.collision.proxy import proxy_of
+from bodyfit.fitting.depth_matching import Patches, no_planes, patches_of, planes_seen
 from bodyfit.fitting.loss import Frame, Loss
 from bodyfit.fitting.noise import KeypointNoise, keypoint_noise
 from bodyfit.fitting.solver import Solution, solve_each
 from bodyfit.fitting.steps import spread_out
-from bodyfit.fitting.terms import body_prior, collision, hand_prior, keypoints, markers, temporal
+from bodyfit.fitting.terms import body_prior, collision, depth, hand_prior, keypoints, markers, temporal
 from bodyfit.geometry.projection import project
 from bodyfit.geometry.rotations import to_6d
 from bodyfit.priors.prior import Priors
@@ -54,6 +55,8 @@ class Problem:
     fingers: bool
     """Whether the fingers are solved. If not, they keep the hand prior's likeliest pose."""
     noise: KeypointNoise | None
+    planes: depth.DepthData | None = None
+    """What the depth cameras see of the skin in each frame, once there are poses to look it up by."""
 
     @staticmethod
     def of(body: Body, priors: Priors, settings: Settings, take: Take, placed: Placed) -> "Problem":
@@ -84,6 +87,10 @@ class Problem:
     def levers(self) -> Float[np.ndarray, "S bones 3"]:
         return self.solvable(self.placed.levers)
 
+    @cached_property
+    def patches(self) -> Patches | None:
+        return patches_of(self.body, self.placed.betas) if self.take.depth else None
+
     def solvable(self, levers: Float[np.ndarray, "... bones 3"]) -> Float[np.ndarray, "... fewer 3"]:
         return levers if self.fingers else hold_fingers(levers, self.priors.hand.examples[0])
 
@@ -101,8 +108,11 @@ class Problem:
         collision_term = collision.CollisionTerm if robust else collision.PaperCollisionTerm
         views, (body, hand) = self.take.views, self.priors
         mirror = np.tile([1, -1, -1], HAND_JOINT_COUNT)
+        on_skin = [self.solvable(self.patches.levers)] if self.patches else []
         loss = Loss(
-            levers=np.concatenate([self.levers[: self.marker_count], padding, self.levers[self.marker_count :]]),
+            levers=np.concatenate(
+                [self.levers[: self.marker_count], padding, self.levers[self.marker_count :], *on_skin]
+            ),
             twist_axes=self.body.twist_axes,
             markers=markers.MarkerTerm(weight("markers"), robust / markers.OUTLIER**2),
             keypoints=keypoints.KeypointTerm(weight("keypoints"), robust / keypoints.OUTLIER**2, views.cameras)
@@ -132,6 +142,7 @@ class Problem:
             )
             if self.fingers
             else None,
+            depth=depth.DepthTerm(weight("depth")) if self.patches else None,
         )
         return jax.device_put(jax.tree.map(_single, loss))
 
@@ -160,7 +171,11 @@ class Problem:
             keypoint_data = keypoints.KeypointData(take.views.pixels, precision / softness**2)
         joints = self.joint_count
         free = temporal.TemporalData(np.zeros((count, joints, 6)), np.zeros((count, 3)), np.zeros((count, joints + 1)))
-        return jax.tree.map(_single, Frame(marker_data, keypoint_data, free))
+        planes = self.patches and no_planes(count, self.patches)
+        if self.planes:
+            normals, heights, precision = (part[which] for part in self.planes)
+            planes = depth.DepthData(normals, heights, precision / softness**2)
+        return jax.tree.map(_single, Frame(marker_data, keypoint_data, free, planes))
 
     def solve(self, which: np.ndarray, starts: Pose, softness: float = 1.0) -> Solution:
         """Frames by themselves, with no temporal term."""
@@ -184,11 +199,17 @@ class Problem:
             misses = np.concatenate([misses, np.take_along_axis(ranked, lower_middle, 1)[:, 0]], axis=1)
         return np.nan_to_num(misses)
 
-    def on(self, take: Take) -> "Problem":
+    def on(self, take: Take, planes: depth.DepthData | None = None) -> "Problem":
         """For other frames of the same markers and cameras, with nothing worked out anew."""
-        other = replace(self, take=take)
-        vars(other).update(rows=self.rows, levers=self.levers, loss=self.loss)
+        other = replace(self, take=take, planes=planes)
+        vars(other).update(rows=self.rows, levers=self.levers, patches=self.patches, loss=self.loss)
         return other
+
+    def matched(self, poses: Pose) -> "Problem":
+        """With the skin looked up in any depth images, as it is in these poses."""
+        if not (self.take.depth and self.patches):
+            return self
+        return self.on(self.take, planes_seen(self.body, self.patches, self.take.depth, self.with_fingers(poses)))
 
     def corrected(self, poses: Pose) -> "Problem":
         """With the model's pose correctives, as they are in these poses, taken off the markers.

@@ -25,6 +25,8 @@ def problem_of(body: Body, priors: Priors, settings: Settings, subject: Subject,
         take = replace(take, markers=no_markers(len(take)))
     if not settings.weight("keypoints"):
         take = replace(take, views=None)
+    if not settings.weight("depth"):
+        take = replace(take, depth=None)
     _ = take.well_seen  # Raises if nothing is left.
     return Problem.of(body, priors, settings, take, place_subject(body, subject, take, on_skin=settings.paper))
 

@@ -11,6 +11,7 @@ from bodyfit.body.skeleton import BODY_JOINT_COUNT, to_world
 from bodyfit.body.skinning import Pose, is_wrung
 from bodyfit.capture.progress import Advance
 from bodyfit.capture.take import FEWEST_POINTS
+from bodyfit.fitting.depth_pass import onto_depth
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.smoothing import expectations
 from bodyfit.fitting.solver import RUN_LENGTH, Solution, solve_each, solve_in_turn
@@ -39,6 +40,8 @@ def pass_count(problem: Problem) -> int:
 def track(problem: Problem, advance: Advance) -> Solution:
     """`advance` hears of every frame once in each pass."""
     solution = _first_pass(problem, advance)
+    if problem.take.depth:
+        problem, solution = onto_depth(problem, solution)
     corrected = problem.corrected(solution.pose)
     if pass_count(problem) == 1:
         return solution if corrected is problem else _first_pass(corrected, lambda _: None)

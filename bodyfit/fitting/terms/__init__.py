@@ -1,1 +1,1 @@
-"""The six terms of the loss, one a file."""
+"""The terms of the loss, one a file."""

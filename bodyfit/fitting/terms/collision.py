@@ -1,7 +1,7 @@
-"""Self-collision: how far the proxy's vertices are inside the body. Equation 3 of the paper.
+"""Collision: how far the proxy's vertices are inside the body. Equation 3 of the paper.
 
 The paper pulls each inside vertex onto its nearest outside vertex. The default only pushes it out along its partner's
-normal, so that parts can slide over each other, and it spares the creases.
+normal, so that parts can slide over each other, and it spares the creases. Between people it acts in `fitting.parting`.
 """
 
 from typing import NamedTuple
@@ -43,7 +43,7 @@ class CollisionTerm(NamedTuple):
 
     def stiffness(self, contacts: Contacts, bones: Float[jax.Array, "bones 3 3"]) -> Float[jax.Array, "slots 3 3"]:
         depths, normals = _depths(contacts, bones), contacts.world_normals(bones)
-        pull = self.weight * (depths > 0) * cauchy_slope(depths**2, YIELDING) / SOFTNESS**2
+        pull = self.weight * (depths > 0) * firmness(depths * SOFTNESS)
         return pull[:, None, None] * normals[:, :, None] * normals[:, None, :]
 
 
@@ -67,6 +67,16 @@ def find_contacts(term: CollisionTerm | PaperCollisionTerm, bones: Float[jax.Arr
     return jax.lax.cond(term.weight > 0, lambda: term.find(bones), lambda: no_contacts(term.proxy, slots))
 
 
+def pressed(apart: Float[Array, "N 3"], normals: Float[Array, "N 3"], give: Float[Array, " N"]) -> Float[Array, " N"]:
+    """Metres by which vertices, so far from their partners, are too deep. Negative where they are clear."""
+    return CLEARANCE - dot(apart, normals) - give
+
+
+def firmness(metres: Float[Array, " N"]) -> Float[Array, " N"]:
+    """Half the second derivative of the cost of being pressed in so far."""
+    return cauchy_slope((metres / SOFTNESS) ** 2, YIELDING) / SOFTNESS**2
+
+
 def _depths(contacts: Contacts, bones: jax.Array) -> Float[jax.Array, " slots"]:
-    beyond_give = CLEARANCE - dot(carry(contacts.levers, bones), contacts.world_normals(bones)) - contacts.give
-    return contacts.active * jnp.maximum(beyond_give, 0) / SOFTNESS
+    metres = pressed(carry(contacts.levers, bones), contacts.world_normals(bones), contacts.give)
+    return contacts.active * jnp.maximum(metres, 0) / SOFTNESS
