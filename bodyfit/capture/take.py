@@ -20,13 +20,19 @@ class Markers:
     labels: tuple[str, ...]
     positions: Float[np.ndarray, "T K 3"]
     """NaN where a marker is missing."""
+    trust: Float[np.ndarray, "T K"] | None = None
+    """Only where gaps were bridged: 1 for a recorded sample, and less for a predicted one."""
 
     @property
     def seen(self) -> Bool[np.ndarray, "T K"]:
         return np.isfinite(self.positions[..., 0])
 
+    @property
+    def weights(self) -> Float[np.ndarray, "T K"]:
+        return self.seen * (np.float32(1) if self.trust is None else self.trust)
+
     def at(self, frames: slice | np.ndarray) -> "Markers":
-        return Markers(self.labels, self.positions[frames])
+        return Markers(self.labels, self.positions[frames], None if self.trust is None else self.trust[frames])
 
     def select(self, labels: tuple[str, ...]) -> "Markers":
         """These labels in this order. One that is not recorded is missing throughout."""
@@ -130,7 +136,7 @@ class Take:
         return replace(self, first_frame=first_frame, markers=markers, views=views, unnamed=unnamed, depth=depth)
 
     def with_positions(self, positions: Float[np.ndarray, "T K 3"]) -> "Take":
-        return replace(self, markers=Markers(self.markers.labels, positions.astype(np.float32, copy=False)))
+        return replace(self, markers=replace(self.markers, positions=positions.astype(np.float32, copy=False)))
 
 
 def no_markers(frame_count: int) -> Markers:

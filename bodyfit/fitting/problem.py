@@ -159,7 +159,7 @@ class Problem:
         """The data, with its noise multiplied by `softness`, and no temporal pull."""
         take, paper, count = self.take.at(which), self.settings.paper, len(which)
         padding = (0, -self.marker_count % MARKER_PADDING)
-        precision = take.markers.seen * self.marker_precision
+        precision = take.markers.weights * self.marker_precision
         marker_data = markers.MarkerData(
             np.pad(np.nan_to_num(take.markers.positions), ((0, 0), padding, (0, 0))),
             np.pad(precision / softness**2, ((0, 0), padding)),
@@ -191,6 +191,7 @@ class Problem:
         """
         take, sites = self.take.at(which), self.sites(poses)
         misses = np.linalg.norm(sites[:, : self.marker_count] - take.markers.positions, axis=-1) / markers.NOISE
+        misses *= np.sqrt(take.markers.weights)
         if take.views and self.noise:
             pixels = project(take.views.cameras, sites[:, self.marker_count :]) - take.views.pixels
             by_view = np.linalg.norm(pixels, axis=-1) / self.noise.pixels * take.views.confidence
