@@ -188,10 +188,14 @@ def test_frames_left_out_of_a_trc_keep_their_place(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "DataRate"),
+        ("", "empty"),
+        ("walk\n", "DataRate"),
+        (TRC[:-12], "middle of line 10"),
+        (TRC.replace("\n50\t", "\n100\t"), "says 100 Hz, but its times count 50"),
+        (TRC.replace("\tY2", ""), "three columns"),
         (TRC[: TRC.index("\n4\t")], "ends after 3 of its 4"),
         (TRC.replace("-7.25000", "oops"), "line 8.*oops"),
-        (TRC.replace("\t\t\tRASI", ""), "line 7 has 11 columns"),
+        (TRC.replace("\t\t\tRASI", "").replace("\tX3\tY3\tZ3", ""), "line 7 has 11 columns"),
         (TRC.replace("\n3\t", "\n2\t"), "count upward"),
     ],
 )

@@ -1,7 +1,6 @@
 """Checkerboards and ChArUco boards: their corners in pictures, and a lens from those."""
 
 import re
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -15,7 +14,7 @@ from bodyfit.capture.errors import InputError
 from bodyfit.geometry.projection import FISHEYE, OPENCV, Cameras, rays
 from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.camera_fields import camera_of
-from bodyfit.io.files import read_text, reading
+from bodyfit.io.files import LARGEST_SETTINGS, read_toml, reading
 from bodyfit.io.video import Picture, opencv
 
 FEWEST_CORNERS, FEWEST_VIEWS = 6, 3
@@ -38,28 +37,27 @@ class Board:
     @staticmethod
     def parsed(text: str) -> "Board":
         if text.lower().endswith(".toml"):
-            with reading(Path(text), "Caliscope's description of a board", "Give the board as text instead."):
-                table = tomllib.loads(read_text(Path(text)))
-                square = table["square_size_override_cm"] / 100
-                return Board(
-                    table["columns"] - 1, table["rows"] - 1, square, square * table["aruco_scale"], table["dictionary"]
-                )
+            with reading(Path(text), "Caliscope's board", "Give the board as text instead.", LARGEST_SETTINGS):
+                table = read_toml(Path(text))
+                side = 10 * float(table["square_size_override_cm"])
+                sizes = f"{table['columns']}x{table['rows']}:{side}:{side * float(table['aruco_scale'])}"
+                return Board.parsed(f"charuco:{sizes}:{table['dictionary']}")
         size = r"(\d\d?)[x×](\d\d?):(\d+\.?\d*)"
-        if (found := re.fullmatch(f"(?i)(?:checker|chess)(?:board)?:{size}", text.strip())) and min(
-            map(float, found.groups()[:2])
-        ) > 2:
-            return Board(int(found[1]), int(found[2]), float(found[3]) / 1000)
-        if (found := re.fullmatch(rf"(?i)charuco:{size}:(\d+\.?\d*)(?::(\w+))?", text.strip())) and 0 < float(
-            found[4]
-        ) < float(found[3]):
-            return Board(
-                int(found[1]) - 1,
-                int(found[2]) - 1,
-                float(found[3]) / 1000,
-                float(found[4]) / 1000,
-                (found[5] or Board.dictionary).upper(),
-            )
-        raise InputError(f"{text!r} is not a board. Write it as {EXAMPLES}.")
+        board = None
+        if found := re.fullmatch(f"(?i)(?:checker|chess)(?:board)?:{size}", text.strip()):
+            board = Board(int(found[1]), int(found[2]), float(found[3]) / 1000)
+        elif found := re.fullmatch(rf"(?i)charuco:{size}:(\d+\.?\d*)(?::(\w+))?", text.strip()):
+            lengths = float(found[3]) / 1000, float(found[4]) / 1000
+            board = Board(int(found[1]) - 1, int(found[2]) - 1, *lengths, (found[5] or Board.dictionary).upper())
+        if board is None or not board._can_be_found:
+            raise InputError(f"{text!r} is not a board. Write it as {EXAMPLES}.")
+        return board
+
+    @property
+    def _can_be_found(self) -> bool:
+        if self.marker is None:
+            return self.square > 0 and min(self.columns, self.rows) > 2
+        return 0 < self.marker < self.square and min(self.columns, self.rows) > 1
 
     @property
     def points(self) -> Float[np.ndarray, "N 3"]:
@@ -93,16 +91,8 @@ class Board:
 
     def _detector(self, legacy: bool) -> Any:
         aruco = opencv().aruco
-        if (
-            number := next(
-                (
-                    getattr(aruco, name)
-                    for name in dir(aruco)
-                    if name.upper() == self.dictionary and name.startswith("DICT_")
-                ),
-                None,
-            )
-        ) is None:
+        numbers = {name.upper(): getattr(aruco, name) for name in dir(aruco) if name.startswith("DICT_")}
+        if (number := numbers.get(self.dictionary)) is None:
             raise InputError(
                 f"OpenCV has no dictionary called {self.dictionary}. They have names like {Board.dictionary}."
             )
@@ -119,9 +109,7 @@ def lens_from(
     """The camera, at the origin; its RMS error in pixels; and the number of views used."""
     cv2, seen = opencv(), [(view, known) for view in views if (known := np.isfinite(view[:, 0])).any()]
     if len(seen) < FEWEST_VIEWS:
-        raise InputError(
-            f"the board is in {len(seen)} of {len(views)} pictures, and {FEWEST_VIEWS} are needed. Check --board."
-        )
+        raise InputError(f"the board is in {len(seen)} of its pictures, and {FEWEST_VIEWS} are needed. Check --board.")
     points, pixels = [board.points[known] for _, known in seen], [view[known] for view, known in seen]
     try:
         if fisheye:

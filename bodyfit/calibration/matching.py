@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.rig import Rig
+from bodyfit.capture.wording import counted, listing
 from bodyfit.geometry.arrays import known_median
 from bodyfit.geometry.image_grids import cropped, joined, turned
 from bodyfit.geometry.projection import Cameras, rays
@@ -44,8 +45,8 @@ def camera_order(views: Sequence[str], cameras: Sequence[str]) -> list[int]:
             return [own[0] for own in found]
     if len(views) != len(cameras):
         raise InputError(
-            f"the {len(views)} views ({_listing(views)}) can't be matched by name to the calibration's {len(cameras)} "
-            f"cameras ({_listing(cameras)}). Put its camera's name in each one's."
+            f"its {counted(len(views), 'view')} ({listing(views)}) can't be matched by name to the calibration's "
+            f"{counted(len(cameras), 'camera')} ({listing(cameras)}). Put its camera's name in each one's."
         )
     return list(range(len(views)))
 
@@ -55,18 +56,13 @@ def candidates(rig: Rig, sizes: Float[np.ndarray, "C 2"]) -> list[list[Cameras]]
     found = []
     for index, (name, size) in enumerate(zip(rig.names, np.asarray(sizes, float), strict=True)):
         camera = rig.cameras.select([index])
-        if not rig.sized and (np.abs(camera.centre / size - 0.5) < OFF_CENTRE).all():
-            found.append([camera._replace(size=size[None])])
-        elif (
-            rig.sized
-            and (
-                ways := [_stretched(camera, size)]
-                if _stretched(camera, size)
-                else [_stretched(turned(camera, q), size) for q in (1, 3)]
-            )
-            and all(ways)
-        ):
-            found.append([way for way in ways if way])
+        if rig.sized:
+            as_it_is = _stretched(camera, size)
+            ways = [as_it_is] if as_it_is else [_stretched(turned(camera, quarters), size) for quarters in (1, 3)]
+        else:
+            ways = [camera._replace(size=size[None])] * bool((np.abs(camera.centre / size - 0.5) < OFF_CENTRE).all())
+        if fitting := [way for way in ways if way]:
+            found.append(fitting)
         else:
             was = "{:.0f}×{:.0f}".format(*camera.size[0])
             raise InputError(
@@ -105,7 +101,3 @@ def _stretched(camera: Cameras, size: Float[np.ndarray, " 2"]) -> Cameras | None
         return None
     scale = 1 if np.abs(scales - 1).max() <= LARGEST_CROP else scales.max()
     return cropped(camera, np.zeros(2), scale, (size[0], size[1]))
-
-
-def _listing(names: Sequence[str]) -> str:
-    return ", ".join(names[:6]) + ", …" * (len(names) > 6)

@@ -5,9 +5,9 @@ from jaxtyping import Bool, Float
 from scipy import ndimage
 
 from bodyfit.capture.errors import InputError
+from bodyfit.capture.units import METRES_PER_UNIT
 from bodyfit.geometry.arrays import unit
 
-METRES_PER_UNIT = {"m": 1.0, "dm": 0.1, "in": 0.0254, "cm": 0.01, "mm": 0.001}
 LENGTHS = (1.15, 2.3)
 """Metres that an adult's scan is long, even with its feet cut off."""
 PLANE_TRIES, MOST_PLANES, CELLS = 400, 4, 70
@@ -41,7 +41,7 @@ def metres_per_unit(points: Float[np.ndarray, "N 3"], height: float | None) -> t
             return metres, name
     if height:
         return height / length, ""
-    raise InputError(f"it is {length:.3g} long, which is no adult in m, cm, mm or inches. Give --height to scale it.")
+    raise InputError(f"it is {length:.3g} long, which is no adult in any usual unit. Give --height to scale it.")
 
 
 def _beyond_a_plane(points: Float[np.ndarray, "N 3"]) -> Bool[np.ndarray, " N"]:

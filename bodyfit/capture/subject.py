@@ -5,6 +5,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import BeforeValidator, Field
 
 from bodyfit.capture.records import Record, lower_case
+from bodyfit.capture.wording import folded
 
 Sex = Literal["female", "male"]
 SEXES: tuple[Sex, ...] = get_args(Sex)
@@ -52,7 +53,7 @@ class Layout(Record):
 
     def of(self, label: str) -> Laid | None:
         """In any letter case."""
-        alike = (laid for name, laid in self.markers.items() if name.casefold() == label.casefold())
+        alike = (laid for name, laid in self.markers.items() if folded(name) == folded(label))
         return self.markers.get(label) or next(alike, None)
 
 

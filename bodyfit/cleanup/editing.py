@@ -11,6 +11,7 @@ from bodyfit.body.keypoint_sets import mirror_order
 from bodyfit.capture.edits import Edit
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.take import Markers, Views
+from bodyfit.capture.wording import counted
 from bodyfit.cleanup.labels import is_unnamed, split_prefix
 
 SPLINE_REACH = 3
@@ -26,7 +27,7 @@ def edited(markers: Markers, edits: Sequence[Edit]) -> Markers:
     for edit in edits:
         try:
             if edit.first >= len(markers.positions):
-                raise InputError(f"The take has {len(markers.positions)} frames.")
+                raise InputError(f"The take has {counted(len(markers.positions), 'frame')}.")
             _apply(tracks, edit)
         except InputError as error:
             raise InputError(f"`{edit}`: {error}") from error

@@ -21,6 +21,7 @@ _BONE_AXES = re.compile(r"(PEL|HED|TRX|[LR](FE|TI|FO|TO|CL|HU|RA|HN))[OALP]")
 """Plug-in Gait's four points for each bone."""
 OVERLAP = 0.2
 """Columns of one label that disagree in more than this share of the shorter one's frames are different markers."""
+MOST_COPIES = 16
 
 
 def tidied(file: MarkerFile) -> MarkerFile:
@@ -29,18 +30,21 @@ def tidied(file: MarkerFile) -> MarkerFile:
     # Many exporters write a missing marker as exactly (0, 0, 0).
     positions[~(np.isfinite(positions).all(-1) & positions.any(-1))] = np.nan
     seen, columns = np.isfinite(positions[..., 0]), dict[str, int]()
+    copies: dict[str, list[int]] = {}
     for column, label in enumerate(_with_prefix_marked(file.markers.labels)):
-        for copy in range(1, len(file.markers.labels) + 1):
-            first = columns.setdefault(label if copy == 1 else f"{label}{COPY}{copy}", column)
-            if first == column:
-                break
+        earlier = copies.setdefault(label, [])
+        for first in [] if UNNAMED.fullmatch(label) else earlier[:MOST_COPIES]:
             both = seen[:, first] & seen[:, column]
             clashes = (positions[both, first] != positions[both, column]).any(-1).sum()
-            if clashes <= OVERLAP * seen[:, [first, column]].sum(0).min() and not UNNAMED.fullmatch(label):
+            if clashes <= OVERLAP * seen[:, [first, column]].sum(0).min():
                 # One marker can be split over several columns, each holding some of the frames.
                 added = seen[:, column] & ~seen[:, first]
                 positions[added, first], seen[added, first] = positions[added, column], True
                 break
+        else:
+            earlier.append(column)
+            name = label if len(earlier) == 1 else f"{label}{COPY}{len(earlier)}"
+            columns[name if name not in columns else f"*{column}{COPY}0"] = column
     if len(columns) < positions.shape[1]:
         positions = positions[:, list(columns.values())]
     return replace(file, markers=Markers(tuple(columns), positions))
@@ -92,7 +96,7 @@ def _with_prefix_marked(labels: Sequence[str]) -> list[str]:
     for beginning in sorted((text for text, count in beginnings.items() if count >= 6), key=len):
         own = [label for label in labels if label.startswith(beginning)]
         gain = len(places_of_labels([label.removeprefix(beginning) for label in own])) - len(places_of_labels(own))
-        if gain >= len(own) / 3 and len(beginning) > 2:
+        if gain >= len(own) / 3 and beginning.lower() not in ("l_", "r_", "_"):
             labels = [
                 f"{beginning[:-1]}:{label.removeprefix(beginning)}" if label in own else label for label in labels
             ]

@@ -14,11 +14,12 @@ from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT, PARENTS
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.subject import IGNORE, Layout
 from bodyfit.capture.take import FEWEST_POINTS, MarkerFile, Markers
+from bodyfit.capture.units import METRES_PER_UNIT, unit_symbol
+from bodyfit.capture.wording import listing
 from bodyfit.cleanup.labels import computed_labels, is_unnamed, split_prefix
 from bodyfit.geometry.procrustes import align
 from bodyfit.geometry.rotations import rotate
 
-METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
 BELIEVABLE_SIZE = 1.55
 """A body may be this many times larger or smaller than the mean adult's."""
 BODY_SPAN = (0.55, 2.4)
@@ -27,6 +28,7 @@ FEWEST_KNOWN, FEWEST_UNKNOWN = 4, 14
 """A group of points is taken for a person if it has so many known names, or else so many points."""
 MOST_MARKERS = 256
 FARTHEST_MARKER = 1e4
+FRAME_RATES = (0.5, 20_000)
 SAMPLED_FRAMES = 300
 
 
@@ -34,8 +36,8 @@ def people_in(
     body: Body, file: MarkerFile, layout: Layout, source: str, note: Callable[[str], None]
 ) -> tuple[dict[str, Markers], Markers, float]:
     """From a tidied file: the people by label prefix, which may be blank; the unnamed points; and metres per unit."""
-    if not 0 < file.fps < 1e5:
-        raise InputError(f"{source}: its frame rate is {file.fps:g}. Export it again with the true rate.")
+    if not FRAME_RATES[0] <= file.fps <= FRAME_RATES[1]:
+        raise InputError(f"{source}: its frame rate is {file.fps:g} Hz. Export it again with the true rate.")
     computed, left_out = computed_labels(file), {}
     groups: dict[str, dict[str, int]] = {}
     unnamed: dict[str, int] = {}
@@ -60,10 +62,10 @@ def people_in(
         people = {prefix: markers for prefix, markers in people.items() if not _is_prop(markers, layout)}
     loose = gathered(unnamed)
     if not people and loose.seen.sum(1).max(initial=0) < FEWEST_UNKNOWN:
-        listing = _listing([*(name for columns in groups.values() for name in columns), *left_out, *unnamed])
+        labels = listing([*(name for columns in groups.values() for name in columns), *left_out, *unnamed])
         raise InputError(
             f"{source}: it holds no body. That takes {FEWEST_POINTS} markers with {FEWEST_KNOWN} anatomical names "
-            f"among them, or {FEWEST_UNKNOWN} points of any name, and it has {listing or 'none'}."
+            f"among them, or {FEWEST_UNKNOWN} points of any name, and it has {labels or 'none'}."
         )
     for prefix in groups.keys() - people.keys():
         left_out |= {f"{prefix}:{name}".removeprefix(":"): "not on a person" for name in groups[prefix]}
@@ -76,7 +78,8 @@ def people_in(
     for markers in people.values():
         if len(markers.labels) > MOST_MARKERS:
             raise InputError(f"{source}: one person has over {MOST_MARKERS} markers. Ignore some in a layout file.")
-        if not layout.markers and _is_mirrored(body, _scaled(markers, metres)):
+        by_name = markers.select(tuple(label for label in markers.labels if not layout.of(label)))
+        if _is_mirrored(body, _scaled(by_name, metres)):
             raise InputError(
                 f"{source}: its markers are the mirror image of a body. Export it with right-handed axes, or "
                 "exchange its left and right labels."
@@ -161,25 +164,28 @@ def _is_mirrored(body: Body, markers: Markers) -> bool:
 
 def _unit(body: Body, markers: Markers, unit: str, source: str, note: Callable[[str], None]) -> float:
     """The file's unit if that makes a person of believable size, or else the unit that does."""
-    sites, declared = sites_of_labels(markers.labels), unit.strip().lower()
+    sites, declared = sites_of_labels(markers.labels), unit_symbol(unit)
     on_mean_body = dict(zip(sites, t_posed_sites(body, np.zeros(1), list(sites.values())), strict=True))
     spans = [
         (np.linalg.norm(on_mean_body[a] - on_mean_body[b]), distance)
         for (a, b), distance in rigid_distances(body, markers, reach=1).items()
     ]
-    ratios = [distance / expected for expected, distance in spans if expected > 0.06]
+    ratios = [distance / float(expected) for expected, distance in spans if expected > 0.06]
     size, (low, high) = (
         (np.median(ratios), (1 / BELIEVABLE_SIZE, BELIEVABLE_SIZE)) if len(ratios) > 1 else (_span(markers), BODY_SPAN)
     )
-    fitting = [name for name, metres in METRES_PER_UNIT.items() if low < size * metres < high or not size]
+    # With no names, a hand in millimetres is as large as a body in centimetres. Only m and mm are often confused.
+    units = [*METRES_PER_UNIT] if len(ratios) > 1 or declared not in METRES_PER_UNIT else [declared, "m", "mm"]
+    fitting = [name for name in units if low < size * METRES_PER_UNIT[name] < high or not size]
     if not fitting:
         raise InputError(
-            f"{source}: it holds no adult's body, in any of {', '.join(METRES_PER_UNIT)}. "
+            f"{source}: it holds no adult's body, in any of {', '.join(dict.fromkeys(units))}. "
             "Check its units, and that its labels are on the right markers."
         )
     chosen = declared if declared in fitting else fitting[0]
     if chosen != declared:
-        note(f"{source}: its unit is given as {unit.strip()!r}, but the body's size shows it to be {chosen}.")
+        given = f"its unit is given as {unit.strip()!r}" if declared else "it gives no unit"
+        note(f"{source}: {given}, but the body's size shows it to be {chosen}.")
     return METRES_PER_UNIT[chosen]
 
 
@@ -187,7 +193,3 @@ def _scaled(markers: Markers, metres: float) -> Markers:
     positions = markers.positions * np.float32(metres)
     positions[~(np.abs(positions) < FARTHEST_MARKER).all(-1)] = np.nan
     return Markers(markers.labels, positions)
-
-
-def _listing(labels: Sequence[str]) -> str:
-    return ", ".join(labels[:8]) + ", …" * (len(labels) > 8)

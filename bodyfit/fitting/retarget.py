@@ -120,26 +120,32 @@ def _length(points: list[np.ndarray]) -> float:
 def _lineage(motion: Motion, joint: int) -> list[int]:
     """From the root to the joint, without twist bones."""
     chain = [joint]
-    while chain[0] > 0:
-        chain.insert(0, int(motion.parents[chain[0]]))
-    return [link for link in chain if not re.search("twist|roll", motion.names[link].lower())]
+    while chain[-1] > 0:
+        chain.append(int(motion.parents[chain[-1]]))
+    return [link for link in reversed(chain) if not re.search("twist|roll", motion.names[link].lower())]
 
 
 def match_joints(motion: Motion) -> dict[str, int]:
     plain = [re.sub(r"^.*:|^bip\d+|[^a-z]", "", name.lower()) for name in motion.names]
 
-    def find(what: str, pattern: str) -> list[int]:
-        for joint, name in enumerate(plain):
-            if re.fullmatch(pattern, name) and len(lineage := _lineage(motion, joint)) > 2:
-                return lineage
-        raise InputError(f"{motion.source}: no joint is named as the {what}. Retargeting needs a humanoid skeleton.")
+    def find(what: str, pattern: str) -> list[list[int]]:
+        """The longest lineage, and any that rival it. A mesh or a handle of the same name hangs nearer the root."""
+        named = {joint for joint, name in enumerate(plain) if re.fullmatch(pattern, name)}
+        lineages = sorted((_lineage(motion, joint) for joint in sorted(named)), key=len, reverse=True)
+        lineages = [own for own in lineages if len(own) > 2 and named.isdisjoint(own[:-1])]
+        if not lineages:
+            raise InputError(f"{motion.source}: no joint is named as the {what}. It takes a humanoid skeleton.")
+        return [own for own in lineages if len(own) >= len(lineages[0]) - 2]
 
-    def sided(side: str, what: str, pattern: str) -> list[int]:
-        return find(f"{side} {what}", f"({side}|{side[0]})({pattern})|({pattern})({side}|{side[0]})")
+    def sided(what: str, pattern: str) -> list[list[list[int]]]:
+        return [
+            find(f"{side} {what}", f"({side}|{side[0]})({pattern})|({pattern})({side}|{side[0]})") for side in SIDES
+        ]
 
-    arms = [sided(side, "hand", "hand|wrist") for side in SIDES]
-    legs = [sided(side, "foot", "foot|ankle") for side in SIDES]
-    head = find("head", "head")
+    ends = [*sided("hand", "hand|wrist"), *sided("foot", "foot|ankle"), find("head", "head")]
+    if (count := min(map(len, ends))) > 1:
+        raise InputError(f"{motion.source}: it holds {count} skeletons. Export each to a file of its own.")
+    arms, legs, head = [own[0] for own in ends[:2]], [own[0] for own in ends[2:4]], ends[4][0]
     chest = max(set(arms[0]) & set(arms[1]))
     found = {"pelvis": max(set(legs[0]) & set(legs[1]) & set(head)), "spine3": chest, "head": head[-1]}
     found["neck"] = next((joint for joint in head if joint > chest), head[-1])

@@ -17,10 +17,10 @@ from bodyfit.body.skeleton import JOINT, JOINT_NAMES, PARENTS, SIDES
 from bodyfit.capture.motion import Motion
 from bodyfit.capture.subject import Traits
 from bodyfit.capture.take import MarkerFile, Markers
+from bodyfit.capture.units import METRES_PER_UNIT
 from bodyfit.fitting.retarget import match_joints, retarget, standing_axes
 from bodyfit.geometry.rotations import between, rotate
 
-UNITS = (1.0, 0.1, 0.0254, 0.01, 0.001)
 FINGER_NAMES = {"THM": "thumb", "IDX": "index", "MDL": "middle|mid", "RNG": "ring", "PNK": "pinky|little"}
 
 
@@ -33,7 +33,7 @@ def virtual_markers(body: Body, motion: Motion) -> MarkerFile:
         np.linalg.norm(np.diff(own, axis=0), axis=1).sum()
         for own in (motion.rest[[source[name] for name in leg]], ours[[JOINT[name] for name in leg]])
     )
-    metres = next((unit for unit in UNITS if 0.75 < unit * length / usual < 1.25), usual / length)
+    metres = next((unit for unit in METRES_PER_UNIT.values() if 0.75 < unit * length / usual < 1.25), usual / length)
     positions, size = metres * motion.positions, metres * length / usual
 
     def middle(name: str) -> tuple[np.ndarray, np.ndarray]:

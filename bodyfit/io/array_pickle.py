@@ -1,6 +1,7 @@
 """Pickles of plain values and arrays. No class or function that one names is ever imported or called."""
 
 import pickle
+import pickletools
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ class _Stand:
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("_codecs", "encode"):
-            return lambda text, _: str(text).encode("latin-1")
+            return lambda text, _: text.encode("latin-1")
         if module in ("copyreg", "copy_reg") and name == "_reconstructor":
             return lambda kind, *_: kind()
         if module.split(".")[0] in HARMLESS or (module in ("builtins", "__builtin__") and name in BUILT_IN):
@@ -46,6 +47,11 @@ class _Unpickler(pickle.Unpickler):
 def read_array_pickle(path: Path) -> dict[str, Any]:
     """Its top level. NumPy's, SciPy's and chumpy's arrays of numbers become NumPy's, and other objects None."""
     with path.open("rb") as handle:
+        for count, (opcode, argument, _) in enumerate(pickletools.genops(handle)):
+            # The unpickler makes room for as many objects as the highest of their numbers.
+            if opcode.name.endswith("PUT") and argument is not None and argument > count:
+                raise InputError("it is a damaged pickle. Copy or download it again.")
+        handle.seek(0)
         return {key: _plain(value) for key, value in _Unpickler(handle, encoding="latin-1").load().items()}
 
 

@@ -1,5 +1,6 @@
 """Biovision hierarchy (BVH) motion files."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,10 +8,12 @@ import numpy as np
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.motion import Motion
+from bodyfit.capture.wording import counted
 from bodyfit.geometry.rotations import about_axis, rotate
-from bodyfit.io.files import read_text, reading
+from bodyfit.io.files import check_points, read_text, reading
 
 EXPECTED = ("a BVH file", "Export the motion as BVH again.")
+MOTION_HEAD = re.compile(r"\bMOTION\s+Frames\s*:\s*(\d+)\s+Frame\s+Time\s*:\s*(\S+)", re.IGNORECASE)
 
 
 def read_bvh(path: Path) -> Motion:
@@ -19,12 +22,43 @@ def read_bvh(path: Path) -> Motion:
 
 
 def parse_bvh(text: str, source: str) -> Motion:
-    words = iter(text.split())
+    if (head := MOTION_HEAD.search(text)) is None:
+        raise InputError("it has no MOTION section with `Frames:` and `Frame Time:`. Export the motion as BVH again.")
+    names, parents, offsets, channels = _hierarchy(text[: head.start()])
+    frame_count, frame_time, numbers = int(head[1]), float(head[2]), text[head.end() :].split()
+    check_points(frame_count, len(names), bytes_each=72)
+    if len(numbers) != frame_count * len(channels) or not numbers:
+        raise InputError(
+            f"it should hold {counted(frame_count, 'frame')} of {len(channels)} numbers, but holds "
+            f"{len(numbers) / len(channels):g}. Copy it again, or correct its `Frames:`."
+        )
+    values = np.array(numbers, float).reshape(-1, len(channels))
+    if not (np.abs(values) < 1e9).all() or not (np.abs(offsets) < 1e9).all() or not 0 < frame_time < np.inf:
+        raise InputError("it holds NaN or infinity, or its frame time is not positive. Export it again.")
+    rotations = np.tile(np.eye(3), (len(values), len(names), 1, 1))
+    shifts = {0: np.tile(offsets[0], (len(values), 1))}
+    for (joint, channel), column in zip(channels, values.T, strict=True):
+        axis = "xyz".index(channel[0])
+        if channel.endswith("rotation") and column.any():
+            angles = np.radians(column)
+            rotations[:, joint] = rotations[:, joint] @ about_axis(np.eye(3)[axis], np.cos(angles), np.sin(angles))
+        elif channel.endswith("position"):
+            shifts.setdefault(joint, np.tile(offsets[joint], (len(values), 1)))[:, axis] = column
+    motion = Motion(
+        source, 1 / frame_time, tuple(names), np.array(parents), np.array(offsets), rotations, shifts[0][:, None]
+    )
+    located = [shifts[0]]
+    for joint in range(1, max(shifts) + 1):  # The hips often hang from a root that stays on the floor.
+        shift = shifts.get(joint, motion.offsets[joint])
+        located.append(located[parents[joint]] + rotate(motion.turns[:, parents[joint]], shift))
+    return replace(motion, located=np.stack(located, axis=1))
+
+
+def _hierarchy(text: str) -> tuple[list[str], list[int], list[list[float]], list[tuple[int, str]]]:
+    """The joints' names, parents and offsets, and each column's joint and channel."""
+    words = iter(re.findall(r"[{}]|[^\s{}]+", text))
     names: list[str] = []
-    parents: list[int] = []
-    offsets: list[list[float]] = []
-    channels: list[tuple[int, str]] = []
-    open_joints = [-1]
+    parents, offsets, channels, open_joints = [], [], [], [-1]
     for word in map(str.upper, words):
         if word in ("ROOT", "JOINT", "END"):
             parents.append(open_joints[-1])
@@ -37,31 +71,11 @@ def parse_bvh(text: str, source: str) -> Motion:
             channels += [(open_joints[-1], next(words).lower()) for _ in range(int(next(words)))]
         elif word == "}":
             open_joints.pop()
-        elif word == "MOTION":
-            break
-    else:
-        raise InputError("it has no MOTION section. Export the motion as BVH again.")
-
-    _, frame_count, _, _, frame_time, *numbers = words
-    if len(numbers) != int(frame_count) * len(channels) or not numbers:
-        raise InputError(f"it should hold {frame_count} frames of {len(channels)} numbers. Is it cut short?")
-    values = np.array(numbers, float).reshape(-1, len(channels))
-    if not np.isfinite(values).all() or not float(frame_time) > 0:
-        raise InputError("its motion holds NaN, or its frame time is not positive. Export it again.")
-    rotations = np.tile(np.eye(3), (len(values), len(names), 1, 1))
-    shifts = {0: np.tile(offsets[0], (len(values), 1))}
-    for (joint, channel), column in zip(channels, values.T, strict=True):
-        axis = "xyz".index(channel[0])
-        if channel.endswith("rotation") and column.any():
-            angles = np.radians(column)
-            rotations[:, joint] = rotations[:, joint] @ about_axis(np.eye(3)[axis], np.cos(angles), np.sin(angles))
-        elif channel.endswith("position"):
-            shifts.setdefault(joint, np.tile(offsets[joint], (len(values), 1)))[:, axis] = column
-    motion = Motion(
-        source, 1 / float(frame_time), tuple(names), np.array(parents), np.array(offsets), rotations, shifts[0][:, None]
-    )
-    located = [shifts[0]]
-    for joint in range(1, max(shifts) + 1):  # The hips often hang from a root that stays on the floor.
-        shift = shifts.get(joint, motion.offsets[joint])
-        located.append(located[parents[joint]] + rotate(motion.turns[:, parents[joint]], shift))
-    return replace(motion, located=np.stack(located, axis=1))
+    if open_joints != [-1] or len(offsets) != len(names) or not channels:
+        raise InputError("its hierarchy lacks a brace, an OFFSET or CHANNELS. Export the motion as BVH again.")
+    if parents.count(-1) > 1:
+        raise InputError(f"it holds {parents.count(-1)} skeletons. Export each to a file of its own.")
+    for _, channel in channels:
+        if not re.fullmatch("[xyz](position|rotation|scale)", channel):
+            raise InputError(f"{channel!r} is not a channel. Export the motion as BVH again.")
+    return names, parents, offsets, channels

@@ -1,40 +1,40 @@
 """C3D marker files, as c3d.org's guide describes them.
 
-The reading is done here because each library refuses some vendors' files, over parameters that play no part in a fit.
+It is done here because each library refuses some vendors' files, over parameters that play no part in a fit, and
+writes long takes, many points or labels beyond ASCII wrongly.
 """
 
 import math
 import struct
-import warnings
 from pathlib import Path
 
-import c3d
 import numpy as np
 from jaxtyping import Bool
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.take import MarkerFile, Markers
-from bodyfit.io.files import reading, writing
+from bodyfit.capture.wording import counted
+from bodyfit.io.files import check_points, reading, writing
 
 C3D_KEY = 0x50
 """The second byte of every C3D file."""
 BLOCK = 512
 INTEL, DEC, MIPS = 84, 85, 86
-LAST_SHORT_FRAME = 65535
+LAST_SHORT_FRAME, LONGEST_LIST, LONGEST_LABEL = 65535, 255, 120
 COMPUTED = ("ANGLES", "FORCES", "MOMENTS", "POWERS", "SCALARS", "REACTIONS", "MODELED_MARKERS")
 """The parameters in which a gait model lists the points that it computed."""
 
 Parameters = dict[str, np.ndarray]
-
-warnings.filterwarnings("ignore", "No analog data", module=r"c3d\.")
 
 
 def read_c3d(path: Path) -> MarkerFile:
     with reading(path, "a readable C3D file", "Export it again from the capture software, or as TRC."):
         raw = path.read_bytes()
         if raw[1:2] != bytes([C3D_KEY]):
-            raise InputError("it does not begin as a C3D file does. Check that it is one, and not empty.")
+            raise InputError("it does not begin as a C3D file does. Check that it is one.")
         start = (raw[0] - 1) * BLOCK
+        if not 0 < start < len(raw) - BLOCK:
+            raise InputError("it ends within its header. Copy or export it again.")
         # PhaseSpace writes no parameters at all.
         processor = raw[start + 3] if raw[start + 3] in (DEC, MIPS) else INTEL
         parameters = _parameters(raw, start + 4, processor)
@@ -44,20 +44,25 @@ def read_c3d(path: Path) -> MarkerFile:
         scale, rate = scale or float(parameters["POINT:SCALE"][0]), rate or float(parameters["POINT:RATE"][0])
         if not count:
             raise InputError("it holds no points. Reconstruct the markers and export it again.")
+        if data_block < 2 or not np.isfinite(scale):
+            raise InputError("its header is damaged. Copy or export it again.")
 
         width, words = (4 if scale < 0 else 2), 4 * count + analog_words
         data = memoryview(raw)[(data_block - 1) * BLOCK :]
         held = len(data) // (width * words)
         first, frames = _frame_span(parameters, first, last, held)
         if not 0 < frames <= held:
-            raise InputError(f"it ends after {held} of its {frames} frames. Copy or export it again.")
+            raise InputError(f"it ends after {held} of its {counted(frames, 'frame')}. Copy or export it again.")
+        check_points(frames, count)
         points = _numbers(data[: frames * width * words], width, processor).reshape(frames, words)[:, : 4 * count]
         points = points.reshape(frames, count, 4)
         positions = points[..., :3] * np.float32(max(scale, 0) or 1)
         positions[points[..., 3] < 0] = np.nan
 
         # Labels past the 255th go on in LABELS2, and so on.
-        names = [name for more in ("", *range(2, 2 + count // 255)) for name in _texts(parameters, f"LABELS{more}")]
+        names = [
+            name for more in ("", *range(2, 2 + count // LONGEST_LIST)) for name in _texts(parameters, f"LABELS{more}")
+        ]
         labels = tuple(name or f"*{column}" for column, name in enumerate([*names, *[""] * count][:count]))
         computed = frozenset(name for kind in COMPUTED for name in _texts(parameters, kind))
         return MarkerFile(Markers(labels, positions), rate, first, "".join(_texts(parameters, "UNITS")), computed)
@@ -67,18 +72,57 @@ def write_c3d(
     path: Path, markers: Markers, fps: float, first_frame: int = 1, filled: Bool[np.ndarray, "T K"] | None = None
 ) -> None:
     """From metres, as millimetres. A residual of zero is the format's mark of a sample that was not measured."""
-    samples = np.zeros((*markers.seen.shape, 5), np.float32)
+    (frames, count), first = markers.seen.shape, max(first_frame, 1)
+    samples = np.zeros((frames, count, 4), "<f4")
     samples[..., :3] = 1000 * np.nan_to_num(markers.positions)
     samples[..., 3] = np.where(markers.seen, 1 if filled is None else ~filled, -1)
-    frames = np.empty((len(samples), 2), object)
-    for row, points in zip(frames, samples, strict=True):
-        row[0], row[1] = points, np.zeros((0, 0))
-    writer = c3d.Writer(point_rate=fps)
-    writer.add_frames(frames)
-    writer.set_point_labels(markers.labels)
-    writer.set_start_frame(max(first_frame, 1))
+
+    def short(value: int) -> np.ndarray:
+        return np.array(min(value, LAST_SHORT_FRAME), "<u2")
+
+    def real(value: float) -> np.ndarray:
+        return np.array(value, "<f4")
+
+    point = {"USED": short(count), "FRAMES": short(frames), "SCALE": real(-1), "RATE": real(fps)}
+    point |= {"UNITS": np.array(b"mm"), "DATA_START": short(0)}
+    point |= {"LONG_FRAMES": real(frames)} if frames >= LAST_SHORT_FRAME else {}
+    for part, begin in enumerate(range(0, count, LONGEST_LIST), 1):
+        labels = [label.encode() for label in markers.labels[begin : begin + LONGEST_LIST]]
+        if (width := max(1, *map(len, labels))) > LONGEST_LABEL:
+            raise InputError(f"{path}: a label is over {LONGEST_LABEL} bytes long, too long for C3D. Rename it.")
+        more = f"{part}" * (part > 1)
+        point |= {f"LABELS{more}": np.char.ljust(labels, width), f"DESCRIPTIONS{more}": np.full(len(labels), b" ")}
+    span = {"ACTUAL_START_FIELD": first, "ACTUAL_END_FIELD": first + frames - 1}
+    groups = {
+        "POINT": point,
+        "ANALOG": {"USED": short(0), "RATE": real(0), "GEN_SCALE": real(1)},
+        "TRIAL": {name: np.array([frame], "<u4").view("<u2") for name, frame in span.items()},
+    }
+    blocks = len(_section(groups)) // BLOCK + 1
+    point["DATA_START"] = short(2 + blocks)
+    numbers = [short(number) for number in (count, 0, *span.values(), 0)]
+    header = struct.pack("<BB5HfHHf", 2, C3D_KEY, *numbers, -1, 2 + blocks, 0, fps)
     with writing(path) as handle:
-        writer.write(handle)
+        for content in (header, _section(groups, blocks), samples.tobytes()):
+            handle.write(content)
+            handle.write(bytes(BLOCK - len(content) % BLOCK))
+
+
+def _section(groups: dict[str, Parameters], blocks: int = 0) -> bytes:
+    """The parameter section, in which each entry gives the distance to the next."""
+
+    def entry(name: str, group: int, content: bytes) -> bytes:
+        return struct.pack(f"<bb{len(name)}sh", len(name), group, name.encode(), len(content) + 3) + content + b"\0"
+
+    entries = [bytes([1, C3D_KEY, blocks, INTEL])]
+    for number, (group, parameters) in enumerate(groups.items(), 1):
+        entries.append(entry(group, -number, b""))
+        for name, values in parameters.items():
+            is_text = values.dtype.kind == "S"
+            shape = (values.itemsize,) * is_text + values.shape
+            kind = struct.pack("bB", -1 if is_text else values.itemsize, len(shape))
+            entries.append(entry(name, number, kind + bytes(shape) + values.tobytes()))
+    return b"".join(entries)
 
 
 def _numbers(raw: bytes | memoryview, width: int, processor: int) -> np.ndarray:
@@ -121,9 +165,9 @@ def _texts(parameters: Parameters, name: str) -> list[str]:
 
 
 def _frame_span(parameters: Parameters, first: int, last: int, held: int) -> tuple[int, int]:
-    """The first frame's number, and how many there are. The header's words stop at 65,535."""
+    """The first frame's number, and how many there are. The header's words stop at 65,535, or start again from 0."""
     fields = [parameters.get(f"TRIAL:ACTUAL_{end}_FIELD", np.zeros(0)) for end in ("START", "END")]
-    if last < LAST_SHORT_FRAME and first <= last:
+    if first <= last < LAST_SHORT_FRAME and held - (last - first) <= LAST_SHORT_FRAME:
         return first, last - first + 1
     if all(field.dtype == np.int16 and len(field) == 2 for field in fields):
         first, last = (int(field.view("u2") @ np.array([1, 1 << 16])) for field in fields)

@@ -11,8 +11,6 @@ from bodyfit.geometry.image_grids import joined
 from bodyfit.geometry.projection import FISHEYE, OPENCV, Cameras
 from bodyfit.geometry.rotations import from_axis_angle
 
-LARGEST_CALIBRATION = 2**26
-
 
 def camera_of(
     matrix: Any, distortion: Any, rotation: Any, translation: Any, size: Any = None, lens: int = OPENCV
@@ -20,6 +18,8 @@ def camera_of(
     """World-to-camera. The rotation is a matrix or Rodrigues' vector. With no size, the centre is the middle."""
     matrix, distortion, rotation = (np.array(field, float) for field in (matrix, distortion, rotation))
     matrix, distortion = matrix.reshape(3, 3), distortion.ravel()
+    if np.abs(matrix[[1, 2, 2, 2], [0, 0, 1, 2]] - (0, 0, 0, 1)).max() > 1e-6:
+        raise InputError("a camera's matrix does not end in the row 0, 0, 1. If it is MATLAB's, transpose it.")
     if abs(matrix[0, 1]) > 1e-3 * matrix[0, 0] or distortion[4 if lens == FISHEYE else 8 :].any():
         raise InputError("a camera has skew, or a thin-prism or tilted lens. Calibrate it without those.")
     rotation = rotation.reshape(3, 3) if rotation.size == 9 else from_axis_angle(rotation.reshape(3))
@@ -51,6 +51,6 @@ def matrix_of(focal: Any, centre: Any) -> np.ndarray:
 
 def xml_of(content: bytes) -> ElementTree.Element:
     """Python's parser fetches nothing, and without a DOCTYPE no entity can swell."""
-    if b"<!DOCTYPE" in content.replace(b"\0", b"") or len(content) > LARGEST_CALIBRATION:
-        raise InputError("it has a DOCTYPE or is huge, as no calibration is. Export it again.")
+    if b"<!DOCTYPE" in content.replace(b"\0", b""):
+        raise InputError("it has a DOCTYPE, as no calibration has. Export it again.")
     return ElementTree.fromstring(content)

@@ -14,7 +14,7 @@ from bodyfit.io.cameras_opencv import read_opencv_rig
 from bodyfit.io.cameras_qualisys import read_qualisys_rig
 from bodyfit.io.cameras_toml import read_toml_rig
 from bodyfit.io.cameras_vicon import read_vicon_rig
-from bodyfit.io.files import natural_key, reading
+from bodyfit.io.files import LARGEST_SETTINGS, reading, visible
 
 READERS: dict[str, Callable[..., Rig]] = {
     ".toml": read_toml_rig,
@@ -28,7 +28,8 @@ READERS: dict[str, Callable[..., Rig]] = {
     ".pkl": read_opencap_rig,
 }
 FIX = "Give one of Pose2Sim, Anipose, Caliscope, Qualisys, Vicon, EasyMocap, Panoptic, OpenCap or Fit3D."
-FARTHEST_CAMERA = 200.0
+FARTHEST_CAMERA, LARGEST_IMAGE, LONGEST_OFFSET = 200.0, 2**15, 36_000
+"""Metres, pixels and seconds."""
 
 
 def camera_files(path: Path, take: str = "") -> list[Path]:
@@ -44,12 +45,16 @@ def camera_files(path: Path, take: str = "") -> list[Path]:
         path.glob("*.pickle"),
         path.glob("*/cameraIntrinsics.pickle"),
     )
-    return sorted(next(filter(None, map(list, choices)), [path]), key=lambda file: natural_key(str(file)))
+    return next(filter(None, map(visible, choices)), [path])
 
 
 def read_rig(path: Path, take: str = "") -> Rig:
     """In metres, and in the file's order."""
     files = camera_files(path, take)
+    for file in files:
+        with reading(file, "a camera calibration", FIX, LARGEST_SETTINGS):
+            if file.is_file() and not file.stat().st_size:
+                raise InputError("it is empty. Export the calibration again.")
     with reading(path, "a camera calibration", FIX):
         if (reader := READERS.get(files[0].suffix.lower())) is None or files[0].is_dir():
             raise InputError(f"no camera calibration is known by such a name{f', for {take}' * path.is_dir()}. {FIX}")
@@ -60,6 +65,8 @@ def read_rig(path: Path, take: str = "") -> Rig:
             or min(cameras.focal.min(), cameras.size.min()) <= 0
         ):
             raise InputError("it holds NaN, or a focal length or image size that is not positive. Calibrate again.")
+        if cameras.size.max() > LARGEST_IMAGE or np.abs(rig.offsets).max() > LONGEST_OFFSET:
+            raise InputError("an image size or a time offset in it is far too large. Export the calibration again.")
         if np.linalg.norm(cameras.translation, axis=1).max() > FARTHEST_CAMERA:
             raise InputError(f"a camera is over {FARTHEST_CAMERA:g} m from the origin. Check its units.")
         return rig

@@ -19,10 +19,12 @@ def read_json_rig(*paths: Path) -> Rig:
     if "cameras" in documents[0]:
         cameras = {
             camera["name"]: camera_of(
-                camera["K"], camera["distCoef"], camera["R"], np.array(camera["t"]) / 100, camera["resolution"]
+                camera["K"], camera["distCoef"], camera["R"], np.array(camera["t"], float) / 100, camera["resolution"]
             )
             for camera in documents[0]["cameras"]
         }
+        if len(cameras) < len(documents[0]["cameras"]):
+            raise InputError("two of its cameras have the same name. Rename one.")
         return rig_of(cameras)
     return rig_of(
         {path.parent.name: _fit3d(document) for path, document in zip(paths, documents, strict=True)}, sized=False
@@ -32,7 +34,7 @@ def read_json_rig(*paths: Path) -> Rig:
 def _fit3d(document: dict) -> Cameras:
     lens, rotation = document["intrinsics_w_distortion"], np.array(document["extrinsics"]["R"], float)
     (k1, k2, k3), (p1, p2) = np.ravel(lens["k"]), np.ravel(lens["p"])
-    translation = -rotation @ np.ravel(document["extrinsics"]["T"])
+    translation = -rotation @ np.array(document["extrinsics"]["T"], float).ravel()
     return camera_of(matrix_of(lens["f"], lens["c"]), [k1, k2, p1, p2, k3], rotation, translation, lens=FIT3D)
 
 

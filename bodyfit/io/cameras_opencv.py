@@ -10,15 +10,17 @@ import yaml
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.rig import Rig
 from bodyfit.io.camera_fields import camera_of, rig_of
-from bodyfit.io.files import read_text
+from bodyfit.io.files import DEEPEST, read_text
+
+LONGEST_TEXT = 2**20
+"""PyYAML takes seconds for so much. A camera takes 1 kB."""
 
 
 def read_opencv_rig(*paths: Path) -> Rig:
     entries: dict[str, Any] = {}
     for path in paths:
         text = re.sub(r"(?m)^%YAML.*", "", read_text(path))  # OpenCV's first line is not YAML.
-        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
-            raise InputError("it repeats its own entries by alias, as OpenCV never does. Export it again.")
+        _check(text)
         # The base loader builds nothing but strings, so a camera called 01 keeps its name.
         loaded = yaml.load(text, yaml.BaseLoader)
         entries |= {key: value["data"] if isinstance(value, dict) else value for key, value in loaded.items()}
@@ -39,3 +41,11 @@ def read_opencv_rig(*paths: Path) -> Rig:
         for name in entries["names"]
     }
     return rig_of(cameras, sized=len(sizes) == len(cameras))
+
+
+def _check(text: str) -> None:
+    depth = 0
+    for event in yaml.parse(text, yaml.BaseLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.AliasEvent) or depth > DEEPEST or len(text) > LONGEST_TEXT:
+            raise InputError("it is huge, deeply nested or has aliases, as OpenCV's files never do. Export it again.")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bodyfit.capture.edits import Edit, parsed
 from bodyfit.capture.errors import InputError
-from bodyfit.io.files import read_text, reading, write_text
+from bodyfit.io.files import LARGEST_SETTINGS, read_text, reading, write_text
 
 SUFFIX = ".edits.txt"
 HEAD = """\
@@ -15,7 +15,7 @@ HEAD = """\
 
 
 def read_edits(path: Path) -> list[Edit]:
-    with reading(path, "an edit list", "Write one edit to a line."):
+    with reading(path, "an edit list", "Write one edit to a line.", LARGEST_SETTINGS):
         edits = []
         for number, line in enumerate(read_text(path).splitlines(), 1):
             try:

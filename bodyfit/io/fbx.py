@@ -10,10 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.motion import Motion
-from bodyfit.io.files import reading
-
-MOST_SAMPLES = 50_000_000
-"""Frames times joints."""
+from bodyfit.io.files import check_points, reading
 
 
 def read_fbx(path: Path) -> list[Motion]:
@@ -32,8 +29,7 @@ def read_fbx(path: Path) -> list[Motion]:
         number = {node.typed_id: index for index, node in enumerate(nodes)}
         parents = np.array([-1, *(number[_held(node.parent).typed_id] for node in nodes[1:])])
         count = round((stack.time_end - stack.time_begin) * fps) + 1
-        if not 0 < count * len(nodes) <= MOST_SAMPLES:
-            raise InputError(f"it has {count} frames of {len(nodes)} joints, which is too many. Split the take.")
+        check_points(count, len(nodes), bytes_each=128)
         times, anim = (stack.time_begin + np.arange(count) / fps).tolist(), stack.anim
         local = np.stack([_matrices([node.evaluate_transform(anim, at) for at in times]) for node in nodes], axis=1)
         saved = _matrices([node.local_transform for node in nodes])

@@ -4,13 +4,14 @@ import hashlib
 import os
 import re
 import shutil
+import tomllib
 import uuid
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TextIO
 
 import numpy as np
 from PIL.Image import Image
@@ -19,6 +20,10 @@ from bodyfit.capture.errors import BodyfitError, InputError
 
 LARGEST_INPUT = 4 * 2**30
 """Bytes, unpacked. An hour of 53 markers at 120 Hz is under 0.4 GB as C3D and 0.8 GB as TRC."""
+LARGEST_SETTINGS = 16 * 2**20
+"""Of calibrations and the files that people type. A subject takes 20 kB, and a rig of 500 cameras 300 kB."""
+MOST_FRAMES, MOST_POINTS, DEEPEST = 2_000_000, 20_000, 100
+"""Over four hours at 120 Hz; a file's columns of markers or joints; and levels of nesting in TOML and YAML."""
 DRAFT_PATTERN = ".bodyfit-*.part"
 
 
@@ -32,21 +37,28 @@ def naming(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def reading(path: Path, expected: str, fix: str) -> Iterator[None]:
+def reading(path: Path, expected: str, fix: str, largest: int | None = None) -> Iterator[None]:
     """Turn whatever goes wrong while parsing `path` into an `InputError` that names it."""
     try:
-        check_size(path.stat().st_size)
-        yield
+        size = path.stat().st_size
+        if not (size or path.is_dir() or largest):
+            raise InputError(f"it is empty. {fix}")
+        if largest and size > largest and not path.is_dir():
+            raise InputError(f"it is over {largest // 2**20:,} MB, too large to be {expected}. {fix}")
+        check_size(size)
+        with np.errstate(all="ignore"):  # What damaged numbers give is checked afterwards.
+            yield
     except BodyfitError as error:
         raise InputError(f"{path}: {error}") from error
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror or error}. Check the path.") from error
+    except RecursionError:
+        raise InputError(f"{path}: it is nested too deeply to be {expected}. {fix}") from None
+    except MemoryError:
+        raise InputError(f"{path}: it asks for more memory than there is. If it is not damaged, split it.") from None
     except Exception as error:  # Parsers raise all sorts on damaged bytes.
-        detail = (
-            f"no {error}"
-            if isinstance(error, KeyError) and " " not in str(error)
-            else str(error) or type(error).__name__
-        )
+        if isinstance(error, OSError) and error.strerror:
+            raise InputError(f"{path}: {error.strerror}. Check the path.") from error
+        is_key = isinstance(error, KeyError) and " " not in str(error)
+        detail = f"no {error}" if is_key else " ".join(str(error).split())[:300] or type(error).__name__
         raise InputError(f"{path}: not {expected} ({detail}). {fix}") from error
 
 
@@ -67,8 +79,51 @@ def check_size(size: int) -> None:
         raise InputError(f"it holds more than {LARGEST_INPUT // 2**30} GB. Split the take.")
 
 
+def check_points(frames: int, points: int, bytes_each: int = 12) -> None:
+    """Before room is made for them, since a small file can claim any number."""
+    if frames > MOST_FRAMES:
+        raise InputError(f"it has more than {MOST_FRAMES:,} frames. Split the take.")
+    if points > MOST_POINTS:
+        raise InputError(f"it has more than {MOST_POINTS:,} points or joints. Export it with just the subject's.")
+    check_size(frames * points * bytes_each)
+
+
+def check_shapes(arrays: Mapping[str, np.ndarray], shapes: Mapping[str, str]) -> None:
+    """Shapes are written as "T K 3". A name stands for the same length wherever it occurs."""
+    lengths: dict[str, int] = {}
+    for key, shape in shapes.items():
+        names, found = shape.split(), arrays[key].shape
+        for name, length in zip(names, found, strict=False):
+            lengths.setdefault(name, int(name) if name.isdecimal() else length)
+        if found != (wanted := tuple(lengths.get(name, name) for name in names)):
+            raise InputError(f"`{key}` is {found}, and must be {wanted}. It was changed after bodyfit wrote it.")
+
+
+def check_finite(arrays: Mapping[str, np.ndarray], keys: Iterable[str]) -> None:
+    for key in keys:
+        if not np.isfinite(arrays[key]).all():
+            raise InputError(f"`{key}` holds NaN or infinity. It was changed after bodyfit wrote it.")
+
+
+def visible(paths: Iterable[Path]) -> list[Path]:
+    """In natural order, and without hidden files, such as the ._ twin that macOS gives each file on a USB disk."""
+    return sorted((path for path in paths if not path.name.startswith(".")), key=lambda path: natural_key(str(path)))
+
+
+def opened(path: Path) -> TextIO:
+    return path.open(encoding="utf-8-sig", errors="replace")
+
+
 def read_text(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig", errors="replace")
+    with opened(path) as handle:
+        return handle.read()
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
+    if re.search(rf"(?:\.[^.,\n=]+){{{DEEPEST}}}", text):  # tomllib's work grows as the square of a key's length.
+        raise RecursionError
+    return tomllib.loads(text)
 
 
 def read_arrays(path: Path, keys: Collection[str] | None = None) -> dict[str, np.ndarray]:
@@ -77,9 +132,11 @@ def read_arrays(path: Path, keys: Collection[str] | None = None) -> dict[str, np
         with zipfile.ZipFile(path) as archive:
             check_size(sum(member.file_size for member in archive.infolist()))
         with np.load(path, allow_pickle=False) as arrays:
-            return {key: arrays[key] for key in arrays if keys is None or key in keys}
+            found = {key: arrays[key] for key in arrays if keys is None or key in keys}
     except (zipfile.BadZipFile, zlib.error) as error:
         raise InputError("not an npz file, or a damaged one. Write it with numpy.savez.") from error
+    check_size(sum(np.size(array) for array in found.values()))  # An array of empty strings takes no bytes.
+    return found
 
 
 @contextmanager
@@ -150,4 +207,7 @@ def digest(path: Path, *more: Path) -> str:
 
 def file_name(name: str) -> str:
     """A take's or a subject's name, which may come from inside a file, made safe to name a file by."""
-    return re.sub(r"[/\\\x00-\x1f]|^\.", "_", name.strip())[:100] or "_"
+    return (
+        re.sub(r"[/\\\x00-\x1f]|^\.", "_", name.strip())[:100].encode(errors="replace")[:200].decode(errors="ignore")
+        or "_"
+    )

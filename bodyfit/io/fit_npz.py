@@ -1,12 +1,26 @@
 """Fits, as npz files that `numpy.load` reads without pickle."""
 
+import json
 from dataclasses import fields
 from pathlib import Path
 
 from bodyfit.body.fit import Fit
 from bodyfit.capture.errors import InputError
-from bodyfit.capture.fit import FORMAT_VERSION
-from bodyfit.io.files import read_arrays, reading, write_arrays
+from bodyfit.capture.fit import FORMAT_VERSION, UP_AXES
+from bodyfit.io.files import check_finite, check_shapes, read_arrays, reading, write_arrays
+
+SHAPES = {
+    **dict.fromkeys(("model", "settings", "fps", "first_frame", "up_axis"), ""),
+    "betas": "B",
+    "poses": "T 52 3",
+    "transl": "T 3",
+    "joints": "T 52 3",
+    "joint_names": "52",
+    "markers": "T K 3",
+    "marker_labels": "K",
+    "status": "T",
+    "observed": "T 52",
+}
 
 
 def read_fit(path: Path) -> Fit:
@@ -14,6 +28,13 @@ def read_fit(path: Path) -> Fit:
         arrays = read_arrays(path)
         if arrays["format_version"] > FORMAT_VERSION:
             raise InputError("a newer bodyfit wrote this fit. Upgrade bodyfit.")
+        check_shapes(arrays, SHAPES)
+        check_finite(arrays, ("fps", "first_frame", "betas", "poses", "transl", "joints"))
+        is_record = isinstance(json.loads(str(arrays["settings"])), dict)
+        if not (is_record and len(arrays["poses"]) and arrays["fps"] > 0 and str(arrays["up_axis"]) in UP_AXES):
+            raise InputError(
+                "it has no frames, or its `fps`, `up_axis` or `settings` were changed. Fit the take again."
+            )
         values = (arrays[field.name] for field in fields(Fit))
         return Fit(*(value if value.ndim else value.item() for value in values))  # type: ignore[arg-type]
 

@@ -8,11 +8,12 @@ import numpy as np
 from jaxtyping import Float
 
 from bodyfit.capture.errors import InputError
-from bodyfit.io.files import natural_key, read_text, reading
+from bodyfit.io.files import check_points, naming, opened, read_text, reading, visible
 
 FIX = "Give a folder with, for each camera, a folder of OpenPose's files or one file of MMPose's."
-MOST_PEOPLE, MOST_FRAMES = 8, 2_000_000
+MOST_PEOPLE = 8
 """In one image, the surest are kept."""
+FILES_TRIED = 5
 
 Person = tuple[Float[np.ndarray, "N 3"], Float[np.ndarray, "42 3"] | None]
 """The pose, and OpenPose's separate hands."""
@@ -22,22 +23,19 @@ def json_views(path: Path) -> dict[str, list[Path]]:
     """Each camera's files, by its name."""
     if path.is_file():
         return {path.stem: [path]}
-    entries = sorted(
-        (entry for entry in path.iterdir() if entry.name[0] != "."), key=lambda entry: natural_key(entry.name)
-    )
-    folders = {
-        entry.name: files
-        for entry in entries
-        if entry.is_dir() and (files := _json_files(entry)) and holds_keypoints(files[0])
-    }
-    files = [file for file in _json_files(path) if holds_keypoints(file)] if not folders else []
-    if files and '"people"' in _head(files[0]):
+    folders = {entry.name: files for entry in visible(path.iterdir()) if (files := _json_files(entry))}
+    folders = {name: files for name, files in folders.items() if any(map(holds_keypoints, files[:FILES_TRIED]))}
+    files = [] if folders else _json_files(path)
+    # One that is empty is kept, so that it is reported rather than passed over.
+    files = [file for file in files if holds_keypoints(file) or not file.stat().st_size]
+    files = files if any(map(holds_keypoints, files)) else []
+    if any('"people"' in _head(file) for file in files[:FILES_TRIED]):
         return {path.name: files}
     return folders or {file.stem: [file] for file in files}
 
 
 def holds_keypoints(path: Path) -> bool:
-    return bool(re.search('"(people|frame_id|meta_info|instance_info)"', _head(path)))
+    return bool(re.search('"(people|frame_id|instances|meta_info|instance_info)"', _head(path)))
 
 
 def read_json_keypoints(path: Path) -> tuple[Float[np.ndarray, "C T P N 3"], int, tuple[str, ...]]:
@@ -53,8 +51,10 @@ def read_json_keypoints(path: Path) -> tuple[Float[np.ndarray, "C T P N 3"], int
         max(max(frames, default=0) for frames in by_view) + 1,
         max(len(own) for frames in by_view for own in frames.values()),
     )
-    if frame_count > min(MOST_FRAMES, 1000 * max(map(len, by_view))):
+    if frame_count > 1000 * max(map(len, by_view)):
         raise InputError(f"{path}: its frames are numbered up to {frame_count:,}, far beyond those that it holds.")
+    with naming(path):
+        check_points(frame_count, count, 12 * len(views) * min(most, MOST_PEOPLE))
     keypoints = np.zeros((len(views), frame_count, min(most, MOST_PEOPLE), count + 42 * hands, 3), np.float32)
     for camera, frames in enumerate(by_view):
         for frame, own in frames.items():
@@ -67,11 +67,11 @@ def read_json_keypoints(path: Path) -> tuple[Float[np.ndarray, "C T P N 3"], int
 
 
 def _json_files(folder: Path) -> list[Path]:
-    return sorted(folder.glob("[!.]*.[jJ][sS][oO][nN]"), key=lambda file: natural_key(file.name))
+    return [file for file in visible(folder.glob("*.[jJ][sS][oO][nN]")) if file.is_file()]
 
 
 def _head(path: Path) -> str:
-    with path.open(encoding="utf-8-sig", errors="replace") as handle:
+    with opened(path) as handle:
         return handle.read(200)
 
 
@@ -99,6 +99,5 @@ def _frames(files: list[Path]) -> dict[int, list[Person]]:
 
 def _openpose(person: dict) -> Person:
     hands = [person.get(f"hand_{side}_keypoints_2d") or [0] * 63 for side in ("left", "right")]
-    return np.reshape(person["pose_keypoints_2d"], (-1, 3)).astype(np.float32), np.reshape(hands, (42, 3)) if np.any(
-        hands
-    ) else None
+    pose, fingers = (np.array(part, np.float32) for part in (person["pose_keypoints_2d"], hands))
+    return pose.reshape(-1, 3), fingers.reshape(42, 3) if fingers.any() else None

@@ -21,6 +21,10 @@ def read_keypoints(path: Path) -> KeypointFile:
             each is not None and np.ndim(each) and len(each) != len(keypoints) for each in (fps, views, sizes, stride)
         ):
             raise InputError("`fps`, `views`, `sizes` and `stride` must each have an entry for every camera.")
+        if not ((stride < 1e5) & (stride == stride // 1)).all():
+            raise InputError("`stride` must be a whole number of video frames.")
+        if sizes is not None and (sizes.shape[1:] != (2,) or not (sizes > 0).all()):
+            raise InputError("`sizes` must be each camera's width and height in pixels.")
         return KeypointFile(keypoints, fps if fps.ndim else fps.item(), names, views, sizes, np.maximum(stride, 1))
 
 

@@ -1,6 +1,5 @@
 """Layout files: what a lab's own labels mean."""
 
-import tomllib
 from pathlib import Path
 
 from bodyfit.body.landmarks import LANDMARKS, REGIONS
@@ -9,13 +8,13 @@ from bodyfit.body.model import Body
 from bodyfit.capture.errors import unknown
 from bodyfit.capture.records import plain_key
 from bodyfit.capture.subject import IGNORE, Layout
-from bodyfit.io.files import read_text, reading
+from bodyfit.io.files import LARGEST_SETTINGS, read_toml, reading
 
 
 def read_layout(path: Path, body: Body) -> Layout:
     """Each label is given a place, or a table with a `site` and maybe `offset_mm` and `wand`."""
-    with reading(path, "a layout in TOML", 'Write each label as "R.Knee" = "right_lateral_knee".'):
-        table = tomllib.loads(read_text(path))
+    with reading(path, "a layout in TOML", 'Write each label as "R.Knee" = "right_lateral_knee".', LARGEST_SETTINGS):
+        table = read_toml(path)
         entries = table["markers"] if isinstance(table.get("markers"), dict) else table
         layout = Layout.checked({"markers": dict(_entries(entries))})
         valid, markers = [*body.site_names, *LANDMARKS, *REGIONS, IGNORE], {}

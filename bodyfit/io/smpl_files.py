@@ -51,6 +51,8 @@ def read_model(path: Path) -> ModelFile:
             raise InputError("it holds NaN. Download it again.")
         if not 1.2 < np.ptp(vertices[:, 1]) < 2.3 or not 0 <= faces.min() < faces.max() < size:
             raise InputError("its template is not a mesh of an adult, in metres and with Y up.")
+        if not np.allclose([*weights.sum(1), *regressor.sum(1)], 1, atol=0.05):
+            raise InputError("the rows of its `weights` or `J_regressor` do not add up to 1. Download it again.")
         # SMPL's hands move with the wrists, and SMPL-X's jaw and eyes with the head.
         owners = np.full(count, JOINT["head"]) if count >= JOINT_COUNT else np.r_[:BODY_JOINT_COUNT, 20, 21]
         owners[shared] = np.arange(len(shared))
@@ -75,6 +77,8 @@ def read_smpl_motion(path: Path) -> SmplMotion:
         trans, betas = np.asarray(fields["trans"], float).reshape(len(poses), 3), np.asarray(fields["betas"], float)
         if poses.shape[1] not in JOINT_COUNTS.values() or not np.isfinite(poses.sum() + trans.sum() + betas.sum()):
             raise InputError("its poses must be finite, and of 24, 52 or 55 joints.")
+        if rate is not None and not 0 < float(rate) < np.inf:
+            raise InputError(f"its frame rate is {float(rate):g}. Correct it.")
         return SmplMotion(poses, trans, betas.ravel(), None if rate is None else float(rate))
 
 

@@ -60,9 +60,9 @@ def read_subject(path: Path) -> Subject:
     subject = read_record(path, Subject)
     with naming(path):
         body = body_of(subject.model)
-    if not 0 < len(subject.betas) <= len(body.shape_directions):
-        raise InputError(f"{path}: it must have 1 to {len(body.shape_directions)} betas.")
-    for placement in (*subject.markers.values(), *subject.keypoints.values()):
-        if placement.site not in body.site_names:
-            raise InputError(f"{path}: {unknown('site', placement.site, body.site_names)}")
+        if not 0 < len(subject.betas) <= len(body.shape_directions):
+            raise InputError(f"it must have 1 to {len(body.shape_directions)} betas.")
+        for placement in (*subject.markers.values(), *subject.keypoints.values()):
+            if placement.site not in body.site_names:
+                raise unknown("site", placement.site, body.site_names)
     return subject

@@ -10,7 +10,7 @@ from bodyfit.body.smpl_parameters import SMPLX_PARTS
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.sequences import Parameters, Person, Sequence, Sequences
 from bodyfit.geometry.rotations import from_axis_angle
-from bodyfit.io.files import naming, read_arrays, read_text, reading
+from bodyfit.io.files import naming, read_arrays, read_text, reading, visible
 
 LARGEST_JSON = 2**30
 JOINT_COUNTS = (17, 24, 25)
@@ -20,15 +20,13 @@ ONLY = "sequence"
 
 def read_sequences(path: Path) -> Sequences:
     if path.is_dir():
-        files = {file.relative_to(path).with_suffix("").as_posix(): file for file in sorted(path.rglob("*.npz"))}
+        files = {file.relative_to(path).with_suffix("").as_posix(): file for file in visible(path.rglob("*.npz"))}
         if not files:
             raise InputError(f"{path}: it holds no npz files. Of a benchmark, give private/truth.json.")
         return {name: _npz(file)._replace(about=_about(name)) for name, file in files.items()}
     if path.suffix.lower() == ".npz":
         return {ONLY: _npz(path)}
-    with reading(path, "in Fit3D's submission format", "Fill in the benchmark's template.json."):
-        if path.stat().st_size > LARGEST_JSON:
-            raise InputError("it is over 1 GB. Score fewer frames, or give a folder of npz files.")
+    with reading(path, "in Fit3D's submission format", "Fill in the benchmark's template.json.", LARGEST_JSON):
         sequences = {}
         for subject, actions in json.loads(read_text(path)).items():
             if not isinstance(actions, dict):
@@ -68,7 +66,7 @@ def _sequence(entry: Any, action: str) -> Sequence:
         raise InputError("`other.video_fr_ids` and `persons` must be lists, as in the template.")
     return Sequence(
         [_person(own, f"persons[{n}]", len(frames)) for n, own in enumerate(persons)],
-        frames,
+        _array(frames, "other.video_fr_ids", -1).astype(int).tolist(),
         {"exercise": action} | other,
     )
 

@@ -7,9 +7,17 @@ import numpy as np
 
 from bodyfit.capture.take import MarkerFile, Markers, Take, Views
 from bodyfit.geometry.projection import Cameras
-from bodyfit.io.files import read_arrays, reading, write_arrays
+from bodyfit.io.files import check_points, check_shapes, read_arrays, reading, write_arrays
 
 EXPECTED = ("a take that bodyfit saved", "Give a .take.npz file, or run `bodyfit fit` again.")
+VIEW_SHAPES = {
+    "markers": "T K 3",
+    "pixels": "T C N 2",
+    "confidence": "T C N",
+    "keypoint_names": "N",
+    "camera_names": "C",
+    "camera_rotation": "C 3 3",
+}
 
 
 def write_take(path: Path, take: Take) -> None:
@@ -28,6 +36,7 @@ def read_take(path: Path) -> Take:
     with reading(path, *EXPECTED):
         arrays, views = read_arrays(path), None
         if "pixels" in arrays:
+            check_shapes(arrays, VIEW_SHAPES)
             cameras = Cameras(*(arrays[f"camera_{key}"] for key in Cameras._fields))
             camera_names, names = (tuple(arrays[key].tolist()) for key in ("camera_names", "keypoint_names"))
             views = Views(
@@ -43,5 +52,7 @@ def read_take_markers(path: Path) -> MarkerFile:
 
 
 def _marker_file(arrays: dict[str, np.ndarray]) -> MarkerFile:
-    markers = Markers(tuple(arrays["marker_labels"].tolist()), arrays["markers"])
+    check_shapes(arrays, {"markers": "T K 3", "marker_labels": "K"})
+    check_points(*arrays["markers"].shape[:2])
+    markers = Markers(tuple(map(str, arrays["marker_labels"].tolist())), arrays["markers"])
     return MarkerFile(markers, float(arrays["fps"]), int(arrays["first_frame"]), "m")

@@ -1,20 +1,19 @@
 """Records in TOML files that people read and edit."""
 
-import tomllib
 from pathlib import Path
 from typing import Any, TypeVar
 
 import tomli_w
 
 from bodyfit.capture.records import Record
-from bodyfit.io.files import read_text, reading
+from bodyfit.io.files import LARGEST_SETTINGS, read_toml, reading
 
 R = TypeVar("R", bound=Record)
 
 
 def read_record(path: Path, kind: type[R]) -> R:
-    with reading(path, "valid TOML", "Correct that line."):
-        return kind.checked(tomllib.loads(read_text(path)))
+    with reading(path, "valid TOML", "Correct that line, and save it as UTF-8.", LARGEST_SETTINGS):
+        return kind.checked(read_toml(path))
 
 
 def inline(value: Any) -> str:

@@ -10,6 +10,7 @@ import loky
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import TERMS
+from bodyfit.capture.wording import counted
 from bodyfit.io.files import write_text
 from bodyfit.io.toml_records import entry, inline
 from bodyfit.session.config import FILE_NAME
@@ -78,7 +79,9 @@ def write_session_file(folder: Path, progress: Progress) -> Path:
     for found in plan.entries:
         people, static = found.survey.people, STATIC.search(found.source.name)
         if found.person is people[0]:
-            remark = f"{found.person.frames} frames at {found.person.fps:g} Hz" + ", static trial" * bool(static)
+            remark = f"{counted(found.person.frames, 'frame')} at {found.person.fps:g} Hz" + ", static trial" * bool(
+                static
+            )
             remark += f", {len(people)} people" * (len(people) > 1)
             lines += take_lines(found.source, found.subject if len(people) == 1 else None, remark)
     for source in plan.undetected:

@@ -12,6 +12,7 @@ from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.fit import UP_AXES
 from bodyfit.capture.records import Record
 from bodyfit.capture.settings import Lambdas, Preset, Settings, Solver
+from bodyfit.capture.wording import folded
 
 
 def _frame_range(value: Any) -> Any:
@@ -88,8 +89,8 @@ class KeptOverrides(Record):
 
 def matches(globs: Sequence[str], subject: str, take: str) -> bool:
     """By the take's name, or by `subject/take`, in any letter case."""
-    names = (take.casefold(), f"{subject}/{take}".casefold())
-    return any(glob.casefold() in names or fnmatchcase(names["/" in glob], glob.casefold()) for glob in globs)
+    names = (folded(take), folded(f"{subject}/{take}"))
+    return any(glob in names or fnmatchcase(names["/" in glob], glob) for glob in map(folded, globs))
 
 
 def schedule_of(layers: Sequence[Layer], first: int, last: int) -> dict[int, Settings]:

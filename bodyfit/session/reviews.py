@@ -10,7 +10,7 @@ from pydantic import BeforeValidator
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.records import Record, lower_case
-from bodyfit.io.files import read_text, reading, write_text
+from bodyfit.io.files import LARGEST_SETTINGS, read_text, reading, write_text
 from bodyfit.io.toml_records import entry, read_record
 from bodyfit.session.layers import FrameRange
 from bodyfit.session.saved import Saved
@@ -76,5 +76,5 @@ def marks_on(fits: Sequence[Saved], verdict: str, frames: object, note: str) -> 
 
 
 def marks_from_page(path: Path) -> tuple[Mark, ...]:
-    with reading(path, "a file of marks", "Give the marks.json that the report's page saved."):
+    with reading(path, "a file of marks", "Give the marks.json that the report's page saved.", LARGEST_SETTINGS):
         return Reviews.checked(json.loads(read_text(path))).marks

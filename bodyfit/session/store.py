@@ -22,7 +22,7 @@ from bodyfit.capture.fit import Quality
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record
 from bodyfit.capture.subject import Subject
-from bodyfit.io.files import DRAFT_PATTERN, copy_file, digest, file_name, read_text, write_text
+from bodyfit.io.files import DRAFT_PATTERN, copy_file, digest, file_name, read_text, visible, write_text
 from bodyfit.io.subject_toml import read_subject, write_subject
 from bodyfit.io.toml_records import entry, inline, read_record
 from bodyfit.session.layers import KeptOverrides
@@ -94,7 +94,7 @@ class Store:
         return self.root / "subjects" / f"{name}.toml"
 
     def subject_files(self) -> list[Path]:
-        return sorted((self.root / "subjects").glob("*.toml"))
+        return visible((self.root / "subjects").glob("*.toml"))
 
     def save_subject(self, subject: Subject) -> Subject:
         """Returns it as its file gives it back. A file that it replaces may hold edits, so that is kept."""

@@ -58,7 +58,7 @@ def clips_in(body: Body, paths: Sequence[Path]) -> Iterator[tuple[str, Float[np.
             with reading(path, "a tar archive of BVH files", EXPECTED[1]), tarfile.open(path) as archive:
                 for member in archive:
                     check_size(member.offset_data + member.size)
-                    if member.name.lower().endswith(".bvh") and (handle := archive.extractfile(member)):
+                    if re.search(r"(?i)(^|/)[^./][^/]*\.bvh$", member.name) and (handle := archive.extractfile(member)):
                         yield retargeted(parse_bvh(handle.read().decode(errors="replace"), f"{path}/{member.name}"))
 
 
@@ -78,7 +78,7 @@ def is_clip(path: Path) -> bool:
     others = re.search(r"(^shape|stagei|\.take)\.npz$", path.name) or {"versions", ".bodyfit", "compare"} & set(
         path.parts[-5:]
     )
-    return path.suffix.lower() in (*MOTION_SUFFIXES, ".npz") and not others
+    return path.suffix.lower() in (*MOTION_SUFFIXES, ".npz") and not (others or path.name.startswith("."))
 
 
 def _thinned(frames: np.ndarray, fps: float) -> np.ndarray:
