@@ -1,5 +1,6 @@
 """From a marker file to each person's markers, in metres."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 
@@ -112,7 +113,7 @@ def fingerprint(body: Body, markers: Markers) -> dict[tuple[str, str], float]:
     }
 
 
-def _sample(markers: Markers, fewest: int = 2) -> Float[np.ndarray, "frames K 3"]:
+def _sample(markers: Markers, fewest: float = 2) -> Float[np.ndarray, "frames K 3"]:
     usable = np.flatnonzero(markers.seen.sum(1) >= fewest)
     return markers.positions[usable[:: max(1, len(usable) // SAMPLED_FRAMES)]].astype(float)
 
@@ -144,22 +145,36 @@ def _is_prop(markers: Markers, layout: Layout) -> bool:
 
 
 def _is_mirrored(body: Body, markers: Markers) -> bool:
-    """Judged by the trunk, which is nearly rigid and has a front, a top and a left."""
+    """Judged by the trunk, which is nearly rigid. A pelvis alone is flat, so the legs then tell which way is up."""
     sites = sites_of_labels(markers.labels)
-    on_trunk = LIMB_OF_JOINT[site_joints(body, list(sites.values()))] == LIMB_NAMES.index("trunk")
-    sample = _sample(markers.select(tuple(np.array(list(sites), object)[on_trunk])), FEWEST_POINTS)
-    if not len(sample):
+    limbs = np.array(LIMB_NAMES)[LIMB_OF_JOINT[site_joints(body, list(sites.values()))]]
+    model, labels = t_posed_sites(body, np.zeros(1), list(sites.values())), np.array(list(sites), object)
+    trunk = limbs == "trunk"
+    if trunk.sum() < 3:
         return False
-    seen, points = np.isfinite(sample[..., 0]), np.nan_to_num(sample)
-
-    def misfits(model: np.ndarray) -> Float[np.ndarray, " N"]:
-        rotations, shifts = align(model, points, seen.astype(float))
-        return np.linalg.norm(rotate(rotations[:, None], model) + shifts[:, None] - points, axis=-1)[seen]
-
-    model = t_posed_sites(body, np.zeros(1), list(sites.values()))[on_trunk]
-    mirrored = misfits(model * (-1, 1, 1))
+    whole = trunk | np.char.endswith(limbs, "leg")
+    (trunk_gain, trunk_miss), (gain, miss) = (
+        _as_mirror_image(model[used], markers.select(tuple(labels[used])), share)
+        for used, share in ((trunk, 1), (whole, 0.1))
+    )
     # One swapped pair can make the mirror image the better fit, but never a good one.
-    return mirrored.mean() < 0.6 * misfits(model).mean() and np.percentile(mirrored, 90) < 0.1
+    return (trunk_gain < 0.6 and trunk_miss < 0.1 and not gain > 1) or (gain < 0.6 and miss < 0.15)
+
+
+def _as_mirror_image(model: Float[np.ndarray, "K 3"], markers: Markers, share: float) -> tuple[float, float]:
+    """Its misfit as a share of the model's, and its 90th percentile, in the share of the frames that fit best."""
+    # Otherwise the best would be those with the fewest markers.
+    fewest = 0.9 * markers.seen.sum(1).max() if share < 1 else 0
+    if not len(sample := _sample(markers, max(FEWEST_POINTS, fewest))):
+        return np.nan, np.nan
+
+    def misfits(points: np.ndarray) -> Float[np.ndarray, "frames K"]:
+        rotations, shifts = align(points, np.nan_to_num(sample), np.isfinite(sample[..., 0]).astype(float))
+        return np.linalg.norm(rotate(rotations[:, None], points) + shifts[:, None] - sample, axis=-1)
+
+    both = np.stack([misfits(model), misfits(model * (-1, 1, 1))])
+    own, mirrored = both[:, np.nanmean(both, axis=2).min(0).argsort()[: math.ceil(share * len(sample))]]
+    return float(np.nanmean(mirrored) / np.nanmean(own)), np.nanpercentile(mirrored, 90)
 
 
 def _unit(body: Body, markers: Markers, unit: str, source: str, note: Callable[[str], None]) -> float:
@@ -176,7 +191,7 @@ def _unit(body: Body, markers: Markers, unit: str, source: str, note: Callable[[
     )
     # With no names, a hand in millimetres is as large as a body in centimetres. Only m and mm are often confused.
     units = [*METRES_PER_UNIT] if len(ratios) > 1 or declared not in METRES_PER_UNIT else [declared, "m", "mm"]
-    fitting = [name for name in units if low < size * METRES_PER_UNIT[name] < high or not size]
+    fitting = [name for name in units if low < size * METRES_PER_UNIT[name] < high or not (size or ratios)]
     if not fitting:
         raise InputError(
             f"{source}: it holds no adult's body, in any of {', '.join(dict.fromkeys(units))}. "

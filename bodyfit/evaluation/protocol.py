@@ -22,6 +22,8 @@ FOURTEEN = [6, 5, 4, 1, 2, 3, 16, 15, 14, 11, 12, 13, 8, 10]
 OTHER_LEG = [0, 4, 5, 6, 1, 2, 3, *range(7, 17)]
 LEAST_OVERLAP, AT_ONCE = 0.1, 64
 NOBODY = -1
+BODY_SPREAD = (0.02, 15.0)
+"""The joints' standard deviations along the three axes add up to about 0.7 m. Beyond these, they are in other units."""
 
 
 @dataclass(frozen=True)
@@ -193,7 +195,9 @@ def _check(submitted: Sequence, truth: Sequence, people: list[Posed], true_peopl
             )
         both = own.present & true.present
         sizes = [np.median(each.joints[both].std(1).sum(1)) if both.any() else 1 for each in (own, true)]
-        if sizes[0] > 20 * sizes[1] or not sizes[0]:
+        if not BODY_SPREAD[0] < sizes[1] < BODY_SPREAD[1]:
+            raise InputError("the truth's `joints` are not of a body in metres. Convert them.")
+        if not BODY_SPREAD[0] < sizes[0] < BODY_SPREAD[1]:
             raise InputError(f"the `joints` of person {number} are not of a body in metres. Is the template filled in?")
     if len(true_people) == 1 and (lacking := true.present & ~np.any([own.present for own in people], axis=0)).any():
         raise InputError(f"`persons` has no prediction, or NaN, in row {lacking.argmax()}. Every frame needs one.")

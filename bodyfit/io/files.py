@@ -134,7 +134,7 @@ def read_arrays(path: Path, keys: Collection[str] | None = None) -> dict[str, np
         with np.load(path, allow_pickle=False) as arrays:
             found = {key: arrays[key] for key in arrays if keys is None or key in keys}
     except (zipfile.BadZipFile, zlib.error) as error:
-        raise InputError("not an npz file, or a damaged one. Write it with numpy.savez.") from error
+        raise InputError("not an npz file, or a damaged one. Copy or write it again.") from error
     check_size(sum(np.size(array) for array in found.values()))  # An array of empty strings takes no bytes.
     return found
 
@@ -185,7 +185,7 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 
 def write_text(path: Path, text: str) -> None:
     with writing(path) as handle:
-        handle.write(text.encode())
+        handle.write(text.encode(errors="replace"))  # It may quote a path that is not UTF-8.
 
 
 def write_picture(path: Path, picture: Image) -> None:

@@ -9,6 +9,7 @@ from bodyfit.capture.rig import KeypointFile
 from bodyfit.io.files import read_arrays, reading, write_arrays
 
 FIX = "It needs `keypoints`, (cameras, frames, points, 3), and `fps`."
+SLOWEST = 0.01
 
 
 def read_keypoints(path: Path) -> KeypointFile:
@@ -21,6 +22,8 @@ def read_keypoints(path: Path) -> KeypointFile:
             each is not None and np.ndim(each) and len(each) != len(keypoints) for each in (fps, views, sizes, stride)
         ):
             raise InputError("`fps`, `views`, `sizes` and `stride` must each have an entry for every camera.")
+        if not (fps >= SLOWEST).all():
+            raise InputError(f"`fps` is {fps.min():g}. Set it to the video's frame rate.")
         if not ((stride < 1e5) & (stride == stride // 1)).all():
             raise InputError("`stride` must be a whole number of video frames.")
         if sizes is not None and (sizes.shape[1:] != (2,) or not (sizes > 0).all()):

@@ -109,7 +109,8 @@ class Store:
     def state(self, name: str) -> dict:
         """Kept only to save work: anything missing is worked out again."""
         with suppress(OSError, ValueError):
-            return json.loads((self.root / STATE_FOLDER / f"{name}.json").read_bytes())
+            if isinstance(state := json.loads((self.root / STATE_FOLDER / f"{name}.json").read_bytes()), dict):
+                return state
         return {}
 
     def save_state(self, name: str, state: dict) -> None:
