@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from bodyfit.api.arguments import QUIET, PathLike, Paths, paths_of
 from bodyfit.body.model import DEFAULT
@@ -10,22 +10,19 @@ from bodyfit.capture.progress import Progress
 from bodyfit.capture.subject import Traits
 from bodyfit.session.bodies import body_from
 
-if TYPE_CHECKING:
-    pass
-
 
 def simulate(
     folder: PathLike,
     motions: Paths = (),
     *,
-    subjects: int = 1,
+    subjects: int | None = None,
     takes: int | None = None,
     seconds: float | None = None,
-    fps: float = 50.0,
+    fps: float | None = None,
     seed: int = 0,
     progress: Progress = QUIET,
 ) -> None:
-    """Write a session with known truth, from exercises' names or BVH files. By default, every exercise once."""
+    """Write a session with known truth, from exercises, kinds of group take or BVH files. By default, each exercise."""
     from bodyfit.simulation.session import simulate_session
 
     simulate_session(Path(folder), paths_of(motions), subjects, takes, seconds, fps, seed, progress)

@@ -19,18 +19,20 @@ def simulate(
     motions: Annotated[
         list[str] | None,
         Argument(
-            metavar="MOTION...", help="BVH files, or of squat, push_up, burpee, mule_kick, curls and arms_crossed."
+            metavar="MOTION...",
+            help="BVH files, or of squat, push_up, burpee, mule_kick, curls and arms_crossed. "
+            "Or, for a group: jittering, occlusion, near_far and identity_swap.",
         ),
     ] = None,
-    subjects: Annotated[int, Option(min=1, metavar="N")] = 1,
+    subjects: Annotated[int | None, Option(min=1, metavar="N", help="Default: one, or a group of three.")] = None,
     takes: Annotated[
         int | None, Option(min=1, metavar="N", help="For each subject. Default: one of each motion.")
     ] = None,
     seconds: Annotated[float | None, Option(metavar="S", help="Of each take. Default: one repetition.")] = None,
-    fps: Annotated[float, Option(metavar="HZ")] = 50.0,
+    fps: Annotated[float | None, Option(metavar="HZ", help="Default: 50. Groups are at 120.")] = None,
     seed: Annotated[int, Option(metavar="N")] = 0,
 ) -> None:
-    """Make a session with known truth: 53 markers, four cameras and a scan."""
+    """Make a session with known truth: markers, four cameras and a scan, or a group among six RGB-D cameras."""
     from bodyfit.cli.display import progress_display
 
     with progress_display() as progress:

@@ -15,6 +15,13 @@ def triangulate(
 ) -> Float[np.ndarray, "... N 3"]:
     """The point nearest to its rays, discounting those that miss. NaN where fewer than two cameras see it."""
     directions = rays(cameras, np.where(weights[..., None] > 0, pixels, cameras.centre[:, None]))
+    return meeting_points(cameras, directions, weights)
+
+
+def meeting_points(
+    cameras: Cameras, directions: Float[np.ndarray, "... C N 3"], weights: Float[np.ndarray, "... C N"]
+) -> Float[np.ndarray, "... N 3"]:
+    """The same from the rays themselves."""
     across = np.eye(3) - directions[..., :, None] * directions[..., None, :]
     origins = cameras.positions[:, None]
     trust = weights

@@ -42,8 +42,13 @@ def perform(
     body: Body, betas: np.ndarray, exercise: str, seconds: float | None, fps: float, rng: np.random.Generator
 ) -> Pose:
     """Repeated for `seconds`, or done once."""
-    key_times, keys = zip(*EXERCISES[exercise], strict=True)
-    times = np.arange(max(1, round((seconds or key_times[-1]) * fps))) / fps
+    times = np.arange(max(1, round((seconds or EXERCISES[exercise][-1][0]) * fps))) / fps
+    return _z_up(on_the_spot(body, betas, EXERCISES[exercise], times, rng), heading=rng.uniform(0, 2 * np.pi))
+
+
+def on_the_spot(body: Body, betas: np.ndarray, keyframes: list, times: np.ndarray, rng: np.random.Generator) -> Pose:
+    """Y up and facing +Z."""
+    key_times, keys = zip(*keyframes, strict=True)
 
     keys = _with_room_for_the_arms(body, betas, keys)
 
@@ -63,7 +68,7 @@ def perform(
     pelvis = _grounded(pose_points(body, levers, Pose(world, np.zeros((len(times), 3))))) + np.outer(
         curves("")("lift"), Y
     )
-    return _z_up(Pose(world, pelvis), heading=rng.uniform(0, 2 * np.pi))
+    return Pose(world, pelvis)
 
 
 def replay(

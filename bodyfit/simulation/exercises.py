@@ -63,3 +63,31 @@ EXERCISES: dict[str, list] = {
 }
 """One repetition of each: (seconds, angles). `grip` runs from a flat hand at 0 to a fist at 1, `lift` is metres off
 the floor, and `level` is how far the body pitches so that hands and feet both rest on it."""
+
+
+def _stride(size: float, ahead: str, behind: str) -> dict:
+    front = {"hip": 26 * size, "knee": 8 + 30 * (size - 1), "arm_forward": -18 * size}
+    back = {"hip": -10 * size, "knee": 22 * size**2, "arm_forward": 20 * size}
+    return STAND | {"elbow": 20 + 110 * (size - 1)} | _one_side(ahead, front) | _one_side(behind, back)
+
+
+def _gait(size: float, seconds: float) -> list:
+    left, right = _stride(size, "left", "right"), _stride(size, "right", "left")
+    return [(0, left), (seconds / 2, right), (seconds, left)]
+
+
+_LEANING = STAND | {"pitch": 6, "hip": 14, "knee": 16, "ankle": 8, "neck": -6, "arm_forward": 4, "toes_out": 14}
+_EMBRACE = _LEANING | {"left_arm_forward": 14, "left_arm_out": 20, "left_elbow": 40, "right_arm_forward": -16}
+
+# For takes of several people, who are also carried along paths.
+WALK, RUN = _gait(1, 1.1), _gait(1.6, 0.7)
+SPIN = [(0, STAND), (0.6, STAND | {"arm_out": 35}), (1.2, STAND)]
+JUMP = [(0, _LAND), (0.25, _REACH), (0.45, _REACH | {"lift": 0.22}), (0.65, _REACH | {"arm_forward": 90}), (0.9, _LAND)]
+HUDDLE = [
+    *((0.5 * step, WALK[step % 2][1]) for step in range(3)),
+    (1.7, _LEANING),
+    (2.6, _EMBRACE),
+    (3.5, _EMBRACE | {"spine": 8}),
+    (4.3, _LEANING),
+    *((5 + 0.5 * step, WALK[step % 2][1]) for step in range(3)),
+]

@@ -1,5 +1,6 @@
 """What a lab would record of a known body, with the faults that real recordings have."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import igl
@@ -10,14 +11,15 @@ from bodyfit.body.fit import Fit, Track, packed
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES, MEDIAPIPE
 from bodyfit.body.marker_sets import VICON_53, places_of_labels
 from bodyfit.body.model import Body
-from bodyfit.body.placement import offset_axes, place, site_normals
+from bodyfit.body.placement import Placed, offset_axes, place, site_normals
 from bodyfit.body.sites import proxy_levers, site_joints
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_COUNT, PARENTS, to_local
 from bodyfit.body.skinning import Pose, pose_points
 from bodyfit.capture.subject import SEXES, Placement, Subject, Traits
-from bodyfit.capture.take import Markers, Take, Views
+from bodyfit.capture.take import Markers, Take, Views, no_markers
 from bodyfit.geometry.arrays import dot, unit
-from bodyfit.geometry.projection import Cameras, look_at, project
+from bodyfit.geometry.meshes import Mesh
+from bodyfit.geometry.projection import Cameras, look_at, project, to_camera
 from bodyfit.geometry.rotations import rotate, to_6d, transpose
 
 CAMERA_NAMES = ("cam1", "cam2", "cam3", "cam4")
@@ -88,24 +90,51 @@ def record(
     body: Body, subject: Subject, name: str, poses: Pose, fps: float, faults: Faults, rng: np.random.Generator
 ) -> tuple[Take, Fit]:
     """The take, and the truth in the form of a fit."""
-    placed = place(body, np.array(subject.betas), list(subject.markers.values()), list(subject.keypoints.values()))
-    markers, keypoints = np.split(pose_points(body, placed.levers, poses), [len(subject.markers)], axis=1)
+    markers, cameras = recorded_markers(body, subject, poses, fps, faults, rng), standard_cameras()
+    proxies = pose_points(body, proxy_levers(body, np.array(subject.betas)), poses)
+    points = detected(body, subject, poses, cameras, [Mesh(own, body.proxy_faces) for own in proxies], faults, rng)
+    views = Views(cameras, CAMERA_NAMES, MEDIAPIPE, points[..., :2].copy(), points[..., 2].copy())
+    return Take(name, fps, 1, Markers(tuple(subject.markers), markers), views), truth_of(body, subject, poses, fps)
+
+
+def truth_of(body: Body, subject: Subject, poses: Pose, fps: float) -> Fit:
+    count, labels = len(poses.pelvis), tuple(subject.markers)
+    take = Take("truth", fps, 1, no_markers(count).select(labels))
+    track = Track.of(poses, np.zeros(count, np.uint8), np.ones((count, JOINT_COUNT), bool))
+    return packed(body, _placed(body, subject), take, track, "{}", "+z")
+
+
+def recorded_markers(
+    body: Body, subject: Subject, poses: Pose, fps: float, faults: Faults, rng: np.random.Generator
+) -> Float[np.ndarray, "T K 3"]:
+    markers = pose_points(body, _placed(body, subject).levers[: len(subject.markers)], poses)
     markers = markers + _skin_motion(body, subject, poses, faults) + rng.normal(0, faults.marker_noise, markers.shape)
     markers[_gaps(markers.shape[:2], fps, faults, rng)] = np.nan
+    return markers.astype(np.float32)
 
-    cameras = standard_cameras()
+
+def detected(
+    body: Body,
+    subject: Subject,
+    poses: Pose,
+    cameras: Cameras,
+    scenes: Sequence[Mesh],
+    faults: Faults,
+    rng: np.random.Generator,
+) -> Float[np.ndarray, "T C N 3"]:
+    """Pixels and confidences. Each frame's scene is all that can hide a keypoint, the subject too."""
+    keypoints = pose_points(body, _placed(body, subject).levers[len(subject.markers) :], poses)
     pixels = project(cameras, keypoints)
     outliers = rng.random(pixels.shape[:-1]) < faults.keypoint_outliers
     pixels += rng.normal(size=pixels.shape) * np.where(outliers, faults.outlier_px, faults.keypoint_noise_px)[..., None]
-    visible = ~_occluded(body, subject, poses, keypoints, cameras) & (
-        (pixels >= 0) & (pixels < cameras.size[:, None])
-    ).all(-1)
-    confidence = visible * rng.uniform(0.7, 1, visible.shape)
-    pixels = pixels * visible[..., None]
-    views = Views(cameras, CAMERA_NAMES, MEDIAPIPE, pixels.astype(np.float32), confidence.astype(np.float32))
-    take = Take(name, fps, 1, Markers(tuple(subject.markers), markers.astype(np.float32)), views)
-    track = Track.of(poses, np.zeros(len(take), np.uint8), np.ones((len(take), JOINT_COUNT), bool))
-    return take, packed(body, placed, take, track, "{}", "+z")
+    in_image = ((pixels >= 0) & (pixels < cameras.size[:, None])).all(-1) & (to_camera(cameras, keypoints)[..., 2] > 0)
+    visible = in_image & ~_occluded(tuple(subject.keypoints), keypoints, cameras, scenes)
+    confidence = rng.uniform(0.7, 1, visible.shape)[..., None]
+    return (np.concatenate([pixels, confidence], axis=-1) * visible[..., None]).astype(np.float32)
+
+
+def _placed(body: Body, subject: Subject) -> Placed:
+    return place(body, np.array(subject.betas), list(subject.markers.values()), list(subject.keypoints.values()))
 
 
 def _skin_motion(body: Body, subject: Subject, poses: Pose, faults: Faults) -> Float[np.ndarray, "T K 3"]:
@@ -134,14 +163,13 @@ def _gaps(shape: tuple[int, ...], fps: float, faults: Faults, rng: np.random.Gen
 
 
 def _occluded(
-    body: Body, subject: Subject, poses: Pose, keypoints: np.ndarray, cameras: Cameras
+    names: Sequence[str], keypoints: Float[np.ndarray, "T N 3"], cameras: Cameras, scenes: Sequence[Mesh]
 ) -> Bool[np.ndarray, "T C N"]:
-    levers, faces = proxy_levers(body, np.array(subject.betas)), body.proxy_faces.astype(np.int64)
-    buried = [next((depth for part, depth in BURIED_DEPTH.items() if part in name), 0.12) for name in subject.keypoints]
+    buried = [next((depth for part, depth in BURIED_DEPTH.items() if part in name), 0.12) for name in names]
     origins = cameras.positions.repeat(keypoints.shape[1], axis=0)
     hidden = []
-    for frame, points in enumerate(keypoints):
-        vertices, tree = pose_points(body, levers, poses.at(frame)).astype(float), igl.AABB()
+    for points, scene in zip(keypoints, scenes, strict=True):
+        vertices, faces, tree = scene.vertices.astype(float), scene.faces.astype(np.int64), igl.AABB()
         tree.init(vertices, faces)
         toward = np.tile(points, (len(cameras.size), 1)) - origins
         face, distance, _ = tree.intersect_ray_first(vertices, faces, origins, unit(toward))

@@ -23,29 +23,43 @@ from bodyfit.io.fit_npz import write_fit
 from bodyfit.io.keypoints_npz import write_keypoints
 from bodyfit.io.subject_toml import write_subject
 from bodyfit.simulation.animation import TO_Z_UP, perform, replay
+from bodyfit.simulation.depth_cameras import RGBD_NAMES, ring_cameras
 from bodyfit.simulation.exercises import EXERCISES
+from bodyfit.simulation.group_takes import MARKER_RATE, record_together, write_group_take
+from bodyfit.simulation.groups import KINDS
 from bodyfit.simulation.recording import CAMERA_NAMES, Faults, random_subject, record, standard_cameras
 
 SCAN_POINTS = 50_000
-MOST_FRAMES = 50_000
+MOST_FRAMES, MOST_TOGETHER = 50_000, 4
 
 
 def simulate_session(
     folder: Path,
     motions: Sequence[str | Path],
-    subjects: int,
+    subjects: int | None,
     takes: int | None,
     seconds: float | None,
-    fps: float,
+    fps: float | None,
     seed: int,
     progress: Progress,
 ) -> None:
-    """Each of `motions` is an exercise's name or a BVH file. `takes` goes round them; by default, once."""
+    """Each of `motions` is an exercise's name, a kind of group take or a BVH file. `takes` goes round them."""
     check_empty(folder, "nothing is overwritten")
+    together = [name for motion in motions if (name := plain_key(str(motion))) in KINDS]
+    subjects = (3 if together else 1) if subjects is None else subjects
+    fps = (MARKER_RATE if together else 50.0) if fps is None else fps
     if not (1 <= fps <= 1000 and 2 <= (seconds or 2) * fps <= MOST_FRAMES and subjects > 0 and seed >= 0):
         raise InputError(
             f"Simulate at 1 to 1000 Hz, 2 to {MOST_FRAMES} frames a take, a subject or more, from a seed ≥ 0."
         )
+    if together:
+        if len(together) < len(motions) or subjects > MOST_TOGETHER or fps != MARKER_RATE:
+            raise InputError(
+                f"{together[0]} is for up to {MOST_TOGETHER} people at {MARKER_RATE:g} Hz, on a rig of its own. "
+                "Simulate other motions apart."
+            )
+        _simulate_groups(folder, together, subjects, takes or len(together), seconds, seed, progress)
+        return
     sources = [_source(motion) for motion in motions or EXERCISES]
     body, faults, takes = default_body(), Faults(), takes or len(sources)
     advance = progress.stage("simulating", subjects * takes, "takes")
@@ -70,11 +84,29 @@ def simulate_session(
             advance(1)
 
 
+def _simulate_groups(
+    folder: Path, kinds: list[str], count: int, takes: int, seconds: float | None, seed: int, progress: Progress
+) -> None:
+    body, faults, advance = default_body(), Faults(), progress.stage("simulating", takes, "takes")
+    write_rig(folder / "cameras.toml", Rig(ring_cameras(), RGBD_NAMES, np.zeros(len(RGBD_NAMES))))
+    subjects = [random_subject(body, f"s{n + 1:02}", faults, np.random.default_rng([seed, n])) for n in range(count)]
+    for subject in subjects:
+        write_subject(folder / "truth" / "subjects" / f"{subject.name}.toml", subject)
+    for index in range(takes):
+        kind, rng = kinds[index % len(kinds)], np.random.default_rng([seed, count, index])
+        name = kind + f"_{index // len(kinds) + 1:02}" * (takes > len(kinds))
+        take = record_together(body, subjects, kind, seconds, faults, rng)
+        write_group_take(folder / name, take, rng)
+        for subject, truth in zip(subjects, take.truths, strict=True):
+            write_fit(folder / "truth" / name / f"{subject.name}.fit.npz", truth)
+        advance(1)
+
+
 def _source(motion: str | Path) -> tuple[str, str | Motion]:
     if Path(motion).suffix:
         return Path(motion).stem, read_bvh(Path(motion))
     if (name := plain_key(str(motion))) not in EXERCISES:
-        raise unknown("exercise", name, EXERCISES)
+        raise unknown("exercise", name, [*EXERCISES, *KINDS])
     return name, name
 
 

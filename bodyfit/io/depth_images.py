@@ -1,0 +1,103 @@
+"""Folders of 16-bit depth images, and the JSON that describes a RealSense camera."""
+
+import json
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, UInt16
+from PIL import Image
+
+from bodyfit.capture.errors import InputError
+from bodyfit.geometry.projection import Cameras
+from bodyfit.io.camera_fields import camera_of, matrix_of
+from bodyfit.io.files import natural_key, read_text, reading, write_text, writing
+
+LEVELS_ABOVE, LARGEST_DESCRIPTION, TELLING_IMAGES = 5, 2**20, 8
+
+
+class Sensor(NamedTuple):
+    camera: Cameras
+    """Its world is the colour camera's frame."""
+    metres_per_unit: float
+
+    def beside(self, colour: Cameras) -> Cameras:
+        turn = self.camera.rotation[0]
+        return self.camera._replace(
+            rotation=turn @ colour.rotation, translation=colour.translation @ turn.T + self.camera.translation
+        )
+
+
+def holds_depth(folder: Path) -> bool:
+    return any(_images(folder))
+
+
+def depth_images(folder: Path) -> list[Path]:
+    if not (folder.is_dir() and holds_depth(folder)):
+        raise InputError(f"{folder}: it holds no PNG files. Give a folder of 16-bit depth images for each camera.")
+    return sorted(_images(folder), key=lambda path: natural_key(path.name))
+
+
+def telling_files(folder: Path) -> list[Path]:
+    """Enough to tell one recording from another without reading gigabytes."""
+    images = depth_images(folder)
+    spread = np.linspace(0, len(images) - 1, TELLING_IMAGES).astype(int)
+    return [*filter(None, [description_of(folder)]), *(images[index] for index in spread)]
+
+
+def description_of(folder: Path) -> Path | None:
+    """In the camera's own folder or, with the camera's name in its own, in any folder up to the session's."""
+    own = folder.parent if folder.name.lower() == "depth" else folder
+    above = (
+        path
+        for parent in islice(own.absolute().parents, LEVELS_ABOVE)
+        for path in sorted(parent.glob("*.json"))
+        if natural_key(path.stem) == natural_key(own.name) or path.stem.casefold().endswith(f"_{own.name.casefold()}")
+    )
+    return next(filter(_describes_depth, (*sorted(folder.glob("*.json")), *sorted(own.glob("*.json")), *above)), None)
+
+
+def read_sensor(path: Path) -> Sensor:
+    with reading(path, "a RealSense camera's description", "Write it as docs/people.md shows."):
+        fields = json.loads(read_text(path))
+        # librealsense gives the rotation column by column, so its rows as written take colour to depth.
+        to_depth, lens = np.reshape(fields["depth_to_color_rot"], (3, 3)), fields.get("dist_coeffs_depth", ())
+        if np.any(lens) and fields.get("model_depth", "brown_conrady") != "brown_conrady":
+            raise InputError(f"its depth lens is {fields['model_depth']}. Only brown_conrady may have coefficients.")
+        matrix, shift = matrix_of(fields["depth_fx_fy"], fields["depth_ppx_ppy"]), fields["depth_to_color_trans"]
+        camera = camera_of(matrix, lens, to_depth, -to_depth @ shift, fields["size_depth"])
+        finite = all(np.isfinite(field).all() for field in camera)
+        if not (finite and 0 < fields["depth_scale"] <= 0.01 and camera.focal.min() > 0 and np.abs(shift).max() < 0.5):
+            raise InputError("its scale, focal lengths or translation can't be a camera's. Lengths are in metres.")
+        return Sensor(camera, float(fields["depth_scale"]))
+
+
+def write_sensor(path: Path, sensor: Sensor) -> None:
+    camera = sensor.camera
+    fields = {"depth_fx_fy": camera.focal, "depth_ppx_ppy": camera.centre, "size_depth": camera.size.astype(int)}
+    fields |= {"depth_to_color_rot": camera.rotation, "depth_to_color_trans": camera.positions}
+    plain = {key: value[0].tolist() for key, value in fields.items()}
+    write_text(path, json.dumps({"depth_scale": sensor.metres_per_unit} | plain, indent=1))
+
+
+def read_depth(path: Path) -> UInt16[np.ndarray, "H W"]:
+    """Zero is a hole."""
+    with reading(path, "a depth image", "Save it as a 16-bit grey PNG."), Image.open(path, formats=["PNG"]) as image:
+        if not image.mode.startswith("I"):
+            raise InputError("it is a picture of depth, with 8 bits or in colour. Save the 16-bit depth itself.")
+        return np.asarray(image)
+
+
+def write_depth(path: Path, metres: Float[np.ndarray, "H W"], metres_per_unit: float) -> None:
+    with writing(path) as handle:
+        Image.fromarray(np.round(metres / metres_per_unit).astype(np.uint16)).save(handle, "PNG", compress_level=1)
+
+
+def _images(folder: Path) -> Iterator[Path]:
+    return folder.glob("[!.]*.[pP][nN][gG]")
+
+
+def _describes_depth(path: Path) -> bool:
+    return path.stat().st_size < LARGEST_DESCRIPTION and '"depth_scale"' in read_text(path)
