@@ -12,7 +12,8 @@ import bodyfit
 from bodyfit.body.anthropometry import mass, stature
 from bodyfit.body.hands import finger_angles, finger_axes
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, SIDES
-from bodyfit.cleanup.views import detections_of, on_clock
+from bodyfit.cleanup.crowds import Crowd
+from bodyfit.cleanup.views import on_clock
 from bodyfit.evaluation import measures
 from bodyfit.evaluation.withholding import unseen_camera_errors
 from bodyfit.geometry.arrays import known_median
@@ -30,7 +31,7 @@ LIMBS = [f"{side}_{name}" for name in ("shoulder", "elbow", "wrist", "knee", "an
 
 def as_recorded(file, cameras):
     """Frame for frame, with no repair and no shift in time."""
-    return on_clock(detections_of(file, read_rig(cameras), None, lambda _: None), 60, 100)
+    return on_clock(Crowd.of(file, read_rig(cameras), lambda _: None).one(), 60, 100)
 
 
 def in_space(views, names):

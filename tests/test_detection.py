@@ -47,7 +47,7 @@ class DotFinder:
         for channel in (1, 0):
             if (dot := self._dot(picture, channel)) is not None:
                 spread = np.c_[np.arange(len(BLAZEPOSE)) % 2 * 2 - 1, np.arange(len(BLAZEPOSE)) - 16]
-                return np.c_[dot + 0.6 * spread, np.ones(len(BLAZEPOSE))]
+                return np.c_[dot + (0.6, 2) * spread, np.ones(len(BLAZEPOSE))]
         return None
 
     def hand(self, picture, track):
@@ -104,6 +104,15 @@ def test_the_subject_is_followed_past_a_bystander_and_a_run_resumes(scene, tmp_p
     assert (file.views, file.sizes.tolist()) == (("cam4", "cam3", "cam2", "cam1"), [[SIZE, SIZE]] * 4)
     np.testing.assert_allclose(file.keypoints[:, :, 16, :2], pixels[:, :, 0], atol=2.5)
     assert not list(tmp_path.glob(".k-*"))
+
+
+def test_with_several_people_everyone_is_followed(scene):
+    run, pixels, _ = scene
+    keypoints = run(DotFinder(), people=lambda: 2).keypoints
+    assert (keypoints[..., 2].any(-1).sum(-1) == np.c_[[1, 1, 1, 2]]).all()
+    np.testing.assert_allclose(
+        keypoints[3, :, :, 16, :2], np.stack([[(25, 200)] * FRAMES, pixels[3, :, 0]], 1), atol=2.5
+    )
 
 
 def test_markers_aim_at_the_hands_with_no_body_network_at_a_lower_rate(scene):

@@ -11,8 +11,9 @@ from bodyfit.body.keypoint_sets import HANDS, KEYPOINT_SETS, MEDIAPIPE, mirror_o
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.capture.take import no_markers
+from bodyfit.cleanup.crowds import Crowd
 from bodyfit.cleanup.view_repair import repaired_views
-from bodyfit.cleanup.views import detections_of, on_clock, steadied_rig, synchronised
+from bodyfit.cleanup.views import on_clock, steadied_rig, synchronised
 from bodyfit.evaluation import measures
 from bodyfit.geometry.projection import project
 from bodyfit.geometry.tracks import between_frames
@@ -28,7 +29,7 @@ def keypoints_of(take):
 
 
 def detections(keypoints, fps=50, markers=None):
-    return detections_of(KeypointFile(keypoints, fps), RIG, markers, print)
+    return Crowd.of(KeypointFile(keypoints, fps), RIG, print).one(markers)
 
 
 def in_order(names):
@@ -38,7 +39,7 @@ def in_order(names):
 
 
 def read(folder, **options):
-    return detections_of(read_any_keypoints(Source(name="", keypoints=folder, fps=50, **options)), RIG, None, print)
+    return Crowd.of(read_any_keypoints(Source(name="", keypoints=folder, fps=50, **options)), RIG, print).one()
 
 
 def assert_as_simulated(found, frames=slice(5)):
@@ -119,7 +120,7 @@ def test_doubtful_keypoints_are_refused(shape, value, cause):
         detections(np.broadcast_to(np.float32(value), shape))
 
 
-def test_bystanders_are_ignored_but_two_subjects_are_not_guessed_between(rng):
+def test_a_bystander_is_whoever_few_cameras_see_or_has_no_markers(rng):
     take, truth = simulated("burpee")
     subject, other = keypoints_of(take), keypoints_of(take)
     other[..., :2] = project(RIG.cameras, truth.joints[:, np.arange(75) % 52] + np.array([0.3, 0.9, 0])).swapaxes(0, 1)
@@ -129,8 +130,7 @@ def test_bystanders_are_ignored_but_two_subjects_are_not_guessed_between(rng):
             np.stack([subject, other * (np.arange(4) < cameras)[:, None, None, None]], axis=2), order, 2
         )
         assert (detections(crowd, markers=markers).keypoints == detections(subject).keypoints).all((2, 3)).mean() > 0.97
-    with pytest.raises(InputError, match="two people"):
-        detections(crowd)
+    assert len(Crowd.of(KeypointFile(crowd, 50), RIG, print).subjects()) == 2
 
 
 def test_between_frames_is_exact_for_a_cubic():

@@ -84,10 +84,11 @@ def fit_session(
 ) -> list[Outcome]:
     """Fit every take in some files or folders, as `bodyfit fit` does, redoing only what has changed.
 
-    The options are the command's: `cameras`, `keypoints`, `videos`, `lambdas` (a dict), `preset`, `solver`, `priors`,
-    `only`, `frames`, `sweep` (a dict of lists), `reset`, `undo`, `recalibrate`, `subject`, `sex`, `height` (m),
-    `weight` (kg), `marker_diameter` (mm), `layout`, `edits` (a file), `edit` (lines), `repair`, `registration`,
-    `scan`, `no_scan`, `model`, `up_axis`, `jobs` and `scheduler`. A take that fails has `error` set.
+    The options are the command's: `cameras`, `keypoints`, `videos`, `depth`, `people`, `lambdas` (a dict), `preset`,
+    `solver`, `priors`, `only`, `frames`, `sweep` (a dict of lists), `reset`, `undo`, `recalibrate`, `subject`, `sex`,
+    `height` (m), `weight` (kg), `marker_diameter` (mm), `layout`, `edits` (a file), `edit` (lines),
+    `repair`, `registration`, `scan`, `no_scan`, `model`, `up_axis`, `jobs` and `scheduler`. A take that fails has
+    `error` set.
     """
     return (preview if dry_run else run)(_request(inputs, out, **options), progress)
 
@@ -109,14 +110,22 @@ def detect(
     cameras: PathLike | None = None,
     markers: PathLike | None = None,
     fit: PathLike | None = None,
+    people: int | None = None,
     detection_rate: float | None = None,
     fps: float | None = None,
     jobs: int | None = None,
     progress: Progress = QUIET,
 ) -> None:
-    """Write the subject's keypoints in one take's videos as an npz file. Markers or a fit aim at the hands alone."""
+    """Write the subjects' keypoints in one take's videos as an npz file. Markers or a fit aim at the hands alone."""
     source = Source.checked(
-        {"name": "take", "videos": paths_of(videos), "cameras": cameras, "markers": markers, "fps": fps}
+        {
+            "name": "take",
+            "videos": paths_of(videos),
+            "cameras": cameras,
+            "markers": markers,
+            "fps": fps,
+            "people": people,
+        }
     )
     detect_file(source.absolute(), Path(out), detection_rate, Path(fit) if fit else None, jobs, progress)
 
@@ -162,6 +171,7 @@ def _request(inputs: Paths, out: PathLike, **options: Any) -> Request:
         "inputs": paths_of(inputs),
         "out": out,
         "videos": paths_of(options.pop("videos", ())),
+        "depth": paths_of(options.pop("depth", ())),
         "only": globs_of(only),
         "sweep": _sweep_steps(sweep),
         "traits": {field: options.pop(name) for name, field in _TRAITS.items() if name in options},

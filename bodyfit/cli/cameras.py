@@ -20,11 +20,14 @@ def detect(
     fit: Annotated[
         Path | None, Option("--fit", metavar="FIT", help="Aim at this fit, and find only the hands.")
     ] = None,
+    people: Annotated[
+        int | None, Option(min=1, metavar="N", help="Over 1: find everyone. Default: as many as --cameras agree on.")
+    ] = None,
     detection_rate: DetectionRate = None,
     fps: Fps = None,
     jobs: Jobs = None,
 ) -> None:
-    """Find the subject's body and hand keypoints in one take's videos. With --cameras, bystanders are told apart."""
+    """Find people's body and hand keypoints in one take's videos. With --cameras, bystanders are told apart."""
     options: dict[str, Any] = dict(locals())
     from bodyfit.cli.display import progress_display
 

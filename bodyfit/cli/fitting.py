@@ -45,6 +45,13 @@ def fit(
     keypoints: Keypoints = None,
     keypoint_set: KeypointSet = None,
     videos: Videos = None,
+    depth: Annotated[
+        list[Path] | None, Option(metavar="DIR", help="A camera's 16-bit depth images. Repeat it for each.")
+    ] = None,
+    people: Annotated[
+        str | None,
+        Option(metavar="N|NAME,…", help="Without markers: how many subjects there are, or their names, tallest first."),
+    ] = None,
     fps: Fps = None,
     detection_rate: DetectionRate = None,
     lambdas: Annotated[
@@ -52,7 +59,7 @@ def fit(
         Option(
             "--lambda",
             metavar="NAME=VALUE",
-            help="Weigh markers, keypoints, collision, body_prior, hand_prior or temporal. 1 is the default, 0 is off.",
+            help="Weigh markers, keypoints, depth, collision, body_prior, hand_prior or temporal. 0 is off.",
         ),
     ] = None,
     preset: Annotated[

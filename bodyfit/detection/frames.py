@@ -12,7 +12,7 @@ from bodyfit.detection.networks import Networks
 from bodyfit.io.video import Picture, opencv
 
 GREY, BOX_MARGIN = 128, 0.12
-MOST_PEOPLE = 4
+MOST_PEOPLE = 6
 CROP = 224
 CROPS = ((1.9, True), (2.8, False))
 """The hand lengths that a crop spans, and whether it is turned so that the hand points up. Each is tried in turn."""
@@ -44,25 +44,26 @@ def everyone(networks: Networks, picture: Picture) -> Float[np.ndarray, "P 33 3"
         if (pose := networks.pose(picture)) is None:
             break
         person[:] = pose
-        hull, cv2 = pose[:, :2].astype(np.int32), opencv()
-        width = int(np.clip(0.25 * _trunk(pose), 3, 200))
-        for ends in ([0, 11], [0, 12], [7, 8], [11, 13, 15, 19], [12, 14, 16, 20], [23, 25, 27, 31], [24, 26, 28, 32]):
-            cv2.polylines(picture, [hull[ends]], False, (GREY,) * 3, 2 * width)
-        cv2.fillConvexPoly(picture, cv2.convexHull(hull[[11, 12, 23, 24]]), (GREY,) * 3)
+        cover(picture, pose, (GREY,) * 3)
     return found
+
+
+def cover(picture: np.ndarray, pose: Float[np.ndarray, "33 3"], colour: tuple[int, ...]) -> None:
+    """Paint over a person."""
+    hull, cv2 = pose[:, :2].astype(np.int32), opencv()
+    width = int(np.clip(0.25 * trunk_length(pose), 3, 200))
+    for ends in ([0, 11], [0, 12], [7, 8], [11, 13, 15, 19], [12, 14, 16, 20], [23, 25, 27, 31], [24, 26, 28, 32]):
+        cv2.polylines(picture, [hull[ends]], False, colour, 2 * width)
+    cv2.fillConvexPoly(picture, cv2.convexHull(hull[[11, 12, 23, 24]]), colour)
 
 
 def followed(networks: Networks, pictures: Iterable[Picture], box: Box | None) -> Iterable[Float[np.ndarray, "75 3"]]:
     """From the subject's box in the first picture. All outside the last box is greyed, so no bystander takes over."""
     lost, hands = 0, Hands(networks)
     for picture in pictures:
-        pose = networks.pose(_only(picture, box, BOX_MARGIN * (1 + lost)), "body")
-        keypoints, lost = np.zeros((len(MEDIAPIPE), 3), np.float32), 0 if pose is not None else lost + 1
-        if pose is not None:
-            keypoints[: len(pose)], keypoints[len(pose) :] = pose, hands.in_picture(picture, _aim_of(pose))
-            keypoints[: len(pose), 2] *= pose[:, 2] > LEAST_VISIBILITY
-            box = box_of(pose[:, :2])
-        yield keypoints
+        pose = networks.pose(boxed(picture, box, BOX_MARGIN * (1 + lost)), "body")
+        box, lost = (box, lost + 1) if pose is None else (box_of(pose[:, :2]), 0)
+        yield hands.with_body(picture, pose)
 
 
 def box_of(pixels: Float[np.ndarray, "N 2"]) -> Box | None:
@@ -73,8 +74,16 @@ def box_of(pixels: Float[np.ndarray, "N 2"]) -> Box | None:
 class Hands:
     """Follows both hands, each in the kind of crop in which it was last found."""
 
-    def __init__(self, networks: Networks) -> None:
+    def __init__(self, networks: Networks, whose: str = "") -> None:
         self._networks, self._crops = networks, [list(CROPS), list(CROPS)]
+        self._tracks = [side + whose for side in SIDES]
+
+    def with_body(self, picture: Picture, pose: Float[np.ndarray, "33 3"] | None) -> Float[np.ndarray, "75 3"]:
+        keypoints = np.zeros((len(MEDIAPIPE), 3), np.float32)
+        if pose is not None:
+            keypoints[: len(pose)], keypoints[len(pose) :] = pose, self.in_picture(picture, _aim_of(pose))
+            keypoints[: len(pose), 2] *= pose[:, 2] > LEAST_VISIBILITY
+        return keypoints
 
     def in_picture(self, picture: Picture, aim: HandAim) -> Float[np.ndarray, "42 3"]:
         inside = np.asarray(((aim.middles > 0) & (aim.middles < picture.shape[1::-1])).all(1))
@@ -83,14 +92,14 @@ class Hands:
     def _one(self, picture: Picture, aim: HandAim, side: int) -> Float[np.ndarray, "21 3"]:
         for kind in self._crops[side]:
             crop, to_picture = _crop(picture, aim, side, *kind)
-            if (found := self._networks.hand(crop, SIDES[side])) is None:
+            if (found := self._networks.hand(crop, self._tracks[side])) is None:
                 continue
             points, left = found[0] @ to_picture[:, :2].T + to_picture[:, 2], found[1]
             if _is_this_hand(points, left, aim, side):
                 self._crops[side] = [kind, *(other for other in CROPS if other != kind)]
                 # Taken for the other hand, it was read inside out, and its fingers are less sure.
                 return np.column_stack([points, np.full(21, 0.5 + 0.5 * (1 - left if side else left))])
-            self._networks.forget(SIDES[side])
+            self._networks.forget(self._tracks[side])
         return np.zeros((21, 3))
 
 
@@ -123,11 +132,11 @@ def _aim_of(pose: Float[np.ndarray, "33 3"]) -> HandAim:
     )
     middles = (index + pinky) / 2
     return HandAim(
-        wrists, middles, np.maximum(HAND_PER_TRUNK * _trunk(pose), 1.6 * np.linalg.norm(middles - wrists, axis=1))
+        wrists, middles, np.maximum(HAND_PER_TRUNK * trunk_length(pose), 1.6 * np.linalg.norm(middles - wrists, axis=1))
     )
 
 
-def _trunk(pose: Float[np.ndarray, "33 3"]) -> float:
+def trunk_length(pose: Float[np.ndarray, "33 3"]) -> float:
     """Its length in pixels, by whichever of the body's parts is least foreshortened."""
     spans = (("shoulder", "hip", 1.0), ("shoulder", "elbow", 1.8), ("hip", "knee", 1.15))
     lengths = [
@@ -138,7 +147,7 @@ def _trunk(pose: Float[np.ndarray, "33 3"]) -> float:
     return float(np.sort(lengths)[-2])
 
 
-def _only(picture: Picture, box: Box | None, margin: float) -> Picture:
+def boxed(picture: Picture, box: Box | None, margin: float) -> Picture:
     if box is None:
         return picture
     reach = margin * (box[1] - box[0]).max()

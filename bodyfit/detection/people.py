@@ -1,64 +1,79 @@
-"""Which of the people detected in each view is the subject."""
+"""Which of the people detected in each view is which subject."""
 
-from itertools import product
+from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy.optimize import linear_sum_assignment
 
-from bodyfit.geometry.arrays import known_median
+from bodyfit.body.keypoint_sets import mirror_order
+from bodyfit.body.skeleton import SIDES
+from bodyfit.capture.take import Markers
+from bodyfit.detection.aiming import near
 from bodyfit.geometry.projection import Cameras, rays
-from bodyfit.geometry.triangulation import ray_distances, triangulate
+from bodyfit.geometry.triangulation import ray_distances
 
-CORE = tuple(f"{side}_{name}" for name in ("shoulder", "hip", "knee", "elbow") for side in ("left", "right"))
+CORE = tuple(f"{side}_{name}" for name in ("shoulder", "hip", "knee", "elbow", "ankle", "wrist") for side in SIDES)
 SAME_PERSON, NEAR_MARKERS = 0.15, 0.45
-"""Metres by which a detection's rays may miss a person's joints, or the nearest of their markers."""
-KEPT_GUESSES, JUMP_COST, RIVAL_SHARE = 48, 6.0, 0.7
+"""Metres by which a detection's rays may miss a person's joints, or their markers."""
+SEEN_ALIKE = 0.7
+"""The share of the best-seen person's cameras that see another subject. Fewer see a bystander."""
 NOBODY = -1
 
 
-def core_of(people: Float[np.ndarray, "... N 3"], names: tuple[str, ...]) -> Float[np.ndarray, "... n 3"]:
-    return people[..., [names.index(name) for name in CORE if name in names] or slice(None), :]
+def core_of(
+    people: Float[np.ndarray, "... N 3"], names: tuple[str, ...]
+) -> tuple[Float[np.ndarray, "... n 3"], tuple[str, ...]]:
+    """The limbs' joints and their names, or all the keypoints if none of those is detected."""
+    core = [names.index(name) for name in CORE if name in names and people[..., names.index(name), 2].any()]
+    return people[..., core or slice(None), :], tuple(names[index] for index in core) or names
 
 
-def nearest_to(
-    cameras: Cameras, people: Float[np.ndarray, "T P C n 3"], markers: Float[np.ndarray, "T C K 3"]
-) -> Int[np.ndarray, "T C"]:
-    """The one whose joints lie among the markers, as those were when each camera's frame was taken."""
-    misses = np.full(people.shape[:-1], np.inf)
-    directions = rays(cameras, people[..., :2])
-    for marker in np.moveaxis(markers, 2, 0):
-        misses = np.fmin(misses, ray_distances(cameras, directions, marker[:, None, :, None]))
-    misses = np.nan_to_num(
-        known_median(np.where((people[..., 2] > 0) & np.isfinite(misses), misses, np.nan), axis=-1), nan=np.inf
-    )
-    return np.where(misses.min(1) < NEAR_MARKERS, misses.argmin(1), NOBODY)
+def misses_of(
+    straight: Float[np.ndarray, "... n"], crossed: Float[np.ndarray, "... n"], confidence: Float[np.ndarray, "... n"]
+) -> Float[np.ndarray, "..."]:
+    """A detection's usual distance from a person, also if it has their left and right swapped. Infinite if unknown."""
+
+    def usual(distances: np.ndarray) -> np.ndarray:
+        weights = confidence * np.isfinite(distances)
+        total = weights.sum(-1)
+        # The square of the mean root, which one stray keypoint moves little.
+        mean = (weights * np.sqrt(np.nan_to_num(distances))).sum(-1) / np.maximum(total, 1e-9)
+        return np.where(total > 0, mean**2, np.inf)
+
+    return np.minimum(usual(straight), usual(crossed) + 0.02)
 
 
-def best_seen(cameras: Cameras, people: Float[np.ndarray, "T P C n 3"]) -> tuple[Int[np.ndarray, "T C"], bool]:
-    """The one on whom the most cameras agree for longest. Also whether another is seen nearly as well."""
-    count, crowd, views = people.shape[:3]
-    directions, guesses = rays(cameras, people[..., :2]), []
-    pairs = {tuple(sorted((a, (a + step) % views))) for a in range(views) for step in (1, 2) if step < views}
-    for (a, b), i, j in product(sorted(pairs), range(crowd), range(crowd)):
-        pair = np.stack([people[:, i, a], people[:, j, b]], axis=1)
-        joints = triangulate(cameras.select([a, b]), pair[..., :2], pair[..., 2])
-        misses = np.where(people[..., 2] > 0, ray_distances(cameras, directions, joints[:, None, None]), np.nan)
-        support = np.nan_to_num(
-            people[..., 2].mean(-1) * (1 - (known_median(misses, axis=-1) / SAME_PERSON) ** 2)
-        ).clip(0)
-        agreed = (support.max(1) > 0).sum(1) > 1
-        guesses.append(
-            (
-                support.max(1).sum(1) * agreed,
-                np.nan_to_num(known_median(joints, axis=1)),
-                np.where((support.max(1) > 0) & agreed[:, None], support.argmax(1), NOBODY),
-            )
+def matched(misses: Float[np.ndarray, "S P C"], reach: np.ndarray | float) -> Int[np.ndarray, "S C"]:
+    """In each view, by the Hungarian method. No detection is two people's."""
+    gains, chosen = np.maximum(np.log(reach / (misses + 1e-3).clip(max=1e3)), 0), np.full(misses.shape[::2], NOBODY)
+    for camera in range(misses.shape[2]):
+        rows, columns = linear_sum_assignment(gains[..., camera], maximize=True)
+        chosen[rows, camera] = np.where(gains[rows, columns, camera] > 0, columns, NOBODY)
+    return chosen
+
+
+def led_by_markers(
+    cameras: Cameras,
+    people: Float[np.ndarray, "T P C n 3"],
+    names: tuple[str, ...],
+    subjects: Sequence[Markers],
+    rows: Int[np.ndarray, "T C"],
+) -> Int[np.ndarray, "S T C"]:
+    """`rows` are the markers' frames at which each camera's were taken."""
+    directions, misses = rays(cameras, people[..., :2]), []
+    for markers in subjects:
+        # A keypoint is held against the markers at its joint or, where their names don't say, against the nearest.
+        nearest = np.full(people.shape[:-1], np.nan)
+        for marker in markers.positions.swapaxes(0, 1):
+            nearest = np.fmin(nearest, ray_distances(cameras, directions, marker[rows][:, None, :, None]))
+        joints = np.stack([near(markers, name) for name in names], axis=1)[rows][:, None]
+        straight, crossed = (
+            ray_distances(cameras, directions, own) for own in (joints, joints[..., mirror_order(names), :])
         )
-    scores, places, chosen = (np.stack(part, axis=1) for part in zip(*guesses, strict=True))
-    frames, path = np.arange(count), _steadiest(scores, places)
-    best = chosen[frames, path]
-    others = np.where(((chosen == best[:, None]) & (chosen != NOBODY)).any(-1), 0, scores).max(1)
-    return best, bool(others.sum() > RIVAL_SHARE * scores[frames, path].sum() > 0)
+        straight, crossed = (np.where(np.isnan(own), nearest, own) for own in (straight, crossed))
+        misses.append(misses_of(straight, crossed, people[..., 2]))
+    return np.stack([matched(frame, NEAR_MARKERS) for frame in np.stack(misses, axis=1)], axis=1)
 
 
 def largest(people: Float[np.ndarray, "T P C n 3"]) -> Int[np.ndarray, "T C"]:
@@ -72,20 +87,3 @@ def only(people: Float[np.ndarray, "T P C N 3"], chosen: Int[np.ndarray, "T C"])
     return (
         np.take_along_axis(people, chosen[:, None, :, None, None], axis=1)[:, 0] * (chosen != NOBODY)[..., None, None]
     )
-
-
-def _steadiest(scores: Float[np.ndarray, "T G"], places: Float[np.ndarray, "T G 3"]) -> Int[np.ndarray, " T"]:
-    """By Viterbi's method, the guesses with the most support that don't jump from one person to another."""
-    kept = np.argsort(-scores, axis=1)[:, :KEPT_GUESSES]
-    scores, places = np.take_along_axis(scores, kept, 1), np.take_along_axis(places, kept[..., None], 1)
-    totals, came_from, last = np.zeros(kept.shape[1]), np.zeros(kept.shape, int), places[0]
-    for frame, (own, place) in enumerate(zip(scores, places, strict=True)):
-        # A guess with no support stays where its line was, so that someone who is hidden for a while is kept.
-        jumps = (np.linalg.norm(place[:, None] - last, axis=-1) > 0.6) & (own > 0)[:, None]
-        options = totals - JUMP_COST * jumps
-        came_from[frame] = options.argmax(1)
-        totals, last = options.max(1) + own, np.where((own > 0)[:, None], place, last[came_from[frame]])
-    path = [int(totals.argmax())]
-    for links in came_from[:0:-1]:
-        path.append(int(links[path[-1]]))
-    return kept[np.arange(len(kept)), path[::-1]]

@@ -1,6 +1,6 @@
 """All that the QA report says of one fit. Lengths are in millimetres."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +18,9 @@ from bodyfit.evaluation.ground import ground
 from bodyfit.evaluation.marker_findings import of_markers
 from bodyfit.evaluation.view_findings import of_views
 from bodyfit.geometry.arrays import known_median, of_known
+from bodyfit.geometry.meshes import Mesh
 
-SURFACE_FRAMES, PENETRATION_FRAMES = (40, 4, 200), (70, 3, 80)
+SURFACE_FRAMES, PENETRATION_FRAMES, CONTACT_FRAMES = (40, 4, 200), (70, 3, 80), (70, 8, 80)
 """One frame in so many is measured, but at least and at most so many."""
 CHART_POINTS = 400
 
@@ -85,6 +86,17 @@ def inspect(
     symptoms = [*findings.of_motion(fit, take.markers.positions), *findings.of_contact(fit, frames, volumes, floor)]
     result.findings.extend(findings.ranked(causes, symptoms, fit.fps))
     return result
+
+
+def inspect_contact(result: Inspection, fit: Fit, others_at: Callable[[int], Sequence[Mesh]]) -> None:
+    """Adds how far they are inside the other people of the take."""
+    frames = sampled(fit, CONTACT_FRAMES)
+    volumes = np.zeros(len(frames))
+    for index in np.flatnonzero(fit.status[frames] & Status.NO_DATA.value == 0):
+        own = Mesh(fit.vertices(frames[index])[0], fit.faces)
+        volumes[index] = 1e6 * sum(surface.overlap_between(own, other) for other in others_at(frames[index]))
+    result.figures["overlap_with_others_cm3"] = volumes.mean()
+    result.charts["overlap"] = _chart({"inside other people": volumes}, frames)
 
 
 def _markers(result: Inspection, fit: Fit, subject: Subject, take: Take, residuals: Float[np.ndarray, "T K"]) -> None:

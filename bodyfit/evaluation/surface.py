@@ -12,6 +12,7 @@ from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take
 from bodyfit.collision.parts import GIVE, LIFT, PART_OF_JOINT
 from bodyfit.geometry.arrays import dot
+from bodyfit.geometry.meshes import Mesh
 
 
 def marker_surface(fit: Fit, take: Take, frames: np.ndarray) -> Float[np.ndarray, "frames K"]:
@@ -46,6 +47,18 @@ def coarse_penetration(fit: Fit, frames: np.ndarray) -> Float[np.ndarray, " fram
     )
 
 
+def overlap_between(first: Mesh, second: Mesh) -> float:
+    """The same measure for two people: each one's vertices inside the other."""
+    volume = 0.0
+    for own, other in ((first, second), (second, first)):
+        vertices, solid = own.vertices.astype(float), (other.vertices.astype(float), other.faces.astype(np.int64))
+        near = np.flatnonzero(((vertices > solid[0].min(0)) & (vertices < solid[0].max(0))).all(1))
+        if len(near) and len(within := near[igl.fast_winding_number(*solid, vertices[near]) > 0.5]):
+            depths = np.sqrt(igl.point_mesh_squared_distance(vertices[within], *solid)[0])
+            volume += _areas(vertices, own.faces.astype(np.int64))[within] @ depths
+    return volume
+
+
 def proxy_joints(fit: Fit) -> Int[np.ndarray, " N"]:
     return joint_weights(proxy_anchors(fit.body).blend(fit.body.skin_weights)).argmax(1)
 
@@ -66,11 +79,15 @@ def _signed_distances(vertices: Float[np.ndarray, "V 3"], faces: np.ndarray, poi
     return np.copysign(np.sqrt(squared), dot(points - closest, vertex_normals(vertices, faces)[faces[face]].sum(1)))
 
 
+def _areas(vertices: Float[np.ndarray, "V 3"], faces: Int[np.ndarray, "F 3"]) -> Float[np.ndarray, " V"]:
+    return np.bincount(faces.ravel(), igl.doublearea(vertices, faces).repeat(3) / 6)
+
+
 def _overlap(
     vertices: np.ndarray, faces: np.ndarray, joints: Int[np.ndarray, " V"], counted: Bool[np.ndarray, " V"]
 ) -> float:
     vertices, faces, parts, volume = vertices.astype(float), faces.astype(np.int64), PART_OF_JOINT[joints], 0.0
-    areas = np.bincount(faces.ravel(), igl.doublearea(vertices, faces).repeat(3) / 6)
+    areas = _areas(vertices, faces)
     inside = counted & (
         igl.fast_winding_number(vertices, faces, vertices + LIFT * vertex_normals(vertices, faces)) > 0.5
     )

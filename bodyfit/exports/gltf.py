@@ -1,7 +1,10 @@
-"""A fit as a skinned, animated mesh in binary glTF 2.0: Y up, in metres."""
+"""Fits as skinned, animated meshes in binary glTF 2.0: Y up, in metres."""
 
 import json
 import struct
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -36,9 +39,31 @@ class _Buffer:
         return len(self.accessors) - 1
 
 
-def write_glb(path: Path, fit: Fit) -> None:
-    """The twist helpers are bones of their own. glTF has no pose correctives."""
-    fit, buffer = fit.upright("+y"), _Buffer()
+def write_glb(path: Path, *fits: Fit, names: Sequence[str] = ("body",)) -> None:
+    """One scene, with a mesh of each name. The twist helpers are bones of their own. glTF has no pose correctives."""
+    buffer, parts = _Buffer(), defaultdict[str, list](list)
+    for name, fit in zip(names, fits, strict=True):
+        start = (fit.first_frame - min(each.first_frame for each in fits)) / fit.fps
+        _add_person(buffer, parts, name, replace(fit, up_axis=fits[0].up_axis).upright("+y"), start)
+    document = {key: parts[key] for key in ("nodes", "meshes", "skins")} | {
+        "asset": {"version": "2.0", "generator": "bodyfit"},
+        "scene": 0,
+        "scenes": [{"nodes": parts["roots"]}],
+        "animations": [{"name": path.stem, "samplers": parts["samplers"], "channels": parts["channels"]}],
+        "accessors": buffer.accessors,
+        "bufferViews": buffer.views,
+        "buffers": [{"byteLength": len(buffer.content)}],
+    }
+    text = json.dumps(document).encode()
+    text += b" " * (-len(text) % 4)
+    with writing(path) as handle:
+        handle.write(struct.pack("<4sII", b"glTF", 2, 28 + len(text) + len(buffer.content)))
+        for kind, chunk in ((b"JSON", text), (b"BIN\0", buffer.content)):
+            handle.write(struct.pack("<I4s", len(chunk), kind) + chunk)
+
+
+def _add_person(buffer: _Buffer, parts: dict[str, list], title: str, fit: Fit, start: float) -> None:
+    first, person = len(parts["nodes"]), len(parts["meshes"])
     body, pose, shaped = fit.body, fit.pose(), fit.body.shaped(fit.betas)
     vertices, pivots = shaped[:-JOINT_COUNT], shaped[-JOINT_COUNT:][bone_joints()]
     parents = np.r_[PARENTS, TWIST_HOSTS]
@@ -50,7 +75,7 @@ def write_glb(path: Path, fit: Fit) -> None:
     offsets = pivots - np.r_[np.zeros((1, 3)), pivots[parents[1:]]]
     nodes: list[dict[str, Any]] = [
         {"name": name, "translation": offset.tolist()}
-        | ({"children": children} if (children := np.flatnonzero(parents == bone).tolist()) else {})
+        | ({"children": children} if (children := (first + np.flatnonzero(parents == bone)).tolist()) else {})
         for bone, (name, offset) in enumerate(zip(names, offsets, strict=True))
     ]
     unbinding = np.tile(np.eye(4), (len(nodes), 1, 1))
@@ -67,34 +92,17 @@ def write_glb(path: Path, fit: Fit) -> None:
         attributes[f"WEIGHTS_{number}"] = buffer.add(weights[:, some], VERTICES)
     primitive = {"attributes": attributes, "indices": buffer.add(body.faces.ravel().astype(np.uint32), INDICES)}
 
-    times = buffer.add(np.arange(len(fit)) / fit.fps, bounded=True)
+    times = buffer.add(start + np.arange(len(fit)) / fit.fps, bounded=True)
     tracks = [(0, "translation", pose.pelvis)]
     tracks += [(bone, "rotation", _continuous(local[:, bone])) for bone in range(len(nodes))]
-    animation = {
-        "name": path.stem,
-        "samplers": [{"input": times, "output": buffer.add(track)} for *_, track in tracks],
-        "channels": [
-            {"sampler": n, "target": {"node": bone, "path": kind}} for n, (bone, kind, _) in enumerate(tracks)
-        ],
-    }
-    document = {
-        "asset": {"version": "2.0", "generator": "bodyfit"},
-        "scene": 0,
-        "scenes": [{"nodes": [0, len(nodes)]}],
-        "nodes": [*nodes, {"name": "body", "mesh": 0, "skin": 0}],
-        "meshes": [{"primitives": [primitive]}],
-        "skins": [{"joints": list(range(len(nodes))), "inverseBindMatrices": buffer.add(unbinding)}],
-        "animations": [animation],
-        "accessors": buffer.accessors,
-        "bufferViews": buffer.views,
-        "buffers": [{"byteLength": len(buffer.content)}],
-    }
-    text = json.dumps(document).encode()
-    text += b" " * (-len(text) % 4)
-    with writing(path) as handle:
-        handle.write(struct.pack("<4sII", b"glTF", 2, 28 + len(text) + len(buffer.content)))
-        for kind, chunk in ((b"JSON", text), (b"BIN\0", buffer.content)):
-            handle.write(struct.pack("<I4s", len(chunk), kind) + chunk)
+    for bone, kind, track in tracks:
+        parts["channels"].append({"sampler": len(parts["samplers"]), "target": {"node": first + bone, "path": kind}})
+        parts["samplers"].append({"input": times, "output": buffer.add(track)})
+    parts["roots"] += [first, first + len(nodes)]
+    parts["nodes"] += [*nodes, {"name": title, "mesh": person, "skin": person}]
+    parts["meshes"].append({"primitives": [primitive]})
+    joints = list(range(first, first + len(nodes)))
+    parts["skins"].append({"joints": joints, "inverseBindMatrices": buffer.add(unbinding)})
 
 
 def _continuous(rotations: np.ndarray) -> np.ndarray:

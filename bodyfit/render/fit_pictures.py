@@ -1,6 +1,6 @@
 """A fit at a glance: some frames, each over its markers or in every camera."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Float
@@ -12,7 +12,8 @@ from bodyfit.capture.fit import up_vector
 from bodyfit.capture.take import Take
 from bodyfit.geometry.arrays import unit
 from bodyfit.geometry.image_grids import cropped
-from bodyfit.geometry.projection import look_at, project, to_camera
+from bodyfit.geometry.meshes import Mesh
+from bodyfit.geometry.projection import Cameras, look_at, project, to_camera
 from bodyfit.render.pictures import contact_sheet, draw_mesh
 
 TILE = (330, 420)
@@ -21,6 +22,12 @@ VIEWING_DISTANCE, BEYOND_THE_IMAGE, SMALLEST_WINDOW = 5.0, 1.3, 20
 
 Photographs = Mapping[tuple[int, int], Image.Image]
 """By frame and camera."""
+Company = Callable[[int], Sequence[Mesh]]
+"""The other people in a frame."""
+
+
+def _alone(frame: int) -> Sequence[Mesh]:
+    return ()
 
 
 def telling_frames(fit: Fit, count: int) -> list[int]:
@@ -35,31 +42,48 @@ def telling_frames(fit: Fit, count: int) -> list[int]:
     return sorted(set(sound[chosen].tolist()))
 
 
-def draw_fit(fit: Fit, take: Take, frames: Sequence[int], photographs: Photographs | None = None) -> Image.Image:
+def draw_fit(
+    fit: Fit, take: Take, frames: Sequence[int], photographs: Photographs | None = None, company: Company = _alone
+) -> Image.Image:
     """A column for each frame. The rows are the take's cameras or, without any, a front and a side view."""
-    columns = [_tiles(fit, take, frame, photographs or {}, f"frame {frame}") for frame in frames]
+    columns = [_tiles(fit, take, frame, photographs or {}, f"frame {frame}", company(frame)) for frame in frames]
     return contact_sheet([tile for row in zip(*columns, strict=True) for tile in row], len(columns))
 
 
 def draw_frame(
-    fit: Fit, take: Take, frame: int, photographs: Photographs, first: int = 0, title: str = ""
+    fit: Fit,
+    take: Take,
+    frame: int,
+    photographs: Photographs,
+    first: int = 0,
+    title: str = "",
+    company: Company = _alone,
 ) -> Image.Image:
     """The same for one frame, in rows. `first` is the number that row 0 is known by."""
-    return contact_sheet(_tiles(fit, take, frame, photographs, title or f"frame {first + frame}"), 4)
+    return contact_sheet(_tiles(fit, take, frame, photographs, title or f"frame {first + frame}", company(frame)), 4)
 
 
-def _tiles(fit: Fit, take: Take, frame: int, photographs: Photographs, caption: str) -> list[Image.Image]:
+def _tiles(
+    fit: Fit, take: Take, frame: int, photographs: Photographs, caption: str, others: Sequence[Mesh]
+) -> list[Image.Image]:
     vertices, views = fit.vertices(frame)[0], take.views
     if views is None:
-        return [_over_markers(fit, take, frame, vertices, turn, caption) for turn in np.radians([20, 110])]
+        return [_over_markers(fit, take, frame, vertices, turn, caption, others) for turn in np.radians([20, 110])]
     cameras = range(len(views.camera_names))
     return [
-        _in_camera(fit, take, frame, vertices, camera, photographs.get((frame, camera)), caption) for camera in cameras
+        _in_camera(fit, take, frame, vertices, camera, photographs.get((frame, camera)), caption, others)
+        for camera in cameras
     ]
 
 
 def _over_markers(
-    fit: Fit, take: Take, frame: int, vertices: Float[np.ndarray, "V 3"], turn: float, caption: str
+    fit: Fit,
+    take: Take,
+    frame: int,
+    vertices: Float[np.ndarray, "V 3"],
+    turn: float,
+    caption: str,
+    others: Sequence[Mesh],
 ) -> Image.Image:
     up, joints = up_vector(fit.up_axis), fit.joints[frame]
     ahead = unit(np.cross(joints[JOINT["left_hip"]] - joints[JOINT["right_hip"]], up))
@@ -67,19 +91,24 @@ def _over_markers(
     eye = centre + VIEWING_DISTANCE * (np.cos(turn) * ahead + np.sin(turn) * np.cross(up, ahead) + 0.1 * up)
     camera = look_at(eye[None], centre, up, 1000, TILE)
     camera = cropped(camera, *_window(project(camera, vertices)[0], TILE), TILE)
-    return draw_mesh(camera, vertices, fit.faces, markers=take.markers.positions[frame], caption=caption)
+    return draw_mesh(camera, vertices, fit.faces, markers=take.markers.positions[frame], caption=caption, others=others)
 
 
 def _in_camera(
-    fit: Fit, take: Take, frame: int, vertices: np.ndarray, index: int, photograph: Image.Image | None, title: str
+    fit: Fit,
+    take: Take,
+    frame: int,
+    vertices: np.ndarray,
+    index: int,
+    photograph: Image.Image | None,
+    title: str,
+    others: Sequence[Mesh],
 ) -> Image.Image:
     views = take.views
     assert views is not None
     camera, detected = views.cameras.select([index]), views.confidence[frame, index] > 0
-    # Far outside the image a lens's model is wild, so the body is cut off there.
-    local = to_camera(camera, vertices)[0]
-    in_view = (np.abs(local[:, :2]) < BEYOND_THE_IMAGE * local[:, 2:] * camera.size[0] / camera.focal[0] / 2).all(1)
-    pixels, faces = np.clip(project(camera, vertices)[0], 0, camera.size[0]), fit.faces[in_view[fit.faces].all(1)]
+    faces, others = _in_view(camera, Mesh(vertices, fit.faces)).faces, [_in_view(camera, other) for other in others]
+    pixels = np.clip(project(camera, vertices)[0], 0, camera.size[0])
 
     def window(framed: np.ndarray, size: tuple[int, int], caption: str) -> Image.Image:
         corner, scale = _window(framed, size)
@@ -89,10 +118,10 @@ def _in_camera(
         )
         keypoints = (views.pixels[frame, index, detected] - corner + 0.5) * scale - 0.5
         closer = cropped(camera, corner, scale, size)
-        return draw_mesh(closer, vertices, faces, background, take.markers.positions[frame], keypoints, caption)
+        return draw_mesh(closer, vertices, faces, background, take.markers.positions[frame], keypoints, caption, others)
 
     tile = window(
-        pixels[in_view] if in_view.any() else camera.size * [[0], [1]], TILE, f"{title}, {views.camera_names[index]}"
+        pixels[faces[:, 0]] if len(faces) else camera.size * [[0], [1]], TILE, f"{title}, {views.camera_names[index]}"
     )
     sheet = Image.new("RGB", (TILE[0], TILE[1] + HAND_INSET), "white")
     sheet.paste(tile)
@@ -101,6 +130,13 @@ def _in_camera(
         size = (TILE[0] // 2, HAND_INSET)
         sheet.paste(window(pixels[hand], size, f"{side} hand"), (place * size[0], TILE[1]))
     return sheet
+
+
+def _in_view(camera: Cameras, mesh: Mesh) -> Mesh:
+    """Far outside the image a lens's model is wild, so a body is cut off there."""
+    local = to_camera(camera, mesh.vertices)[0]
+    near = (np.abs(local[:, :2]) < BEYOND_THE_IMAGE * local[:, 2:] * camera.size[0] / camera.focal[0] / 2).all(1)
+    return mesh._replace(faces=mesh.faces[near[mesh.faces].all(1)])
 
 
 def _window(pixels: Float[np.ndarray, "N 2"], size: tuple[int, int]) -> tuple[np.ndarray, float]:

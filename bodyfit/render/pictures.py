@@ -1,15 +1,18 @@
 """The shaded mesh over markers, keypoints or a photograph."""
 
 from collections.abc import Sequence
+from itertools import cycle
 
 import numpy as np
 from jaxtyping import Float, Int
 from PIL import Image, ImageDraw
 
+from bodyfit.geometry.meshes import Mesh
 from bodyfit.geometry.projection import Cameras, project, to_camera
 from bodyfit.render.raster import rasterise
 
 SKIN = np.array([214.0, 224.0, 240.0])
+OTHERS = ((240, 200, 150), (175, 220, 170), (225, 175, 215))
 OPACITY_OVER_PHOTOGRAPH = 0.7
 SEEN_MARKER, HIDDEN_MARKER, KEYPOINT = "#d62020", "#f0b060", "#10a040"
 
@@ -22,12 +25,19 @@ def draw_mesh(
     markers: Float[np.ndarray, "K 3"] | None = None,
     keypoints: Float[np.ndarray, "N 2"] | None = None,
     caption: str = "",
+    others: Sequence[Mesh] = (),
 ) -> Image.Image:
     """Markers behind the mesh are drawn small and pale. Points that are NaN are left out."""
     brightness, depth = rasterise(camera, vertices, faces)
+    colours = np.broadcast_to(SKIN, (*depth.shape, 3))
+    for other, tint in zip(others, cycle(OTHERS), strict=False):
+        shade, distances = rasterise(camera, *other)
+        nearer = distances < depth
+        brightness, depth = np.where(nearer, shade, brightness), np.minimum(distances, depth)
+        colours = np.where(nearer[..., None], tint, colours)
     behind = np.full((*depth.shape, 3), 255.0) if background is None else np.asarray(background, float)
     opacity = np.isfinite(depth)[..., None] * (1 if background is None else OPACITY_OVER_PHOTOGRAPH)
-    picture = Image.fromarray((opacity * brightness[..., None] * SKIN + (1 - opacity) * behind).astype(np.uint8))
+    picture = Image.fromarray((opacity * brightness[..., None] * colours + (1 - opacity) * behind).astype(np.uint8))
     pen = ImageDraw.Draw(picture)
     if markers is not None:
         for (x, y), distance in zip(project(camera, markers)[0], to_camera(camera, markers)[0, :, 2], strict=True):

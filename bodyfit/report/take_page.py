@@ -13,7 +13,7 @@ import numpy as np
 from bodyfit import __version__
 from bodyfit.capture.records import Record
 from bodyfit.evaluation.findings import Finding, of_repairs
-from bodyfit.evaluation.inspection import inspect
+from bodyfit.evaluation.inspection import inspect, inspect_contact
 from bodyfit.evaluation.measures import residuals
 from bodyfit.io.files import digest, write_text, writing
 from bodyfit.io.subject_toml import account, describe
@@ -41,6 +41,7 @@ def kept_in(saved: Saved, options: Options) -> Path:
     about = [
         __version__,
         saved.summary.key,
+        [other.record.get("key") for other in saved.company],
         str(saved.path.absolute()),
         options.model_dump(),
         second and second.is_file() and digest(second),
@@ -64,6 +65,8 @@ def work_out(path: Path, options: Options) -> None:
     ]
     result = inspect(fit, subject, take, repairs, score and score.errors, score.views.camera_names if score else ())
 
+    if saved.company:
+        inspect_contact(result, fit, saved.others_at)
     shown = [
         _worst_frame(finding) for finding in result.findings[: min(MOST_PICTURES, 2 + len(fit) // FRAMES_PER_PICTURE)]
     ]
@@ -80,7 +83,7 @@ def work_out(path: Path, options: Options) -> None:
     shutil.rmtree(folder.parent, ignore_errors=True)
     for frame in frames:
         with writing(folder / f"{frame}.jpg") as handle:
-            handle.write(jpeg(draw_frame(fit, take, frame, behind, first)))
+            handle.write(jpeg(draw_frame(fit, take, frame, behind, first, company=saved.others_at)))
     if options.film:
         write_film(folder / "overlay.webm", saved, options.footage)
 
@@ -96,6 +99,7 @@ def work_out(path: Path, options: Options) -> None:
         }
         | result.figures
         | basis,
+        "company": {other.place.subject: slug(other.name) for other in saved.company},
         "fps": fit.fps,
         "span": [first, first + len(fit)],
         "tables": result.tables,

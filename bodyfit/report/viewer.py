@@ -17,10 +17,11 @@ from bodyfit.capture.fit import Status, up_vector
 from bodyfit.capture.subject import Placement
 from bodyfit.geometry.arrays import unit
 from bodyfit.io.subject_toml import read_subject
+from bodyfit.render.pictures import OTHERS
 from bodyfit.report.loopback import HOST, private_server
 from bodyfit.report.scene import Figure, add_cameras
 from bodyfit.session.reviews import add_marks, marks_on
-from bodyfit.session.saved import Saved, saved_in
+from bodyfit.session.saved import Saved, is_there, saved_in
 from bodyfit.session.store import Store
 
 NOTHING = "none"
@@ -35,6 +36,7 @@ class Viewer:
         _ = fits[0].fit, other and Saved(other).fit  # Raises before anything is served.
         self.server, self.lock = private_server(port), threading.RLock()
         self.address, self.figures = f"http://{HOST}:{self.server.get_port()}", list[Figure]()
+        self.company: list[Figure] = []
         gui: Any = self.server.gui  # Its annotations call the controls' values read-only, which they are not.
         self.take = gui.add_dropdown("Take", list(self.paths))
         self.beside = gui.add_dropdown("Beside", [NOTHING])
@@ -127,6 +129,12 @@ class Viewer:
             camera.position, camera.look_at = target + 2.6 * np.cross(self.sideways, up) + 0.5 * up, target
         self.server.initial_camera.up = up
         self.cameras = add_cameras(scene, "/cameras", saved)
+        for figure in self.company:
+            figure.root.remove()
+        self.company = [
+            Figure(scene, f"/company{n}", other, other.place.subject, OTHERS[n % len(OTHERS)])
+            for n, other in enumerate(saved.company)
+        ]
         self._open_beside()
 
     def _open_beside(self) -> None:
@@ -150,6 +158,11 @@ class Viewer:
                 figure.mesh.opacity = 0.5 if self.see_through.value else None
                 if not number:
                     self.readout.content = _paragraph(_described(saved, row, residuals))
+            for figure in self.company:
+                theirs = saved.first_row + row - figure.saved.first_row
+                figure.show(theirs, up)
+                figure.root.visible = is_there(figure.saved.fit, theirs)
+                figure.mesh.opacity = self.figures[0].mesh.opacity
             self.cameras.visible, self.handle.visible = self.with_cameras.value, self.marker.value != NOTHING
             if self.handle.visible:
                 site, turn, offset = self._site()

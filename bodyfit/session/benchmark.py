@@ -22,7 +22,7 @@ from bodyfit.io.cameras_json import fit3d_camera
 from bodyfit.io.files import check_empty, read_text, reading, write_text
 from bodyfit.io.submissions import motion_type_in
 from bodyfit.session.bodies import body_from
-from bodyfit.session.clips import clips_of
+from bodyfit.session.clips import Clip, clips_of
 from bodyfit.session.exporting import in_model
 from bodyfit.session.saved import Saved, saved_in
 
@@ -60,6 +60,8 @@ def make_benchmark(request: Benchmark, progress: Progress) -> dict[str, list[str
         request, sorted({folder.parent.name for folder in released} | {saved.place.subject for saved in fits})
     )
     tested = [saved for saved in fits if saved.place.subject in split["test"]]
+    # A take of several people is one sequence, under the first of them.
+    tested = [saved for number, saved in enumerate(tested) if not any(o in tested[:number] for o in saved.company)]
     entries = _of_release(request, split["test"], body) if released else _of_fits(request, tested, body, progress)
     truth, template = dict[str, dict](), dict[str, dict]()
     for subject, action, entry in entries:
@@ -96,13 +98,30 @@ def _of_fits(request: Benchmark, fits: Sequence[Saved], body: Body | None, progr
         which = which[clip.sound[which]]
         which = which[clip.write_images(request.out / "public" / "images", which)] if request.images else which
         own = body or saved.fit.body
-        seen = in_model(clip.seen(saved.fit, which), own, 10 if own.name == "smplx" else MOST_BETAS)
         paths = [Path(path) for path in (*saved.record["paths"].values(), *(v["path"] for v in saved.record["videos"]))]
         other = {"video_fr_ids": clip.frames[which].tolist(), "camera": clip.name, "fps": clip.rate}
         other |= {"images": clip.image_names(which), "cam_params": fit3d_camera(clip.camera), "model": own.label}
         other |= motion_type_in(" ".join(paths[0].parts[-7:])) | _repetitions(list(paths[-1].parents[:3]), action)
-        person = {"joints3d": {"joints3d": joints_of(seen, H36M)}, "bbox": {"bbox": clip.boxes(seen)}}
-        yield subject, action, {"other": other, "persons": [person | _parameters(seen)]}
+        theirs = [
+            each for one in saved.company for each in clips_of(one) if each.name == clip.name and len(each.frames)
+        ]
+        yield (
+            subject,
+            action,
+            {"other": other, "persons": [_person(each, clip.frames[which], own) for each in (clip, *theirs)]},
+        )
+
+
+def _person(clip: Clip, frames: np.ndarray, body: Body) -> dict[str, dict[str, np.ndarray]]:
+    """NaN in those of the video's frames in which they are away, or their fit is in doubt."""
+    which = np.searchsorted(clip.frames, frames).clip(0, len(clip.frames) - 1)
+    seen = in_model(clip.seen(clip.saved.fit, which), body, 10 if body.name == "smplx" else MOST_BETAS)
+    person = {"joints3d": {"joints3d": joints_of(seen, H36M)}, "bbox": {"bbox": clip.boxes(seen)}} | _parameters(seen)
+    known = (clip.frames[which] == frames) & clip.sound[which]
+    return {
+        kind: {name: np.where(known, values.T, np.nan).T for name, values in fields.items()}
+        for kind, fields in person.items()
+    }
 
 
 def _parameters(fit: Fit) -> dict[str, dict[str, np.ndarray]]:

@@ -13,6 +13,7 @@ from bodyfit.capture.errors import FitError, InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.take import Markers
+from bodyfit.cleanup.jumps import JUMPED
 from bodyfit.cleanup.labels import computed_labels, is_unnamed
 from bodyfit.cleanup.markers import people_in
 from bodyfit.cleanup.moves import split
@@ -92,7 +93,9 @@ def clean_file(request: Request, progress: Progress) -> CleanedFile:
         made_up[edit.frames, [label.casefold().endswith(edit.labels[0].casefold()) for label in tracks]] = True
     write_c3d(path, whole, file.fps, file.first_frame, made_up)
 
-    edits = [edit for edit in given if edit != REPAIR_OFF] + [edit for _, _, found, *_ in people for edit in found]
+    # A swap between two people is in both of their lists, and was made before any of their other repairs.
+    found = dict.fromkeys(edit for _, _, own, *_ in people for edit in own)
+    edits = [edit for edit in given if edit != REPAIR_OFF] + sorted(found, key=lambda edit: edit.reason != JUMPED)
     if source.edits and edit_list.exists() and edit_list.samefile(source.edits):
         edit_list = path.with_name(f"{path.stem}.applied.2.txt")
     write_edits(edit_list, [REPAIR_OFF] * all(record["edits"]["complete"] for record, *_ in people) + edits)

@@ -14,6 +14,8 @@ from bodyfit.capture.records import Record
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take
 from bodyfit.cleanup.editing import camera_of_edit, decided, own_label
+from bodyfit.cleanup.jumps import returned
+from bodyfit.cleanup.labels import split_prefix
 from bodyfit.cleanup.view_repair import repaired_views
 from bodyfit.session.layers import Layer
 from bodyfit.session.sources import Source, read_takes
@@ -51,12 +53,23 @@ class Cleaned(NamedTuple):
     complete: bool = True
 
 
+def own_take(source: Source, prefix: str, cleaning: Cleaning) -> tuple[Take, list[Edit]]:
+    """One person's, edited, with any of their markers back from other people; and the swaps that brought those."""
+    given = cleaning.with_those_of(source)
+    takes, swaps = read_takes(source, edits=given), list[Edit]()
+    if cleaning.repair and REPAIR_OFF not in given and len(takes) > 1:
+        takes, swaps = returned(takes, np.hstack([decided(given, own, take.markers) for own, take in takes.items()]))
+    return takes[prefix], [edit for edit in swaps if prefix in (split_prefix(label)[0] for label in edit.labels)]
+
+
 def cleaned(source: Source, prefix: str, subject: Subject, frames: tuple[int, int], cleaning: Cleaning) -> Cleaned:
     from bodyfit.cleanup.repair import registration, repaired  # Imports JAX.
     from bodyfit.priors.prior import default_priors
 
     body, given = body_of(subject.model), cleaning.with_those_of(source)
-    take = with_subjects_labels(read_takes(source, edits=given)[prefix].at(slice(*frames)), subject)
+    take, jumps = own_take(source, prefix, cleaning)
+    jumps = [edit for edit in jumps if edit.first < frames[1] and (edit.last or 0) > frames[0]]
+    take = with_subjects_labels(take.at(slice(*frames)), subject)
     own = [edit.later_by(-frames[0]) for edit in given]
     moves = [
         edit._replace(labels=(label,))
@@ -91,7 +104,7 @@ def cleaned(source: Source, prefix: str, subject: Subject, frames: tuple[int, in
         take, found = repaired_views(result.take, fixed)
         result = result._replace(take=take, found=result.found + found)
     return result._replace(
-        take=replace(result.take, unnamed=None), found=[edit.later_by(frames[0]) for edit in result.found]
+        take=replace(result.take, unnamed=None), found=[*jumps, *(edit.later_by(frames[0]) for edit in result.found)]
     )
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal
 
+from bodyfit.capture.people import People
 from bodyfit.capture.records import Record
 from bodyfit.capture.subject import Traits
 from bodyfit.io.toml_records import read_record
@@ -28,6 +29,8 @@ class TakeEntry(Record):
     keypoints: Path | None = None
     cameras: Path | None = None
     videos: tuple[Path, ...] | None = None
+    depth: tuple[Path, ...] | None = None
+    people: People | None = None
     edits: Path | None = None
     layout: Path | None = None
     keypoint_set: str | None = None
@@ -43,6 +46,7 @@ class Config(Layer):
     keypoint_set: str | None = None
     fps: Rate | None = None
     detection_rate: DetectionRate | None = None
+    people: People | None = None
     subjects: dict[str, SubjectEntry] = {}
     takes: tuple[TakeEntry, ...] = ()
     overrides: tuple[Override, ...] = ()

@@ -12,16 +12,18 @@ import numpy as np
 from jaxtyping import Float
 
 from bodyfit import __version__
-from bodyfit.body.keypoint_sets import BLAZEPOSE, MEDIAPIPE
+from bodyfit.body.keypoint_sets import BLAZEPOSE, MEDIAPIPE, mirror_order
 from bodyfit.calibration.matching import agreeing, camera_order, candidates
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Advance, Progress
 from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.detection import frames, people
 from bodyfit.detection.aiming import Whereabouts
+from bodyfit.detection.crowd import followed_crowd
+from bodyfit.detection.following import Scene
 from bodyfit.detection.models import Models, find_models
 from bodyfit.detection.networks import networks
-from bodyfit.geometry.projection import project
+from bodyfit.geometry.projection import Cameras, project
 from bodyfit.geometry.triangulation import triangulate
 from bodyfit.io.files import naming, read_arrays, write_arrays
 from bodyfit.io.keypoints_npz import write_keypoints
@@ -42,10 +44,12 @@ class Detection:
     rig: Rig | None = None
     whereabouts: Callable[[], Whereabouts | None] = lambda: None
     inputs: tuple[str, ...] = ()
-    """The hashes of the files that the rig and the whereabouts come from."""
+    """What the rig, the whereabouts and the people come from: the hashes of files, and any number given."""
     rate: float | None = None
     fps: float | None = None
     """Of folders of images."""
+    people: Callable[[], int | None] = lambda: None
+    """How many subjects there are, if that is known."""
 
     @property
     def key(self) -> str:
@@ -113,16 +117,17 @@ def detect(job: Detection, workers: Workers, progress: Progress, title: str = "d
         if (keypoints[..., 2] > 0).sum() < FEWEST_AIMED_HANDS * 42 * counts.sum():
             progress.note(f"{job.videos[0].parent}: few hands are where they were expected, so the body is sought too.")
             keypoints, whereabouts = None, None
+    if keypoints is None and not whereabouts:
+        scouted = runner.scout() if scouted is None else scouted
+        subject, count = _best_seen(cameras if cameras and len(footage) > 1 else None, scouted)
+        if (job.people() or count) > 1:
+            keypoints = runner.each("crowds", _crowd, lambda _: None, (frames.MOST_PEOPLE,))
+            keypoints = keypoints[:, :, keypoints[..., 2].any((0, 1, 3))]
     if keypoints is None and cameras and whereabouts:
         keypoints = runner.each(
             "bodies", _bodies, lambda piece: whereabouts.box(cameras.select([piece.camera]), piece.times[0])
         )
     elif keypoints is None:
-        scouted = runner.scout() if scouted is None else scouted
-        core = people.core_of(scouted, BLAZEPOSE)
-        subject = people.only(
-            scouted, people.best_seen(cameras, core)[0] if cameras and len(footage) > 1 else people.largest(core)
-        )
         pixels = np.where(subject[..., 2:] > 0, subject[..., :2], np.nan)
         if cameras and len(footage) > 1:  # A camera that missed the subject is told by the others.
             pixels = np.where(
@@ -147,12 +152,13 @@ class _Runner:
     title: str
 
     def each(
-        self, kind: str, task: Callable[..., np.ndarray], aim: Callable[[_Piece], Any]
-    ) -> Float[np.ndarray, "C T 75 3"]:
+        self, kind: str, task: Callable[..., np.ndarray], aim: Callable[[_Piece], Any], crowd: tuple[int, ...] = ()
+    ) -> Float[np.ndarray, "C T ... 75 3"]:
         todo = [piece for piece in self.pieces if not self._file(kind, piece).exists()]
         advance = self.progress.stage(self.title, sum(len(piece.times) for piece in todo), "frames")
         whole = np.zeros(
-            (self.pieces[-1].camera + 1, max(piece.rows.stop for piece in self.pieces), len(MEDIAPIPE), 3), np.float32
+            (self.pieces[-1].camera + 1, max(piece.rows.stop for piece in self.pieces), *crowd, len(MEDIAPIPE), 3),
+            np.float32,
         )
         for piece, found in zip(
             self.pieces,
@@ -191,6 +197,27 @@ class _Runner:
         if not (path := self._file(kind, piece)).exists():
             write_arrays(path, {"keypoints": self.workers.run(task, self.models, piece, *arguments, advance=advance)})
         return read_arrays(path)["keypoints"]
+
+
+def _best_seen(
+    cameras: Cameras | None, scouted: Float[np.ndarray, "T P C 33 3"]
+) -> tuple[Float[np.ndarray, "T C 33 3"], int]:
+    """The one whom most cameras agree on in each frame, and the most who are ever seen about as well."""
+    core, names = people.core_of(scouted, BLAZEPOSE)
+    chosen, count = people.largest(core), 1
+    for frame, detections in enumerate(core if cameras else ()):
+        assert cameras is not None
+        scene = Scene(cameras, detections, mirror_order(names))
+        views = ((found := scene.people(scene.detected)) != people.NOBODY).sum(1)
+        chosen[frame] = found[0] if len(found) else people.NOBODY
+        count = max(count, int((views >= people.SEEN_ALIKE * views.max(initial=0)).sum()))
+    return people.only(scouted, chosen), count
+
+
+def _crowd(models: Models, piece: _Piece, _: None) -> np.ndarray:
+    with networks(models) as own:
+        found = followed_crowd(own, (picture for _, picture in piece.footage.pictures(piece.frames)))
+        return np.reshape([_counted(keypoints) for keypoints in found], (-1, frames.MOST_PEOPLE, len(MEDIAPIPE), 3))
 
 
 def _everyone(models: Models, piece: _Piece) -> np.ndarray:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bodyfit.fitting.motion_files import MOTION_SUFFIXES
+from bodyfit.io.depth_images import holds_depth
 from bodyfit.io.edits_txt import SUFFIX as EDITS_SUFFIX
 from bodyfit.io.files import natural_key
 from bodyfit.io.keypoints_json import holds_keypoints, json_views
@@ -32,8 +33,9 @@ NAMELESS = re.compile(r"(markers?|mocap[ _]?(data)?|keypoints.*|data|c3d)", re.I
 NOT_A_SUBJECT = re.compile(
     r"train|test|val|data|raw|takes|trials|subjects|(take|trial|session|day)[ _-]?\d*", re.IGNORECASE
 )
-PASSED_OVER = re.compile(r"\..*|__MACOSX|calibration|camera_parameters|pose-3d|kinematics", re.IGNORECASE)
-"""Hidden folders, calibration footage and Pose2Sim's outputs."""
+PASSED_OVER = re.compile(r"\..*|__MACOSX|calibration|camera_parameters|pose-3d|kinematics|depth", re.IGNORECASE)
+"""Hidden folders, calibration footage, depth images and Pose2Sim's outputs."""
+DEPTH_FOLDER = re.compile("depth", re.IGNORECASE)
 HUM4D_TAKE = re.compile(r"take_\d+", re.IGNORECASE)
 STATIC = re.compile(r"static|[ta][ _-]?pose|calib|(^|[ _-])(cal|st|rom)([ _\d-]|$)", re.IGNORECASE)
 
@@ -101,7 +103,12 @@ def _gathered(folder: Path, subfolders: list[str], files: list[str]) -> Iterator
             subfolders[:] = [name for name in subfolders if name not in views]
             yield folder
     for name in [name for name in subfolders if CAMERA_FOLDER.fullmatch(name)]:
-        inside = (file.suffix.lower() for pattern in ("*", "*/*") for file in (folder / name).glob(pattern))
+        inside = (
+            file.suffix.lower()
+            for pattern in ("*", "*/*")
+            for file in (folder / name).glob(pattern)
+            if not DEPTH_FOLDER.fullmatch(file.parent.name)
+        )
         if next((suffix for suffix in inside if suffix in (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES)), "") in IMAGE_SUFFIXES:
             subfolders.remove(name)
             yield folder / name
@@ -148,7 +155,8 @@ def _takes_in(root: Path, home: Path, files: list[Path]) -> Iterator[Source]:
         )
         name = "_".join(folders[-3:]) if hum4d else home.absolute().resolve().name if NAMELESS.fullmatch(stem) else stem
         subject = None if hum4d else _folder_subject(folders[:-1] if is_take_folder else folders)
-        yield _source(name or home.name, markers.get(stem), keypoints or in_json, videos, root, home, subject)
+        source = _source(name or home.name, markers.get(stem), keypoints or in_json, videos, root, home, subject)
+        yield source.changed(depth=_depth_folders(home))
 
 
 def _source(
@@ -173,6 +181,12 @@ def _source(
         folder_subject=subject,
         **found,
     )
+
+
+def _depth_folders(home: Path) -> tuple[Path, ...]:
+    """`<camera>/depth` or `depth/<camera>`."""
+    folders = (path for path in home.glob("*/*/") if any(DEPTH_FOLDER.fullmatch(part) for part in path.parts[-2:]))
+    return tuple(sorted(filter(holds_depth, folders), key=lambda path: natural_key(str(path))))
 
 
 def _edits_for(recording: Path | None) -> Path | None:

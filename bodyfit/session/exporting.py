@@ -45,6 +45,8 @@ class Format(NamedTuple):
     models: tuple[str, ...] = ()
     """It takes one of these, if any."""
     beta_count: int = MOST_BETAS
+    witness: Callable[[Path, Saved], Path | None] = lambda out, saved: None
+    """For a format that is spread over a folder for each subject: the file that shows a take to be there."""
 
 
 def _meshes(suffix: str) -> Format:
@@ -59,6 +61,10 @@ def _meshes(suffix: str) -> Format:
 
 def _fit3d(folder: Path, fit: Fit, saved: Saved) -> None:
     datasets.write_fit3d(folder, saved.path.parent.name, fit, saved.take.views)
+
+
+def _fit3d_joints_file(out: Path, saved: Saved) -> Path:
+    return out / saved.place.subject / "joints3d_25" / f"{saved.path.parent.name}.json"
 
 
 def _amass(path: Path, fit: Fit, _: Saved) -> None:
@@ -77,8 +83,8 @@ FORMATS = {
     "ply": _meshes(".ply"),
     "amass": Format(".npz", _amass, ("smplh", "smplx")),
     "hum4d": Format(".pkl", lambda path, fit, _: datasets.write_hum4d(path, fit), ("smpl",), 10),
-    "fit3d": Format("", _fit3d, ("smplx",), 10),
-    "fit3d_joints": Format("", _fit3d, beta_count=10),
+    "fit3d": Format("", _fit3d, ("smplx",), 10, _fit3d_joints_file),
+    "fit3d_joints": Format("", _fit3d, (), 10, _fit3d_joints_file),
 }
 
 
@@ -90,23 +96,28 @@ def export(request: Export, progress: Progress) -> list[Path]:
             if name
             else InputError(f"Choose a --format: {', '.join(FORMATS).replace('_', '-')}.")
         )
-    kind, written = FORMATS[name], []
+    kind = FORMATS[name]
     pairs = list(_destinations(request.source, request.only, request.out, kind.suffix))
-    targets = pairs
-    if kind.write is _fit3d:  # Its files are spread over the subject's folder.
-        targets = [
-            (saved, request.out / saved.place.subject / "joints3d_25" / f"{saved.path.parent.name}.json")
-            for saved, _ in pairs
-        ]
-    _check_free(targets, request.model, request.overwrite)
+    _check_free(
+        [(saved, kind.witness(request.out, saved) or path) for saved, path in pairs], request.model, request.overwrite
+    )
     advance = progress.stage("exporting", len(pairs), "takes")
-    for saved, path in pairs:
+
+    def prepared(saved: Saved) -> Fit:
         body = needed_body(saved.fit, request.model, kind.models, name)
-        fit = _resampled(saved, request.frames, request.fps)
-        fit = in_model(fit, body, kind.beta_count if body.source else MOST_BETAS)
-        written.append(request.out / saved.place.subject if kind.write is _fit3d else path)
-        kind.write(written[-1], fit, saved)
+        fit = in_model(
+            _resampled(saved, request.frames, request.fps), body, kind.beta_count if body.source else MOST_BETAS
+        )
         advance(1)
+        return fit
+
+    if len(pairs) > 1 and pairs[0][1] == pairs[1][1]:
+        people = [saved for saved, _ in pairs]
+        gltf.write_glb(request.out, *map(prepared, people), names=[saved.place.subject for saved in people])
+        return [request.out]
+    written = [request.out / saved.place.subject if kind.witness(request.out, saved) else path for saved, path in pairs]
+    for (saved, _), path in zip(pairs, written, strict=True):
+        kind.write(path, prepared(saved), saved)
     return list(dict.fromkeys(written))
 
 
@@ -141,7 +152,8 @@ def _destinations(source: Path, only: Sequence[str], out: Path, suffix: str) -> 
         raise InputError(f"{source}: give an output folder, or a {FIT_SUFFIX} file in one.")
     fits = saved_in(source, only) if source.is_dir() else [Saved(source)]
     is_file = bool(suffix) and out.name.lower().endswith(suffix)
-    if is_file and len(fits) > 1:
+    one_scene = suffix == ".glb" and all(saved in fits[0].company for saved in fits[1:])
+    if is_file and len(fits) > 1 and not one_scene:
         raise InputError(f"{source} holds {len(fits)} fits. Give a folder with -o, or choose one with --only.")
     if not is_file and out.suffix.lower() in (*(kind.suffix or ".obj" for kind in FORMATS.values()), ".ply"):
         raise InputError(f"{out}: give a folder" + f", or a name that ends in {suffix}" * bool(suffix) + ".")

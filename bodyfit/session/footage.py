@@ -2,12 +2,14 @@
 
 import hashlib
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 import loky
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
+from bodyfit.capture.take import Take
 from bodyfit.detection.aiming import Whereabouts
 from bodyfit.io.cameras import camera_files
 from bodyfit.io.files import digest, read_arrays
@@ -40,22 +42,26 @@ def detected(
 def detection_of(source: Source, path: Path, rate: float | None, fit: Path | None = None) -> Detection:
     """Aimed by a fit, or else by the take's markers if they are one person's."""
 
+    @cache
+    def marked() -> list[Take]:
+        return list(read_takes(source.changed(keypoints=None), edits=()).values()) if source.markers else []
+
     def whereabouts() -> Whereabouts | None:
         if fit:
             return Whereabouts.of_fit(Saved(fit).fit, Saved(fit).first_row)
-        takes = list(read_takes(source.changed(keypoints=None), edits=()).values()) if source.markers else []
-        return (
-            Whereabouts.of_markers(takes[0].markers, takes[0].fps)
-            if len(takes) == 1 and takes[0].markers.labels
-            else None
-        )
+        alone = len(takes := marked()) == 1 and takes[0].markers.labels
+        return Whereabouts.of_markers(takes[0].markers, takes[0].fps) if alone else None
+
+    def people() -> int | None:
+        return 1 if fit else len(marked()) or source.people_count
 
     rig = source.read_rig() if source.cameras else None
     files = [
         *(camera_files(source.cameras, source.action) if source.cameras else ()),
         *filter(None, [fit or source.markers]),
     ]
-    return Detection(source.videos, path, rig, whereabouts, tuple(map(digest, files)), rate, source.fps)
+    inputs = (*map(digest, files), str(source.people_count))
+    return Detection(source.videos, path, rig, whereabouts, inputs, rate, source.fps, people)
 
 
 def detect_file(

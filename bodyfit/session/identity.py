@@ -44,8 +44,8 @@ class Roster:
             )
             alone_key = f"{recording} {person.prefix} "
             key = alone_key + (folder or "")
-            if source.subject and alone:
-                name = self._as_told(file_name(source.subject), source, person)
+            if told := person.prefix if source.people_named else alone and source.subject:
+                name = self._as_told(file_name(told), source, person)
             elif (earlier := self.assigned.get(key, "")) in self.distances and earlier not in names:
                 name = earlier
             else:

@@ -32,6 +32,8 @@ class Job:
     cleaning: Cleaning
     place: Place
     command: list[str]
+    company: tuple["Job", ...] = ()
+    """Where a take has several people: each one's job by itself. They are fitted together."""
 
     def __len__(self) -> int:
         return self.frames[1] - self.frames[0]
@@ -39,12 +41,14 @@ class Job:
     @cached_property
     def recipe(self) -> dict[str, Any]:
         """Everything that the result depends on, and nothing else: not where the files are."""
-        return {
+        company = {"company": [job.key for job in self.company]} if self.company else {}
+        return company | {
             "bodyfit": __version__,
             "assets": _asset_digests(),
             "inputs": self.survey.digests,
             "keypoints_as": [self.source.keypoint_set, self.source.fps],
             "prefix": self.person.prefix,
+            "people": self.source.people_count,
             "frames": self.frames,
             "up_axis": self.up_axis,
             "cleaning": dict(self.cleaning)

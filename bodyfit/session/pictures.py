@@ -23,7 +23,7 @@ def picture_of(saved: Saved, frames: Sequence[int] = (), videos: Sequence[Path] 
     frames = frames or telling_frames(saved.fit, DEFAULT_FRAME_COUNT)
     if len(frames) > MOST_FRAMES or not all(0 <= frame < len(saved.fit) for frame in frames):
         raise InputError(f"{saved.path}: choose at most {MOST_FRAMES} frames, from 0 to {len(saved.fit) - 1}.")
-    return draw_fit(saved.fit, saved.take, frames, photographs(saved, frames, videos))
+    return draw_fit(saved.fit, saved.take, frames, photographs(saved, frames, videos), saved.others_at)
 
 
 def write_film(path: Path, saved: Saved, footage: bool = True, videos: Sequence[Path] = ()) -> None:
@@ -33,7 +33,7 @@ def write_film(path: Path, saved: Saved, footage: bool = True, videos: Sequence[
     def pictures() -> Iterator[Image.Image]:
         for some in (frames[first : first + FILM_BATCH] for first in range(0, len(frames), FILM_BATCH)):
             behind = photographs(saved, some, videos) if footage else {}
-            yield from (draw_frame(saved.fit, saved.take, frame, behind) for frame in some)
+            yield from (draw_frame(saved.fit, saved.take, frame, behind, company=saved.others_at) for frame in some)
 
     write_video(path, pictures(), saved.fit.fps / step)
 

@@ -1,13 +1,13 @@
 """From a request to the subjects to calibrate and the fits to make. Planning writes only detections."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NamedTuple
 
 from bodyfit.capture.errors import BodyfitError, InputError, unknown
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
-from bodyfit.capture.subject import Subject
+from bodyfit.capture.subject import Subject, Traits
 from bodyfit.capture.take import FEWEST_POINTS
 from bodyfit.io.files import file_name
 from bodyfit.io.subject_toml import read_subject
@@ -28,8 +28,6 @@ from bodyfit.session.workers import Workers
 
 
 class Choices(NamedTuple):
-    step: str
-    """Of a sweep."""
     schedule: dict[int, Settings]
     up_axis: str | None
     cleaning: Cleaning
@@ -46,8 +44,8 @@ class Plan:
     subjects: dict[str, SubjectPlan] = field(default_factory=dict)
     unreadable: list[tuple[Source, str]] = field(default_factory=list)
     undetected: list[Source] = field(default_factory=list)
-    choices: dict[str, list[Choices]] = field(default_factory=dict)
-    """By entry."""
+    company: dict[Path | None, list[Entry]] = field(default_factory=dict)
+    """Everyone in each chosen take, by its origin, whether or not they are chosen."""
 
     def layers(self, entry: Entry) -> list[Layer]:
         by_take = [o for o in entry.config.overrides if matches(o.takes, entry.subject, entry.source.name)]
@@ -67,38 +65,28 @@ class Plan:
 
     def jobs(self, entry: Entry, subject: Subject) -> list[tuple[str, Job]]:
         """The entry's one job, or one for each step of a sweep, with that step's name."""
-        known = [label for label in entry.person.labels if label in subject.markers]
-        if entry.person.labels and len(known) < FEWEST_POINTS:
+        if not _has_places(entry, subject):
             raise InputError(f"{subject.name} was calibrated with other markers than these. Use --recalibrate.")
-        frames = self.frames(entry)
-        return [
-            (
-                step,
-                Job(
-                    entry.source,
-                    entry.survey,
-                    entry.person,
-                    subject,
-                    frames,
-                    schedule,
-                    up_axis,
-                    cleaning,
-                    entry.place,
-                    self.request.command,
-                ),
-            )
-            for step, schedule, up_axis, cleaning in self.choices[entry.name]
-        ]
-
-    def choose(self, entry: Entry) -> Iterator[Choices]:
+        frames, jobs = self.frames(entry), []
+        others = ((other, self.subjects[other.subject].subject) for other in self.company[entry.source.origin])
+        company = [(other, known) for other, known in others if known and _has_places(other, known)]
         for step in self.request.sweep or (None,):
-            layers = self.layers(entry) + ([self._override(step)] if step else [])
-            schedule = schedule_of(layers, *self.frames(entry))
-            for settings in schedule.values():
-                if not any(settings.weight(kind) for kind in ("markers", "keypoints") if kind in entry.survey.digests):
-                    raise InputError(f"The lambdas turn off all the data of {entry.source.name}. Leave a data term on.")
-            up_axis = next((layer.up_axis for layer in reversed(layers) if layer.up_axis), None)
-            yield Choices(str(step or ""), schedule, up_axis, Cleaning.of(layers))
+            together = tuple(self._job(*each, frames, step) for each in company) if len(company) > 1 else ()
+            jobs.append((str(step or ""), replace(self._job(entry, subject, frames, step), company=together)))
+        return jobs
+
+    def choices(self, entry: Entry, frames: tuple[int, int], step: Layer | None) -> Choices:
+        layers = self.layers(entry) + ([self._override(step)] if step else [])
+        schedule = schedule_of(layers, *frames)
+        for settings in schedule.values():
+            if not any(settings.weight(kind) for kind in ("markers", "keypoints") if kind in entry.survey.digests):
+                raise InputError(f"The lambdas turn off all the data of {entry.source.name}. Leave a data term on.")
+        up_axis = next((layer.up_axis for layer in reversed(layers) if layer.up_axis), None)
+        return Choices(schedule, up_axis, Cleaning.of(layers))
+
+    def _job(self, entry: Entry, subject: Subject, frames: tuple[int, int], step: Layer | None) -> Job:
+        choices, command = self.choices(entry, frames, step), self.request.command
+        return Job(entry.source, entry.survey, entry.person, subject, frames, *choices, entry.place, command)
 
     def keep_overrides(self) -> None:
         kept, request = dict(self.store.overrides().takes), self.request
@@ -174,7 +162,9 @@ def make_plan(request: Request, workers: Workers, progress: Progress, detecting:
         if survey.error and matches(request.only or ["*"], source.subject or source.folder_subject or "", source.name):
             plan.unreadable.append((source, survey.error))
         if source.subject and len(survey.people) > 1:
-            progress.note(f"{source.name} holds {len(survey.people)} people, so they are named by their prefixes.")
+            progress.note(
+                f"{source.name} holds {len(survey.people)} people, so they are named by their prefixes or numbers."
+            )
         for person, name in zip(survey.people, roster.names_for(source, survey), strict=True):
             entry = Entry(source, survey, person, name, config, store.place(source.name, name))
             if (other := everyone.setdefault((entry.place.folder.name.casefold(), name), entry)) is not entry:
@@ -192,19 +182,30 @@ def make_plan(request: Request, workers: Workers, progress: Progress, detecting:
         raise InputError(
             f"--height, --weight and --scan are one person's, but these are {', '.join(names)}. Use session.toml."
         )
-    for name in names:
+    plan.company = {entry.source.origin: [] for entry in plan.entries}
+    for entry in everyone.values():
+        plan.company.get(entry.source.origin, []).append(entry)
+    # What the command says of a subject is not meant for those who are merely in their takes.
+    unspoken = request.changed(traits=Traits(), scan=None, model=None, recalibrate=False)
+    for name in dict.fromkeys([*names, *(entry.subject for entries in plan.company.values() for entry in entries)]):
         entries = [entry for entry in everyone.values() if entry.subject == name]
-        plan.subjects[name] = subject_plan(request, name, entries, saved.get(name), borrowed)
+        own = request if name in names else unspoken
+        plan.subjects[name] = subject_plan(own, name, entries, saved.get(name), borrowed if name == told else None)
     plan.keep_overrides()
     # Settings that can't work are refused here, before anything is calibrated or kept.
-    plan.choices = {entry.name: list(plan.choose(entry)) for entry in plan.entries}
-    every = [choices for steps in plan.choices.values() for choices in steps]
+    every = [
+        plan.choices(entry, plan.frames(entry), step) for entry in plan.entries for step in request.sweep or [None]
+    ]
     for files in {settings.priors for choices in every for settings in choices.schedule.values() if settings.priors}:
         priors_with(files)
     for entry in plan.entries if request.layer.edit else ():
-        cleaning = plan.choices[entry.name][0].cleaning
+        cleaning = Cleaning.of(plan.layers(entry))
         read_takes(entry.source, edits=cleaning.with_those_of(entry.source))
     return plan
+
+
+def _has_places(entry: Entry, subject: Subject) -> bool:
+    return not entry.person.labels or sum(label in subject.markers for label in entry.person.labels) >= FEWEST_POINTS
 
 
 def _check_names(configs: list[Config], entries: list[Entry], progress: Progress) -> None:

@@ -8,6 +8,7 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from bodyfit.capture.errors import InputError, unknown
+from bodyfit.capture.people import People
 from bodyfit.capture.records import Record
 from bodyfit.capture.subject import Traits
 from bodyfit.session.config import FILE_NAME, LEVELS_ABOVE, Config, read_config
@@ -22,6 +23,8 @@ class Request(Record):
     cameras: Path | None = None
     keypoints: Path | None = None
     videos: tuple[Path, ...] = ()
+    depth: tuple[Path, ...] = ()
+    people: People | None = None
     edits: Path | None = None
     layout: Path | None = None
     keypoint_set: str | None = None
@@ -51,6 +54,9 @@ class Request(Record):
         options += [
             f"--{key}={value}" for key, value in (("keypoint-set", self.keypoint_set), ("fps", self.fps)) if value
         ]
+        options += [f"--depth={path.absolute()}" for path in self.depth]
+        if self.people:
+            options += [f"--people={self.people if isinstance(self.people, int) else ','.join(self.people)}"]
         options += [f"--subject={self.subject}"] * bool(self.subject and not self.subject_file)
         return [
             *(str(path.absolute()) for path in self.inputs),
@@ -82,6 +88,7 @@ def gather(request: Request) -> list[Found]:
         request.layout,
         request.layer.registration,
         *request.videos,
+        *request.depth,
     ):
         if path and not path.exists():
             raise InputError(f"{path}: there is no such file or folder. Check the path.")
@@ -92,11 +99,11 @@ def gather(request: Request) -> list[Found]:
             raise InputError(f"{path}: it holds no takes. A take needs a marker file, videos or keypoints.")
         by_origin |= {(take.source.origin or path).resolve(): take for take in takes}
     found = list(by_origin.values())
-    if len(found) > 1 and (request.keypoints or request.videos):
-        raise InputError(f"--keypoints and --video are for a single take, but the input holds {len(found)}.")
+    if len(found) > 1 and (request.keypoints or request.videos or request.depth):
+        raise InputError(f"--keypoints, --video and --depth are for a single take, but the input holds {len(found)}.")
     chosen = {
         key: value
-        for key in ("cameras", "keypoints", "videos", "keypoint_set", "fps")
+        for key in ("cameras", "keypoints", "videos", "depth", "people", "keypoint_set", "fps")
         if (value := getattr(request, key))
     }
     sources = _distinctly_named([source.resolved(**chosen) for source, _ in found])
@@ -115,7 +122,9 @@ def takes_of(path: Path, keypoints: Path | None = None, expecting_views: bool = 
     if expecting_views and not sources:
         sources = [Source(name=path.resolve().name)]
     by_origin = {(source.origin or path).resolve(): source for source in sources}
-    shared = {key: value for key in ("cameras", "layout", "keypoint_set", "fps") if (value := getattr(config, key))}
+    shared = {
+        key: value for key in ("cameras", "layout", "people", "keypoint_set", "fps") if (value := getattr(config, key))
+    }
     by_origin = {origin: source.resolved(**shared) for origin, source in by_origin.items()}
     for entry in config.takes:
         fields = {key: value for key, value in entry if value is not None and key != "skip"}

@@ -22,7 +22,7 @@ from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record
 from bodyfit.capture.rig import Detections, Rig
 from bodyfit.capture.subject import Traits
-from bodyfit.cleanup.views import detections_of
+from bodyfit.cleanup.crowds import Crowd
 from bodyfit.geometry.image_grids import joined
 from bodyfit.io.camera_fields import rig_of
 from bodyfit.io.cameras import camera_files, read_rig
@@ -219,7 +219,8 @@ def _by_subject(request: RigRequest, rig: Rig, placed: bool, workers: Workers, p
             fit = outcome.load()
     progress.stage("placing and timing the cameras", None)
     with naming(request.keypoints or request.videos[0].parent):
-        found = detections_of(file, rig, None, progress.note, placed)
+        crowd = Crowd.of(file, rig, progress.note)
+        found = crowd.one() if placed else crowd.largest()
         if len(found.rig.names) < 2:
             raise InputError("it takes two cameras to calibrate from a subject.")
         if not placed:

@@ -9,7 +9,7 @@ from typing import Literal
 import loky
 
 from bodyfit.body.fit import Fit
-from bodyfit.capture.errors import BodyfitError, InputError
+from bodyfit.capture.errors import BodyfitError, FitError, InputError
 from bodyfit.capture.fit import Quality
 from bodyfit.capture.progress import Advance, Progress
 from bodyfit.capture.settings import Settings
@@ -206,44 +206,60 @@ def _foreseen(plan: Plan, entry: Entry, failure: str | None = None) -> list[tupl
 
 
 def _fit(plan: Plan, foreseen: list[tuple[Outcome, Job | None]], workers: Workers, progress: Progress) -> list[Outcome]:
-    total = sum(len(job) for outcome, job in foreseen if job and outcome.state == "to fit")
-    advance = progress.stage("fitting", total, "frames")
+    jobs = {index: job for index, (_, job) in enumerate(foreseen) if job}
+    groups: dict[object, list[int]] = {}
+    for index, job in jobs.items():
+        together = (job.place.folder, *(one.key for one in job.company)) if job.company else index
+        groups.setdefault(together, []).append(index)
+    unsolved = [[jobs[index] for index in group if foreseen[index][0].state == "to fit"] for group in groups.values()]
+    sizes = [len(todo[0]) * (len(todo[0].company) or 1) if todo else 0 for todo in unsolved]
+    advance, outcomes = progress.stage("fitting", sum(sizes), "frames"), [outcome for outcome, _ in foreseen]
 
-    def finish(index: int) -> Outcome:
-        outcome, job = foreseen[index]
-        if job is None:
-            return outcome
+    def finish(work: tuple[int, list[int], list[Job]]) -> None:
+        (size, group, todo), errors = work, {}
         try:
-            if outcome.state == "to fit":
-                with _accounted(advance, len(job)) as advanced:
-                    _solve(job, workers, advanced, shared=len(job) > total / workers.count / 2)
-            place = job.place
-            if outcome.state != "up to date" and plan.request.sweep:
-                place = place.version(job.key)
-                place.folder.touch()
-            elif outcome.state != "up to date":
-                place.make_current(job.key)
-            summary = place.summary()
-            assert summary is not None
+            with _accounted(advance, size) as advanced:
+                errors = _solve(todo, workers, advanced, shared=size > sum(sizes) / workers.count / 2) if todo else {}
         except Exception as error:
-            return replace(outcome, state="failed", error=_message(error), before=None)
-        done: dict[State, State] = {"to fit": "fitted", "to restore": "restored"}
-        state = "failed" if summary.quality.fault else done.get(outcome.state, outcome.state)
-        return replace(outcome, state=state, path=place.path(), quality=summary.quality, error=summary.quality.fault)
+            errors = {job.subject.name: _message(error) for job in todo}
+        for index in group:
+            own = errors.get(jobs[index].subject.name)
+            outcomes[index] = _placed(outcomes[index], jobs[index], own, bool(plan.request.sweep))
 
-    longest_first = sorted(range(len(foreseen)), key=lambda index: -(foreseen[index][0].frames or 0))
-    outcomes = dict(zip(longest_first, workers.each(finish, longest_first), strict=True))
+    longest_first = sorted(zip(sizes, groups.values(), unsolved, strict=True), key=lambda work: -work[0])
+    list(workers.each(finish, longest_first))
     for entry in plan.entries:
         entry.place.forget_old_versions()
-    return [outcomes[index] for index in range(len(foreseen))]
+    return outcomes
 
 
-def _solve(job: Job, workers: Workers, advance: Advance, shared: bool) -> None:
-    """A take that is a large part of all the work has its stretches shared out. Any other is one worker's."""
-    if shared and stretch_count(len(job)) > 1:
-        tasks.fit_take(job, lambda task, items: workers.each(lambda x: workers.run(task, x, advance=advance), items))
-    else:
-        workers.run(tasks.fit_take, job, advance=advance)
+def _solve(jobs: list[Job], workers: Workers, advance: Advance, shared: bool) -> dict[str, str]:
+    """A take that is a large part of all the work has its people and stretches shared out. Others have one worker."""
+    if shared and (stretch_count(len(jobs[0])) > 1 or jobs[0].company):
+        return tasks.fit_take(
+            jobs, lambda task, items: workers.each(lambda x: workers.run(task, x, advance=advance), items)
+        )
+    return workers.run(tasks.fit_take, jobs, advance=advance)
+
+
+def _placed(outcome: Outcome, job: Job, error: str | None, sweeping: bool) -> Outcome:
+    """Once its version is written, a fit becomes the current one, unless it is a sweep's."""
+    try:
+        if error:
+            raise FitError(error)
+        place = job.place
+        if outcome.state != "up to date" and sweeping:
+            place = place.version(job.key)
+            place.folder.touch()
+        elif outcome.state != "up to date":
+            place.make_current(job.key)
+        summary = place.summary()
+        assert summary is not None
+    except Exception as failure:
+        return replace(outcome, state="failed", error=_message(failure), before=None)
+    done: dict[State, State] = {"to fit": "fitted", "to restore": "restored"}
+    state = "failed" if summary.quality.fault else done.get(outcome.state, outcome.state)
+    return replace(outcome, state=state, path=place.path(), quality=summary.quality, error=summary.quality.fault)
 
 
 @contextmanager

@@ -10,9 +10,11 @@ from typing import Any, Literal
 from bodyfit.body.fit import Fit
 from bodyfit.capture.edits import Edit, parsed
 from bodyfit.capture.errors import InputError, unknown
+from bodyfit.capture.fit import Status
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take, no_markers
+from bodyfit.geometry.meshes import Mesh
 from bodyfit.io.take_npz import read_take
 from bodyfit.session.bodies import opened_fit
 from bodyfit.session.layers import matches
@@ -94,6 +96,20 @@ class Saved:
             raise InputError(f"{self.path}: the files that belong beside it are missing. Run `bodyfit fit` again.")
         return summary
 
+    @cached_property
+    def company(self) -> list["Saved"]:
+        """The others who were fitted in this take. Those who merely have a take of its name are not."""
+        if "company" not in self.record:
+            return []
+        folder = self.out / self.path.absolute().relative_to(self.out).parts[0]
+        beside = (Saved(path) for path in sorted(folder.glob(f"*{FIT_SUFFIX}")) if path.name != self.path.name)
+        return [other for other in beside if other.record.get("inputs") == self.record["inputs"]]
+
+    def others_at(self, row: int) -> list[Mesh]:
+        """Those who are there in this row of the fit."""
+        rows = ((other.fit, row + self.first_row - other.first_row) for other in self.company)
+        return [Mesh(fit.vertices(own)[0], fit.faces) for fit, own in rows if is_there(fit, own)]
+
     @property
     def first_row(self) -> int:
         """The take's frame that the fit begins with."""
@@ -105,6 +121,11 @@ class Saved:
     def edits(self, kind: Literal["given", "found", "moves"]) -> list[Edit]:
         """See `session.cleaning.Cleaned`."""
         return list(filter(None, map(parsed, self.record.get("edits", {}).get(kind, ()))))
+
+
+def is_there(fit: Fit, row: int) -> bool:
+    """Someone who has left is held where they were last seen, and should not be shown."""
+    return 0 <= row < len(fit) and not fit.status[row] & Status.NO_DATA.value
 
 
 def saved_in(out: Path, only: Sequence[str] = ()) -> list[Saved]:

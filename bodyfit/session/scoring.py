@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from bodyfit.body.skeleton import JOINT_NAMES
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.records import Record
 from bodyfit.capture.rig import Rig
-from bodyfit.capture.take import Views
-from bodyfit.cleanup.views import detections_of, on_clock
+from bodyfit.capture.take import Markers, Take, Views
+from bodyfit.cleanup.crowds import Crowd
+from bodyfit.cleanup.views import on_clock
 from bodyfit.evaluation.measures import hand_reprojection, on_hands
 from bodyfit.io.files import naming
 from bodyfit.session.saved import Saved
@@ -48,7 +50,9 @@ def hand_score(saved: Saved, scoring: Scoring) -> HandScore | None:
         rate = None if views.clocks is None else views.clocks[0, 0]
         file = read_any_keypoints(Source(name="second", keypoints=path, fps=rate))
         with naming(path):
-            found = detections_of(file, Rig(views.cameras, views.camera_names, offsets), None, lambda _: None)
+            joints = np.pad(saved.fit.joints, ((saved.first_row, 0), (0, 0), (0, 0)), mode="edge")
+            crowd = Crowd.of(file, Rig(views.cameras, views.camera_names, offsets), lambda _: None)
+            found = crowd.one(Take(take.name, take.fps, 0, Markers(JOINT_NAMES, joints)))
         views, basis = on_clock(found, take.fps, saved.first_row + len(take)).at(slice(saved.first_row, None)), SECOND
         if not on_hands(replace(take, views=views)).any():
             raise InputError(f"{path}: it holds no hand keypoints to score against.")

@@ -11,18 +11,21 @@ from bodyfit.body.model import default_body
 from bodyfit.calibration.matching import camera_order
 from bodyfit.capture.edits import Edit
 from bodyfit.capture.errors import InputError, unknown
+from bodyfit.capture.people import People
 from bodyfit.capture.records import Record
 from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.capture.subject import Layout
 from bodyfit.capture.take import MarkerFile, Take, no_markers
+from bodyfit.cleanup.crowds import Crowd
 from bodyfit.cleanup.editing import camera_of_edit, edited, edited_views
 from bodyfit.cleanup.labels import tidied
 from bodyfit.cleanup.markers import people_in
 from bodyfit.cleanup.point_orders import point_names
-from bodyfit.cleanup.views import detections_of, on_clock, steadied_rig, synchronised
+from bodyfit.cleanup.views import on_clock, on_one_rig
 from bodyfit.fitting.motion_files import MOTION_SUFFIXES
 from bodyfit.io.c3d import read_c3d
 from bodyfit.io.cameras import camera_files, read_rig
+from bodyfit.io.depth_images import telling_files
 from bodyfit.io.edits_txt import read_edits
 from bodyfit.io.files import digest, naming
 from bodyfit.io.keypoints_json import json_views, read_json_keypoints
@@ -32,6 +35,7 @@ from bodyfit.io.marker_exports import EXPORT_SUFFIXES, read_marker_export
 from bodyfit.io.take_npz import read_take_markers
 from bodyfit.io.trc import read_trc
 from bodyfit.io.video import Footage, view_names
+from bodyfit.session.depth import depth_of
 from bodyfit.session.motions import read_motion_markers
 
 MARKER_READERS = {".c3d": read_c3d, ".trc": read_trc, ".npz": read_take_markers}
@@ -47,6 +51,9 @@ class Source(Record):
     keypoints: Path | None = None
     cameras: Path | None = None
     videos: tuple[Path, ...] = ()
+    depth: tuple[Path, ...] = ()
+    """A folder of images for each depth camera."""
+    people: People | None = None
     edits: Path | None = None
     layout: Path | None = None
     keypoint_set: str | None = None
@@ -70,18 +77,30 @@ class Source(Record):
     def absolute(self) -> "Source":
         """Workers may be in another folder."""
         paths = {key: path.absolute() for key, path in self if isinstance(path, Path)}
-        return self.changed(**paths, videos=tuple(path.absolute() for path in self.videos))
+        lists = {key: tuple(path.absolute() for path in getattr(self, key)) for key in ("videos", "depth")}
+        return self.changed(**paths, **lists)
+
+    @property
+    def people_named(self) -> tuple[str, ...]:
+        return self.people if isinstance(self.people, tuple) and not self.markers else ()
+
+    @property
+    def people_count(self) -> int | None:
+        return len(self.people) if isinstance(self.people, tuple) else self.people
 
     @property
     def data_files(self) -> dict[str, Path]:
         """Those that the fit depends on."""
         files = {"markers": self.markers, "keypoints": self.keypoints, "cameras": self.keypoints and self.cameras}
         files |= {"edits": self.edits, "layout": self.markers and self.layout}
+        files |= {"depth": self.depth[0] if self.depth and not self.markers else None}
         return {kind: path for kind, path in files.items() if path}
 
     def files_of(self, kind: str) -> list[Path]:
-        """Keypoints and cameras can each spread over many."""
+        """Keypoints, cameras and depth can each spread over many."""
         path = self.data_files[kind]
+        if kind == "depth":
+            return [file for folder in self.depth for file in telling_files(folder)]
         if kind == "keypoints" and path.is_dir():
             return [file for files in json_views(path).values() for file in files]
         return camera_files(path, self.action) if kind == "cameras" else [path]
@@ -132,7 +151,7 @@ def read_markers(source: Source, edits: Sequence[Edit]) -> MarkerFile:
 def read_takes(
     source: Source, note: Callable[[str], None] = lambda _: None, edits: Sequence[Edit] | None = None
 ) -> dict[str, Take]:
-    """By the prefix of their marker labels, which may be blank. The edits are by default those of its edit file."""
+    """By their labels' prefix, which may be blank, or by number. The edits are by default those of its edit file."""
     if "keypoints" in source.faults:
         raise InputError(source.faults["keypoints"])
     takes, edits = {}, source.read_edits() if edits is None else edits
@@ -191,23 +210,28 @@ def _with_views(
     def told(message: str) -> None:
         note(f"{path}: {message}")
 
-    file, (prefix, take) = read_any_keypoints(source, told), next(iter(takes.items()), ("", None))
+    file, names = read_any_keypoints(source, told), source.people_named
     with naming(path):
-        if len(takes) > 1:
-            raise InputError(f"{source.markers} holds {len(takes)} people, and these keypoints could be anyone's.")
-        found = detections_of(file, rig, take, told)
-        if take is None and len(found.rig.names) < 2:
+        crowd = Crowd.of(file, rig, told)
+        if not takes and len(crowd.rig.names) < 2:
             raise InputError("one camera can't place a body in depth. Give a second camera, or markers.")
-        if source.time_offsets is None:
-            found = synchronised(found, take)
-        else:
-            found = found.on_rig(offsets=np.array(source.time_offsets))
-        found = steadied_rig(found)
-    for _, correction in found.corrections:
+        found = on_one_rig(crowd, list(takes.values()), source.people_count, source.time_offsets)
+        if not takes and len(found) < (source.people_count or 1):
+            raise InputError(f"two cameras agree on {len(found)} of its {source.people_count} people. Check --people.")
+    lead = next(filter(None, found))
+    for _, correction in lead.corrections:
         told(correction)
-    if take is None:
-        fps = float((found.rates * found.strides).max())
-        count = round(len(found.keypoints) / found.rates.max() * fps)
-        take = Take(source.name, fps, 0, no_markers(count))
-    edits = [edit for edit in edits if edit.labels[0].casefold() in map(str.casefold, found.rig.names)]
-    return {prefix: replace(take, views=edited_views(on_clock(found, take.fps, len(take)), edits))}
+    if not takes:
+        fps = float((lead.rates * lead.strides).max())
+        blank = Take(source.name, fps, 0, no_markers(round(len(lead.keypoints) / lead.rates.max() * fps)))
+        numbered = [f"person{number + 1}" for number in range(len(found))] if len(found) > 1 else [""]
+        takes = dict.fromkeys(names or numbered, blank)
+    edits = [edit for edit in edits if edit.labels[0].casefold() in map(str.casefold, lead.rig.names)]
+    takes = {
+        prefix: replace(take, views=edited_views(on_clock(own, take.fps, len(take)), edits)) if own else take
+        for (prefix, take), own in zip(takes.items(), found, strict=True)
+    }
+    if "depth" in source.data_files:
+        depth = depth_of(source.depth, max(takes.values(), key=lambda take: take.seen.sum()), note)
+        takes = {prefix: replace(take, depth=depth) for prefix, take in takes.items()}
+    return takes

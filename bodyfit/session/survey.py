@@ -100,7 +100,7 @@ def surveyed(source: Source) -> Survey:
         corrections=corrections,
         video_digests=videos,
         people=tuple(people),
-        notes=tuple(notes),
+        notes=tuple(dict.fromkeys(notes)),
     )
 
 
@@ -149,4 +149,6 @@ def _stamp(source: Source) -> str:
     states = [
         (str(path), state.st_size, state.st_mtime_ns, state.st_ctime_ns) for path in paths for state in [path.stat()]
     ]
-    return json.dumps([__version__, list(source.data_files), source.faults, source.keypoint_set, source.fps, states])
+    return json.dumps(
+        [__version__, list(source.data_files), source.faults, source.keypoint_set, source.fps, source.people, states]
+    )

@@ -4,28 +4,31 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from bodyfit.body.fit import Fit, Track, packed
 from bodyfit.body.model import body_of
 from bodyfit.body.placement import place_subject
 from bodyfit.capture.edits import Edit
-from bodyfit.capture.errors import FitError
+from bodyfit.capture.errors import BodyfitError, FitError
 from bodyfit.capture.progress import Advance, Progress
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Layout, Subject, Traits
 from bodyfit.capture.take import Take
 from bodyfit.cleanup.glitches import steadied
 from bodyfit.cleanup.labels import with_columns_as_labels
-from bodyfit.cleanup.moves import split
+from bodyfit.cleanup.moves import Split, split
 from bodyfit.cleanup.view_repair import repaired_views
 from bodyfit.evaluation.quality import quality_of
 from bodyfit.fitting.stretches import joined, stretches_of
 from bodyfit.io.files import write_text
 from bodyfit.io.fit_npz import write_fit
 from bodyfit.io.take_npz import write_take
-from bodyfit.session.cleaning import Cleaned, cleaned
+from bodyfit.session.cleaning import Cleaned, Cleaning, cleaned, own_take
 from bodyfit.session.jobs import Job
 from bodyfit.session.prior_files import priors_with
 from bodyfit.session.sources import Source, read_takes
@@ -64,7 +67,10 @@ def calibrate_subject(
     from bodyfit.calibration.frames import thinned
     from bodyfit.calibration.subject import calibrate
 
-    frames = [repaired_views(thinned(steadied(read_takes(source)[prefix]), len(takes)))[0] for source, prefix in takes]
+    frames = [
+        repaired_views(thinned(steadied(own_take(source, prefix, Cleaning())[0]), len(takes)))[0]
+        for source, prefix in takes
+    ]
     if not any(map(len, frames)):
         frames = [thinned(with_columns_as_labels(read_takes(takes[0][0])[takes[0][1]]), 1)]
     return calibrate(body_of(model), priors_with(prior_files), name, frames, traits, _Relay(), layout, shape)
@@ -79,36 +85,61 @@ def fit_piece(piece: Piece) -> Track:
     return fit_frames(problem, lambda frames: report(frames * piece.share))
 
 
-def fitted(
-    take: Take,
-    subject: Subject,
-    schedule: dict[int, Settings],
-    moves: Sequence[Edit] = (),
-    record: str = "{}",
-    up_axis: str | None = None,
-    mapper: Mapper = map,
-) -> Fit:
-    body, parts = body_of(subject.model), split(take, subject, moves)
-    stretches = stretches_of(parts.take, schedule)
+class Tracked(NamedTuple):
+    """One person's poses in one take, before they are packed as a fit."""
+
+    parts: Split
+    schedule: dict[int, Settings]
+    track: Track
+
+    def fit(self, record: str = "{}", up_axis: str | None = None) -> Fit:
+        parts, body = self.parts, body_of(self.parts.subject.model)
+        placed = place_subject(body, parts.subject, parts.take, on_skin=self.schedule[0].paper)
+        fit = packed(body, placed, parts.take, self.track, record, up_axis)
+        markers = parts.merged(fit.markers)
+        return replace(fit, markers=markers, marker_labels=fit.marker_labels[: markers.shape[1]])
+
+
+def tracked(people: Sequence[tuple[Split, dict[int, Settings]]], mapper: Mapper = map) -> list[Tracked]:
+    """The people of one take."""
+    cuts = [stretches_of(parts.take, schedule) for parts, schedule in people]
     pieces = (
         Piece(parts.take.at(frames), parts.subject, settings, (own.stop - own.start) / (frames.stop - frames.start))
+        for (parts, _), stretches in zip(people, cuts, strict=True)
         for own, frames, settings in stretches
     )
-    track = joined(parts.take, stretches, mapper(fit_piece, pieces))
-    placed = place_subject(body, parts.subject, parts.take, on_skin=schedule[0].paper)
-    fit = packed(body, placed, parts.take, track, record, up_axis)
-    return replace(fit, markers=parts.merged(fit.markers), marker_labels=fit.marker_labels[: len(take.markers.labels)])
+    tracks = iter(mapper(fit_piece, pieces))
+    alone = [
+        Tracked(parts, schedule, joined(parts.take, stretches, islice(tracks, len(stretches))))
+        for (parts, schedule), stretches in zip(people, cuts, strict=True)
+    ]
+    if len(alone) == 1:
+        return alone
+    (together,) = mapper(_parted, [alone])
+    return [one._replace(track=track) for one, track in zip(alone, together, strict=True)]
 
 
-def fit_take(job: Job, mapper: Mapper = map) -> None:
-    """Writes the fit as a version."""
-    (result,) = mapper(_cleaned, [job])
-    if job.source.digests() != job.survey.digests:
+def fitted(take: Take, subject: Subject, schedule: dict[int, Settings], moves: Sequence[Edit] = ()) -> Fit:
+    return tracked([(split(take, subject, moves), schedule)])[0].fit()
+
+
+def fit_take(jobs: Sequence[Job], mapper: Mapper = map) -> dict[str, str]:
+    """Writes these people's fits of one take as versions. Returns, by subject, why any could not be fitted."""
+    everyone = jobs[0].company or jobs
+    results = dict(zip((job.subject.name for job in everyone), mapper(_cleaned, everyone), strict=True))
+    if jobs[0].source.digests() != jobs[0].survey.digests:
         raise FitError("Its files changed during the run. Run again.")
-    edits = {kind: list(map(str, getattr(result, kind))) for kind in ("given", "found", "moves")}
-    record = json.dumps(job.record | {"edits": edits | {"complete": result.complete}})
-    fit = fitted(result.take, job.subject, job.schedule, result.moves, record, job.up_axis, mapper)
+    sound = {job.subject.name: (job, own) for job in everyone if not isinstance(own := results[job.subject.name], str)}
+    people = [(split(result.take, job.subject, result.moves), job.schedule) for job, result in sound.values()]
+    solved = dict(zip(sound, tracked(people, mapper) if people else (), strict=True))
+    for job in (job for job in jobs if job.subject.name in sound):
+        _write(job, sound[job.subject.name][1], solved[job.subject.name])
+    return {job.subject.name: error for job in jobs if isinstance(error := results[job.subject.name], str)}
 
+
+def _write(job: Job, result: Cleaned, solved: Tracked) -> None:
+    edits = {kind: list(map(str, getattr(result, kind))) for kind in ("given", "found", "moves")}
+    fit = solved.fit(json.dumps(job.record | {"edits": edits | {"complete": result.complete}}), job.up_axis)
     place, repairs = job.place.version(job.key), Counter(edit.action for edit in result.found)
     quality = quality_of(fit, job.subject, result.take).changed(repairs=dict(repairs), repaired_share=result.touched)
     write_take(place.path(".take.npz"), result.take)
@@ -117,5 +148,25 @@ def fit_take(job: Job, mapper: Mapper = map) -> None:
     write_text(place.path(".json"), summary.model_dump_json(indent=2))
 
 
-def _cleaned(job: Job) -> Cleaned:
-    return cleaned(job.source, job.person.prefix, job.subject, job.frames, job.cleaning)
+def _cleaned(job: Job) -> Cleaned | str:
+    """Or what is wrong, which must not cost the others in the take their fits."""
+    try:
+        result = cleaned(job.source, job.person.prefix, job.subject, job.frames, job.cleaning)
+        _ = result.take.well_seen
+    except BodyfitError as error:
+        return str(error)
+    return result
+
+
+def _parted(people: Sequence[Tracked]) -> list[Track]:
+    from bodyfit.fitting.parting import Person, parted
+    from bodyfit.fitting.result import problem_of
+
+    def person(parts: Split, schedule: dict[int, Settings], track: Track) -> Person:
+        weights, (body, priors) = np.zeros(len(parts.take)), (body_of(parts.subject.model), schedule[0].priors)
+        for first, settings in schedule.items():
+            weights[first:] = settings.weight("collision") * (not settings.paper)
+        take = replace(parts.take, depth=None)
+        return Person(problem_of(body, priors_with(priors), Settings(), parts.subject, take), track, weights)
+
+    return parted([person(*one) for one in people])

@@ -1,0 +1,123 @@
+"""A take's depth images: whose camera each folder is, where that camera stands, and each frame's image."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from bodyfit.calibration.matching import camera_order
+from bodyfit.capture.depth import Depth, Exposure
+from bodyfit.capture.errors import InputError
+from bodyfit.capture.take import Take
+from bodyfit.detection.people import CORE
+from bodyfit.geometry.image_grids import cropped
+from bodyfit.geometry.projection import Cameras, project, to_camera
+from bodyfit.geometry.triangulation import triangulate
+from bodyfit.io.depth_images import depth_images, description_of, read_depth, read_sensor
+from bodyfit.io.files import naming
+from bodyfit.io.video import view_names
+
+COARSE_FOCAL = 220
+"""Pixels are averaged in blocks of about 14 mm at 3 m."""
+EDGE, EDGE_AT_ONE_METRE = 0.05, 0.006
+"""A step between blocks of this many metres, plus this many times the squared distance, is an edge."""
+CHECKED_FRAMES, DEEPEST_JOINT, FEWEST_MET = 4, 0.16, 0.4
+MILLIMETRES = 0.001
+
+
+class _Stream(NamedTuple):
+    camera: Cameras
+    metres_per_unit: float
+    images: list[Path]
+    rows: np.ndarray
+    """The image for each frame of the take. It may be out of range."""
+
+
+def depth_of(folders: Sequence[Path], take: Take, note: Callable[[str], None]) -> Depth:
+    """A camera whose depth is not where the keypoints put this person is left out."""
+    views, frames = take.views, list[tuple[Exposure, ...]]([()] * len(take))
+    assert views is not None and views.clocks is not None
+    names = [folder.parent if folder.name.lower() == "depth" else folder for folder in folders]
+    with naming(folders[0]):
+        order = camera_order(view_names(names), views.camera_names)
+    times, astray = np.arange(len(take)) / take.fps, []
+    for folder, index in zip(folders, order, strict=True):
+        (rate, offset), images = views.clocks[index], depth_images(folder)
+        if abs(len(images) - len(take) / take.fps * rate) > 0.05 * len(images) + rate / 4:
+            raise InputError(
+                f"{folder}: it has {len(images)} images, and the video {len(take) / take.fps * rate:.0f} frames. "
+                "Give one depth image for each."
+            )
+        rows = np.round((times - offset) * rate).astype(int)
+        ways = [_Stream(*way, images, rows) for way in _ways(folder, images[0], views.cameras.select([index]))]
+        shares = [_share_met(way, take, index) for way in ways]
+        if max(shares) < FEWEST_MET:
+            astray.append(str(folder))
+            continue
+        stream = ways[int(np.argmax(shares))]
+        block = max(1, round(stream.camera.focal.mean() / COARSE_FOCAL))
+        size = tuple(stream.camera.size[0].astype(int))
+        camera = cropped(stream.camera, np.zeros(2), 1 / block, (size[0] // block, size[1] // block))
+        for frame in np.flatnonzero((rows >= 0) & (rows < len(images))).tolist():
+            read = partial(coarse, images[rows[frame]], stream.metres_per_unit, block, size)
+            frames[frame] += (Exposure(camera, read, float(rows[frame] / rate + offset - times[frame])),)
+    fault = f"{', '.join(astray)}: the depth is not where the keypoints put the body"
+    advice = "Check the depth's scale, its camera, and that it is in step with the video."
+    if len(astray) == len(folders):
+        raise InputError(f"{fault}. {advice}")
+    if astray:
+        note(f"{fault}, so it is left out. {advice}")
+    return Depth.of(frames)
+
+
+def coarse(path: Path, metres_per_unit: float, block: int, size: tuple[int, int]) -> Float[np.ndarray, "h w"]:
+    """In metres, with NaN in holes and on both sides of an edge, where pixels fly between a body and its background."""
+    if (image := read_depth(path)).shape != size[::-1]:
+        raise InputError(f"{path}: it is not {size[0]}×{size[1]}, as the others in its folder are. Replace it.")
+    height, width = (length - length % block for length in image.shape)
+    parts = [image[row:height:block, column:width:block] for row in range(block) for column in range(block)]
+    count = np.sum([part > 0 for part in parts], axis=0, dtype=np.float32)
+    metres = np.sum(parts, axis=0, dtype=np.float32) * metres_per_unit / np.where(2 * count > block**2, count, np.nan)
+    at_edge = np.zeros(metres.shape, bool)
+    for depths, flags in ((metres, at_edge), (metres.T, at_edge.T)):
+        step = np.abs(np.diff(depths)) > EDGE + EDGE_AT_ONE_METRE * np.minimum(depths[:, 1:], depths[:, :-1]) ** 2
+        flags[:, 1:] |= step
+        flags[:, :-1] |= step
+    return np.where(at_edge, np.nan, metres)
+
+
+def _ways(folder: Path, image: Path, colour: Cameras) -> list[tuple[Cameras, float]]:
+    """Recorders save depth as the sensor sees it, or aligned to the colour image, and their files don't say which."""
+    size, description = read_depth(image).shape[::-1], description_of(folder)
+    sensor, ways = description and read_sensor(description), []
+    if sensor and tuple(sensor.camera.size[0]) == size:
+        ways.append((sensor.beside(colour), sensor.metres_per_unit))
+    if abs((scales := size / colour.size[0])[0] / scales[1] - 1) < 0.002:
+        aligned = cropped(colour, np.zeros(2), scales[0], (size[0], size[1]))
+        ways.append((aligned, sensor.metres_per_unit if sensor else MILLIMETRES))
+    if not ways:
+        raise InputError(
+            f"{folder}: its images are {size[0]}×{size[1]}, which suits neither the colour camera nor any description "
+            "of the depth camera. Put its RealSense JSON beside them."
+        )
+    return ways
+
+
+def _share_met(stream: _Stream, take: Take, index: int) -> float:
+    """Of the joints that the camera detected, those that lie just behind its depth."""
+    views = take.views
+    assert views is not None
+    core = [k for k, name in enumerate(views.names) if name in CORE] or slice(None)
+    seen = (views.confidence[:, index] > 0)[:, core] & take.seen[:, core]
+    usable = np.flatnonzero((seen.sum(1) >= seen.sum(1).max() / 2) & (stream.rows % len(stream.images) == stream.rows))
+    met = []
+    for frame in usable[:: 1 + len(usable) // CHECKED_FRAMES]:
+        joints = triangulate(views.cameras, views.pixels[frame], views.confidence[frame])[core][seen[frame]]
+        x, y = project(stream.camera, joints)[0].round().clip(0, stream.camera.size[0] - 1).astype(int).T
+        surface = read_depth(stream.images[stream.rows[frame]])[y, x] * stream.metres_per_unit
+        behind = to_camera(stream.camera, joints)[0, :, 2] - surface
+        met += ((behind > -0.04) & (behind < DEEPEST_JOINT)).tolist()
+    return float(np.mean(met or [0]))
