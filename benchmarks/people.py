@@ -11,6 +11,7 @@ import psutil
 from common import print_table
 
 import bodyfit
+from bodyfit.body.skeleton import BODY_JOINT_COUNT
 from bodyfit.capture.take import Markers
 from bodyfit.evaluation import measures, surface
 from bodyfit.geometry.meshes import Mesh
@@ -52,7 +53,8 @@ def row(kind, name, fits, apart, truths):
         "data": name,
         "people": len({id(truth) for truth in own}),
         "swaps": sum(swaps(fit, truths) for fit in fits),
-        "joints mm": f"{1000 * np.mean([measures.joint_errors(*pair) for pair in pairs]):.1f}",
+        "body joints mm": f"{1000 * np.mean([measures.joint_errors(*pair)[:, :BODY_JOINT_COUNT] for pair in pairs]):.1f}",
+        "with fingers": f"{1000 * np.mean([measures.joint_errors(*pair) for pair in pairs]):.1f}",
         "vertices mm": f"{1000 * np.mean([measures.vertex_errors(*pair, frames) for pair in pairs]):.1f}",
         "overlap cm³: on, off": f"{overlap(fits):.2f}, {overlap(apart):.2f}" if apart else "",
     }
