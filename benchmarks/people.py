@@ -48,13 +48,14 @@ def row(kind, name, fits, apart, truths):
     truths = [truth.at(np.arange(len(fits[0])) * truth.fps / fits[0].fps, fits[0].fps) for truth in truths]
     own = [min(truths, key=lambda truth: measures.joint_errors(fit, truth).mean()) for fit in fits]
     pairs, frames = list(zip(fits, own, strict=True)), measures.spread_frames(fits[0], 20)
+    joints = 1000 * np.array([measures.joint_errors(*pair) for pair in pairs])
     return {
         "take": kind,
         "data": name,
         "people": len({id(truth) for truth in own}),
         "swaps": sum(swaps(fit, truths) for fit in fits),
-        "body joints mm": f"{1000 * np.mean([measures.joint_errors(*pair)[:, :BODY_JOINT_COUNT] for pair in pairs]):.1f}",
-        "with fingers": f"{1000 * np.mean([measures.joint_errors(*pair) for pair in pairs]):.1f}",
+        "body joints mm": f"{joints[..., :BODY_JOINT_COUNT].mean():.1f}",
+        "with fingers": f"{joints.mean():.1f}",
         "vertices mm": f"{1000 * np.mean([measures.vertex_errors(*pair, frames) for pair in pairs]):.1f}",
         "overlap cm³: on, off": f"{overlap(fits):.2f}, {overlap(apart):.2f}" if apart else "",
     }

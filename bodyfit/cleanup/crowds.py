@@ -9,6 +9,7 @@ from jaxtyping import Float, Int
 from bodyfit.body.keypoint_sets import BLAZEPOSE, KEYPOINT_SITES, MEDIAPIPE, UNUSED
 from bodyfit.calibration.matching import agreeing, camera_order, candidates
 from bodyfit.capture.errors import InputError, unknown
+from bodyfit.capture.people import MOST_PEOPLE
 from bodyfit.capture.rig import Detections, KeypointFile, Rig
 from bodyfit.capture.take import Take
 from bodyfit.detection import people
@@ -109,6 +110,9 @@ def _people(file: KeypointFile, note: Callable[[str], None]) -> tuple[Float[np.n
     if np.median(points[..., 2][points[..., 2] > 0]) > 2 or np.abs(points[..., :2]).max() < 4:
         raise InputError("each keypoint must be x and y in pixels, then a confidence from 0 to 1.")
     points[..., 2] = np.minimum(points[..., 2], 1)
+    if present.sum() > MOST_PEOPLE:  # As from a tracker, which gives each passer-by a row of their own.
+        surest = np.argsort(-points[..., 2].sum(-1), axis=1)[:, :MOST_PEOPLE]
+        points, present = np.take_along_axis(points, surest[..., None, None], 1), np.ones(MOST_PEOPLE, bool)
     return points if present.all() else points[:, present], tuple(names[index] for index in known)
 
 

@@ -13,7 +13,7 @@ from bodyfit.render.raster import rasterise
 
 SKIN = np.array([214.0, 224.0, 240.0])
 OTHERS = ((240, 200, 150), (175, 220, 170), (225, 175, 215))
-OPACITY_OVER_PHOTOGRAPH = 0.7
+OPACITY_OVER_PHOTOGRAPH, OPACITY_OVER_SUBJECT = 0.7, 0.35
 SEEN_MARKER, HIDDEN_MARKER, KEYPOINT = "#d62020", "#f0b060", "#10a040"
 
 
@@ -29,15 +29,14 @@ def draw_mesh(
 ) -> Image.Image:
     """Markers behind the mesh are drawn small and pale. Points that are NaN are left out."""
     brightness, depth = rasterise(camera, vertices, faces)
-    colours = np.broadcast_to(SKIN, (*depth.shape, 3))
+    colours, own, nearest = brightness[..., None] * SKIN, np.isfinite(depth), depth
     for other, tint in zip(others, cycle(OTHERS), strict=False):
         shade, distances = rasterise(camera, *other)
-        nearer = distances < depth
-        brightness, depth = np.where(nearer, shade, brightness), np.minimum(distances, depth)
-        colours = np.where(nearer[..., None], tint, colours)
+        covering = ((distances < nearest) * np.where(own, OPACITY_OVER_SUBJECT, 1))[..., None]
+        colours, nearest = colours + covering * (shade[..., None] * tint - colours), np.minimum(distances, nearest)
     behind = np.full((*depth.shape, 3), 255.0) if background is None else np.asarray(background, float)
-    opacity = np.isfinite(depth)[..., None] * (1 if background is None else OPACITY_OVER_PHOTOGRAPH)
-    picture = Image.fromarray((opacity * brightness[..., None] * colours + (1 - opacity) * behind).astype(np.uint8))
+    opacity = np.isfinite(nearest)[..., None] * (1 if background is None else OPACITY_OVER_PHOTOGRAPH)
+    picture = Image.fromarray((opacity * colours + (1 - opacity) * behind).astype(np.uint8))
     pen = ImageDraw.Draw(picture)
     if markers is not None:
         for (x, y), distance in zip(project(camera, markers)[0], to_camera(camera, markers)[0, :, 2], strict=True):
