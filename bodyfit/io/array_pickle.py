@@ -3,7 +3,7 @@
 import pickle
 import pickletools
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import scipy.sparse
@@ -14,6 +14,8 @@ from bodyfit.io.files import check_size
 HARMLESS = ("numpy", "scipy", "chumpy", "omegaconf", "pathlib", "typing", "collections")
 """Model files and MoSh++'s results name these packages' classes."""
 BUILT_IN = ("object", "set", "frozenset", "dict", "list", "int", "long", "float", "str", "unicode", "bytes", "slice")
+LARGEST_TUPLE = 10_000
+"""Items, with those of the tuples within it."""
 
 
 class _Stand:
@@ -47,12 +49,32 @@ class _Unpickler(pickle.Unpickler):
 def read_array_pickle(path: Path) -> dict[str, Any]:
     """Its top level. NumPy's, SciPy's and chumpy's arrays of numbers become NumPy's, and other objects None."""
     with path.open("rb") as handle:
-        for count, (opcode, argument, _) in enumerate(pickletools.genops(handle)):
-            # The unpickler makes room for as many objects as the highest of their numbers.
-            if opcode.name.endswith("PUT") and argument is not None and argument > count:
-                raise InputError("it is a damaged pickle. Copy or download it again.")
+        _check_structure(handle)
         handle.seek(0)
         return {key: _plain(value) for key, value in _Unpickler(handle, encoding="latin-1").load().items()}
+
+
+def _check_structure(handle: BinaryIO) -> None:
+    """The unpickler makes room for the highest number that any object is given, and hashes tuples with no limit on
+    their depth. So the pickle is first run on the sizes of its objects alone."""
+    sizes: list[int] = []
+    marks: list[int] = []
+    memo: dict[Any, int] = {}
+    for count, (opcode, argument, _) in enumerate(pickletools.genops(handle)):
+        name, before = opcode.name, opcode.stack_before
+        if name == "MARK":
+            marks.append(len(sizes))
+        elif name.endswith("PUT") or name == "MEMOIZE":
+            memo[len(memo) if argument is None else argument] = sizes[-1]
+        elif name.endswith("GET") or name == "DUP":
+            sizes.append(sizes[-1] if argument is None else memo[argument])
+        else:
+            marked = pickletools.markobject in before
+            first = marks.pop() - before.index(pickletools.markobject) if marked else len(sizes) - len(before)
+            size = 1 + sum(sizes[first:]) if "TUPLE" in name else max(sizes[first : first + 1], default=1)
+            sizes[first:] = [size] * len(opcode.stack_after)
+        if max(sizes[-1:], default=0) > LARGEST_TUPLE or (name.endswith("PUT") and int(argument or 0) > count):
+            raise InputError("it is a damaged pickle, or is nested too deeply. Copy or download it again.")
 
 
 def _plain(value: Any) -> Any:

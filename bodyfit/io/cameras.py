@@ -60,11 +60,9 @@ def read_rig(path: Path, take: str = "") -> Rig:
             raise InputError(f"no camera calibration is known by such a name{f', for {take}' * path.is_dir()}. {FIX}")
         rig = reader(*files)
         cameras = rig.cameras
-        if (
-            not all(np.isfinite(field).all() for field in (*cameras, rig.offsets))
-            or min(cameras.focal.min(), cameras.size.min()) <= 0
-        ):
-            raise InputError("it holds NaN, or a focal length or image size that is not positive. Calibrate again.")
+        in_range = all((np.abs(field) < 1e9).all() for field in (*cameras, rig.offsets))
+        if not in_range or min(cameras.focal.min(), cameras.size.min()) <= 0:
+            raise InputError("it holds NaN, a huge number, or a focal length or size of 0 or less. Calibrate again.")
         if cameras.size.max() > LARGEST_IMAGE or np.abs(rig.offsets).max() > LONGEST_OFFSET:
             raise InputError("an image size or a time offset in it is far too large. Export the calibration again.")
         if np.linalg.norm(cameras.translation, axis=1).max() > FARTHEST_CAMERA:

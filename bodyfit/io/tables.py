@@ -1,6 +1,7 @@
 """What the text formats for markers share: rows of numbers, as capture software and spreadsheets write them."""
 
 import csv
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -74,10 +75,11 @@ def table_of(rows: Rows, starts: Sequence[int], width: int, declared: int = 1, t
         check_points(len(positions) + 1, len(starts))
         if any(cells[width:]):
             raise InputError(f"line {line} has {len(cells)} columns, where its header has {width}. Export it again.")
-        cells += [""] * (width - len(cells))
+        present = columns[: bisect_left(columns, len(cells))]
+        positions.append(np.full(len(columns), np.nan, np.float32))
         try:
-            clocks.append((number(cells[0]), number(cells[1]) if timed else np.nan))
-            positions.append(np.array([number(cells[column]) for column in columns], np.float32))
+            clocks.append((number(cells[0]), number("".join(cells[1:2])) if timed else np.nan))
+            positions[-1][: len(present)] = [number(cells[column]) for column in present]
         except InputError as error:
             raise InputError(f"line {line}: {error}") from error
     if len(positions) < max(declared, 1):
