@@ -12,12 +12,13 @@ from bodyfit.body.skeleton import to_local
 from bodyfit.body.skinning import Pose, bone_orientations, carry, pose_points
 from bodyfit.capture.settings import PAPER_WEIGHTS
 from bodyfit.collision.parts import LIFT
-from bodyfit.fitting.loss import find_contacts, gauss_newton, term_values, total
+from bodyfit.fitting.loss import find_contacts, gauss_newton, term_values, total, total_and_gradient
 from bodyfit.fitting.steps import site_jacobian, stepped
 from bodyfit.fitting.terms.temporal import TemporalData
 from bodyfit.geometry.rotations import to_6d
 
 FRAME = 100
+GRADIENT = jax.jit(total_and_gradient)
 
 
 def one_frame(**settings):
@@ -85,14 +86,24 @@ def test_the_gradient_agrees_with_finite_differences(rng):
     problem, frame, contacts, pose, _ = one_frame()
     loss = jax.jit(lambda step: total(problem.loss, frame, contacts, stepped(pose, step)))
     at = rng.normal(0, 0.003, 159)
+    value, gradient = GRADIENT(problem.loss, frame, contacts, pose, at)
     differences = [float(loss(at + step)) - float(loss(at - step)) for step in 2e-4 * np.eye(159)]
-    np.testing.assert_allclose(jax.grad(loss)(at), np.array(differences) / 4e-4, rtol=0.02, atol=10)
+    np.testing.assert_allclose(gradient, np.array(differences) / 4e-4, rtol=0.02, atol=10)
+    assert float(value) == pytest.approx(float(loss(at)), rel=1e-5)
     assert np.median(np.abs(differences)) / 4e-4 > 30
+
+
+def test_the_gradient_holds_after_a_long_step(rng):
+    problem, frame, contacts, pose, _ = one_frame()
+    step = rng.normal(0, 0.15, 159).astype(np.float32)
+    expected = jax.jit(jax.grad(lambda step: total(problem.loss, frame, contacts, stepped(pose, step))))(step)
+    found = GRADIENT(problem.loss, frame, contacts, pose, step)[1]
+    np.testing.assert_allclose(found, expected, rtol=2e-3, atol=1e-4 * np.abs(expected).max())
 
 
 def test_the_closed_form_jacobian_agrees_with_finite_differences(body):
     problem, _, _, pose, _ = one_frame()
-    levers = np.asarray(problem.loss.levers, float)
+    levers = np.asarray(problem.levers, float)
 
     def sites(step):
         moved = stepped(Pose(*map(np.float64, pose)), step)
@@ -100,14 +111,14 @@ def test_the_closed_form_jacobian_agrees_with_finite_differences(body):
 
     expected = np.stack([(sites(step) - sites(-step)) / 2e-5 for step in 1e-5 * np.eye(159)], axis=-1)
     bones = jnp.asarray(bone_orientations(pose.world, body.twist_axes))
-    found = site_jacobian(problem.loss.levers, bones, body.twist_axes, follows_pelvis=True)
+    found = site_jacobian(problem.levers, bones, body.twist_axes, follows_pelvis=True)
     np.testing.assert_allclose(found.swapaxes(0, 1), expected, atol=2e-4)
 
 
 def test_the_seed_is_near_the_true_second_derivative(rng):
     problem, frame, contacts, pose, _ = one_frame(preset="paper", lambdas={"collision": 0})
     seed = jax.jit(gauss_newton)(problem.loss, frame, contacts, pose)
-    gradient = jax.jit(jax.grad(lambda step: total(problem.loss, frame, contacts, stepped(pose, step))))
     for direction in rng.normal(0, 1e-3, (5, 159)).astype(np.float32):
-        curving = direction @ (gradient(direction) - gradient(-direction)) / 2
+        ahead, behind = (GRADIENT(problem.loss, frame, contacts, pose, step)[1] for step in (direction, -direction))
+        curving = direction @ (ahead - behind) / 2
         assert float(direction @ seed @ direction) == pytest.approx(float(curving), rel=0.15)

@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -6,13 +7,14 @@ from scipy.optimize import rosen
 
 from bodyfit.body.skeleton import JOINT, hinge_flexion, to_local
 from bodyfit.body.skinning import Pose
-from bodyfit.capture.errors import FitError
+from bodyfit.capture.errors import FitError, InputError
 from bodyfit.capture.fit import Status
 from bodyfit.capture.settings import Settings
 from bodyfit.evaluation import measures
 from bodyfit.fitting import bfgs, stretches
 from bodyfit.fitting.result import fit_frames
-from bodyfit.fitting.solver import solve_each
+from bodyfit.fitting.runtime import lane_count
+from bodyfit.fitting.solver import Solution, solve_each
 from bodyfit.fitting.start import start
 from bodyfit.geometry.rotations import from_axis_angle
 
@@ -30,13 +32,16 @@ def body_error(fit, truth):
 def test_an_exact_seed_solves_a_quadratic_in_one_step(rng):
     root, target = rng.normal(size=(20, 12)), rng.uniform(-0.5, 0.5, 12)
     hessian = jnp.asarray(root.T @ root)
-    found = bfgs.minimise(lambda x: (x - target) @ hessian @ (x - target) / 2, hessian, 10)
+    found = bfgs.minimise(
+        jax.value_and_grad(lambda x: (x - target) @ hessian @ (x - target) / 2), jnp.linalg.cholesky(hessian), 10
+    )
     assert found.evaluations == 2
     np.testing.assert_allclose(found.x, target, atol=1e-4)
 
 
 def test_the_updates_make_up_for_a_poor_seed():
-    found = bfgs.minimise(lambda x: 100 * (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum(), jnp.eye(4), 200)
+    valley = jax.value_and_grad(lambda x: 100 * (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum())
+    found = bfgs.minimise(valley, jnp.eye(4), 200)
     assert found.converged
     assert rosen(np.asarray(found.x)) < 1e-4
 
@@ -49,6 +54,45 @@ def test_the_fast_solver_ends_where_the_reference_does():
     assert fast.converged.all()
     assert np.abs(np.median(fast.loss / reference.loss) - 1) < 0.01
     assert fast.evaluations.mean() < reference.evaluations.mean() / 10
+
+
+def test_what_is_kept_from_the_frames_before_changes_no_solution():
+    take, truth = marker_take("arms_crossed", 5)
+    problem, which = problem_for(take, true_subject(5)), np.arange(1, len(take))
+    starts = Pose(truth.pose(which).world[:, :22], truth.pose(which).pelvis)
+    together = problem.solve(which, starts)
+    alone = Solution.joined(problem.solve(which[[at]], starts.at([at])) for at in range(len(which)))
+    assert np.abs(together.loss / alone.loss - 1).mean() < 0.002
+    assert np.linalg.norm(problem.sites(together.pose) - problem.sites(alone.pose), axis=-1).mean() < 1e-4
+
+
+@pytest.mark.parametrize("trouble", ["none", "gaps", "a jump"])
+def test_lanes_agree_with_one_frame_after_another(monkeypatch, trouble):
+    take, _ = marker_take("arms_crossed", 5)
+    positions, compared = take.markers.positions.copy(), np.ones(len(take), bool)
+    if trouble == "gaps":
+        positions[:6] = positions[70:80] = positions[30:50, columns(take, LEFT_ARM)] = np.nan
+    if trouble == "a jump":
+        positions[61:], compared[57:66] = positions[61:] @ from_axis_angle(np.array([0, 0, 2.5])) + 3, False
+    take = take.with_positions(positions)
+    in_turn = tracked(take, true_subject(5))
+    monkeypatch.setenv("BODYFIT_LANES", "8")
+    in_lanes = tracked(take, true_subject(5))
+    apart = body_error(in_lanes, in_turn)[compared]
+    assert 0 < apart.mean() < 3e-4
+    assert apart[in_turn.observed[compared, :22]].max() < 0.005
+    assert apart.max() < 0.03
+    np.testing.assert_array_equal(in_lanes.status[compared], in_turn.status[compared])
+
+
+def test_a_gpu_gets_lanes_unless_told_otherwise(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert lane_count() > 100
+    monkeypatch.setenv("BODYFIT_LANES", "1")
+    assert lane_count() == 1
+    monkeypatch.setenv("BODYFIT_LANES", "many")
+    with pytest.raises(InputError, match="BODYFIT_LANES"):
+        lane_count()
 
 
 @pytest.mark.parametrize("exercise", ["burpee", "mule_kick", "arms_crossed"])

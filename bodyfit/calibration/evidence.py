@@ -20,10 +20,10 @@ from bodyfit.body.skeleton import JOINT_COUNT
 from bodyfit.body.skinning import Pose, bone_orientations, carry, levers_of
 from bodyfit.calibration.quadratic import Quadratic
 from bodyfit.collision.contacts import no_contacts
-from bodyfit.fitting.loss import Frame, Loss, data_stiffness, data_values, gauss_newton, total
+from bodyfit.fitting.loss import Frame, Loss, data_stiffness, data_values, gauss_newton, total_and_gradient
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.runtime import compiled
-from bodyfit.fitting.steps import site_jacobian, stepped, unknown_count
+from bodyfit.fitting.steps import arms, jacobian_rows, unknown_count
 from bodyfit.geometry.rotations import transpose
 
 
@@ -70,11 +70,11 @@ def evidence(problem: Problem, poses: Pose, softness: float) -> Quadratic:
 @compiled
 def _linearise(loss: Loss, frame: Frame, pose: Pose) -> tuple[jax.Array, ...]:
     bones, joints = bone_orientations(pose.world, loss.twist_axes), len(pose.world)
-    sites, contacts = carry(loss.levers, bones) + pose.pelvis, no_contacts(loss.collision.proxy, 1)
+    sites, contacts = arms(loss.levers, bones) + pose.pelvis, no_contacts(loss.collision.proxy, 1)
     return (
-        site_jacobian(loss.levers, bones, loss.twist_axes, follows_pelvis=True).swapaxes(0, 1),
+        jnp.stack(jacobian_rows(loss.levers, bones, loss.twist_axes, follows_pelvis=True)).transpose(2, 0, 1),
         2 * data_stiffness(loss, frame, sites),
         jax.grad(lambda moved: sum(data_values(loss, frame, moved).values()))(sites),
         gauss_newton(loss, frame, contacts, pose),
-        jax.grad(lambda step: total(loss, frame, contacts, stepped(pose, step)))(jnp.zeros(unknown_count(joints))),
+        total_and_gradient(loss, frame, contacts, pose, jnp.zeros(unknown_count(joints)))[1],
     )

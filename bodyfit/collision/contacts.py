@@ -14,13 +14,14 @@ from bodyfit.collision.parts import LIFT
 from bodyfit.collision.proxy import NO_CONTACT, Proxy
 from bodyfit.collision.winding import Triangles, nearest_faces, nearest_shares, smallest, triangles_of, winding_numbers
 from bodyfit.geometry.arrays import dot, unit
+from bodyfit.geometry.branching import if_so
 from bodyfit.geometry.rotations import rotate, transpose
 
 MARGIN = 0.008
 """Vertices this near to another part are kept as contacts too, so that a step can't carry them in unnoticed."""
 DEEPEST_KEPT = 64
 MOST_INSIDE = 256
-BATCH = 16
+BATCH = 8
 SLABS = unit(np.array([d for d in product((-1.0, 0.0, 1.0), repeat=3) if d > (0, 0, 0)], np.float32))
 """A piece is bounded by two planes across each of these 13 directions, in its bone's frame."""
 
@@ -37,6 +38,8 @@ class Contacts(NamedTuple):
     """The partners', in the frames of those joints. Held in the world, they would reward turning the whole body."""
     give: Float[jax.Array, " slots"]
     active: Bool[jax.Array, " slots"]
+    clearance: Float[jax.Array, ""]
+    """No two parts are nearer than this."""
 
     def world_normals(self, bones: Float[jax.Array, "bones 3 3"]) -> Float[jax.Array, "slots 3"]:
         return rotate(bones[self.joints], self.normals)
@@ -57,10 +60,15 @@ class Touches(NamedTuple):
 def contacts_between_parts(proxy: Proxy, bones: Float[jax.Array, "bones 3 3"]) -> Contacts:
     """Vertices in, or nearly in, a part that they share no crease with. Partners lie on that part's faces."""
     vertices = carry(proxy.levers, bones)
-    found = _touches(proxy, vertices, proxy, vertices, bones, proxy.vertex_give, proxy.piece_give)
-    joints = proxy.face_joints[found.faces]
-    normals = rotate(transpose(bones[joints]), found.normals)
-    return Contacts(found.levers - found.partner_levers, joints, normals, found.give, found.active)
+    depths = _depth_in_pieces(proxy, vertices, bones, vertices, proxy.piece_give)
+
+    def examine() -> Contacts:
+        found = _touches(proxy, vertices, proxy, vertices, proxy.vertex_give, depths)
+        joints = proxy.face_joints[found.faces]
+        normals = rotate(transpose(bones[joints]), found.normals)
+        return Contacts(found.levers - found.partner_levers, joints, normals, found.give, found.active, jnp.zeros(()))
+
+    return if_so(depths.max() > -MARGIN, examine)._replace(clearance=jnp.maximum(-depths.max(), 0))
 
 
 def touches_between_people(
@@ -76,7 +84,8 @@ def touches_between_people(
     give = NO_CONTACT * (guessed[:, None] | parts_guessed)
     piece_give = jnp.broadcast_to(NO_CONTACT * guessed, (len(other.piece_joints), len(guessed)))
     vertices, mesh = carry(proxy.levers, bones), carry(other.levers, other_bones) + other_pelvis
-    return _touches(proxy, vertices, other, mesh, other_bones, give, piece_give)
+    depths = _depth_in_pieces(other, mesh, other_bones, vertices, piece_give)
+    return if_so(depths.max() > -MARGIN, lambda: _touches(proxy, vertices, other, mesh, give, depths))
 
 
 def _touches(
@@ -84,41 +93,34 @@ def _touches(
     vertices: Float[jax.Array, "N 3"],
     other: Proxy,
     mesh: Float[jax.Array, "M 3"],
-    bones: Float[jax.Array, "others 3 3"],
     give: Float[jax.Array, "N parts"],
-    piece_give: Float[jax.Array, "pieces N"],
+    depths: Float[jax.Array, " N"],
 ) -> Touches:
-    depths, candidates = jax.lax.top_k(_depth_in_pieces(other, mesh, bones, vertices, piece_give), DEEPEST_KEPT)
-    count = (depths > -MARGIN).sum()
+    depths, candidates = jax.lax.top_k(depths, DEEPEST_KEPT)
+    triangles = triangles_of(mesh, other.faces)
 
-    def examine() -> Touches:
-        triangles = triangles_of(mesh, other.faces)
-
-        def test(batch: jax.Array) -> tuple[jax.Array, jax.Array]:
-            touchable = ((give[batch] < NO_CONTACT) << jnp.arange(give.shape[1])).sum(1)
-            allowed = (touchable[:, None] >> other.face_parts) & 1 == 1
-            inside = (
-                _inside(proxy, triangles, vertices, batch)
-                if mesh is vertices
-                else winding_numbers(triangles, vertices[batch]) > 0.5
-            )
-            return inside, nearest_faces(triangles, vertices[batch], allowed)
-
-        inside, faces = _in_batches(test, candidates, count)
-        partners = Triangles(*(field[:, faces] for field in triangles))
-        shares, corners = nearest_shares(partners, vertices[candidates]), other.faces[faces]
-        apart, normals = vertices[candidates] - (shares[..., None] * mesh[corners]).sum(1), unit(partners.normal.T)
-        touching = (inside & (dot(apart, normals) < 0)) | (dot(apart, apart) < MARGIN**2)
-        return Touches(
-            proxy.levers[candidates],
-            (shares[..., None, None] * other.levers[corners]).sum(1),
-            faces,
-            normals,
-            give[candidates, other.face_parts[faces]],
-            touching & (depths > -MARGIN),
+    def test(batch: jax.Array) -> tuple[jax.Array, jax.Array]:
+        touchable = ((give[batch] < NO_CONTACT) << jnp.arange(give.shape[1])).sum(1)
+        allowed = (touchable[:, None] >> other.face_parts) & 1 == 1
+        inside = (
+            _inside(proxy, triangles, vertices, batch)
+            if mesh is vertices
+            else winding_numbers(triangles, vertices[batch]) > 0.5
         )
+        return inside, nearest_faces(triangles, vertices[batch], allowed)
 
-    return jax.lax.cond(count > 0, examine, lambda: jax.tree.map(jnp.zeros_like, jax.eval_shape(examine)))
+    def blended(values: Float[jax.Array, "M ..."]) -> Float[jax.Array, "slots ..."]:
+        rows = values.reshape(len(values), -1)
+        a, b, c = (shares[:, k, None] * rows[corners[:, k]] for k in range(3))
+        return (a + b + c).reshape(-1, *values.shape[1:])
+
+    inside, faces = _in_batches(test, candidates, (depths > -MARGIN).sum())
+    partners = Triangles(*(field[:, faces] for field in triangles))
+    shares, corners = nearest_shares(partners, vertices[candidates]), other.faces[faces]
+    apart, normals = vertices[candidates] - blended(mesh), unit(partners.normal.T)
+    touching = ((inside & (dot(apart, normals) < 0)) | (dot(apart, apart) < MARGIN**2)) & (depths > -MARGIN)
+    give = give[candidates, other.face_parts[faces]]
+    return Touches(proxy.levers[candidates], blended(other.levers), faces, normals, give, touching)
 
 
 def contacts_of_all_vertices(proxy: Proxy, bones: Float[jax.Array, "bones 3 3"]) -> Contacts:
@@ -137,7 +139,12 @@ def contacts_of_all_vertices(proxy: Proxy, bones: Float[jax.Array, "bones 3 3"])
 def no_contacts(proxy: Proxy, slots: int) -> Contacts:
     levers = jnp.zeros((slots, *proxy.levers.shape[1:]))
     return Contacts(
-        levers, jnp.zeros(slots, jnp.int32), jnp.zeros((slots, 3)), jnp.zeros(slots), jnp.zeros(slots, bool)
+        levers,
+        jnp.zeros(slots, jnp.int32),
+        jnp.zeros((slots, 3)),
+        jnp.zeros(slots),
+        jnp.zeros(slots, bool),
+        jnp.zeros(()),
     )
 
 

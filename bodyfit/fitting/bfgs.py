@@ -1,7 +1,11 @@
-"""BFGS that starts from a given Hessian instead of the identity.
+"""BFGS that starts from a given Hessian, the seed, instead of the identity.
 
 With the seed factored as L Lᵀ, this is the textbook method in the coordinates z = Lᵀx, where the seed is the identity.
-Near the optimum the first step is thus a Gauss-Newton step, and the updates supply the curvature that it lacks.
+Near the optimum the first step is thus a Gauss-Newton step, and the updates supply the curvature that it lacks. Each
+update adds s oᵀ + o sᵀ to the inverse Hessian, so those two vectors are kept in place of the matrix.
+
+The Newton decrement is the gain that the next step promises. Each step leaves a share of it, the contraction. The last
+step is taken without an evaluation, as soon as what it should leave is within the tolerance.
 """
 
 from collections.abc import Callable
@@ -13,11 +17,15 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Bool, Float, Int
 
 RELATIVE_TOLERANCE = 2e-4
-"""Stop when the Newton decrement promises less than this share of the loss."""
+"""Of the loss, the share that may be left to gain."""
 ABSOLUTE_TOLERANCE = 1e-3
 LONGEST_STEP = 0.6
 """In radians or metres, for any one unknown."""
 SUFFICIENT_DECREASE = 1e-4
+FIRST_DOUBT, BEST_FIRST = 2.0, 0.004
+"""A first step is expected to leave this many times the share that the last function's did, and no less than this."""
+LATER_DOUBT, BEST_LATER = 10.0, 0.05
+"""Likewise a later step, by the one before it. What is left by then lies in directions that the seed knows least."""
 
 
 class Minimum(NamedTuple):
@@ -25,52 +33,80 @@ class Minimum(NamedTuple):
     value: Float[jax.Array, ""]
     evaluations: Int[jax.Array, ""]
     converged: Bool[jax.Array, ""]
+    contraction: Float[jax.Array, ""]
+    """Expected of the first step on a similar function, from the same seed."""
 
 
 class _State(NamedTuple):
     best: Minimum
     gradient: Float[jax.Array, " n"]
-    inverse: Float[jax.Array, "n n"]
-    trial: Float[jax.Array, " n"]
-    """The step to try next. It, the gradient and the inverse Hessian are in the seed's coordinates."""
+    newton: Float[jax.Array, " n"]
+    updates: Float[jax.Array, "evaluations 2 n"]
+    step: Float[jax.Array, " n"]
+    """The one to try next. It and the fields above are in the seed's coordinates."""
+    move: Float[jax.Array, " n"]
+    """That step, in the function's own coordinates."""
 
 
 def minimise(
-    function: Callable[[jax.Array], jax.Array], seed: Float[jax.Array, "n n"], most_evaluations: int
+    evaluate: Callable[[jax.Array], tuple[jax.Array, Float[jax.Array, " n"]]],
+    factor: Float[jax.Array, "n n"],
+    most_evaluations: int,
+    contraction: Float[jax.Array, ""] | float = 1.0,
 ) -> Minimum:
-    """From x = 0. The line search backtracks within the one loop, so `function` is compiled only once."""
-    factor = jax.lax.linalg.cholesky(seed, symmetrize_input=False)
+    """From x = 0. `evaluate` gives the value and the gradient, and `factor` is the seed's L.
+
+    The line search backtracks within the one loop, so `evaluate` is compiled only once.
+    """
 
     def iterate(state: _State) -> _State:
-        best, first = state.best, state.best.evaluations == 0
-        move = solve_triangular(factor, state.trial, lower=True, trans=1)
-        shortened = jnp.minimum(1, LONGEST_STEP / (jnp.abs(move).max() + 1e-12))
-        step, x = shortened * state.trial, best.x + shortened * move
-        value, gradient = jax.value_and_grad(function)(x)
+        best, step, first = state.best, state.step, state.best.evaluations == 0
+        x = best.x + state.move
+        value, gradient = evaluate(x)
         gradient = solve_triangular(factor, gradient, lower=True)
         accepted = first | (value <= best.value + SUFFICIENT_DECREASE * step @ state.gradient)
 
         # A rejected step tells of the curvature along it too.
-        change = jnp.nan_to_num(gradient - state.gradient)
-        inverse = _updated(state.inverse, step, change)
-        gradient = jnp.where(accepted, gradient, state.gradient)
-        newton = -inverse @ gradient
-        value = jnp.where(accepted, value, best.value)
-        converged = -newton @ gradient / 2 < RELATIVE_TOLERANCE * value + ABSOLUTE_TOLERANCE
+        newton = -gradient - jnp.tensordot((state.updates @ gradient)[:, ::-1], state.updates, 2)
+        other = jnp.nan_to_num(_update(step, gradient - state.gradient, state.newton - newton))
+        x, value, gradient, newton = jax.tree.map(
+            lambda new, old: jnp.where(accepted, new, old),
+            (x, value, gradient, newton),
+            (best.x, best.value, state.gradient, state.newton),
+        )
+        newton -= step * (other @ gradient) + other * (step @ gradient)
+
+        decrement = -newton @ gradient / 2
+        measured = jnp.where(accepted, decrement / (1e-20 - state.newton @ state.gradient / 2), 1)
+        by_seed = jnp.clip(FIRST_DOUBT * best.contraction, BEST_FIRST, 1)
+        left = jnp.where(first, by_seed, jnp.clip(LATER_DOUBT * measured, BEST_LATER, 1))
+        # Rounding can make the decrement negative, if the seed is very poor.
+        converged = (decrement >= 0) & (left * decrement < RELATIVE_TOLERANCE * value + ABSOLUTE_TOLERANCE)
+        contraction = jnp.where(first, left, jnp.where(best.evaluations == 1, measured, best.contraction))
+
         backtrack = jnp.where(accepted, 1, jnp.minimum(1, 0.5 * jnp.sqrt((step @ step) / (newton @ newton + 1e-20))))
-        best = Minimum(jnp.where(accepted, x, best.x), value, best.evaluations + 1, converged)
-        return _State(best, gradient, inverse, backtrack * newton)
+        move = solve_triangular(factor, newton, lower=True, trans=1)
+        length = jnp.minimum(backtrack, LONGEST_STEP / (jnp.abs(move).max() + 1e-12))
+        updates = state.updates.at[best.evaluations].set(jnp.stack([step, other]))
+        best = Minimum(x, value, best.evaluations + 1, converged, contraction)
+        return _State(best, gradient, newton, updates, length * newton, length * move)
 
-    zero = jnp.zeros(len(seed))
-    start = _State(Minimum(zero, jnp.zeros(()), jnp.int32(0), jnp.array(False)), zero, jnp.eye(len(seed)), zero)
-    return jax.lax.while_loop(
-        lambda state: ~state.best.converged & (state.best.evaluations < most_evaluations), iterate, start
-    ).best
+    zero = jnp.zeros(len(factor))
+    unknown = Minimum(zero, jnp.zeros(()), jnp.int32(0), jnp.array(False), jnp.float32(contraction))
+    best, gradient, _, _, step, move = jax.lax.while_loop(
+        lambda state: ~state.best.converged & (state.best.evaluations < most_evaluations),
+        iterate,
+        _State(unknown, zero, zero, jnp.zeros((most_evaluations, 2, len(factor))), zero, zero),
+    )
+    step, move = (jnp.where(best.converged, last, 0) for last in (step, move))
+    return best._replace(x=best.x + move, value=jnp.maximum(best.value + step @ gradient / 2, 0))
 
 
-def _updated(inverse: Float[jax.Array, "n n"], step: jax.Array, change: jax.Array) -> Float[jax.Array, "n n"]:
-    """The BFGS update, skipped where the loss does not curve upward along the step."""
-    curving, predicted = step @ change, inverse @ change
+def _update(step: jax.Array, change: jax.Array, predicted: jax.Array) -> Float[jax.Array, " n"]:
+    """The o of the BFGS update, or zero where the loss does not curve upward along the step.
+
+    `change` is the gradient's, and `predicted` is the inverse Hessian times that.
+    """
+    curving = step @ change
     rho = jnp.where(curving > 1e-3 * (step @ step) + 1e-12, 1 / curving, 0)
-    other = rho * ((1 + rho * change @ predicted) / 2 * step - predicted)
-    return inverse + step[:, None] * other + other[:, None] * step
+    return rho * ((1 + rho * change @ predicted) / 2 * step - predicted)

@@ -14,6 +14,7 @@ from bodyfit.body.skinning import Pose, pose_points
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.solver import solve_each
 from bodyfit.fitting.start import example_poses
+from bodyfit.fitting.steps import sites_last
 from bodyfit.geometry.procrustes import align
 from bodyfit.geometry.rotations import frame_from, from_axis_angle, rotate, transpose
 
@@ -71,7 +72,7 @@ def _closest_points(problem: Problem, frame: int, points: np.ndarray, targets: T
         data.markers.precision[:] = 0
         data.markers.positions[0, : len(rows)] = points[rows]
         data.markers.precision[0, : len(rows)] = problem.marker_precision / softness**2
-        levers[: len(rows)] = targets.levers[columns]
+        levers[..., : len(rows)] = sites_last(targets.levers[columns])
         solution = solve_each("fast", problem.loss._replace(levers=levers), data, pose)
         pose = solution.pose
     chosen = np.full(len(points), -1)

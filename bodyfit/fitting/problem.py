@@ -19,23 +19,25 @@ from bodyfit.body.skeleton import (
     HAND_JOINT_COUNT,
     JOINT,
     JOINT_COUNT,
+    SIDES,
     SUBTREE,
-    to_local,
     to_world,
     with_hands,
 )
-from bodyfit.body.skinning import Pose, hold_fingers, pose_points
+from bodyfit.body.skinning import Pose, hold_fingers, pose_points, t_pose
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.take import Take
 from bodyfit.collision.proxy import proxy_of
 from bodyfit.fitting.depth_matching import Patches, no_planes, patches_of, planes_seen
 from bodyfit.fitting.loss import Frame, Loss
 from bodyfit.fitting.noise import KeypointNoise, keypoint_noise
+from bodyfit.fitting.runtime import processor
 from bodyfit.fitting.solver import Solution, solve_each
-from bodyfit.fitting.steps import spread_out
+from bodyfit.fitting.steps import sites_last, spread_out
 from bodyfit.fitting.terms import body_prior, collision, depth, hand_prior, keypoints, markers, temporal
 from bodyfit.geometry.projection import project
 from bodyfit.geometry.rotations import to_6d
+from bodyfit.priors.flow import padded
 from bodyfit.priors.prior import Priors
 
 MARKER_PADDING = 16
@@ -98,7 +100,13 @@ class Problem:
         """All 52 joints."""
         if self.fingers:
             return poses
-        return poses._replace(world=to_world(with_hands(to_local(poses.world), self.priors.hand.examples[0])))
+        in_wrists = to_world(with_hands(t_pose().world[:BODY_JOINT_COUNT], self.priors.hand.examples[0]))
+        hands = np.split(in_wrists[BODY_JOINT_COUNT:].astype(poses.world.dtype), 2)
+        fingers = (
+            np.tensordot(poses.world[..., JOINT[f"{side}_wrist"], :, :], hand, (-1, 1)).swapaxes(-2, -3)
+            for side, hand in zip(SIDES, hands, strict=True)
+        )
+        return poses._replace(world=np.concatenate([poses.world, *fingers], axis=-3))
 
     @cached_property
     def loss(self) -> Loss:
@@ -110,8 +118,8 @@ class Problem:
         mirror = np.tile([1, -1, -1], HAND_JOINT_COUNT)
         on_skin = [self.solvable(self.patches.levers)] if self.patches else []
         loss = Loss(
-            levers=np.concatenate(
-                [self.levers[: self.marker_count], padding, self.levers[self.marker_count :], *on_skin]
+            levers=sites_last(
+                np.concatenate([self.levers[: self.marker_count], padding, self.levers[self.marker_count :], *on_skin])
             ),
             twist_axes=self.body.twist_axes,
             markers=markers.MarkerTerm(weight("markers"), robust / markers.OUTLIER**2),
@@ -129,14 +137,14 @@ class Problem:
                     ]
                 ),
                 robust * body_prior.REST_STIFFNESS * self._never_shown[:joints],
-                body.flow,
+                padded(body.flow),
                 spread_out(body.curvature, 1, joints),
             ),
             hand_prior=hand_prior.HandPriorTerm(
                 weight("hand_prior") * (hand_prior.STRENGTH if robust else 1),
                 robust * (weight("hand_prior") > 0) * hand_prior.STOP_STIFFNESS,
                 finger_axes(self.body),
-                hand.flow,
+                padded(hand.flow),
                 spread_out(hand.curvature, BODY_JOINT_COUNT, joints)
                 + spread_out(hand.curvature * np.outer(mirror, mirror), JOINT_COUNT - HAND_JOINT_COUNT, joints),
             )
@@ -144,7 +152,7 @@ class Problem:
             else None,
             depth=depth.DepthTerm(weight("depth")) if self.patches else None,
         )
-        return jax.device_put(jax.tree.map(_single, loss))
+        return jax.device_put(jax.tree.map(_single, loss), processor())
 
     @property
     def _never_shown(self) -> Bool[np.ndarray, " J"]:

@@ -1,5 +1,6 @@
-"""How the solver's programs are compiled and cached."""
+"""Where the solver's programs run, and how they are compiled and cached."""
 
+import os
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any
@@ -7,16 +8,34 @@ from typing import Any
 import jax
 from platformdirs import user_cache_path
 
+from bodyfit.capture.errors import InputError
 
-def compiled(function: Callable[..., Any], **options: Any) -> Any:
+GPU_LANES, MOST_LANES = 512, 4096
+
+
+def lane_count() -> int:
+    """How many runs of frames are solved at once. With one, the CPU solves them."""
+    given = os.environ.get("BODYFIT_LANES") or str(GPU_LANES if jax.default_backend() == "gpu" else 1)
+    if not (given.isdecimal() and 1 <= int(given) <= MOST_LANES):
+        raise InputError(f"BODYFIT_LANES is {given!r}. Set it to a whole number from 1 to {MOST_LANES}, or unset it.")
+    return int(given)
+
+
+def processor() -> Any:
+    """The CPU, which does all the work that comes a frame at a time: a GPU is slower at that."""
+    return jax.local_devices(backend="cpu")[0]
+
+
+def compiled(function: Callable[..., Any], accelerated: bool = False, **options: Any) -> Any:
     """`jax.jit`, in full float32 whatever the caller's JAX settings: a GPU would otherwise round to ten bits."""
     jitted = jax.jit(function, **options)
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
         _keep_compiled_programs()
-        with jax.default_matmul_precision("float32"), jax.enable_x64(False):
-            return jitted(*arguments)
+        device = jax.local_devices()[0] if accelerated else processor()
+        with jax.default_matmul_precision("float32"), jax.enable_x64(False), jax.default_device(device):
+            return jitted(*(jax.device_put(arguments, device) if accelerated else arguments))
 
     return call
 

@@ -1,6 +1,6 @@
-"""Solving frames one after another, in a single compiled loop."""
+"""Solving frames one after another, in a single compiled loop. A GPU runs many such loops side by side, as lanes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -13,14 +13,16 @@ from jaxtyping import Bool, Float, Int
 from bodyfit.body.skeleton import CARRIERS, to_local
 from bodyfit.body.skinning import Pose
 from bodyfit.fitting import bfgs
-from bodyfit.fitting.loss import Frame, Loss, find_contacts, gauss_newton, total
-from bodyfit.fitting.runtime import compiled
+from bodyfit.fitting.loss import Frame, Loss, find_contacts, total, total_and_gradient
+from bodyfit.fitting.runtime import compiled, lane_count
+from bodyfit.fitting.seeds import Kept, nothing_kept, suited
 from bodyfit.fitting.steps import stepped, unknown_count
-from bodyfit.geometry.arrays import Array
+from bodyfit.geometry.arrays import Array, single
 from bodyfit.geometry.rotations import compose, from_6d, from_small_vector, to_6d, transpose
 
 RUN_LENGTH = 128
 """Frames to a call. Shorter runs are padded, so that every take of a kind shares one compiled program."""
+LANE_LENGTH = 8
 EVALUATIONS_PER_SEED = 12
 MOST_SEEDS = 8
 REFERENCE_PATIENCE = 5
@@ -40,27 +42,23 @@ class Solution(NamedTuple):
         return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
 
 
-def solve_fast(loss: Loss, frame: Frame, start: Pose) -> Solution:
+def solve_fast(loss: Loss, frame: Frame, start: Pose, kept: Kept) -> tuple[Solution, Kept]:
     """Seeded BFGS. If a few steps don't settle it, the seed and the contacts are made afresh."""
 
-    def from_fresh_seed(state: tuple[Solution, jax.Array]) -> tuple[Solution, jax.Array]:
-        (pose, _, evaluations, _), seeds = state
-        contacts = find_contacts(loss, pose)
-        found = bfgs.minimise(
-            lambda step: total(loss, frame, contacts, stepped(pose, step)),
-            gauss_newton(loss, frame, contacts, pose),
-            EVALUATIONS_PER_SEED,
-        )
-        return Solution(
-            stepped(pose, found.x), found.value, evaluations + found.evaluations, found.converged
-        ), seeds + 1
+    def attempt(state: tuple[Solution, Kept, jax.Array]) -> tuple[Solution, Kept, jax.Array]:
+        (pose, _, evaluations, _), kept, attempts = state
+        seed, contacts, _ = kept = suited(kept, loss, frame, pose, afresh=attempts > 0)
+        evaluate = partial(total_and_gradient, loss, frame, contacts, pose)
+        found = bfgs.minimise(evaluate, seed.factor, EVALUATIONS_PER_SEED, seed.contraction)
+        solution = Solution(stepped(pose, found.x), found.value, evaluations + found.evaluations, found.converged)
+        return solution, kept._replace(seed=seed._replace(contraction=found.contraction)), attempts + 1
 
     return jax.lax.while_loop(
-        lambda state: ~state[0].converged & (state[1] < MOST_SEEDS), from_fresh_seed, (_unsolved(start), jnp.int32(0))
-    )[0]
+        lambda state: ~state[0].converged & (state[2] < MOST_SEEDS), attempt, (_unsolved(start), kept, jnp.int32(0))
+    )[:2]
 
 
-def solve_reference(loss: Loss, frame: Frame, start: Pose) -> Solution:
+def solve_reference(loss: Loss, frame: Frame, start: Pose, kept: Kept) -> tuple[Solution, Kept]:
     """jaxopt's textbook BFGS, from the identity, on the same loss and unknowns."""
     import jaxopt
 
@@ -80,10 +78,10 @@ def solve_reference(loss: Loss, frame: Frame, start: Pose) -> Solution:
     zero = jnp.zeros(unknown_count(len(start.world)))
     first = jaxopt.OptStep(zero, solver.init_state(zero))
     (step, last), _, _ = jax.lax.while_loop(unfinished, iterate, (first, first.state.value, jnp.int32(0)))
-    return Solution(stepped(start, step), last.value, last.num_fun_eval, jnp.isfinite(last.value))
+    return Solution(stepped(start, step), last.value, last.num_fun_eval, jnp.isfinite(last.value)), kept
 
 
-SOLVERS: dict[str, Callable[[Loss, Frame, Pose], Solution]] = {"fast": solve_fast, "reference": solve_reference}
+SOLVERS = {"fast": solve_fast, "reference": solve_reference}
 
 
 def solve_each(solver: str, loss: Loss, frames: Frame, starts: Pose) -> Solution:
@@ -100,33 +98,53 @@ def solve_in_turn(solver: str, loss: Loss, frames: Frame, last_two: Pose, moment
     return _run(solver, loss, frames, last_two, momentum)
 
 
+def solve_in_lanes(loss: Loss, frames: Frame, heads: np.ndarray, starts: Pose, momentum: float | None) -> Solution:
+    """Up to `lane_count()` lanes at once, each from its head to the next one's, at most `LANE_LENGTH` frames on.
+
+    With a momentum they are solved in turn, from one start a lane. Without, every frame has its own.
+    """
+    counts, steps, lanes = np.diff(heads, append=len(frames.markers.precision)), np.arange(LANE_LENGTH), lane_count()
+    rows = _padded(heads[:, None] + steps % counts[:, None], lanes)
+    own = rows if momentum is None else _padded(np.arange(len(heads))[:, None].repeat(LANE_LENGTH, 1), lanes)
+    frames, starts = jax.tree.map(itemgetter(rows), frames), jax.tree.map(single, starts.at(own))
+    solution = _solve_lanes(loss, frames, starts, _padded(counts, lanes).astype(np.int32), *_way(momentum))
+    return jax.tree.map(lambda array: np.asarray(array)[: len(heads)][steps < counts[:, None]], solution)
+
+
 def _padded(tree: Array, length: int) -> Array:
     """Every array made `length` long by repeating it."""
-    return jax.tree.map(lambda array: array[np.arange(length) % len(array)], tree)
+    return jax.tree.map(lambda array: array if len(array) == length else array[np.arange(length) % len(array)], tree)
+
+
+def _way(momentum: float | None) -> tuple[np.bool_, np.float32]:
+    return np.bool_(momentum is not None), np.float32(momentum or 0)
 
 
 def _run(solver: str, loss: Loss, frames: Frame, starts: Pose, momentum: float | None) -> Solution:
-    count = len(frames.markers.precision)
-    starts = Pose(*(np.asarray(part, np.float32) for part in starts))
-    options = np.int32(count), np.bool_(momentum is not None), np.float32(momentum or 0)
-    solution = _solve_run(solver, loss, _padded(frames, RUN_LENGTH), _padded(starts, RUN_LENGTH), *options)
-    return jax.tree.map(lambda array: np.array(array)[:count], solution)
+    count, padded = len(frames.markers.precision), _padded((frames, jax.tree.map(single, starts)), RUN_LENGTH)
+    solution = _solve_run(solver, loss, *padded, np.int32(count), *_way(momentum))
+    return jax.tree.map(lambda array: np.asarray(array)[:count].copy(), solution)
 
 
-@partial(compiled, static_argnums=0)
-def _solve_run(
+def _one_lane(
     solver: str, loss: Loss, frames: Frame, starts: Pose, count: jax.Array, in_turn: jax.Array, momentum: jax.Array
 ) -> Solution:
-    def solve(index: jax.Array, state: tuple[Solution, Pose, Pose]) -> tuple[Solution, Pose, Pose]:
-        solutions, older, last = state
+    def solve(index: jax.Array, state: tuple[Solution, Pose, Pose, Kept]) -> tuple[Solution, Pose, Pose, Kept]:
+        solutions, older, last, kept = state
         frame, own = jax.tree.map(lambda array: array[index], (frames, starts))
         onward = _carried_onward(older, last, momentum)
         expecting = frame.temporal._replace(rotations=to_6d(to_local(onward.world)), pelvis=onward.pelvis)
         start, temporal = jax.tree.map(partial(jnp.where, in_turn), (onward, expecting), (own, frame.temporal))
-        solution = SOLVERS[solver](loss, frame._replace(temporal=temporal), start)
-        return jax.tree.map(lambda whole, one: whole.at[index].set(one), solutions, solution), last, solution.pose
+        solution, kept = SOLVERS[solver](loss, frame._replace(temporal=temporal), start, kept)
+        solutions = jax.tree.map(lambda whole, one: whole.at[index].set(one), solutions, solution)
+        return solutions, last, solution.pose, kept
 
-    return jax.lax.fori_loop(0, count, solve, (_unsolved(starts), starts.at(0), starts.at(1)))[0]
+    kept = nothing_kept(loss, jax.tree.map(itemgetter(0), frames), starts.at(0))
+    return jax.lax.fori_loop(0, count, solve, (_unsolved(starts), starts.at(0), starts.at(1), kept))[0]
+
+
+_solve_run = compiled(_one_lane, static_argnums=0)
+_solve_lanes = compiled(jax.vmap(partial(_one_lane, "fast"), (None, 0, 0, 0, None, None)), accelerated=True)
 
 
 def _unsolved(poses: Pose) -> Solution:

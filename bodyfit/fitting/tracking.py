@@ -1,9 +1,12 @@
 """Following a subject through a stretch of frames.
 
 The first pass solves each frame from the one before, and starts afresh wherever a limb has lost its data. The second
-solves each again against its neighbours on both sides.
+solves each again against its neighbours on both sides. On a GPU both are done in many short lanes at once.
 """
 
+from dataclasses import replace
+
+import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -12,9 +15,11 @@ from bodyfit.body.skinning import Pose, is_wrung
 from bodyfit.capture.progress import Advance
 from bodyfit.capture.take import FEWEST_POINTS
 from bodyfit.fitting.depth_pass import onto_depth
+from bodyfit.fitting.loss import Frame
 from bodyfit.fitting.problem import Problem
+from bodyfit.fitting.runtime import lane_count
 from bodyfit.fitting.smoothing import expectations
-from bodyfit.fitting.solver import RUN_LENGTH, Solution, solve_each, solve_in_turn
+from bodyfit.fitting.solver import LANE_LENGTH, RUN_LENGTH, Solution, solve_each, solve_in_lanes, solve_in_turn
 from bodyfit.fitting.start import limbs_of_sites, start
 from bodyfit.fitting.terms.temporal import TemporalData
 from bodyfit.geometry.rotations import from_6d
@@ -31,6 +36,8 @@ RETRY_INTERVAL = 0.2
 """Seconds to wait after a fresh start has failed to help. It doubles while the data stay at fault."""
 LONGEST_RETRY_INTERVAL = 1.6
 CLEARLY_BETTER = 0.9
+FEWEST_HEADS = 12
+"""Of lanes, in a second. Any further apart, and fast motion is lost between them."""
 
 
 def pass_count(problem: Problem) -> int:
@@ -39,26 +46,34 @@ def pass_count(problem: Problem) -> int:
 
 def track(problem: Problem, advance: Advance) -> Solution:
     """`advance` hears of every frame once in each pass."""
-    solution = _first_pass(problem, advance)
+    first_pass = _first_pass_in_lanes if _has_lanes(problem) else _first_pass
+    solution = first_pass(problem, advance)
     if problem.take.depth:
         problem, solution = onto_depth(problem, solution)
     corrected = problem.corrected(solution.pose)
     if pass_count(problem) == 1:
-        return solution if corrected is problem else _first_pass(corrected, lambda _: None)
-    problem = corrected
-    expected, parts = expectations(problem, solution.pose), []
-    for first in range(0, len(problem.take), RUN_LENGTH):
-        which = np.arange(first, min(first + RUN_LENGTH, len(problem.take)))
-        pull, starts, blank = (
-            TemporalData(*(part[which] for part in expected)),
-            solution.pose.at(which),
-            _blank(problem, which),
-        )
+        return solution if corrected is problem else first_pass(corrected, lambda _: None)
+    return _second_pass(corrected, solution.pose, advance)
+
+
+def _has_lanes(problem: Problem) -> bool:
+    """The paper's temporal term carries each frame's lag into the next, so its frames can't be split up."""
+    return lane_count() > 1 and problem.settings.solver == "fast" and not problem.settings.paper
+
+
+def _second_pass(problem: Problem, tracked: Pose, advance: Advance) -> Solution:
+    expected, count, parts = expectations(problem, tracked), len(problem.take), []
+    at_once = LANE_LENGTH * (lane_count() if _has_lanes(problem) else RUN_LENGTH)
+    for which in np.split(np.arange(count), range(at_once, count, at_once)):
+        pull, starts = TemporalData(*(part[which] for part in expected)), tracked.at(which)
+        blank = _blank(problem, which)
         pull.weights[blank] = HOLDING_PULL
         starts.world[blank], starts.pelvis[blank] = to_world(from_6d(pull.rotations[blank])), pull.pelvis[blank]
-        parts.append(
-            solve_each(problem.settings.solver, problem.loss, problem.frames(which)._replace(temporal=pull), starts)
-        )
+        frames = problem.frames(which)._replace(temporal=pull)
+        if _has_lanes(problem):
+            parts.append(solve_in_lanes(problem.loss, frames, np.arange(0, len(which), LANE_LENGTH), starts, None))
+        else:
+            parts.append(solve_each(problem.settings.solver, problem.loss, frames, starts))
         advance(len(which))
     return Solution.joined(parts)
 
@@ -83,6 +98,33 @@ def _first_pass(problem: Problem, advance: Advance) -> Solution:
     return Solution.joined(parts)
 
 
+def _first_pass_in_lanes(problem: Problem, advance: Advance) -> Solution:
+    """The lanes' heads are tracked first, as a take of a lower rate. Then every lane goes on from its head."""
+    take, spacing = problem.take, int(np.clip(problem.take.fps // FEWEST_HEADS, 1, LANE_LENGTH))
+    heads = np.union1d([0], np.arange(take.well_seen[0] % spacing, len(take), spacing))
+    starts = _first_pass(problem.on(replace(take.at(heads), fps=take.fps / spacing)), lambda _: None).pose
+    bounds, parts = np.r_[heads, len(take)], []
+    for first in range(0, len(heads), lane_count()):
+        some = bounds[first : first + lane_count() + 1]
+        which, own = np.arange(some[0], some[-1]), starts.at(slice(first, first + len(some) - 1))
+        parts.append(solve_in_lanes(problem.loss, _pulled(problem, which), some[:-1] - some[0], own, MOMENTUM))
+        advance(len(which))
+    solution = Solution.joined(parts)
+
+    # Where the next head is lost too, the data are at fault, and that head has been started afresh already.
+    suspect = _suspect(problem, np.arange(len(take)), solution.pose)
+    for lane in np.flatnonzero(np.logical_or.reduceat(suspect, heads) & ~np.r_[suspect[heads[1:]], False]).tolist():
+        which = np.arange(bounds[lane], bounds[lane + 1])
+        again = follow(problem, which, starts.at(slice(lane, lane + 1)), lambda _: None)
+        for whole, part in zip(jax.tree.leaves(solution), jax.tree.leaves(again), strict=True):
+            whole[which] = part
+    return solution
+
+
+def _suspect(problem: Problem, which: np.ndarray, poses: Pose) -> Bool[np.ndarray, " T"]:
+    return lost_limbs(problem, which, poses).any(1) | is_wrung(problem.body, poses.world)
+
+
 def follow(problem: Problem, order: np.ndarray, pose: Pose, advance: Advance) -> Solution:
     """Through these frames, from the last one or two poses before them."""
     parts, last_two = [], pose.at(np.array([-len(pose.pelvis[-2:]), -1]))
@@ -93,7 +135,7 @@ def follow(problem: Problem, order: np.ndarray, pose: Pose, advance: Advance) ->
         run = _in_turn(problem, which, last_two)
         history = Pose(*map(np.concatenate, zip(last_two, run.pose, strict=True)))
         last_two = history.at(slice(-2, None))
-        suspect = lost_limbs(problem, which, run.pose).any(1) | is_wrung(problem.body, run.pose.world)
+        suspect = _suspect(problem, which, run.pose)
         for at in np.flatnonzero(suspect & startable[done : done + len(which)]).tolist():
             if done + at < next_retry:
                 continue
@@ -121,9 +163,14 @@ def first_pass_weights(problem: Problem) -> Float[np.ndarray, " J+1"]:
 
 
 def _in_turn(problem: Problem, which: np.ndarray, last_two: Pose) -> Solution:
-    settings, frames = problem.settings, problem.frames(which)
+    momentum = 0.0 if problem.settings.paper else MOMENTUM
+    return solve_in_turn(problem.settings.solver, problem.loss, _pulled(problem, which), last_two, momentum)
+
+
+def _pulled(problem: Problem, which: np.ndarray) -> Frame:
+    frames = problem.frames(which)
     frames.temporal.weights[:] = np.where(_blank(problem, which)[:, None], HOLDING_PULL, first_pass_weights(problem))
-    return solve_in_turn(settings.solver, problem.loss, frames, last_two, 0.0 if settings.paper else MOMENTUM)
+    return frames
 
 
 def _blank(problem: Problem, which: np.ndarray) -> Bool[np.ndarray, " T"]:

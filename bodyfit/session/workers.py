@@ -41,6 +41,13 @@ def report(amount: float) -> None:
         _reports.send(amount)
 
 
+def shared_devices() -> dict[str, str]:
+    """Each worker takes a GPU's memory only as it needs it, and has the CPU besides any platform that is asked for."""
+    platforms = [name for name in os.environ.get("JAX_PLATFORMS", "").split(",") if name]
+    both = ",".join(dict.fromkeys([*platforms, "cpu"])) if platforms else ""
+    return {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "JAX_PLATFORMS": both}
+
+
 class Workers:
     def __init__(self, count: int) -> None:
         self.count = count
@@ -87,7 +94,7 @@ class _Process:
 
     def __init__(self) -> None:
         self.reports, sender = Pipe(duplex=False)
-        environment = ONE_THREAD | NEVER_RECYCLED | {"JAX_PLATFORMS": os.environ.get("JAX_PLATFORMS", "cpu")}
+        environment = ONE_THREAD | NEVER_RECYCLED | shared_devices()
         self.executor = loky.ProcessPoolExecutor(
             1, timeout=IDLE_SECONDS, initializer=_begin, initargs=(sender,), env=environment
         )

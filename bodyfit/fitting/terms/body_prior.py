@@ -15,6 +15,7 @@ from jaxtyping import Float
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, HINGE_AXES, HINGES, hinge_flexion
 from bodyfit.fitting.terms.robust import cauchy, cauchy_slope
 from bodyfit.geometry.arrays import Array
+from bodyfit.geometry.branching import if_so
 from bodyfit.geometry.rotations import to_6d
 from bodyfit.priors.flow import Flow, features, latent
 
@@ -51,7 +52,8 @@ def curvature(term: BodyPriorTerm, local: Float[jax.Array, "J 3 3"]) -> tuple[Fl
     diagonal = (
         (term.rest_stiffness[:, None] * jnp.array([1.0, 1.0, 2.0])).at[HINGES].add(stops[:, None] * HINGE_AXES**2)
     )
-    return term.weight * cauchy_slope(_energy(term, local), term.yielding) * term.curvature, diagonal
+    energy = if_so(term.weight > 0, _energy, term, local)
+    return term.weight * cauchy_slope(energy, term.yielding) * term.curvature, diagonal
 
 
 def _energy(term: BodyPriorTerm, local: jax.Array) -> Float[jax.Array, ""]:

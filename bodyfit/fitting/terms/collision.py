@@ -10,7 +10,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Float
 
-from bodyfit.body.skinning import carry
 from bodyfit.collision.contacts import (
     DEEPEST_KEPT,
     MOST_INSIDE,
@@ -20,6 +19,7 @@ from bodyfit.collision.contacts import (
     no_contacts,
 )
 from bodyfit.collision.proxy import Proxy
+from bodyfit.fitting.steps import arms, sites_last
 from bodyfit.fitting.terms.robust import cauchy, cauchy_slope
 from bodyfit.geometry.arrays import Array, dot
 
@@ -34,6 +34,10 @@ YIELDING = 1 / 15**2
 class CollisionTerm(NamedTuple):
     weight: Float[Array, ""]
     proxy: Proxy
+
+    @property
+    def slots(self) -> int:
+        return DEEPEST_KEPT
 
     def find(self, bones: Float[jax.Array, "bones 3 3"]) -> Contacts:
         return contacts_between_parts(self.proxy, bones)
@@ -51,11 +55,15 @@ class PaperCollisionTerm(NamedTuple):
     weight: Float[Array, ""]
     proxy: Proxy
 
+    @property
+    def slots(self) -> int:
+        return MOST_INSIDE
+
     def find(self, bones: Float[jax.Array, "bones 3 3"]) -> Contacts:
         return contacts_of_all_vertices(self.proxy, bones)
 
     def loss(self, contacts: Contacts, bones: Float[jax.Array, "bones 3 3"]) -> Float[jax.Array, ""]:
-        apart = carry(contacts.levers, bones)
+        apart = _apart(contacts, bones)
         return self.weight * (contacts.active * dot(apart, apart)).sum()
 
     def stiffness(self, contacts: Contacts, bones: Float[jax.Array, "bones 3 3"]) -> Float[jax.Array, "slots 3 3"]:
@@ -63,8 +71,7 @@ class PaperCollisionTerm(NamedTuple):
 
 
 def find_contacts(term: CollisionTerm | PaperCollisionTerm, bones: Float[jax.Array, "bones 3 3"]) -> Contacts:
-    slots = DEEPEST_KEPT if isinstance(term, CollisionTerm) else MOST_INSIDE
-    return jax.lax.cond(term.weight > 0, lambda: term.find(bones), lambda: no_contacts(term.proxy, slots))
+    return jax.lax.cond(term.weight > 0, lambda: term.find(bones), lambda: no_contacts(term.proxy, term.slots))
 
 
 def pressed(apart: Float[Array, "N 3"], normals: Float[Array, "N 3"], give: Float[Array, " N"]) -> Float[Array, " N"]:
@@ -77,6 +84,10 @@ def firmness(metres: Float[Array, " N"]) -> Float[Array, " N"]:
     return cauchy_slope((metres / SOFTNESS) ** 2, YIELDING) / SOFTNESS**2
 
 
+def _apart(contacts: Contacts, bones: jax.Array) -> Float[jax.Array, "slots 3"]:
+    return arms(sites_last(contacts.levers), bones)
+
+
 def _depths(contacts: Contacts, bones: jax.Array) -> Float[jax.Array, " slots"]:
-    metres = pressed(carry(contacts.levers, bones), contacts.world_normals(bones), contacts.give)
+    metres = pressed(_apart(contacts, bones), contacts.world_normals(bones), contacts.give)
     return contacts.active * jnp.maximum(metres, 0) / SOFTNESS

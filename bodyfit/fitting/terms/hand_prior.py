@@ -36,7 +36,7 @@ class HandPriorTerm(NamedTuple):
 def loss(term: HandPriorTerm, local: Float[jax.Array, "52 3 3"]) -> Float[jax.Array, ""]:
     hands = _as_left_hands(local)
     stopped = term.stop_stiffness * (_past_stops(term, hands) ** 2).sum()
-    return term.weight * (latent(term.flow, features(hands)) ** 2).sum() + stopped
+    return term.weight * sum((latent(term.flow, hand) ** 2).sum() for hand in features(hands)) + stopped
 
 
 def curvature(term: HandPriorTerm, local: Float[jax.Array, "52 3 3"]) -> tuple[Float[jax.Array, "n n"], jax.Array]:
