@@ -14,7 +14,11 @@ from bodyfit.capture.progress import Advance
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import FEWEST_POINTS, Take, no_markers
+from bodyfit.fitting.gaps import bridged
 from bodyfit.fitting.problem import Problem
+from bodyfit.fitting.smoothing import polished
+from bodyfit.fitting.solver import Solution
+from bodyfit.fitting.terms import markers
 from bodyfit.fitting.tracking import lost_limbs, pass_count, track
 from bodyfit.priors.prior import Priors
 
@@ -33,8 +37,7 @@ def problem_of(body: Body, priors: Priors, settings: Settings, subject: Subject,
 
 def fit_frames(problem: Problem, advance: Advance) -> Track:
     """`advance` is told of each frame once, in shares."""
-    take, passes = problem.take, pass_count(problem)
-    solution = track(problem, lambda frames: advance(frames / passes))
+    take, solution = problem.take, solved(problem, advance)
     points, detected = take.seen.sum(1), take.detected.any(1)
     flags = {
         Status.NO_DATA: ~detected,
@@ -44,6 +47,16 @@ def fit_frames(problem: Problem, advance: Advance) -> Track:
     }
     status = np.sum([flag.value * frames for flag, frames in flags.items()], axis=0)
     return Track.of(problem.with_fingers(solution.pose), status, _observed(problem))
+
+
+def solved(problem: Problem, advance: Advance) -> Solution:
+    """Bridging gaps and polishing belong to the default temporal term. Without it a frame has only its own data."""
+    take, passes = problem.take, pass_count(problem)
+    if problem.settings.paper or not problem.settings.weight("temporal"):
+        return track(problem, lambda frames: advance(frames / passes))
+    whole = problem.on(replace(take, markers=bridged(take.markers, take.fps, markers.NOISE)))
+    solution = track(whole, lambda frames: advance(frames / passes))
+    return solution._replace(pose=polished(problem, solution.pose))
 
 
 def _observed(problem: Problem) -> Bool[np.ndarray, "T J"]:

@@ -3,17 +3,19 @@
 Each joint's 6D rotation, as tracked, is passed through a smoothing spline, which has no lag. A frame counts by how
 much of that bone's data it has, so the spline bridges a gap from both of its ends. The second pass then pulls each
 frame toward the spline: firmly where the data are noisy, and gently inside a gap, so that any data left there win.
+A last spline, which penalises jerk and so cuts off more steeply, polishes what that pass finds.
 """
+
+from itertools import combinations_with_replacement
 
 import numpy as np
 from jaxtyping import Float
 from scipy.linalg import solveh_banded
 from scipy.ndimage import uniform_filter1d
-from scipy.sparse import diags_array
 
-from bodyfit.body.skeleton import BODY_JOINT_COUNT, SUBTREE, bone_joints, to_local, with_hands
+from bodyfit.body.skeleton import BODY_JOINT_COUNT, SUBTREE, bone_joints, to_local, to_world, with_hands
 from bodyfit.body.skinning import Pose
-from bodyfit.fitting.problem import Problem
+from bodyfit.fitting.problem import BEYOND_KNUCKLE, Problem
 from bodyfit.fitting.terms import markers
 from bodyfit.fitting.terms.temporal import TemporalData
 from bodyfit.geometry.rotations import from_6d, to_6d
@@ -27,9 +29,12 @@ COASTING_TIME = 0.06
 """Seconds for which a bone keeps its velocity on entering a gap."""
 RELAXING_TIME = 0.8
 """Seconds in which fingers that go unseen get most of the way to a relaxed hand."""
-MARKER_PULL, KEYPOINT_PULL = 0.5, 1.0
+MARKER_PULL, KEYPOINT_PULL = 0.1, 0.3
 """The spline's pull on a joint, as a share of its data's."""
 GAP_PULL = 300.0
+POLISH_MARKER_HZ, POLISH_KEYPOINT_HZ, POLISH_FINGER_HZ = 10.0, 6.0, 4.0
+STIFFEST = 1e11
+"""Beyond this ratio of roughness to data, float64 can't solve for the spline."""
 
 
 def expectations(problem: Problem, tracked: Pose) -> TemporalData:
@@ -55,7 +60,7 @@ def expectations(problem: Problem, tracked: Pose) -> TemporalData:
         at_rest = to_6d(with_hands(to_local(tracked.world[:1, :BODY_JOINT_COUNT]), relaxed))[:, fingers]
         rotations[:, fingers] = np.where(blind[..., None], at_rest, rotations[:, fingers])
         trust[:, fingers] += blind / (RELAXING_TIME * COASTING_TIME * (2 * np.pi * FINGER_CUTOFF_HZ) ** 2) ** 2
-    roughness = strength * _roughness(len(support), fps)
+    roughness = strength * (_roughness(len(support), fps, 2) + _roughness(len(support), fps, 1) / COASTING_TIME**2)
     smooth = [
         _spline(track, trust[:, column], roughness / (2 * np.pi * cutoff) ** 4)
         for column, (track, cutoff) in enumerate(zip([*rotations.swapaxes(0, 1), tracked.pelvis], cutoffs, strict=True))
@@ -66,10 +71,33 @@ def expectations(problem: Problem, tracked: Pose) -> TemporalData:
     return TemporalData(*(part.astype(np.float32) for part in parts))
 
 
+def polished(problem: Problem, poses: Pose) -> Pose:
+    """Without what noise the last pass let through.
+
+    The body is smoothed in its bones' world orientations. Every point of the skin is linear in those, so it is as if
+    each were smoothed alone, and a planted foot stays where it is. The fingers are smoothed within their hands.
+    """
+    fps, strength = problem.take.fps, problem.settings.weight("temporal")
+    body, count = slice(BODY_JOINT_COUNT), len(poses.pelvis)
+
+    def smooth(track: Float[np.ndarray, "T ..."], cutoff: float) -> np.ndarray:
+        bands = _roughness(count, fps, 3) * min(strength / (2 * np.pi * cutoff) ** 6, STIFFEST / (2 * fps) ** 6)
+        return _spline(track.reshape(count, -1), np.ones(count), bands).reshape(track.shape)
+
+    cutoff = POLISH_MARKER_HZ if problem.marker_count else POLISH_KEYPOINT_HZ
+    world = from_6d(smooth(to_6d(poses.world[:, body]), cutoff))
+    if problem.fingers:
+        marked = any(site.endswith(BEYOND_KNUCKLE) for site in problem.placed.sites[: problem.marker_count])
+        in_hands = to_6d(to_local(poses.world)[:, BODY_JOINT_COUNT:])
+        fingers = from_6d(smooth(in_hands, POLISH_MARKER_HZ if marked else POLISH_FINGER_HZ))
+        world = to_world(np.concatenate([to_local(world), fingers], axis=1))
+    return Pose(world, smooth(poses.pelvis, cutoff))
+
+
 def _site_precision(problem: Problem) -> Float[np.ndarray, "T S"]:
     """Per m², roughly, along each axis."""
     take, weight = problem.take, problem.settings.weight
-    parts = [take.markers.seen * np.float32(weight("markers") / markers.NOISE**2)]
+    parts = [take.markers.weights * np.float32(weight("markers") / markers.NOISE**2)]
     if take.views and problem.noise:
         per_view = (weight("keypoints") * 2 / 3 / problem.noise.metres**2).astype(np.float32)
         parts.append((take.views.confidence**2).sum(1) * per_view)
@@ -86,14 +114,14 @@ def _support(problem: Problem, precision: Float[np.ndarray, "T S"]) -> Float[np.
     return np.minimum(amount / usual, 1)
 
 
-def _roughness(count: int, fps: float) -> Float[np.ndarray, "3 T"]:
-    """The lower bands of the matrix that sums squared accelerations and, for tension, velocities."""
-    first = fps * diags_array([-1.0, 1.0], offsets=[0, 1], shape=(count - 1, count))
-    second = fps**2 * diags_array([1.0, -2.0, 1.0], offsets=[0, 1, 2], shape=(count - 2, count))
-    matrix = second.T @ second + first.T @ first / COASTING_TIME**2
-    return np.stack([np.pad(matrix.diagonal(band), (0, band)) for band in range(3)])
+def _roughness(count: int, fps: float, order: int) -> Float[np.ndarray, "4 T"]:
+    """The lower bands of the matrix that sums squared velocities, accelerations or jerks."""
+    stencil, bands = fps**order * np.diff(np.eye(order + 1), order)[:, 0], np.zeros((4, count))
+    for first, second in combinations_with_replacement(range(order + 1), 2):
+        bands[second - first, first : first + max(count - order, 0)] += stencil[first] * stencil[second]
+    return bands
 
 
 def _spline(track: Float[np.ndarray, "T D"], weights: Float[np.ndarray, " T"], roughness: np.ndarray) -> np.ndarray:
-    bands = roughness + np.outer([1, 0, 0], weights)
+    bands = roughness + np.outer([1, 0, 0, 0], weights)
     return solveh_banded(bands, weights[:, None] * track.astype(float), lower=True).astype(np.float32)
