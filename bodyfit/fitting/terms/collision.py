@@ -23,12 +23,12 @@ from bodyfit.fitting.steps import arms, sites_last
 from bodyfit.fitting.terms.robust import cauchy, cauchy_slope
 from bodyfit.geometry.arrays import Array, dot
 
-SOFTNESS = 0.0015
+SOFTNESS = 0.001
 """Metres of penetration that cost one unit."""
 CLEARANCE = 0.003
 """The full mesh bulges about this far beyond the proxy's flat faces."""
-YIELDING = 1 / 15**2
-"""A vertex over 15 times `SOFTNESS` deep pushes ever less: its way out is less sure, and the data may be right."""
+YIELDING = 1 / 25**2
+"""A vertex over 25 times `SOFTNESS` deep pushes ever less: its way out is less sure, and the data may be right."""
 
 
 class CollisionTerm(NamedTuple):
