@@ -15,6 +15,7 @@ from rich.console import Console
 from rich.table import Table
 
 from bodyfit.capture.progress import Advance, Progress
+from bodyfit.capture.wording import counted
 from bodyfit.cli.text import printable
 from bodyfit.session.run import Outcome
 
@@ -44,7 +45,7 @@ class _Display(Progress):
         task, began = self._bars.add_task(name, total=total, summary=""), time.monotonic()
         done, printed = 0.0, began
         if self._bars.disable:
-            self.note(f"{name} {total:,} {unit.removesuffix('s' * (total == 1))}".rstrip() if total else name)
+            self.note(f"{name} {_amount(total, unit)}" if total else name)
 
         def advance(steps: float) -> None:
             nonlocal done, printed
@@ -63,12 +64,16 @@ class _Display(Progress):
         self._bars.console.print(printable(message))
 
 
+def _amount(total: int, unit: str) -> str:
+    return counted(total, unit.removesuffix("s")) if unit.endswith("s") else f"{total:,} {unit}".rstrip()
+
+
 def _summary(done: float, total: int | None, unit: str, seconds: float) -> str:
     if not total or not done:
         return f"{done:,.0f} {unit}"
     speed = f", {done / seconds:,.0f} frames/s" if unit == "frames" else ""
     left = timedelta(seconds=round(seconds * max(total - done, 0) / done))
-    return f"{int(done + 1e-6):,}/{total:,} {unit}".rstrip() + f"{speed}, {left} left"
+    return f"{int(done + 1e-6):,}/{_amount(total, unit)}" + f"{speed}, {left} left"
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import bodyfit
 from bodyfit.capture.errors import InputError
+from bodyfit.capture.wording import counted
 from bodyfit.cli.app import (
     CameraFile,
     DetectionRate,
@@ -154,8 +155,8 @@ def clean(
         done = bodyfit.clean(progress=progress, **options)
     for line in done.edits[:LISTED_EDITS]:
         print(printable(str(line)))
-    print(f"Wrote {done.path}: {done.filled:,} samples filled, {done.unfilled:,} left empty")
-    print(f"Wrote {done.edit_list}: {len(done.edits):,} edits")
+    print(f"Wrote {done.path}: {counted(done.filled, 'sample')} filled, {done.unfilled:,} left empty")
+    print(f"Wrote {done.edit_list}: {counted(len(done.edits), 'edit')}")
 
 
 def _assignments(texts: list[str] | None, several: bool) -> dict[str, list[float]]:

@@ -13,7 +13,8 @@ from PIL import Image
 from bodyfit.capture.errors import InputError
 from bodyfit.geometry.projection import Cameras
 from bodyfit.io.camera_fields import camera_of, matrix_of
-from bodyfit.io.files import natural_key, read_text, reading, write_text, writing
+from bodyfit.io.files import natural_key, read_text, reading, visible, write_text, writing
+from bodyfit.io.video import by_frame
 
 LEVELS_ABOVE, LARGEST_DESCRIPTION, TELLING_IMAGES = 5, 2**20, 8
 
@@ -35,9 +36,11 @@ def holds_depth(folder: Path) -> bool:
 
 
 def depth_images(folder: Path) -> list[Path]:
+    """One for each frame. Where one was dropped, the one before stands in, so that the others stay in step."""
     if not (folder.is_dir() and holds_depth(folder)):
         raise InputError(f"{folder}: it holds no PNG files. Give a folder of 16-bit depth images for each camera.")
-    return sorted(_images(folder), key=lambda path: natural_key(path.name))
+    images = by_frame(visible(_images(folder)))
+    return [images[frame] for frame in np.repeat(list(images), np.diff([*images, max(images) + 1]))]
 
 
 def telling_files(folder: Path) -> list[Path]:

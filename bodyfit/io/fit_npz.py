@@ -21,6 +21,7 @@ SHAPES = {
     "status": "T",
     "observed": "T 52",
 }
+KINDS = {"model": "U", "first_frame": "iu", "markers": "f", "status": "iu", "observed": "b"}
 
 
 def read_fit(path: Path) -> Fit:
@@ -30,6 +31,9 @@ def read_fit(path: Path) -> Fit:
             raise InputError("a newer bodyfit wrote this fit. Upgrade bodyfit.")
         check_shapes(arrays, SHAPES)
         check_finite(arrays, ("fps", "first_frame", "betas", "poses", "transl", "joints"))
+        for key, kinds in KINDS.items():
+            if arrays[key].dtype.kind not in kinds:
+                raise InputError(f"`{key}` holds {arrays[key].dtype}. It was changed after bodyfit wrote it.")
         is_record = isinstance(json.loads(str(arrays["settings"])), dict)
         if not (is_record and len(arrays["poses"]) and arrays["fps"] > 0 and str(arrays["up_axis"]) in UP_AXES):
             raise InputError(

@@ -47,9 +47,8 @@ def images_in(folder: Path) -> list[Path]:
     return visible(path for path in inner.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES)
 
 
-def _by_frame(folder: Path) -> dict[int, Path]:
+def by_frame(images: Sequence[Path]) -> dict[int, Path]:
     """Where the names count the frames, those that were dropped keep their places."""
-    images = images_in(folder)
     numbers = np.array([float(["nan", *re.findall(r"\d+", image.stem)][-1]) for image in images])
     steps = np.diff(numbers)
     is_count = len(steps) > 0 and steps.min() > 0 and np.median(steps) == 1 and steps.sum() < 2 * len(images)
@@ -82,7 +81,7 @@ class Footage:
     @staticmethod
     def of(path: Path) -> "Footage":
         if path.is_dir():
-            if not (images := _by_frame(path)):
+            if not (images := by_frame(images_in(path))):
                 raise InputError(f"{path}: it holds no images. Give a video, or a folder of JPEG or PNG files.")
             return Footage(path, read_image(images[0]).shape[1::-1], max(images) + 1, None)
         cv2, video = opencv(), _capture(path)
@@ -96,7 +95,7 @@ class Footage:
         """RGB, in rising order. Frames that it does not have are left out."""
         wanted = sorted({frame for frame in frames if 0 <= frame < self.count})
         if self.path.is_dir():
-            images, black = _by_frame(self.path), np.zeros((*self.size[::-1], 3), np.uint8)
+            images, black = by_frame(images_in(self.path)), np.zeros((*self.size[::-1], 3), np.uint8)
             for frame in wanted:
                 picture = read_image(images[frame]) if frame in images else black
                 if picture.shape != black.shape:

@@ -14,6 +14,7 @@ import jinja2
 from PIL.Image import Image
 
 from bodyfit.capture.errors import InputError
+from bodyfit.capture.wording import counted
 from bodyfit.io.files import write_text, writing
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -81,5 +82,5 @@ def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters["number"] = _number
+    environment.filters |= {"number": _number, "counted": counted}
     return environment

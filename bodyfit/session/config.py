@@ -6,6 +6,7 @@ from typing import Any, Literal
 from bodyfit.capture.people import People
 from bodyfit.capture.records import Record
 from bodyfit.capture.subject import Traits
+from bodyfit.capture.wording import folded
 from bodyfit.io.toml_records import read_record
 from bodyfit.session.layers import DetectionRate, Layer, Override, Rate
 
@@ -50,6 +51,11 @@ class Config(Layer):
     subjects: dict[str, SubjectEntry] = {}
     takes: tuple[TakeEntry, ...] = ()
     overrides: tuple[Override, ...] = ()
+
+    def spelling(self, subject: str) -> "Config":
+        """With this subject's settings under that very name, whatever the letter case in which it was typed."""
+        alike = [entry for name, entry in self.subjects.items() if folded(name) == folded(subject)]
+        return self.changed(subjects={subject: alike[0]} | self.subjects) if alike else self
 
 
 def read_config(folder: Path) -> Config:

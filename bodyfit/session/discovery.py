@@ -20,7 +20,7 @@ from bodyfit.io.marker_exports import EXPORT_SUFFIXES, is_marker_export
 from bodyfit.io.scans import SCAN_SUFFIXES
 from bodyfit.io.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from bodyfit.session.camera_search import cameras_for
-from bodyfit.session.sources import Source
+from bodyfit.session.sources import CAPTURE_READERS, Source
 from bodyfit.session.store import STATE_FOLDER
 
 CONTAINER = re.compile(
@@ -115,10 +115,9 @@ def _gathered(folder: Path, subfolders: list[str], files: list[str]) -> Iterator
 
 
 def _takes_in(root: Path, home: Path, files: list[Path]) -> Iterator[Source]:
-    # Where a take was exported in several ways, the C3D comes last and wins.
     markers = {
         path.stem: path
-        for suffix in (*EXPORT_SUFFIXES, ".trc", ".c3d")
+        for suffix in CAPTURE_READERS
         for path in files
         if path.suffix.lower() == suffix and (suffix not in EXPORT_SUFFIXES or is_marker_export(path))
     }

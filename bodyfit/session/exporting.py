@@ -16,13 +16,12 @@ from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record, plain_key
 from bodyfit.exports import datasets, gltf, skeletons
-from bodyfit.io.files import check_output
+from bodyfit.io.files import MOST_FRAMES, check_output
 from bodyfit.io.fit_npz import write_fit
 from bodyfit.io.scans import write_mesh
 from bodyfit.session.bodies import body_from
 from bodyfit.session.layers import FrameRange, Rate
 from bodyfit.session.saved import FIT_SUFFIX, Saved, saved_in
-from bodyfit.session.sources import MOST_FRAMES
 
 NUMBERED = "[0-9]" * 6 + ".[op][bl][jy]"
 

@@ -15,7 +15,7 @@ from bodyfit.io.cameras import camera_files
 from bodyfit.io.files import digest, read_arrays
 from bodyfit.session.detecting import Detection, detect
 from bodyfit.session.saved import Saved
-from bodyfit.session.sources import Source, read_takes
+from bodyfit.session.sources import ONE_CAMERA, Source, read_takes
 from bodyfit.session.store import STATE_FOLDER, Store
 from bodyfit.session.workers import Workers
 
@@ -29,6 +29,8 @@ def detected(
     if source.markers and not (source.cameras or "cameras" in source.faults):
         progress.note(f"{source.name}: its videos are not used, as no camera calibration was found for them.")
         return source
+    if not source.markers and len(source.videos) < 2:
+        raise InputError(f"{source.origin}: {ONE_CAMERA}")
     source.read_rig()  # Raises if there is none.
     name = hashlib.sha256(str(source.videos[0].resolve()).encode()).hexdigest()[:16]
     job = detection_of(source, store.root / STATE_FOLDER / "detected" / f"{name}.npz", rate)

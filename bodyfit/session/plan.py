@@ -1,6 +1,8 @@
 """From a request to the subjects to calibrate and the fits to make. Planning writes only detections."""
 
+import re
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +11,7 @@ from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject, Traits
 from bodyfit.capture.take import FEWEST_POINTS
+from bodyfit.capture.wording import counted, folded
 from bodyfit.io.files import file_name
 from bodyfit.io.subject_toml import read_subject
 from bodyfit.session.bodies import body_from
@@ -55,7 +58,8 @@ class Plan:
         """--frames crops a new fit. Of a fit that exists, it only limits where the new settings apply."""
         first, last = self.request.frames or (0, None)
         if first >= entry.person.frames:
-            raise InputError(f"--frames begins at {first}, but {entry.source.name} has {entry.person.frames} frames.")
+            held = counted(entry.person.frames, "frame")
+            raise InputError(f"--frames begins at {first}, but {entry.source.name} has {held}.")
         last, current = min(last or entry.person.frames, entry.person.frames), entry.place.summary()
         if current and current.frames[1] <= entry.person.frames:
             within = current.frames[0] <= first and last <= current.frames[1]
@@ -166,7 +170,7 @@ def make_plan(request: Request, workers: Workers, progress: Progress, detecting:
                 f"{source.name} holds {len(survey.people)} people, so they are named by their prefixes or numbers."
             )
         for person, name in zip(survey.people, roster.names_for(source, survey), strict=True):
-            entry = Entry(source, survey, person, name, config, store.place(source.name, name))
+            entry = Entry(source, survey, person, name, config.spelling(name), store.place(source.name, name))
             if (other := everyone.setdefault((entry.place.folder.name.casefold(), name), entry)) is not entry:
                 raise InputError(
                     f"{other.source.origin} and {source.origin} are both {entry.name}. Rename one of them."
@@ -176,7 +180,9 @@ def make_plan(request: Request, workers: Workers, progress: Progress, detecting:
     if not (plan.entries or plan.unreadable or plan.undetected):
         raise unknown("take", " or ".join(request.only), sorted({source.name for source, _ in found}))
     if any(path.name == FILE_NAME or (path / FILE_NAME).exists() for path in request.inputs):
-        _check_names([config for _, config in found], list(everyone.values()), progress)
+        unread = (*plan.undetected, *(source for source, _ in plan.unreadable))
+        awaited = {source.subject or source.folder_subject for source in unread}
+        _check_names([config for _, config in found], list(everyone.values()), awaited, progress)
     names = list(dict.fromkeys(entry.subject for entry in plan.entries))
     if len(names) > 1 and (request.traits.height_m or request.traits.weight_kg or request.scan):
         raise InputError(
@@ -208,12 +214,23 @@ def _has_places(entry: Entry, subject: Subject) -> bool:
     return not entry.person.labels or sum(label in subject.markers for label in entry.person.labels) >= FEWEST_POINTS
 
 
-def _check_names(configs: list[Config], entries: list[Entry], progress: Progress) -> None:
-    """Settings for a misspelt subject or take would otherwise do nothing, silently."""
+def _numbers(name: str) -> list[int]:
+    return list(map(int, re.findall(r"\d+", name)))
+
+
+def _check_names(configs: list[Config], entries: list[Entry], awaited: set[str | None], progress: Progress) -> None:
+    """Settings for a misspelt subject or take would otherwise do nothing. One who is merely absent gets a note."""
     subjects = {entry.subject for entry in entries}
     for config in {id(config): config for config in configs}.values():
-        for name in config.subjects.keys() - subjects:
-            progress.note(f"session.toml: {unknown('subject', name, sorted(subjects))}")
+        present = set(map(folded, subjects))
+        unlisted = present - set(map(folded, config.subjects))
+        for name in (name for name in config.subjects.keys() - awaited if folded(name) not in present):
+            fault = f"session.toml: {unknown('subject', name, sorted(subjects))}"
+            meant = get_close_matches(folded(name), unlisted, cutoff=0.7)
+            # s01 and s02 are two people.
+            if config.subjects[name].model_fields_set and any(_numbers(name) == _numbers(own) for own in meant):
+                raise InputError(fault)
+            progress.note(fault)
         for override in config.overrides:
             if not any(matches(override.takes, entry.subject, entry.source.name) for entry in entries):
                 progress.note(f"session.toml: the override for {', '.join(override.takes)} matches no take here.")

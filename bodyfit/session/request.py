@@ -106,7 +106,7 @@ def gather(request: Request) -> list[Found]:
         for key in ("cameras", "keypoints", "videos", "depth", "people", "keypoint_set", "fps")
         if (value := getattr(request, key))
     }
-    sources = _distinctly_named([source.resolved(**chosen) for source, _ in found])
+    sources = _distinctly_named([source.resolved(**chosen, name=_as_text(source.name)) for source, _ in found])
     return [Found(source, config) for source, (_, config) in zip(sources, found, strict=True)]
 
 
@@ -140,6 +140,11 @@ def takes_of(path: Path, keypoints: Path | None = None, expecting_views: bool = 
             elif origin in by_origin or session == path:
                 by_origin[origin] = by_origin.get(origin, Source(name=entry.name, **shared)).resolved(**fields)
     return (Found(source, config) for source in by_origin.values())
+
+
+def _as_text(name: str) -> str:
+    """A file's name may hold bytes that are not UTF-8, which could be neither typed nor written to a file."""
+    return name.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def _distinctly_named(sources: list[Source]) -> list[Source]:

@@ -14,6 +14,7 @@ from bodyfit.capture.fit import Quality
 from bodyfit.capture.progress import Advance, Progress
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
+from bodyfit.capture.wording import listing
 from bodyfit.fitting.stretches import stretch_count
 from bodyfit.io.fit_npz import read_fit
 from bodyfit.io.subject_toml import account, describe
@@ -116,9 +117,8 @@ def _announce(plan: Plan, progress: Progress) -> None:
                 f"{entry.name} was fitted to markers and keypoints, but now only {entry.source.origin} is given."
             )
     for name, planned in plan.subjects.items():
-        takes = [entry.source.name for entry in planned.entries]
-        listing = ", ".join(takes[:6]) + f" and {len(takes) - 6} more" * (len(takes) > 6)
-        progress.note(f"Subject {name}, {'calibrated earlier' if planned.subject else 'to calibrate'}: {listing}")
+        takes = listing([entry.source.name for entry in planned.entries], most=6)
+        progress.note(f"Subject {name}, {'calibrated earlier' if planned.subject else 'to calibrate'}: {takes}")
         if planned.subject:
             labels = {label for entry in planned.entries for label in entry.person.labels}
             unknown = labels - {*planned.subject.markers, *planned.subject.left_out}
@@ -284,4 +284,4 @@ def _message(error: Exception) -> str:
         return str(error)
     if isinstance(error, OSError):
         return f"{error}. Make room or fix the permissions, then run again to resume."
-    return f"An error inside bodyfit: {error!r}. Please report it, with the take."
+    return f"An error inside bodyfit: {repr(error)[:300]}. Please report it, with the take."

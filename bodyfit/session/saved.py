@@ -15,6 +15,7 @@ from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take, no_markers
 from bodyfit.geometry.meshes import Mesh
+from bodyfit.io.files import visible
 from bodyfit.io.take_npz import read_take
 from bodyfit.session.bodies import opened_fit
 from bodyfit.session.layers import matches
@@ -73,11 +74,13 @@ class Saved:
     def take(self) -> Take:
         """With no data, if the fit was copied away from its own."""
         beside, fit = self.place.path(".take.npz"), self.fit
-        return (
-            read_take(beside)
-            if beside.exists()
-            else Take(self.path.name, fit.fps, fit.first_frame, no_markers(len(fit)))
-        )
+        if not beside.exists():
+            return Take(self.path.name, fit.fps, fit.first_frame, no_markers(len(fit)))
+        if len(take := read_take(beside)) != len(fit):
+            raise InputError(
+                f"{beside}: it is not the take that {self.path.name} was fitted to. Delete it, and fit again."
+            )
+        return take
 
     @cached_property
     def record(self) -> dict[str, Any]:
@@ -86,6 +89,8 @@ class Saved:
     @cached_property
     def subject(self) -> Subject:
         """As it was used."""
+        if "subject" not in self.record:
+            raise InputError(f"{self.path}: its `settings` name no subject. Give a fit that `bodyfit fit` wrote.")
         return Subject.checked(self.record["subject"])
 
     @cached_property
@@ -102,7 +107,7 @@ class Saved:
         if "company" not in self.record:
             return []
         folder = self.out / self.path.absolute().relative_to(self.out).parts[0]
-        beside = (Saved(path) for path in sorted(folder.glob(f"*{FIT_SUFFIX}")) if path.name != self.path.name)
+        beside = (Saved(path) for path in visible(folder.glob(f"*{FIT_SUFFIX}")) if path.name != self.path.name)
         return [other for other in beside if other.record.get("inputs") == self.record["inputs"]]
 
     def others_at(self, row: int) -> list[Mesh]:
@@ -130,7 +135,7 @@ def is_there(fit: Fit, row: int) -> bool:
 
 def saved_in(out: Path, only: Sequence[str] = ()) -> list[Saved]:
     """The current fits."""
-    found = [Saved(path) for path in sorted(out.glob(f"*/*{FIT_SUFFIX}"))]
+    found = [Saved(path) for path in sorted(visible(out.glob(f"*/*{FIT_SUFFIX}")))]
     if not found:
         raise InputError(f"{out}: it holds no takes' folders with fits. Give the folder that `bodyfit fit -o` wrote.")
     chosen = [saved for saved in found if matches(only or ["*"], saved.place.subject, saved.path.parent.name)]

@@ -27,7 +27,7 @@ from bodyfit.io.c3d import read_c3d
 from bodyfit.io.cameras import camera_files, read_rig
 from bodyfit.io.depth_images import telling_files
 from bodyfit.io.edits_txt import read_edits
-from bodyfit.io.files import digest, naming
+from bodyfit.io.files import check_points, digest, naming
 from bodyfit.io.keypoints_json import json_views, read_json_keypoints
 from bodyfit.io.keypoints_npz import read_keypoints
 from bodyfit.io.layout_toml import read_layout
@@ -38,11 +38,11 @@ from bodyfit.io.video import Footage, view_names
 from bodyfit.session.depth import depth_of
 from bodyfit.session.motions import read_motion_markers
 
-MARKER_READERS = {".c3d": read_c3d, ".trc": read_trc, ".npz": read_take_markers}
-MARKER_READERS |= dict.fromkeys(EXPORT_SUFFIXES, read_marker_export)
-MARKER_READERS |= dict.fromkeys(MOTION_SUFFIXES, read_motion_markers)
-MOST_FRAMES = 2_000_000
-"""Over four hours at 120 Hz."""
+CAPTURE_READERS = {**dict.fromkeys(EXPORT_SUFFIXES, read_marker_export), ".trc": read_trc, ".c3d": read_c3d}
+"""Where a take was exported in several ways, the later one wins."""
+MARKER_READERS = CAPTURE_READERS | dict.fromkeys(MOTION_SUFFIXES, read_motion_markers) | {".npz": read_take_markers}
+ONE_CAMERA = "one camera can't place a body in depth. Give a second camera, or markers."
+SHORTEST_BASELINE = 0.02
 
 
 class Source(Record):
@@ -121,7 +121,13 @@ class Source(Record):
         if "cameras" in self.faults or self.cameras is None:
             missing = f"{self.origin}: no camera calibration was found for it. Give one with --cameras."
             raise InputError(self.faults.get("cameras", missing))
-        return read_rig(self.cameras, self.action)
+        rig = read_rig(self.cameras, self.action)
+        if len(rig.names) > 1 and np.ptp(rig.cameras.positions, axis=0).max() < SHORTEST_BASELINE:
+            raise InputError(
+                f"{self.cameras}: its cameras are all in one place. Check its units or, if it gives only their lenses, "
+                "place them with `bodyfit calibrate`."
+            )
+        return rig
 
     def read_edits(self) -> list[Edit]:
         return read_edits(self.edits) if self.edits else []
@@ -138,14 +144,10 @@ def read_markers(source: Source, edits: Sequence[Edit]) -> MarkerFile:
     """Tidied and edited, but in the file's own unit."""
     assert source.markers is not None
     if (reader := MARKER_READERS.get(source.markers.suffix.lower())) is None:
-        raise InputError(
-            f"{source.markers}: not a .c3d, .trc, .csv, .tsv, .bvh or .fbx file. Export it as one of those."
-        )
+        raise InputError(f"{source.markers}: not a marker file. Export it as one of {', '.join(MARKER_READERS)}.")
     file = tidied(reader(source.markers))
-    try:
+    with naming(source.edits or source.markers):
         return replace(file, markers=edited(file.markers, edits))
-    except InputError as error:
-        raise InputError(f"{source.edits or source.markers}: {error}") from error
 
 
 def read_takes(
@@ -173,8 +175,6 @@ def read_takes(
         raise InputError(
             f"{source.origin or source.name}: video alone needs its keypoints detected, which is turned off."
         )
-    if max(map(len, takes.values())) > MOST_FRAMES:
-        raise InputError(f"{source.origin}: it has more than {MOST_FRAMES:,} frames. Split the take.")
     return takes
 
 
@@ -214,7 +214,7 @@ def _with_views(
     with naming(path):
         crowd = Crowd.of(file, rig, told)
         if not takes and len(crowd.rig.names) < 2:
-            raise InputError("one camera can't place a body in depth. Give a second camera, or markers.")
+            raise InputError(ONE_CAMERA)
         found = on_one_rig(crowd, list(takes.values()), source.people_count, source.time_offsets)
         if not takes and len(found) < (source.people_count or 1):
             raise InputError(f"two cameras agree on {len(found)} of its {source.people_count} people. Check --people.")
@@ -223,7 +223,9 @@ def _with_views(
         told(correction)
     if not takes:
         fps = float((lead.rates * lead.strides).max())
-        blank = Take(source.name, fps, 0, no_markers(round(len(lead.keypoints) / lead.rates.max() * fps)))
+        with naming(path):
+            check_points(count := round(len(lead.keypoints) / lead.rates.max() * fps), len(lead.names))
+        blank = Take(source.name, fps, 0, no_markers(count))
         numbered = [f"person{number + 1}" for number in range(len(found))] if len(found) > 1 else [""]
         takes = dict.fromkeys(names or numbered, blank)
     edits = [edit for edit in edits if edit.labels[0].casefold() in map(str.casefold, lead.rig.names)]

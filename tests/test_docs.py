@@ -1,0 +1,136 @@
+"""The commands, options, snippets and links in the manual."""
+
+import re
+import shlex
+import shutil
+import tomllib
+from dataclasses import replace
+from inspect import unwrap
+from pathlib import Path
+from typing import get_type_hints
+
+import numpy as np
+import pytest
+import typer
+from helpers import marker_take, save_c3d
+
+import bodyfit
+from bodyfit.api import fitting
+from bodyfit.cli.app import app, spread_videos
+from bodyfit.io.layout_toml import read_layout
+from bodyfit.io.subject_toml import read_subject
+from bodyfit.session.config import Config
+from bodyfit.session.run import preview
+from bodyfit.session.saved import saved_in
+
+ROOT = Path(__file__).parent.parent
+PAGES = {path: path.read_text() for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+COMMANDS = typer.main.get_command(app).commands
+CHEAP = {"fit", "init", "report", "review", "export", "benchmark", "eval", "dataset"}
+"""The others solve or serve, so they are only parsed here, and run by their own tests."""
+STAND_INS = {r"\b(ann|s02|s12)\b": "s01", r"walk|mule_kick|hug": "squat", r"\d+:\d+": "1:3", "SESSION": "session"}
+"""For the subject and the short take that there are."""
+
+
+def blocks(language):
+    return [block for text in PAGES.values() for block in re.findall(rf"(?s)```{language}\n(.*?)```", text)]
+
+
+def lines():
+    return [line for block in blocks("sh") for line in block.splitlines() if line.startswith("bodyfit ")]
+
+
+def parsed(line):
+    name, *words = spread_videos(shlex.split(line, comments=True)[1:])
+    return COMMANDS[name].make_context(name, words)
+
+
+@pytest.fixture
+def workplace(tmp_path, monkeypatch):
+    shutil.unpack_archive(ROOT / "tests/released/0.2.0.zip", tmp_path / "home")
+    monkeypatch.chdir(tmp_path / "home")
+    Path("session/session.toml").unlink()
+    shutil.copytree("out/squat", "out/other")
+    for path in Path("out/other").iterdir():
+        path.rename(path.with_name(path.name.replace("s01", "s03")))
+    for name, source in {"squat.c3d": "markers.c3d", "keypoints.npz": "keypoints.npz"}.items():
+        shutil.copy(f"session/s01/squat/{source}", name)
+    shutil.copy("session/cameras.toml", "Calib.toml")
+
+
+@pytest.mark.parametrize("line", lines())
+def test_every_command_is_understood(line):
+    assert parsed(line).params
+
+
+def test_every_command_and_option_that_the_text_names_exists():
+    manual = "".join(text for page, text in PAGES.items() if page.stem != "benchmarks")  # That has its scripts' too.
+    options = {
+        name: {word for own in command.params for word in (*own.opts, *own.secondary_opts)}
+        for name, command in COMMANDS.items()
+    }
+    for span in re.findall(r"`([^`\n]+)`", manual):
+        if named := re.match(r"bodyfit ([a-z][\w-]*)", span):
+            assert set(re.findall(r"(?<= )--?[a-z][\w-]*", span)) <= options[named[1]], span
+        elif re.match("--[a-z]", span):
+            assert span.split()[0] in set().union(*options.values()), span
+
+
+def test_the_cheap_commands_run_in_the_manuals_order(workplace):
+    """Those whose inputs are at hand. A fit is planned, which reads and checks everything, but not solved."""
+    ran = set()
+    for line in lines():
+        for pattern, stand_in in STAND_INS.items():
+            line = re.sub(pattern, stand_in, line)
+        context = parsed(re.sub(r"\bOUT\b", "out", line).replace("bodyfit fit ", "bodyfit fit --dry-run "))
+        kinds = get_type_hints(unwrap(context.command.callback))
+        paths = [own.name for own in context.command.params if "Path" in str(kinds[own.name]) and "-o" not in own.opts]
+        inputs = [path for name in paths for path in np.ravel(context.params[name] or [])]
+        if context.info_name in CHEAP and all(Path(path).exists() for path in inputs) and "$" not in line:
+            if context.info_name in ("export", "dataset"):
+                context.params["out"] = f"{len(list(Path().iterdir()))}_{context.params['out']}"
+            context.command.invoke(context)
+            ran.add(context.info_name)
+            ran.add(context.info_name)
+        if context.info_name == "benchmark":
+            for name in ("a.json", "b.json"):
+                shutil.copy("bench/private/truth.json", name)
+    assert ran == CHEAP
+
+
+@pytest.mark.parametrize("snippet", blocks("python"), ids=lambda snippet: snippet.strip().splitlines()[-1][:30])
+def test_every_snippet_runs(snippet, workplace, fitted_session, monkeypatch):
+    """Each fit is planned for real, and a finished one stands in for the solving."""
+    shutil.rmtree("out")
+    shutil.rmtree("session")
+    shutil.copytree(fitted_session, "out")
+    save_c3d(Path("session/ann/mule_kick.c3d"))
+    done, markers = saved_in(Path("out"), ["ann/squat"])[0], marker_take("squat")[0].markers
+
+    def run(request, progress, only_one=False):
+        return [replace(own, path=done.path, quality=done.summary.quality) for own in preview(request, progress)]
+
+    monkeypatch.setattr(fitting, "run", run)
+    exec(snippet, {"bodyfit": bodyfit, "positions": markers.positions, "labels": markers.labels})
+
+
+@pytest.mark.parametrize("block", blocks("toml"), ids=lambda block: block.split()[0])
+def test_every_example_file_is_read(block, tmp_path, body):
+    (path := tmp_path / "a.toml").write_text(block.replace(", …", ""))
+    if "betas" in block:
+        path.write_text(f'model = "{body.label}"\n' + path.read_text())
+        assert read_subject(path).markers
+    elif "site" in block:
+        assert read_layout(path, body).markers
+    else:
+        assert Config.checked(tomllib.loads(block)).model_fields_set
+
+
+def test_every_link_leads_somewhere():
+    for page, text in PAGES.items():
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            target = (page.parent / name).resolve() if name else page
+            assert target.exists(), (page.name, name)
+            titles = re.findall(r"(?m)^#+ (.*)", PAGES.get(target, ""))
+            anchors = {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+            assert not anchor or anchor in anchors, (page.name, name, anchor)
