@@ -12,6 +12,7 @@ from scipy.optimize import brentq
 
 import bodyfit
 from bodyfit.body.fit import Track
+from bodyfit.body.keypoint_sets import MEDIAPIPE, mirror_order
 from bodyfit.body.model import default_body
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.rig import Rig
@@ -68,6 +69,18 @@ def test_people_who_swap_places_keep_their_identities_and_the_bystander_is_nobod
     heights = [np.ptp(truth.body.shaped(truth.betas)[:, 1]) for truth in take.truths]
     assert shares.argmax(1).tolist() == ([0, 1, 2] if marked else np.argsort(heights)[::-1].tolist())
     assert shares.max(1).min() > 0.98
+
+
+def test_three_cameras_that_miss_people_and_swap_their_sides_still_make_no_more_of_them(rng):
+    take, cameras = group("identity_swap", 4), [0, 2, 4]
+    keypoints = take.keypoints.keypoints[cameras]
+    keypoints[..., :2] += rng.normal(0, 4, keypoints[..., :2].shape)
+    keypoints[rng.random(keypoints.shape[:3]) < 0.15] = 0
+    swapped = rng.random(keypoints.shape[:3]) < 0.1
+    keypoints[swapped] = keypoints[swapped][:, mirror_order(MEDIAPIPE)]
+    rough = take._replace(keypoints=take.keypoints._replace(keypoints=keypoints), order=take.order[cameras])
+    shares = whose(Crowd.of(rough.keypoints, RIG.select(cameras), print).subjects(), rough)
+    assert (sorted(shares.argmax(1)), shares.max(1).min() > 0.9) == ([0, 1, 2], True)
 
 
 def test_people_are_known_again_by_their_size_after_all_have_been_away_for_seconds():

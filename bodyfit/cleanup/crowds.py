@@ -12,6 +12,7 @@ from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.people import MOST_PEOPLE
 from bodyfit.capture.rig import Detections, KeypointFile, Rig
 from bodyfit.capture.take import Take
+from bodyfit.capture.wording import listing
 from bodyfit.detection import people
 from bodyfit.detection.identities import subjects_of
 
@@ -59,6 +60,8 @@ class Crowd(NamedTuple):
             rows = np.round((shared - rig.offsets) * self.rates).astype(int)
             together = core[rows.clip(0, len(core) - 1), :, cameras] * (rows == rows % len(core))[..., None, None, None]
             chosen = subjects_of(rig.cameras, together.swapaxes(1, 2), names, fps, 1 if marked else count)
+            if len(chosen) > MOST_PEOPLE:
+                raise InputError(f"{len(chosen)} people are seen well in it. Say how many to fit with --people.")
             chosen = chosen[:, np.round((times - first) * fps).astype(int), cameras]
         else:
             chosen = people.largest(core)[None]
@@ -102,7 +105,7 @@ def _people(file: KeypointFile, note: Callable[[str], None]) -> tuple[Float[np.n
     if left_out := [name for name in names if name not in KEYPOINT_SITES and not name.startswith(UNUSED)]:
         if not known:
             raise unknown("keypoint", left_out[0], KEYPOINT_SITES)
-        note(f"left out {len(left_out)} keypoints whose names are not known: {', '.join(left_out[:8])}")
+        note(f"left out, as their names are not known: {listing(left_out)}")
     points = points[:, :, :, known].transpose(1, 2, 0, 3, 4)
     points[~(np.isfinite(points).all(-1) & (points[..., 2] >= LEAST_CONFIDENCE))] = 0
     if not (present := points[..., 2].any((0, 2, 3))).any():

@@ -14,7 +14,7 @@ from bodyfit.geometry.image_grids import joined
 from bodyfit.geometry.rotations import to_axis_angle
 from bodyfit.geometry.tracks import between_frames
 
-SYNC_REACH, MARKER_SYNC_REACH = 0.4, 2.0
+SYNC_REACH, MARKER_SYNC_REACH, FEWEST_TO_SYNC = 0.4, 2.0, 21
 CLEARLY_BETTER, CLEARLY_NEARER_THE_MARKERS, SMALLEST_SHIFT = 0.85, 0.75, 0.3
 """The share of the error that may remain after a shift, and the frames that it must amount to."""
 AT_ONCE, NEARLY_ON, STEADYING_FRAMES = 4096, 0.15, 30
@@ -40,13 +40,15 @@ def on_one_rig(
 
 def synchronised(found: Detections, markers: Take | None) -> Detections:
     """With the offsets that the motion clearly shows. Genlocked cameras keep theirs."""
+    if len(found.keypoints) < FEWEST_TO_SYNC:
+        return found
     (names, tracks), rig = sync.lively(found), found.rig
     points = np.stack([near(markers.markers, name) for name in names], axis=1) if markers and names else np.zeros(0)
     if markers and np.isfinite(points).any():
         reach = MARKER_SYNC_REACH + abs(found.seconds - len(markers) / markers.fps)
         shifts = sync.against_points(rig.cameras, tracks, found.rates, rig.offsets, points, markers.fps, reach)
         clear = np.array([shift.left < CLEARLY_NEARER_THE_MARKERS for shift in shifts])
-    elif names and len(rig.names) > 1 and len(found.keypoints) > 20:
+    elif names and len(rig.names) > 1:
         shifts = sync.among_views(rig.cameras, tracks, found.rates, rig.offsets, SYNC_REACH)
         clear = np.full(len(shifts), min(shift.left for shift in shifts) < CLEARLY_BETTER)
     else:

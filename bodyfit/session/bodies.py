@@ -31,8 +31,11 @@ def opened_fit(path: Path) -> Fit:
     """If its model is no longer kept, that is registered again from where it was."""
     fit = read_fit(path)
     try:
-        _ = fit.body
+        most = len(fit.body.shape_directions)
     except InputError:
         if (source := Path(json.loads(fit.settings).get("model_file") or "")).is_file():
             body_from(source)
+        return fit
+    if len(fit.betas) > most:
+        raise InputError(f"{path}: it has more betas than its model's {most}. Fit the take again.")
     return fit
