@@ -7,6 +7,7 @@ from bodyfit.body import anthropometry
 from bodyfit.body.hands import HAND_POINTS, hand_from_angles, hand_from_points
 from bodyfit.body.keypoint_sets import BLAZEPOSE, KEYPOINT_SITES, MEDIAPIPE
 from bodyfit.body.marker_sets import VICON_53, places_of_labels
+from bodyfit.body.model import body_of
 from bodyfit.body.sites import anchor_levers, named_sites, nearest_on_surface, proxy_levers, t_posed_sites
 from bodyfit.body.skeleton import (
     JOINT,
@@ -81,6 +82,26 @@ def test_the_helpers_keep_a_twisted_forearm_from_pinching(body):
         for bones in (t_pose().world[bone_joints()], bone_orientations(world, body.twist_axes), world[bone_joints()])
     )
     assert 0 < straight - helped < 0.7 * (straight - unhelped)
+
+
+def test_a_raised_arm_folds_the_shoulder_less_than_on_the_first_body(body):
+    def sharpest_folds(own):
+        local = t_pose().world
+        local[[JOINT["left_collar"], JOINT["left_shoulder"]]] = from_axis_angle(np.array([[0, 0, 0.3], [0, 0.3, 0.7]]))
+        vertices = pose_points(own, vertex_levers(own, np.zeros(1)), Pose(to_world(local), np.zeros(3)))
+        mesh = trimesh.Trimesh(vertices, own.faces, process=False)
+        spokes = body.template[mesh.face_adjacency_edges[:, 0]] - body.template[JOINT["left_shoulder"] - len(JOINT)]
+        return np.sort(mesh.face_adjacency_angles[(np.linalg.norm(spokes, axis=1) < 0.1) & (spokes[:, 1] > 0)])[-5:]
+
+    assert sharpest_folds(body).mean() < sharpest_folds(body_of("anny")).mean() / 2
+
+
+def test_each_shipped_body_is_found_by_its_label_and_its_identity(body):
+    first = body_of("anny")
+    assert first.identity != body.identity
+    for own in (first, body):
+        assert body_of(own.label) is body_of(own.identity) is own
+    np.testing.assert_array_equal(first.shaped(np.ones(9))[: -len(JOINT)], body.shaped(np.ones(9))[: -len(JOINT)])
 
 
 def test_held_fingers_give_the_same_mesh(body, priors, rng):

@@ -85,6 +85,11 @@ def test_what_the_user_gives_is_kept_to(body):
     assert np.median(place_subject(body, subject, take).standoffs) == pytest.approx(0.0055, abs=0.001)
 
 
+def test_a_height_that_the_markers_contradict_is_refused():
+    with pytest.raises(FitError, match="Check the height"):
+        calibrated_on(marker_take("squat")[0], height_m=1.5)
+
+
 @pytest.mark.parametrize("fault", ["shuffled labels", "cameras elsewhere"])
 def test_data_that_no_body_explains_is_refused(rng, fault):
     take, _ = (simulated if fault == "cameras elsewhere" else marker_take)("burpee")

@@ -1,35 +1,30 @@
-"""Rebuild bodyfit/assets/body.npz from Anny (NAVER, Apache-2.0; its MakeHuman assets are CC0): `make body`."""
+"""Rebuild bodyfit/assets/body.npz from Anny (NAVER, Apache-2.0; its MakeHuman assets are CC0): `make body`.
+
+That is the body `anny`. Stored fits name it by its hash, so improvements go into `reskin_body.py`.
+"""
 
 from dataclasses import asdict, replace
 
 import numpy as np
 from anny_source import AnnySource
+from binding import binding
 from body_sites import place_sites
 from jaxtyping import Float
 
 from bodyfit.body.anthropometry import hand_length, mass, stature
-from bodyfit.body.model import ASSETS, SHAPE_QUANTUM, Body
+from bodyfit.body.model import ASSETS, FIRST, SHAPE_QUANTUM, Body
 from bodyfit.body.sites import Anchors, nearest_on_surface, vertex_normals
 from bodyfit.body.skeleton import (
-    FINGERS,
     JOINT,
     JOINT_COUNT,
-    JOINT_NAMES,
-    PARENTS,
     SIDES,
-    SUBTREE,
-    TWIST_HOSTS,
     bone_joints,
-    other_side,
 )
-from bodyfit.body.skinning import bone_orientations
 from bodyfit.capture.subject import SEXES
 from bodyfit.geometry.arrays import dot, unit
-from bodyfit.geometry.rotations import between, frame_from, mirrored, rotate, transpose
 
 COMPONENTS = 96
 SAMPLES_PER_SEX = 1500
-X, Y, Z = np.eye(3)
 
 
 def shape_space(samples: Float[np.ndarray, "N P 3"], faces: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -45,38 +40,6 @@ def shape_space(samples: Float[np.ndarray, "N P 3"], faces: np.ndarray) -> tuple
     directions = np.tensordot(betas.T.astype(np.float32), samples - mean, 1) / len(samples)
     signs = np.sign((directions * mean).sum((1, 2)))
     return mean, directions * signs[:, None, None], betas * signs
-
-
-def turns_to_t_pose(points: Float[np.ndarray, "P 3"], weights: np.ndarray) -> Float[np.ndarray, "J 3 3"]:
-    """Each joint's world rotation from the bind pose to the T-pose."""
-    at = {name.removeprefix("left_"): points[JOINT[name] - JOINT_COUNT] for name in JOINT_NAMES}
-    turns = np.tile(np.eye(3), (JOINT_COUNT, 1, 1))
-
-    def turn(name: str, rotation: np.ndarray) -> np.ndarray:
-        turns[SUBTREE[JOINT[f"left_{name}"]]] = rotation
-        return rotation
-
-    # The leg swings in until the shank is vertical, and the foot stays flat.
-    turn("hip", between((at["ankle"] - at["knee"]) * (X + Y), -Y))
-    turn("ankle", np.eye(3))
-    upper_arm, forearm, palm = at["elbow"] - at["shoulder"], at["wrist"] - at["elbow"], at["middle1"] - at["wrist"]
-    along_and_forward = frame_from(X, Z)
-    turn("shoulder", along_and_forward @ frame_from(upper_arm, forearm).T)
-    hand = along_and_forward @ frame_from(palm, at["index1"] - at["pinky1"]).T
-    turn("elbow", between(hand @ forearm, X) @ hand)
-    turn("wrist", hand)
-    for finger in FINGERS[:-1]:
-        end = points[weights[:, JOINT[f"left_{finger}3"]] > 0.9]
-        tip = end[np.argsort(np.linalg.norm(end - at[f"{finger}3"], axis=1))[-10:]].mean(0)
-        phalanges = np.diff([at[f"{finger}1"], at[f"{finger}2"], at[f"{finger}3"], tip], axis=0)
-        flat = unit(unit(hand @ phalanges[0] * (X + Z)) + X)
-        parent = hand
-        for number, phalanx in enumerate(phalanges, 1):
-            parent = turn(f"{finger}{number}", between(parent @ phalanx, flat) @ parent)
-    for name in JOINT_NAMES:
-        if name.startswith("left"):
-            turns[JOINT[other_side(name)]] = mirrored(turns[JOINT[name]])
-    return turns
 
 
 def with_steady_shoulders(points: Float[np.ndarray, "P 3"], weights: Float[np.ndarray, "P bones"]) -> np.ndarray:
@@ -114,22 +77,16 @@ def build() -> Body:
     by_sex = betas.reshape(len(SEXES), SAMPLES_PER_SEX, -1)
     weights = np.concatenate([source.skin_weights, np.eye(JOINT_COUNT, source.skin_weights.shape[1])])
 
-    turns = turns_to_t_pose(template, weights)
-    joints = template[-JOINT_COUNT:]
-    children = [list(PARENTS).index(host) for host in TWIST_HOSTS]
-    twist_axes = unit(rotate(turns[TWIST_HOSTS], joints[children] - joints[TWIST_HOSTS]))
     proxy_vertices, proxy_faces = source.proxy()
     proxy = nearest_on_surface(source.template, source.faces, proxy_vertices)
     body = Body(
-        name="anny",
+        name=FIRST,
         digest="",
         template=template,
         shape_directions=directions,
         skin_weights=with_steady_shoulders(template, weights),
         faces=source.faces,
-        # The bind pose has world orientations turnsᵀ, and there every bone, helpers too, must leave the skin alone.
-        bind_turns=transpose(bone_orientations(transpose(turns), twist_axes)),
-        twist_axes=twist_axes,
+        **binding(template, weights),
         sex_means=by_sex.mean(1),
         sex_covariances=np.stack([np.cov(group.T) for group in by_sex]),
         proxy_corners=proxy.corners,

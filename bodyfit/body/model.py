@@ -6,7 +6,7 @@ The mesh is stored and skinned in its bind pose, a relaxed A. Zero pose paramete
 
 import hashlib
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,8 @@ from bodyfit.body.skeleton import JOINT_COUNT, bone_joints
 from bodyfit.capture.errors import InputError
 
 ASSETS = Path(__file__).parent.parent / "assets"
-DEFAULT = "anny"
+FIRST, DEFAULT = "anny", "anny2"
+"""The shipped bodies. They share a mesh, shapes and sites, and differ in their joint centres and skin weights."""
 SHAPE_QUANTUM = 2e-5
 """The step, in metres, to which the stored shape directions are rounded."""
 
@@ -63,6 +64,11 @@ class Body:
         return f"{self.name}:{self.digest}"
 
     @property
+    def family(self) -> str:
+        """Models of one family give their parameters the same meaning."""
+        return self.name if self.source else FIRST
+
+    @property
     def label(self) -> str:
         """As a subject names it."""
         return self.identity if self.source else self.name
@@ -85,12 +91,20 @@ class Body:
 
 
 @cache
-def default_body() -> Body:
+def first_body() -> Body:
     path = ASSETS / "body.npz"
     arrays = dict(np.load(path))
     arrays["shape_directions"] = arrays["shape_directions"] * np.float32(SHAPE_QUANTUM)
     arrays["site_names"] = tuple(arrays["site_names"].tolist())
-    return Body(name=DEFAULT, digest=hashlib.sha256(path.read_bytes()).hexdigest(), **arrays)
+    return Body(name=FIRST, digest=hashlib.sha256(path.read_bytes()).hexdigest(), **arrays)
+
+
+@cache
+def default_body() -> Body:
+    first, path = first_body(), ASSETS / "body_skinning.npz"
+    digest, arrays = hashlib.sha256(first.digest.encode() + path.read_bytes()).hexdigest(), dict(np.load(path))
+    template = np.concatenate([first.template[:-JOINT_COUNT], arrays.pop("joints")])
+    return replace(first, name=DEFAULT, digest=digest, template=template, **arrays)
 
 
 def kept_model(digest: str) -> Path:
@@ -101,8 +115,9 @@ def kept_model(digest: str) -> Path:
 @cache
 def body_of(model: str) -> Body:
     """By its label or its identity."""
-    if model in (DEFAULT, default_body().identity):
-        return default_body()
+    for shipped in (default_body(), first_body()):
+        if model in (shipped.name, shipped.identity):
+            return shipped
     if not (found := re.fullmatch(r"smpl[hx]?:([0-9a-f]{64})", model)) or not kept_model(found[1]).exists():
         raise InputError(f"The body model {model} is not known on this machine. Give its file with --model.")
     with np.load(kept_model(found[1])) as arrays:

@@ -34,7 +34,7 @@ def counterparts(body: Body, fingers: bool) -> Anchors:
     fine = spread_vertices(ours, 0.014)
     chosen = np.union1d(spread_vertices(ours, 0.055), fine[ours.point_joints[fine] >= BODY_JOINT_COUNT])
     chosen = chosen if fingers else chosen[ours.point_joints[chosen] < BODY_JOINT_COUNT]
-    if body is ours:
+    if not body.source:
         return Anchors(chosen[:, None], np.ones((len(chosen), 1), np.float32))
     return Anchors(body.counterpart_corners[chosen], body.counterpart_shares[chosen])
 

@@ -1,4 +1,7 @@
-"""Another model made into a `Body`: the default body is fitted to its template, and hands its sites and proxy over."""
+"""Another model made into a `Body`: ours is fitted to its template, and hands its sites and proxy over.
+
+It is always the first shipped body, so that stored fits and subjects keep their meaning if a model is registered again.
+"""
 
 import igl
 import numpy as np
@@ -6,7 +9,7 @@ from jaxtyping import Float
 from scipy.sparse import eye_array
 from scipy.sparse.linalg import splu
 
-from bodyfit.body.model import Body, default_body
+from bodyfit.body.model import Body, first_body
 from bodyfit.body.placement import skin_turns
 from bodyfit.body.sites import Anchors, nearest_on_surface, proxy_anchors, t_posed_sites
 from bodyfit.body.skeleton import (
@@ -39,7 +42,7 @@ STIFFNESSES = (30.0, 10.0, 3.0)
 
 
 def registered(model: ModelFile, digest: str, source: str) -> Body:
-    ours, count = default_body(), len(model.vertices)
+    ours, count = first_body(), len(model.vertices)
     joints = model.regressor @ model.vertices
     turns = _turns_to_t_pose(joints)
     figure = _fitted(model, joints, turns)
@@ -98,7 +101,7 @@ def _turns_to_t_pose(joints: Float[np.ndarray, "N 3"]) -> Float[np.ndarray, "J 3
 
     A model that rests near a T-pose, as the real ones do, is not turned, so a fit's poses are its own parameters.
     """
-    ours, turns = t_posed_sites(default_body(), np.zeros(1), JOINT_NAMES), np.tile(np.eye(3), (JOINT_COUNT, 1, 1))
+    ours, turns = t_posed_sites(first_body(), np.zeros(1), JOINT_NAMES), np.tile(np.eye(3), (JOINT_COUNT, 1, 1))
 
     def bones(start: str, end: str) -> np.ndarray:
         return np.array([own[JOINT[end]] - own[JOINT[start]] for own in (joints, ours)])
@@ -127,7 +130,7 @@ def _turns_to_t_pose(joints: Float[np.ndarray, "N 3"]) -> Float[np.ndarray, "J 3
 
 
 def _fitted(model: ModelFile, joints: Float[np.ndarray, "N 3"], turns: Float[np.ndarray, "J 3 3"]) -> Figure:
-    ours = default_body()
+    ours = first_body()
     figure = Figure(ours, np.zeros(24), Pose(turns.mT, joints[0].astype(float)))
     # Models disagree on where the spine's joints are.
     shared = np.array(

@@ -10,10 +10,12 @@ from functools import reduce
 import numpy as np
 
 from bodyfit.body.anthropometry import stature
+from bodyfit.body.fit import FEET
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.model import Body
 from bodyfit.body.placement import place
-from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT
+from bodyfit.body.sites import site_joints
+from bodyfit.body.skeleton import JOINT, LIMB_NAMES, LIMB_OF_JOINT, SUBTREE
 from bodyfit.calibration import beliefs, mislabelling
 from bodyfit.calibration.evidence import evidence
 from bodyfit.calibration.frames import sample_frames
@@ -172,6 +174,11 @@ def _check(roll: Roll, subject: Subject, samples: list[Sample]) -> None:
             f"different limbs. It takes markers on the trunk and on both legs or both arms. {advice}"
         )
     height, oddness = stature(roll.body, np.array(subject.betas)), np.abs(subject.betas).max()
+    if (subject.given.height_m or subject.scan) and _outgrows_its_body(roll, subject):
+        raise FitError(
+            f"The markers of {subject.name} stand clear of both the head and the feet of a body of {height:.2f} m. "
+            "Check the height or the scan given. If they are on wands, say so in a layout file."
+        )
     if lost > MOST_FRAMES_LOST or (oddness > ODDEST_BETA and not subject.scan):
         raise FitError(
             f"No adult body explains the data of {subject.name}: the nearest is {height:.2f} m tall, {oddness:.1f} "
@@ -179,6 +186,13 @@ def _check(roll: Roll, subject: Subject, samples: list[Sample]) -> None:
             "Check the labels, any height, weight or scan given, and that the cameras are in the keypoints' order "
             "and in the markers' frame of reference."
         )
+
+
+def _outgrows_its_body(roll: Roll, subject: Subject) -> bool:
+    """A body that is held too short can only reach the markers at its two ends by taking them for wands."""
+    sites = [at.site for label, at in subject.markers.items() if at.wand and not roll.is_wand(label, False)]
+    joints = site_joints(roll.body, sites)
+    return bool(min((joints == JOINT["head"]).sum(), SUBTREE[FEET][:, joints].sum()) > 2)
 
 
 def _rounded(subject: Subject) -> Subject:

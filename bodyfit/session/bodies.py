@@ -5,15 +5,15 @@ from dataclasses import fields
 from pathlib import Path
 
 from bodyfit.body.fit import Fit
-from bodyfit.body.model import DEFAULT, Body, body_of, default_body, kept_model
+from bodyfit.body.model import DEFAULT, FIRST, Body, body_of, kept_model
 from bodyfit.capture.errors import InputError
 from bodyfit.io.files import digest, naming, read_arrays, reading, write_arrays
 from bodyfit.io.fit_npz import read_fit
 
 
 def body_from(model: Path) -> Body:
-    if str(model).lower() in (DEFAULT, "default"):
-        return default_body()
+    if (name := str(model).lower()) in (FIRST, DEFAULT, "default"):
+        return body_of(DEFAULT if name == "default" else name)
     with reading(model, "a body model", "Give an SMPL, SMPL-H or SMPL-X file, or `default`."):
         sha256 = digest(model)
     if not (kept := kept_model(sha256)).exists():

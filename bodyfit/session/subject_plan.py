@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from bodyfit.body.model import DEFAULT, default_body
+from bodyfit.body.model import DEFAULT, FIRST, default_body
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.subject import Laid, Layout, Subject, Traits
 from bodyfit.io.files import digest, reading
@@ -91,6 +91,8 @@ def subject_plan(
     layout = Layout(markers=by_hand | layout.markers)
     file, earlier = request.model or entries[0].config.model, shape or known
     model = body_from(file).label if file else earlier.model if earlier else DEFAULT
+    if str(file).lower() == "default" and earlier and earlier.model == FIRST and (shape or not request.recalibrate):
+        model = FIRST  # That was the default when the subject was made.
     scan, named = _scan_of(request, name, entries) if request.recalibrate or not known else (None, False)
     if shape and shape.model != model:
         raise InputError(f"The shape of {name} is of another body model. Run `bodyfit shape` with this --model.")

@@ -108,7 +108,7 @@ def _for_hum4d(clip: Clip, seen: Fit) -> Arrays:
     joints = joints_of(seen, SMPL_24)
     arrays = {"keypoints3d": joints, "keypoints2d": _pixels(clip, joints), "joint_names": np.array(SMPL_24)}
     poses = to_axis_angle(smpl_rotations(seen.body, seen.pose())) if seen.body.source else seen.poses
-    return arrays | {"model": np.array(seen.model), f"{seen.body.name}_poses": poses}
+    return arrays | {"model": np.array(seen.model), f"{seen.body.family}_poses": poses}
 
 
 def _for_hmr(clip: Clip, seen: Fit, placed: Arrays) -> Arrays:
