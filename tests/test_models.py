@@ -120,6 +120,13 @@ def test_conversion_leaves_little_more_than_the_shapes_differ(model_file, body, 
     assert np.linalg.norm(back.joints - truth.joints, axis=-1)[:, :22].mean() < 0.012
 
 
+def test_a_fit_of_the_first_body_is_carried_to_the_default(body):
+    truth = replace(simulated("burpee")[1], model=body_of("anny").identity).at(np.arange(0, 180, 12), 50)
+    there, miss, _ = converted(truth, body)
+    assert there.model == body.identity
+    assert max(miss, np.linalg.norm(there.vertices() - truth.vertices(), axis=-1).mean()) < 0.004
+
+
 def test_a_take_is_fitted_with_a_users_model_and_opens_after_the_cache_is_gone(model_file, tmp_path):
     take, truth = marker_take("squat")
     path, options = model_file("smplh"), {"labels": take.markers.labels, "fps": 50}

@@ -1,6 +1,6 @@
 """A fit carried to another model, by fitting that model to the corresponding points of its mesh.
 
-The shape is found once, in the T-pose. Each frame then takes a few Gauss-Newton steps from the same pose. A point is
+The shape is found once, in the T-pose. Each frame then takes two Gauss-Newton steps from the same pose. A point is
 x = Σ G_b c_b + pelvis, so the normal equations need only the Gram matrix of the levers c, turned by the G, however many
 points there are.
 """
@@ -23,7 +23,7 @@ from bodyfit.geometry.arrays import single
 from bodyfit.geometry.rotations import from_small_vector
 
 SHAPE_NOISE, SHAPE_ROUNDS, MOST_BETAS = 0.004, 4, 96
-STEPS, AT_ONCE = 3, 64
+STEPS, AT_ONCE = 2, 64
 STEADYING = 1e-4
 """Square metres of lever that hold each bone toward its parent's turn, for those with little skin of their own."""
 
@@ -81,9 +81,8 @@ class _Solver:
         self.steadying = STEADYING * np.kron(differences.T @ differences, np.eye(3))
 
     def solved(self, pose: Pose, wanted: Float[np.ndarray, "T N 3"]) -> tuple[Pose, Float[np.ndarray, " T"]]:
-        factors = [cho_factor(matrix, check_finite=False) for matrix in self._normal_matrices(single(pose.world))]
         for step in range(STEPS + 1):
-            if step in (0, STEPS - 1):
+            if step < STEPS:
                 bulging = corrections(self.body, pose, self.anchors)
             misses = wanted - bulging - pose_points(self.body, self.levers, pose)
             pose, misses = pose._replace(pelvis=pose.pelvis + misses.mean(1)), misses - misses.mean(1, keepdims=True)
@@ -92,6 +91,8 @@ class _Solver:
             moments = (self.levers.reshape(len(self.levers), -1).T @ single(misses)).reshape(len(misses), -1, 3, 3)
             turned = bone_orientations(pose.world, self.body.twist_axes) @ moments
             torques = self.merging.T @ (turned - turned.mT)[..., [1, 2, 0], [2, 0, 1]]
+            # Anew for each step: a bone is so easily twisted that a stale matrix makes the steps diverge.
+            factors = [cho_factor(matrix, check_finite=False) for matrix in self._normal_matrices(single(pose.world))]
             turns = [
                 cho_solve(own, torque.ravel(), check_finite=False) for own, torque in zip(factors, torques, strict=True)
             ]
