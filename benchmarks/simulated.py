@@ -1,4 +1,4 @@
-"""Accuracy against the truth, at the standard setting, on a seed that nothing was tuned on."""
+"""Accuracy against the truth with no scan, at the standard setting, on a seed that nothing was tuned on."""
 
 import tarfile
 import tempfile
@@ -63,10 +63,9 @@ with tempfile.TemporaryDirectory() as scratch:
     root = Path(scratch)
     session, out = root / "session", root / "out"
     bodyfit.simulate(session, subjects=SUBJECTS, seed=SEED)
-    rows = [accuracy_row("scan, markers and views", with_truth(session, root / "scanned"))]
     for path in session.glob("*/scan.ply"):
         path.unlink()
-    rows.append(accuracy_row("markers and views", with_truth(session, out)))
+    rows = [accuracy_row("markers and views", with_truth(session, out))]
     penetrations = list(penetration_rows(session, out, "arms_crossed"))
     rows.append(accuracy_row("`--preset paper`", with_truth(session, out, reset=True, preset="paper")))
     for name, term in (("markers alone", "keypoints"), ("views alone", "markers")):

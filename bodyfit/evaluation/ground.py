@@ -1,5 +1,6 @@
 """How a fit meets the floor. Lengths are in metres."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -58,10 +59,7 @@ def ground(fit: Fit, subject: Subject, take: Take) -> Ground | None:
     )
     floor = 0.0 if resting else level
 
-    def speeds(points: np.ndarray) -> np.ndarray:
-        moves = np.diff(points, axis=0, prepend=np.full_like(points[:1], np.nan))
-        return np.linalg.norm(moves - (moves @ up)[..., None] * up, axis=-1) * fit.fps / step
-
+    speeds = partial(_level_speeds, up=up, rate=fit.fps / step)
     low = (feet @ up).min(2) < max(floor, level) + TOUCHING
     planted = low & np.roll(low, 1, axis=0) & fit.observed[frames][:, FEET]
     carriers = site_joints(body, [subject.markers[label].site for label in take.markers.labels])
@@ -80,3 +78,19 @@ def ground(fit: Fit, subject: Subject, take: Take) -> Ground | None:
         np.maximum(floor - heights, 0),
         np.where(planted, speeds(feet).min(2), np.nan),
     )
+
+
+def planted_speeds(
+    points: Float[np.ndarray, "T K 3"], fit: Fit, subject: Subject, take: Take
+) -> Float[np.ndarray, " N"]:
+    """Of the feet's markers, or of any method's sites for them, whenever all of a foot's recorded markers are still."""
+    step, up = max(1, round(take.fps / RATE)), up_vector(fit.up_axis)
+    carriers = site_joints(fit.body, [subject.markers[label].site for label in take.markers.labels])
+    own, recorded = (_level_speeds(at[::step], up, take.fps / step) for at in (points, take.markers.positions))
+    feet = [SUBTREE[ankle, carriers] & take.markers.seen.any(0) for ankle in FEET]
+    return np.concatenate([own[(recorded[:, foot] < PLANTED_SPEED).all(1)][:, foot].ravel() for foot in feet])
+
+
+def _level_speeds(points: Float[np.ndarray, "T ... 3"], up: np.ndarray, rate: float) -> Float[np.ndarray, "T ..."]:
+    moves = np.diff(points, axis=0, prepend=np.full_like(points[:1], np.nan))
+    return np.linalg.norm(moves - (moves @ up)[..., None] * up, axis=-1) * rate

@@ -16,6 +16,7 @@ Fitter = Callable[[Take], tuple[Fit, Subject]]
 
 HIDDEN_AT_ONCE = 5
 GAP_SECONDS = 1.0
+EDGE_SECONDS = 0.05
 
 
 def with_gaps(take: Take, seed: int = 0) -> tuple[Take, Bool[np.ndarray, "T K"]]:
@@ -31,6 +32,20 @@ def gap_errors(take: Take, fitter: Fitter, seed: int = 0) -> Float[np.ndarray, "
     """Metres from the hidden markers' sites to where they were."""
     gappy, hidden = with_gaps(take, seed)
     return residuals(fitter(gappy)[0], take)[hidden]
+
+
+def edge_jumps(
+    sites: Float[np.ndarray, "T K 3"], take: Take, hidden: Bool[np.ndarray, "T K"]
+) -> Float[np.ndarray, " N"]:
+    """How far a site moves against its marker from just before that vanishes or returns until just after.
+
+    The window is some frames wide, or smoothing would pass for a cure.
+    """
+    misses, reach = sites - take.markers.positions, max(1, round(EDGE_SECONDS * take.fps))
+    frames, markers = np.nonzero(np.diff(hidden, axis=0))
+    before, after = (frames + 1 - reach).clip(0), (frames + reach).clip(max=len(take) - 1)
+    jumps = np.linalg.norm(misses[after, markers] - misses[before, markers], axis=-1)
+    return jumps[np.isfinite(jumps)]
 
 
 def unseen_camera_errors(take: Take, camera: int, fitter: Fitter) -> Float[np.ndarray, "T N"]:

@@ -47,7 +47,7 @@ class Rivals(NamedTuple):
 def calibrate_theirs(paths: Sequence[Path], gaps: bool) -> "Calibration":
     from bodyfit.baselines import mosh
 
-    takes = [_take(Saved(path), gaps) for path in paths]
+    takes = [compared_take(Saved(path), gaps) for path in paths]
     takes = [take.at(slice(None, None, 1 + len(take) // 240)) for take in takes]
     return mosh.calibrate(Saved(paths[0]).fit.body, priors_with(()).hand.examples[0], Saved(paths[0]).subject, takes)
 
@@ -56,7 +56,10 @@ def calibrate_ours(paths: Sequence[Path]) -> Subject:
     from bodyfit.calibration.frames import thinned
     from bodyfit.calibration.subject import calibrate
 
-    subject, takes = Saved(paths[0]).subject, [thinned(_take(Saved(path), gaps=True), len(paths)) for path in paths]
+    subject, takes = (
+        Saved(paths[0]).subject,
+        [thinned(compared_take(Saved(path), gaps=True), len(paths)) for path in paths],
+    )
     again = calibrate(
         body_of(subject.model),
         priors_with(()),
@@ -77,7 +80,7 @@ def compare_take(
     from bodyfit.baselines import mosh
 
     saved, hand = Saved(path), priors_with(()).hand.examples[0]
-    body, take, subject, up_axis = saved.fit.body, _take(saved, gaps=False), saved.subject, saved.fit.up_axis
+    body, take, subject, up_axis = saved.fit.body, compared_take(saved, gaps=False), saved.subject, saved.fit.up_axis
     fits = (
         saved.fit,
         rivals if isinstance(rivals, Fit) else mosh.track(body, hand, rivals.theirs, subject, take, up_axis),
@@ -139,7 +142,7 @@ def real_result(path: Path, body: Body, saved: Saved) -> Fit:
     return theirs
 
 
-def _take(saved: Saved, gaps: bool) -> Take:
+def compared_take(saved: Saved, gaps: bool) -> Take:
     """MoSh++ has one place for each marker, so neither method is given or scored on a marker while it is moved."""
     positions = saved.take.markers.positions.copy()
     for move in saved.edits("moves"):
