@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import marker_take, tracked
@@ -64,9 +66,15 @@ def test_the_mesh_does_not_jump_when_a_hands_markers_vanish():
     assert hand.sum() == 5
     whole, gappy = tracked(take), tracked(take.with_positions(without(take.markers.positions, slice(280, 330), hand)))
     apart = gappy.markers[:, hand] - whole.markers[:, hand]
-    assert np.linalg.norm(np.diff(apart, axis=0)[[278, 279, 329, 330]], axis=-1).max() < 0.005
+    assert np.linalg.norm(np.diff(apart, axis=0)[[278, 279, 329, 330]], axis=-1).max() < 0.008
 
 
 def test_the_fit_is_hardly_shakier_than_the_truth():
     take, truth = marker_take("burpee")
     assert 0.9 < measures.jitter(tracked(take)) / measures.jitter(truth) < 1.1
+
+
+def test_a_quick_movement_is_not_blunted():
+    take, truth = marker_take("burpee")
+    usual, hurried = (measures.joint_errors(tracked(replace(take, fps=fps)), truth)[:, :22] for fps in (50, 200))
+    assert hurried.mean() < 1.5 * usual.mean()

@@ -93,7 +93,7 @@ def test_each_kind_of_edit():
 
 
 def test_trajectories_follow_points_through_shuffled_columns(rng):
-    clean, _ = marker_take("burpee", seconds=5, fps=120)
+    clean, _ = marker_take("burpee", 1, seconds=5, fps=120)
     order = rng.random(clean.markers.seen.shape).argsort(1)
     numbers = trajectories(np.take_along_axis(clean.markers.positions, order[..., None], 1), 0, clean.fps)
     pairs = {(number, marker) for number, marker in zip(numbers.ravel(), order.ravel(), strict=True) if number >= 0}

@@ -1,6 +1,8 @@
 """Fit a stretch of frames, and say which of them can be trusted."""
 
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from jaxtyping import Bool
@@ -20,7 +22,11 @@ from bodyfit.fitting.smoothing import polished
 from bodyfit.fitting.solver import Solution
 from bodyfit.fitting.terms import markers
 from bodyfit.fitting.tracking import lost_limbs, pass_count, track
+from bodyfit.geometry.arrays import dot
 from bodyfit.priors.prior import Priors
+
+LEAP, TOP_SPEED = 0.2, 12.0
+"""Metres, and metres a second, that most of a body's markers never move from one frame to the next."""
 
 
 def problem_of(body: Body, priors: Priors, settings: Settings, subject: Subject, take: Take) -> Problem:
@@ -51,12 +57,27 @@ def fit_frames(problem: Problem, advance: Advance) -> Track:
 
 def solved(problem: Problem, advance: Advance) -> Solution:
     """Bridging gaps and polishing belong to the default temporal term. Without it a frame has only its own data."""
-    take, passes = problem.take, pass_count(problem)
+    take = problem.take
     if problem.settings.paper or not problem.settings.weight("temporal"):
-        return track(problem, lambda frames: advance(frames / passes))
-    whole = problem.on(replace(take, markers=bridged(take.markers, take.fps, markers.NOISE)))
-    solution = track(whole, lambda frames: advance(frames / passes))
-    return solution._replace(pose=polished(problem, solution.pose))
+        return track(problem, advance)
+    parts = []
+    for part in (take.at(slice(*ends)) for ends in pairwise([0, *_cuts(take), len(take)])):
+        own = problem.on(replace(part, markers=bridged(part.markers, part.fps, markers.NOISE)))
+        solution = track(own, partial(_in_shares, advance, pass_count(own)))
+        parts.append(solution._replace(pose=polished(own, solution.pose)))
+    return Solution.joined(parts)
+
+
+def _in_shares(advance: Advance, passes: int, frames: float) -> None:
+    advance(frames / passes)
+
+
+def _cuts(take: Take) -> list[int]:
+    """Frames at which the whole body is suddenly elsewhere, as where recordings were joined. Nothing spans those."""
+    steps = np.diff(take.markers.positions, axis=0)
+    squared = dot(steps, steps)
+    far, known = (flags.sum(1) for flags in (squared > (LEAP + TOP_SPEED / take.fps) ** 2, np.isfinite(squared)))
+    return (1 + np.flatnonzero((far >= FEWEST_POINTS) & (far > 0.75 * known))).tolist()
 
 
 def _observed(problem: Problem) -> Bool[np.ndarray, "T J"]:

@@ -14,10 +14,11 @@ from scipy.linalg import solveh_banded
 from scipy.ndimage import uniform_filter1d
 
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, SUBTREE, bone_joints, to_local, to_world, with_hands
-from bodyfit.body.skinning import Pose
+from bodyfit.body.skinning import Pose, carry, joint_levers
 from bodyfit.fitting.problem import BEYOND_KNUCKLE, Problem
 from bodyfit.fitting.terms import markers
 from bodyfit.fitting.terms.temporal import TemporalData
+from bodyfit.geometry.arrays import dot
 from bodyfit.geometry.rotations import from_6d, to_6d
 
 MARKER_CUTOFF_HZ = 12.0
@@ -29,10 +30,12 @@ COASTING_TIME = 0.06
 """Seconds for which a bone keeps its velocity on entering a gap."""
 RELAXING_TIME = 0.8
 """Seconds in which fingers that go unseen get most of the way to a relaxed hand."""
-MARKER_PULL, KEYPOINT_PULL = 0.1, 0.3
+MARKER_PULL, KEYPOINT_PULL = 0.03, 0.3
 """The spline's pull on a joint, as a share of its data's."""
 GAP_PULL = 300.0
-POLISH_MARKER_HZ, POLISH_KEYPOINT_HZ, POLISH_FINGER_HZ = 10.0, 6.0, 4.0
+MARKER_POLISH, KEYPOINT_POLISH = (10.0, 0.002), (6.0, 0.012)
+"""A cutoff in Hz, and the metres by which noise alone could have moved the joints."""
+FINGER_POLISH_HZ = 4.0
 STIFFEST = 1e11
 """Beyond this ratio of roughness to data, float64 can't solve for the spline."""
 
@@ -75,7 +78,8 @@ def polished(problem: Problem, poses: Pose) -> Pose:
     """Without what noise the last pass let through.
 
     The body is smoothed in its bones' world orientations. Every point of the skin is linear in those, so it is as if
-    each were smoothed alone, and a planted foot stays where it is. The fingers are smoothed within their hands.
+    each were smoothed alone, and a planted foot stays where it is. Wherever that would take out more than noise,
+    as in a sprint or a landing, it gives way. The fingers are smoothed within their hands.
     """
     fps, strength = problem.take.fps, problem.settings.weight("temporal")
     body, count = slice(BODY_JOINT_COUNT), len(poses.pelvis)
@@ -84,14 +88,18 @@ def polished(problem: Problem, poses: Pose) -> Pose:
         bands = _roughness(count, fps, 3) * min(strength / (2 * np.pi * cutoff) ** 6, STIFFEST / (2 * fps) ** 6)
         return _spline(track.reshape(count, -1), np.ones(count), bands).reshape(track.shape)
 
-    cutoff = POLISH_MARKER_HZ if problem.marker_count else POLISH_KEYPOINT_HZ
-    world = from_6d(smooth(to_6d(poses.world[:, body]), cutoff))
+    cutoff, noise = MARKER_POLISH if problem.marker_count else KEYPOINT_POLISH
+    turns, shifts = (smooth(track, cutoff) - track for track in (poses.world[:, body], poses.pelvis))
+    moves = carry(joint_levers(problem.body, problem.placed.betas)[body, body], turns) + shifts[:, None]
+    power = uniform_filter1d(dot(moves, moves).mean(1), 1 + 2 * round(fps / cutoff))
+    share = 1 / (1 + (power / (strength * noise**2)) ** 2)
+    world = from_6d(to_6d(poses.world[:, body] + share[:, None, None, None] * turns))
     if problem.fingers:
         marked = any(site.endswith(BEYOND_KNUCKLE) for site in problem.placed.sites[: problem.marker_count])
         in_hands = to_6d(to_local(poses.world)[:, BODY_JOINT_COUNT:])
-        fingers = from_6d(smooth(in_hands, POLISH_MARKER_HZ if marked else POLISH_FINGER_HZ))
+        fingers = from_6d(smooth(in_hands, cutoff if marked else FINGER_POLISH_HZ))
         world = to_world(np.concatenate([to_local(world), fingers], axis=1))
-    return Pose(world, smooth(poses.pelvis, cutoff))
+    return Pose(world, poses.pelvis + share[:, None] * shifts)
 
 
 def _site_precision(problem: Problem) -> Float[np.ndarray, "T S"]:
