@@ -198,6 +198,15 @@ def test_a_bvh_is_read_however_it_is_spaced_but_not_with_two_skeletons(sound, tm
             read_motion_markers(path)
 
 
+def test_a_mirrored_skeleton_is_refused(sound, tmp_path):
+    text = re.sub(
+        r"(OFFSET\s+\S+\s+\S+\s+)(\S+)", lambda own: f"{own[1]}{-float(own[2])}", (sound / "a.bvh").read_text()
+    )
+    (tmp_path / "a.bvh").write_text(text)
+    with pytest.raises(InputError, match="mirror"):
+        read_motion_markers(tmp_path / "a.bvh")
+
+
 def test_a_mirrored_lower_body_is_refused_whatever_else_a_layout_says(body):
     markers = marker_take("squat")[0].markers
     legs = markers.select(tuple(filter(re.compile("[FB]WT|HIP|KNE|SHN|ANK|HEL|TOE").search, markers.labels)))
@@ -273,6 +282,11 @@ def test_the_twins_that_macos_leaves_are_passed_over(sound, tmp_path):
     (tmp_path / "session/session.toml").unlink()
     (outcome,) = bodyfit.fit_session(tmp_path / "session", tmp_path / "out", dry_run=True)
     assert (outcome.subject, outcome.error, len(saved_in(tmp_path / "out"))) == ("s01", None, 1)
+
+
+def test_a_subjects_name_given_for_a_take_gets_a_hint(sound):
+    with pytest.raises(InputError, match=r"Did you mean s01/\*"):
+        saved_in(sound / "out", ["s01"])
 
 
 def test_a_misspelt_subjects_settings_stop_the_run_but_an_absent_ones_do_not(tmp_path):

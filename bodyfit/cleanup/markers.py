@@ -152,7 +152,7 @@ def _is_mirrored(body: Body, markers: Markers) -> bool:
     trunk = limbs == "trunk"
     if trunk.sum() < 3:
         return False
-    whole = trunk | np.char.endswith(limbs, "leg")
+    whole = trunk | np.strings.endswith(limbs, "leg")
     (trunk_gain, trunk_miss), (gain, miss) = (
         _as_mirror_image(model[used], markers.select(tuple(labels[used])), share)
         for used, share in ((trunk, 1), (whole, 0.1))

@@ -5,14 +5,28 @@ Each command imports what it needs when it runs, so that `--help` is instant.
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperGroup
 
 import bodyfit
 
+EVERYDAY = ("fit", "report", "view", "export", "demo")
+
+
+class _Commands(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """The everyday ones first, and each with its whole first sentence."""
+        others = [name for name in self.commands if name not in EVERYDAY]
+        for title, names in (("Commands", EVERYDAY), ("More commands", others)):
+            with formatter.section(title):
+                formatter.write_dl([(name, self.commands[name].get_short_help_str(limit=200)) for name in names])
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Fit a full body mesh with fingers to optical markers, calibrated video and body scans.",
     no_args_is_help=True,
     add_completion=False,

@@ -1,5 +1,6 @@
 """Progress and tables: live on a terminal, plain lines anywhere else."""
 
+import csv
 import sys
 import threading
 import time
@@ -17,10 +18,12 @@ from rich.table import Table
 from bodyfit.capture.progress import Advance, Progress
 from bodyfit.capture.wording import counted
 from bodyfit.cli.text import printable
+from bodyfit.io.files import opened
 from bodyfit.session.run import Outcome
 
 PLAIN_INTERVAL = 10.0
 """Seconds between lines when output is not a terminal."""
+WORST_SHOWN = 5
 FIGURES = {
     "residual mm": "residual_mm",
     "body px": "body_reprojection_px",
@@ -114,6 +117,20 @@ def show_errors(errors: Mapping[str, Mapping[str, float]]) -> None:
     titles = next(iter(errors.values()), {})
     figures = {title: [f"{row[title]:.1f}" for row in errors.values()] for title in titles}
     show_table({"against the truth": list(errors), **figures})
+
+
+def show_worst(summary: Path) -> None:
+    """From the report's table, which has the worst takes first."""
+    with opened(summary) as lines:
+        rows = [row for row in csv.DictReader(lines) if float(row["suspect_seconds"] or 0)][:WORST_SHOWN]
+    titles = {
+        "take": "look first at",
+        "subject": "subject",
+        "suspect_seconds": "seconds",
+        "likely_cause": "likely cause",
+    }
+    if rows:
+        show_table({title: [row[key] for row in rows] for key, title in titles.items()})
 
 
 def show_table(columns: Mapping[str, list[str]]) -> None:

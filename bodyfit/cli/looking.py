@@ -35,10 +35,11 @@ def report(
 ) -> None:
     """Write OUT/report/index.html and summary.csv: which seconds need a look, and why."""
     options: dict[str, Any] = dict(locals()) | {"only": only or ()}
-    from bodyfit.cli.display import progress_display
+    from bodyfit.cli.display import progress_display, show_worst
 
     with progress_display() as progress:
         page = bodyfit.write_report(progress=progress, **options)
+    show_worst(page.with_name("summary.csv"))
     print(f"Open {page}")
 
 

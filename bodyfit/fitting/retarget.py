@@ -160,7 +160,8 @@ def match_joints(motion: Motion) -> dict[str, int]:
 
 def standing_axes(motion: Motion) -> Float[np.ndarray, "3 3"]:
     """Rows: the file's axes that point to the resting skeleton's left, up and forward."""
-    rest = {name: motion.rest[joint] for name, joint in match_joints(motion).items()}
+    joints = match_joints(motion)
+    rest = {name: motion.rest[joint] for name, joint in joints.items()}
     left, up = (
         np.round(unit(vector)) for vector in (rest["left_hip"] - rest["right_hip"], rest["head"] - rest["pelvis"])
     )
@@ -170,4 +171,7 @@ def standing_axes(motion: Motion) -> Float[np.ndarray, "3 3"]:
             f"{motion.source}: with all rotations zero the skeleton does not stand upright. "
             "Export it with a T-pose or an A-pose as its rest pose."
         )
+    below_ankles = motion.offsets[np.isin(motion.parents, [joints[f"{side}_ankle"] for side in SIDES])]
+    if len(below_ankles) and (unit(below_ankles) @ axes[2] < -0.5).all():
+        raise InputError(f"{motion.source}: its feet point backward, as in a mirror. Export it with right-handed axes.")
     return axes

@@ -91,7 +91,7 @@ def write_c3d(
         if (width := max(1, *map(len, labels))) > LONGEST_LABEL:
             raise InputError(f"{path}: a label is over {LONGEST_LABEL} bytes long, too long for C3D. Rename it.")
         more = f"{part}" * (part > 1)
-        point |= {f"LABELS{more}": np.char.ljust(labels, width), f"DESCRIPTIONS{more}": np.full(len(labels), b" ")}
+        point |= {f"LABELS{more}": np.strings.ljust(labels, width), f"DESCRIPTIONS{more}": np.full(len(labels), b" ")}
     span = {"ACTUAL_START_FIELD": first, "ACTUAL_END_FIELD": first + frames - 1}
     groups = {
         "POINT": point,

@@ -55,6 +55,8 @@ def reading(path: Path, expected: str, fix: str, largest: int | None = None) -> 
     except MemoryError:
         raise InputError(f"{path}: it asks for more memory than there is. If it is not damaged, split it.") from None
     except Exception as error:  # Parsers raise all sorts on damaged bytes.
+        if isinstance(error, IsADirectoryError):
+            raise InputError(f"{path}: it is a folder. {fix}") from error
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"{path}: {error.strerror}. Check the path.") from error
         is_key = isinstance(error, KeyError) and " " not in str(error)

@@ -1,6 +1,6 @@
 """Settings in layers: defaults, session, subject, take, and what earlier commands asked for. Later ones win."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -91,6 +91,10 @@ def matches(globs: Sequence[str], subject: str, take: str) -> bool:
     """By the take's name, or by `subject/take`, in any letter case."""
     names = (folded(take), folded(f"{subject}/{take}"))
     return any(glob in names or fnmatchcase(names["/" in glob], glob) for glob in map(folded, globs))
+
+
+def no_such_take(globs: Sequence[str], takes: Iterable[str], subjects: Iterable[str]) -> InputError:
+    return unknown("take", " or ".join(globs), [*sorted(set(takes)), *(f"{name}/*" for name in sorted(set(subjects)))])
 
 
 def schedule_of(layers: Sequence[Layer], first: int, last: int) -> dict[int, Settings]:

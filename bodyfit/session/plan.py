@@ -20,7 +20,7 @@ from bodyfit.session.config import FILE_NAME, Config
 from bodyfit.session.footage import detected
 from bodyfit.session.identity import Roster
 from bodyfit.session.jobs import Job
-from bodyfit.session.layers import KeptOverrides, Layer, Override, matches, schedule_of
+from bodyfit.session.layers import KeptOverrides, Layer, Override, matches, no_such_take, schedule_of
 from bodyfit.session.prior_files import priors_with
 from bodyfit.session.request import Request, gather
 from bodyfit.session.sources import Source, read_takes
@@ -178,7 +178,8 @@ def make_plan(request: Request, workers: Workers, progress: Progress, detecting:
 
     plan.entries = [e for e in everyone.values() if matches(request.only or ["*"], e.subject, e.source.name)]
     if not (plan.entries or plan.unreadable or plan.undetected):
-        raise unknown("take", " or ".join(request.only), sorted({source.name for source, _ in found}))
+        subjects = (entry.subject for entry in everyone.values())
+        raise no_such_take(request.only, (source.name for source, _ in found), subjects)
     if any(path.name == FILE_NAME or (path / FILE_NAME).exists() for path in request.inputs):
         unread = (*plan.undetected, *(source for source, _ in plan.unreadable))
         awaited = {source.subject or source.folder_subject for source in unread}

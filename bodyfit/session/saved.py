@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from bodyfit.body.fit import Fit
 from bodyfit.capture.edits import Edit, parsed
-from bodyfit.capture.errors import InputError, unknown
+from bodyfit.capture.errors import InputError
 from bodyfit.capture.fit import Status
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
@@ -18,7 +18,7 @@ from bodyfit.geometry.meshes import Mesh
 from bodyfit.io.files import visible
 from bodyfit.io.take_npz import read_take
 from bodyfit.session.bodies import opened_fit
-from bodyfit.session.layers import matches
+from bodyfit.session.layers import matches, no_such_take
 from bodyfit.session.store import Place, Summary
 
 FIT_SUFFIX = ".fit.npz"
@@ -140,5 +140,5 @@ def saved_in(out: Path, only: Sequence[str] = ()) -> list[Saved]:
         raise InputError(f"{out}: it holds no takes' folders with fits. Give the folder that `bodyfit fit -o` wrote.")
     chosen = [saved for saved in found if matches(only or ["*"], saved.place.subject, saved.path.parent.name)]
     if not chosen:
-        raise unknown("take", " or ".join(only), sorted({saved.path.parent.name for saved in found}))
+        raise no_such_take(only, (own.path.parent.name for own in found), (own.place.subject for own in found))
     return chosen
