@@ -74,7 +74,7 @@ def test_people_who_swap_places_keep_their_identities_and_the_bystander_is_nobod
 def test_three_cameras_that_miss_people_and_swap_their_sides_still_make_no_more_of_them(rng):
     take, cameras = group("identity_swap", 4), [0, 2, 4]
     keypoints = take.keypoints.keypoints[cameras]
-    keypoints[..., :2] += rng.normal(0, 4, keypoints[..., :2].shape)
+    keypoints[..., :2] += rng.normal(0, 4, keypoints[..., :2].shape) * (keypoints[..., 2:] > 0)
     keypoints[rng.random(keypoints.shape[:3]) < 0.15] = 0
     swapped = rng.random(keypoints.shape[:3]) < 0.1
     keypoints[swapped] = keypoints[swapped][:, mirror_order(MEDIAPIPE)]

@@ -32,12 +32,15 @@ class Trail:
     """NaN where two cameras don't see one."""
     placed: int = 0
     """The last frame in which two cameras saw them."""
+    claim: float = 1.0
+    """Grows with the cameras that have lately agreed on them. Two may do so by chance."""
 
     def extend(self, frame: int, chosen: np.ndarray, joints: np.ndarray) -> None:
         if np.isfinite(joints).any():
             surprise = np.nan_to_num(known_median(joints - self.expected, axis=0))
             self.velocity = self.velocity + 0.6 * surprise / max(frame - self.placed, 1)
             self.expected, self.placed = np.where(np.isnan(joints), self.expected + surprise, joints), frame
+        self.claim += 0.1 * (max((chosen != NOBODY).sum() - 1, 1) ** 2 - self.claim)
         if (chosen != NOBODY).any():
             self.frames.append(frame)
             self.chosen.append(chosen)
@@ -98,14 +101,14 @@ def trails_of(cameras: Cameras, people: Float[np.ndarray, "T P C n 3"], twins: l
         )
         expected = np.reshape([trail.expected for trail in live], (-1, *detections.shape[2:]))
         reach = SAME_PERSON + SURPRISE / fps * np.sqrt([frame - trail.placed for trail in live])
-        joints = scene.joints(matched(scene.misses(expected), reach[:, None, None]))
-        chosen = matched(scene.misses(np.where(np.isnan(joints), expected, joints)), SAME_PERSON)
+        claims = np.reshape([trail.claim for trail in live], (-1, 1, 1))
+        joints = scene.joints(matched(scene.misses(expected), reach[:, None, None], claims))
+        chosen = matched(scene.misses(np.where(np.isnan(joints), expected, joints)), SAME_PERSON, claims)
         held = chosen[:, None] == slots
         if frame >= next_search and (scene.detected & ~held.any(0)).any(0).sum() > 1:
             # What only two cameras hold may be two people whose rays happened to meet.
             new = scene.people(~held[held.sum((1, 2)) > 2].any(0))
-            claims = new[:, None] == slots
-            new = new[(claims & ~held.any(0)).sum((1, 2)) > 1]
+            new = new[((new[:, None] == slots) & ~held.any(0)).sum((1, 2)) > 1]
             chosen[(held & (new[:, None] == slots).any(0)).any(1)] = NOBODY
             born = [Trail(joints, placed=frame) for joints in scene.joints(new)]
             trails, live, chosen = trails + born, live + born, np.vstack([chosen, new])

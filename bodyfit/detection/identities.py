@@ -64,7 +64,7 @@ class Identity:
     @cached_property
     def views(self) -> float:
         """How many cameras see them when they are not hidden."""
-        return float(np.percentile((self.chosen != NOBODY).sum(1), 75))
+        return float(np.percentile((self.chosen != NOBODY).sum(1), 85))
 
     def unlikeness(self, other: "Identity") -> float:
         """Of their sizes, in squared standard deviations."""

@@ -44,9 +44,14 @@ def misses_of(
     return np.minimum(usual(straight), usual(crossed) + 0.02)
 
 
-def matched(misses: Float[np.ndarray, "S P C"], reach: np.ndarray | float) -> Int[np.ndarray, "S C"]:
-    """In each view, by the Hungarian method. No detection is two people's."""
-    gains, chosen = np.maximum(np.log(reach / (misses + 1e-3).clip(max=1e3)), 0), np.full(misses.shape[::2], NOBODY)
+def matched(
+    misses: Float[np.ndarray, "S P C"], reach: np.ndarray | float, claims: np.ndarray | float = 1
+) -> Int[np.ndarray, "S C"]:
+    """In each view, by the Hungarian method. No detection is two people's. The higher claim wins a tie."""
+    gains, chosen = (
+        claims * np.maximum(np.log(reach / (misses + 1e-3).clip(max=1e3)), 0),
+        np.full(misses.shape[::2], NOBODY),
+    )
     for camera in range(misses.shape[2]):
         rows, columns = linear_sum_assignment(gains[..., camera], maximize=True)
         chosen[rows, camera] = np.where(gains[rows, columns, camera] > 0, columns, NOBODY)
