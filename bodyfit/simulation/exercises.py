@@ -76,8 +76,8 @@ def _gait(size: float, seconds: float) -> list:
     return [(0, left), (seconds / 2, right), (seconds, left)]
 
 
-_LEANING = STAND | {"pitch": 6, "hip": 14, "knee": 16, "ankle": 8, "neck": -6, "arm_forward": 4, "toes_out": 14}
-_EMBRACE = _LEANING | {"left_arm_forward": 14, "left_arm_out": 20, "left_elbow": 40, "right_arm_forward": -16}
+_LEANING = STAND | {"pitch": 3, "hip": 6, "knee": 8, "ankle": 5, "neck": -8, "arm_forward": -14, "toes_out": 20}
+_EMBRACE = _LEANING | {"left_arm_forward": 4, "left_elbow": 18, "right_arm_forward": -24}
 
 # For takes of several people, who are also carried along paths.
 WALK, RUN = _gait(1, 1.1), _gait(1.6, 0.7)
@@ -87,7 +87,7 @@ HUDDLE = [
     *((0.5 * step, WALK[step % 2][1]) for step in range(3)),
     (1.7, _LEANING),
     (2.6, _EMBRACE),
-    (3.5, _EMBRACE | {"spine": 8}),
+    (3.5, _LEANING | {"spine": 6}),
     (4.3, _LEANING),
     *((5 + 0.5 * step, WALK[step % 2][1]) for step in range(3)),
 ]
