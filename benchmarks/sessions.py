@@ -1,19 +1,15 @@
-"""Whole commands, start-up and compilation included: single takes, and a session the size of Fit3D's.
+"""Whole commands, start-up included: long takes, and a session the size of Fit3D's.
 
 `--long` adds an hour-long take, and the session on one core.
 """
 
-import os
-import subprocess
 import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import psutil
 from common import DATA, print_table
+from timing import command_cost
 
 import bodyfit
 from bodyfit.capture.take import Markers
@@ -23,26 +19,9 @@ LONG = "--long" in sys.argv
 
 
 def measured(name, *words, cores=2, frames=None):
-    """Memory is the peak of all the command's processes together."""
-    pinned = sorted(os.sched_getaffinity(0))[:cores]
-    began, peak = time.perf_counter(), 0
-    with subprocess.Popen(
-        [sys.executable, "-m", "bodyfit", *map(str, words)],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        env=os.environ | {"JAX_COMPILATION_CACHE_DIR": str(root / "compiled")},
-        preexec_fn=lambda: os.sched_setaffinity(0, pinned),
-    ) as command:
-        while command.returncode is None:
-            with suppress(subprocess.TimeoutExpired):
-                command.wait(0.5)
-            with suppress(psutil.Error):
-                parent = psutil.Process(command.pid)
-                peak = max(peak, sum(process.memory_info().rss for process in (parent, *parent.children(True))))
-    seconds = time.perf_counter() - began
-    assert command.returncode == 0, name
+    seconds, peak = command_cost(words, root / "compiled", cores)
     speed = f"{frames / seconds:,.0f}" if frames else ""
-    rows.append({"": name, "seconds": f"{seconds:.2f}", "frames/s": speed, "GB": f"{peak / 1e9:.1f}" if peak else ""})
+    rows.append({"": name, "seconds": f"{seconds:.2f}", "frames/s": speed, "GB": f"{peak:.1f}" if peak else ""})
     print(rows[-1], file=sys.stderr)
     return seconds
 
@@ -61,8 +40,7 @@ with tempfile.TemporaryDirectory() as scratch:
     root, rows = Path(scratch), []
     measured("`--help`", "--help")
     if DATA.is_dir():
-        for name in ("the first time", "compiled already"):
-            measured(f"squat.c3d, {name}", "fit", DATA / "markers/vicon53/squat.c3d", "-o", root / name, frames=2539)
+        command_cost(["fit", DATA / "markers/hdm05/HDM_bd_05-01_01_120.c3d", "-o", root / "first"], root / "compiled")
         for minutes in (6, 60) if LONG else (6,):
             path, count = long_take(minutes)
             measured(f"one take of {minutes} minutes at 120 Hz", "fit", path, "-o", root / path.stem, frames=count)

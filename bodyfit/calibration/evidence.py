@@ -8,9 +8,12 @@ data's second derivative by the sites and H the whole loss's by the pose. Elimin
 which sums over frames, so a step on u costs no more than its own small system.
 """
 
+from operator import itemgetter
+
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.linalg import solve_triangular
 from jaxtyping import Float
 from scipy.linalg import block_diag
 
@@ -22,23 +25,27 @@ from bodyfit.calibration.quadratic import Quadratic
 from bodyfit.collision.contacts import no_contacts
 from bodyfit.fitting.loss import Frame, Loss, data_stiffness, data_values, gauss_newton, total_and_gradient
 from bodyfit.fitting.problem import Problem
-from bodyfit.fitting.runtime import compiled
-from bodyfit.fitting.steps import arms, jacobian_rows, unknown_count
+from bodyfit.fitting.runtime import compiled, traced_once
+from bodyfit.fitting.solver import padded
+from bodyfit.fitting.steps import arms, jacobian_rows, unknown_count, weighted_rows
 from bodyfit.geometry.rotations import transpose
+
+BATCH = 32
 
 
 def evidence(problem: Problem, poses: Pose, softness: float) -> Quadratic:
     """Summed over the problem's frames."""
     body, placed, count = problem.body, problem.placed, len(problem.take)
     frames = problem.frames(np.arange(count), softness)
-    by_frame = [
-        _linearise(problem.loss, *jax.tree.map(lambda array, t=t: array[t], (frames, poses))) for t in range(count)
+    batches = [
+        _linearised(problem.loss, padded(jax.tree.map(itemgetter(slice(first, first + BATCH)), (frames, poses)), BATCH))
+        for first in range(0, count, BATCH)
     ]
-    jacobian, stiffness, pull, seed, pose_gradient = (np.array(part, float) for part in zip(*by_frame, strict=True))
+    whitened, stiffness, pull, unspent = (np.concatenate(part)[:count] for part in zip(*batches, strict=True))
     # The depth term's sites come last, and have no offsets.
     patches, movable = problem.patches, len(problem.rows)
     rows = np.r_[problem.rows, -len(patches.levers) if patches else 0 : 0]
-    jacobian, stiffness, pull = (part[:, rows] for part in (jacobian, stiffness, pull))
+    whitened, stiffness, pull = (part[:, rows].astype(float) for part in (whitened, stiffness, pull))
 
     directions = body.shape_directions[: len(placed.betas)]
     moves, weights = named_sites(body, placed.sites).blend(directions), placed.weights
@@ -47,7 +54,7 @@ def evidence(problem: Problem, poses: Pose, softness: float) -> Quadratic:
         weights = np.concatenate([weights, patches.anchors.blend(body.skin_weights)])
     levers = problem.solvable(levers_of(body, directions[:, -JOINT_COUNT:], moves, weights))
     by_shape = carry(levers.reshape(-1, *levers.shape[2:]), bone_orientations(poses.world, body.twist_axes))
-    by_shape = np.moveaxis(by_shape.reshape(count, len(directions), -1, 3), 1, -1).astype(float)
+    by_shape = np.moveaxis(by_shape.reshape(count, len(directions), -1, 3), 1, -1).astype(float, order="C")
     by_offset = offset_turns(body, placed, problem.with_fingers(poses)).astype(float)
 
     def stacked(array: np.ndarray) -> np.ndarray:
@@ -61,20 +68,26 @@ def evidence(problem: Problem, poses: Pose, softness: float) -> Quadratic:
     with_shape = projected(stiffness @ by_shape).sum(0)
     offsets_alone = block_diag(*(transpose(by_offset) @ stiffness[:, :movable] @ by_offset).sum(0))
     direct = np.hstack([with_shape, np.vstack([with_shape[len(directions) :].T, offsets_alone])])
-    whitening = np.linalg.inv(np.linalg.cholesky(seed))
-    coupling = np.concatenate(whitening @ transpose(projected(stiffness @ jacobian)))
-    unspent = (whitening @ pose_gradient[..., None]).ravel()
-    return Quadratic(direct - coupling.T @ coupling, projected(pull[..., None]).sum(0)[:, 0] - coupling.T @ unspent)
+    coupling = np.hstack(list(projected(whitened)))
+    gradient = projected(pull[..., None]).sum(0)[:, 0] - coupling @ unspent.ravel()
+    return Quadratic(direct - coupling @ coupling.T, gradient)
 
 
-@compiled
 def _linearise(loss: Loss, frame: Frame, pose: Pose) -> tuple[jax.Array, ...]:
-    bones, joints = bone_orientations(pose.world, loss.twist_axes), len(pose.world)
+    """With H = L Lᵀ: W J L⁻ᵀ, then W, the data's gradient by the sites, and L⁻¹ times the whole loss's by the pose."""
+    bones, size = bone_orientations(pose.world, loss.twist_axes), unknown_count(len(pose.world))
     sites, contacts = arms(loss.levers, bones) + pose.pelvis, no_contacts(loss.collision.proxy, 1)
+    factor = jnp.linalg.cholesky(gauss_newton(loss, frame, contacts, pose))
+    whitening, stiffness = solve_triangular(factor, jnp.eye(size), lower=True), 2 * data_stiffness(loss, frame, sites)
+    weighted = weighted_rows(jacobian_rows(loss.levers, bones, loss.twist_axes, follows_pelvis=True), stiffness)
     return (
-        jnp.stack(jacobian_rows(loss.levers, bones, loss.twist_axes, follows_pelvis=True)).transpose(2, 0, 1),
-        2 * data_stiffness(loss, frame, sites),
+        jnp.stack([(whitening @ rows).T for rows in weighted], axis=1),
+        stiffness,
         jax.grad(lambda moved: sum(data_values(loss, frame, moved).values()))(sites),
-        gauss_newton(loss, frame, contacts, pose),
-        total_and_gradient(loss, frame, contacts, pose, jnp.zeros(unknown_count(joints)))[1],
+        whitening @ total_and_gradient(loss, frame, contacts, pose, jnp.zeros(size))[1],
     )
+
+
+_linearised = compiled(
+    traced_once("evidence", lambda loss, each: jax.lax.map(lambda one: _linearise(loss, *one), each))
+)

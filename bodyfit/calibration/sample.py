@@ -13,7 +13,7 @@ from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import FEWEST_POINTS, Markers, Take
 from bodyfit.fitting.problem import Problem
-from bodyfit.fitting.start import better_of, example_poses, start
+from bodyfit.fitting.start import example_poses, restarted, start
 from bodyfit.priors.prior import Priors
 
 SOFTEST_WITH_DEPTH = 3
@@ -49,7 +49,7 @@ class Sample:
         if softness <= SOFTEST_WITH_DEPTH:
             self.problem = self.problem.matched(self.poses)
         solution = self.problem.solve(self.frames, self.poses, softness)
-        self.poses = (better_of(solution, start(self.problem, self.frames, softness)) if restart else solution).pose
+        self.poses = (restarted(self.problem, solution, softness) if restart else solution).pose
 
     def relabel(self, order: np.ndarray) -> None:
         self.take = self.take.with_positions(self.take.markers.positions[:, order])

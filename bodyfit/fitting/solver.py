@@ -14,7 +14,7 @@ from bodyfit.body.skeleton import CARRIERS, to_local
 from bodyfit.body.skinning import Pose
 from bodyfit.fitting import bfgs
 from bodyfit.fitting.loss import Frame, Loss, find_contacts, total, total_and_gradient
-from bodyfit.fitting.runtime import compiled, lane_count
+from bodyfit.fitting.runtime import compiled, lane_count, traced_once
 from bodyfit.fitting.seeds import Kept, nothing_kept, suited
 from bodyfit.fitting.steps import stepped, unknown_count
 from bodyfit.geometry.arrays import Array, single
@@ -104,14 +104,14 @@ def solve_in_lanes(loss: Loss, frames: Frame, heads: np.ndarray, starts: Pose, m
     With a momentum they are solved in turn, from one start a lane. Without, every frame has its own.
     """
     counts, steps, lanes = np.diff(heads, append=len(frames.markers.precision)), np.arange(LANE_LENGTH), lane_count()
-    rows = _padded(heads[:, None] + steps % counts[:, None], lanes)
-    own = rows if momentum is None else _padded(np.arange(len(heads))[:, None].repeat(LANE_LENGTH, 1), lanes)
+    rows = padded(heads[:, None] + steps % counts[:, None], lanes)
+    own = rows if momentum is None else padded(np.arange(len(heads))[:, None].repeat(LANE_LENGTH, 1), lanes)
     frames, starts = jax.tree.map(itemgetter(rows), frames), jax.tree.map(single, starts.at(own))
-    solution = _solve_lanes(loss, frames, starts, _padded(counts, lanes).astype(np.int32), *_way(momentum))
+    solution = _solve_lanes(loss, frames, starts, padded(counts, lanes).astype(np.int32), *_way(momentum))
     return jax.tree.map(lambda array: np.asarray(array)[: len(heads)][steps < counts[:, None]], solution)
 
 
-def _padded(tree: Array, length: int) -> Array:
+def padded(tree: Array, length: int) -> Array:
     """Every array made `length` long by repeating it."""
     return jax.tree.map(lambda array: array if len(array) == length else array[np.arange(length) % len(array)], tree)
 
@@ -121,8 +121,8 @@ def _way(momentum: float | None) -> tuple[np.bool_, np.float32]:
 
 
 def _run(solver: str, loss: Loss, frames: Frame, starts: Pose, momentum: float | None) -> Solution:
-    count, padded = len(frames.markers.precision), _padded((frames, jax.tree.map(single, starts)), RUN_LENGTH)
-    solution = _solve_run(solver, loss, *padded, np.int32(count), *_way(momentum))
+    count, whole = len(frames.markers.precision), padded((frames, jax.tree.map(single, starts)), RUN_LENGTH)
+    solution = _solve_run[solver](loss, *whole, np.int32(count), *_way(momentum))
     return jax.tree.map(lambda array: np.asarray(array)[:count].copy(), solution)
 
 
@@ -143,7 +143,9 @@ def _one_lane(
     return jax.lax.fori_loop(0, count, solve, (_unsolved(starts), starts.at(0), starts.at(1), kept))[0]
 
 
-_solve_run = compiled(_one_lane, static_argnums=0)
+for kind in (Pose, Solution):
+    jax.export.register_namedtuple_serialization(kind, serialized_name=f"bodyfit.{kind.__name__}")
+_solve_run = {solver: compiled(traced_once(solver, partial(_one_lane, solver))) for solver in SOLVERS}
 _solve_lanes = compiled(jax.vmap(partial(_one_lane, "fast"), (None, 0, 0, 0, None, None)), accelerated=True)
 
 

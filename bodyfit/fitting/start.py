@@ -13,11 +13,11 @@ from bodyfit.fitting.noise import points_in_space
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.solver import Solution
 from bodyfit.geometry.procrustes import align
-from bodyfit.geometry.rotations import rotate
 
 TRIES = 3
 SOFTENING = (25.0, 6.0)
 TRUNK_WEIGHT = 4.0
+SAMPLED_EVERY, WORTHWHILE_GAIN = 8, 0.02
 
 
 def start(problem: Problem, which: np.ndarray, softness: float = 1.0) -> Solution:
@@ -36,10 +36,28 @@ def start(problem: Problem, which: np.ndarray, softness: float = 1.0) -> Solutio
     donors = frames[:, None] * TRIES + by_limb.reshape(len(which), TRIES, -1).argmin(1)
     joints = np.arange(problem.joint_count)
     mixed = Pose(tried.pose.world[donors[:, LIMB_OF_JOINT[joints]], joints], tried.pose.pelvis[donors[:, 0]])
-    return better_of(problem.solve(which, mixed, softness), tried.at(best))
+    return _better_of(problem.solve(which, mixed, softness), tried.at(best))
 
 
-def better_of(first: Solution, second: Solution) -> Solution:
+def restarted(problem: Problem, solution: Solution, softness: float) -> Solution:
+    """The better of each frame's solution and a fresh start. If the worst frames and a sample of the rest gain
+    nothing by one, the others are not tried.
+    """
+    frames = np.arange(len(solution.loss))
+    sampled = (frames % SAMPLED_EVERY == 0) | (solution.loss >= np.quantile(solution.loss, 1 - 1 / SAMPLED_EVERY))
+    for which in (frames[sampled], frames[~sampled]):
+        if not len(which):
+            break
+        fresh, rows = start(problem, which, softness), frames.copy()
+        gains = solution.loss[which] - fresh.loss
+        rows[which[gains > 0]] = len(frames) + np.flatnonzero(gains > 0)
+        solution = Solution.joined([solution, fresh]).at(rows)
+        if (gains < WORTHWHILE_GAIN * fresh.loss).all():
+            break
+    return solution
+
+
+def _better_of(first: Solution, second: Solution) -> Solution:
     """Frame by frame."""
     count = len(first.loss)
     return Solution.joined([first, second]).at(np.arange(count) + count * (second.loss < first.loss))
@@ -69,8 +87,9 @@ def _nearest_examples(problem: Problem, points: Float[np.ndarray, "T S 3"]) -> P
     chosen = []
     for target in points:
         seen = np.isfinite(target[:, 0])
-        rotations, shifts = align(sites[:, seen], target[seen], importance[seen])
-        misses = rotate(rotations[:, None], sites[:, seen]) + shifts[:, None] - target[seen]
-        best = np.argsort(np.linalg.norm(misses, axis=-1) @ importance[seen])[np.arange(TRIES) % len(world)]
+        shown = sites[:, seen]
+        rotations, shifts = align(shown, target[seen], importance[seen])
+        misses = rotations @ shown.mT + (shifts[..., None] - target[seen].T)
+        best = np.argsort(np.sqrt((misses**2).sum(1)) @ importance[seen])[np.arange(TRIES) % len(world)]
         chosen.append((rotations[best, None] @ world[best], shifts[best]))
     return Pose(*map(np.concatenate, zip(*chosen, strict=True)))

@@ -105,11 +105,15 @@ def site_curvature(
     jacobian: list[Float[jax.Array, "n S"]], stiffness: Float[jax.Array, "S 3 3"]
 ) -> Float[jax.Array, "n n"]:
     """Σ JᵀWJ over the sites."""
-    # As a product, the transpose is done once rather than for every unknown.
-    by_entry = np.eye(9, dtype=np.float32) @ stiffness.reshape(-1, 9).T
-    x, y, z = jacobian
-    weighted = [by_entry[c] * x + by_entry[c + 1] * y + by_entry[c + 2] * z for c in (0, 3, 6)]
+    (x, y, z), weighted = jacobian, weighted_rows(jacobian, stiffness)
     return x @ weighted[0].T + y @ weighted[1].T + z @ weighted[2].T
+
+
+def weighted_rows(jacobian: list[Float[jax.Array, "n S"]], stiffness: Float[jax.Array, "S 3 3"]) -> list[jax.Array]:
+    """WJ, by coordinate."""
+    # As a product, the transpose is done once rather than for every unknown.
+    (x, y, z), by_entry = jacobian, np.eye(9, dtype=np.float32) @ stiffness.reshape(-1, 9).T
+    return [by_entry[c] * x + by_entry[c + 1] * y + by_entry[c + 2] * z for c in (0, 3, 6)]
 
 
 def gradient_by_step(

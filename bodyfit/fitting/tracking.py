@@ -1,7 +1,8 @@
 """Following a subject through a stretch of frames.
 
 The first pass solves each frame from the one before, and starts afresh wherever a limb has lost its data. The second
-solves each again against its neighbours on both sides. On a GPU both are done in many short lanes at once.
+solves again, against their neighbours on both sides, the frames whose data are noisy or weak. On a GPU both are done in
+many short lanes at once.
 """
 
 from dataclasses import replace
@@ -9,6 +10,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 from jaxtyping import Bool, Float
+from scipy.ndimage import maximum_filter1d
 
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, to_world
 from bodyfit.body.skinning import Pose, is_wrung
@@ -36,6 +38,10 @@ RETRY_INTERVAL = 0.2
 """Seconds to wait after a fresh start has failed to help. It doubles while the data stay at fault."""
 LONGEST_RETRY_INTERVAL = 1.6
 CLEARLY_BETTER = 0.9
+WEAKLY_HELD = 0.3
+"""Of a joint's firmest pull in the second pass, which goes by the square of its share of the data."""
+AROUND_THE_WEAK = 0.1
+"""Seconds."""
 FEWEST_HEADS = 12
 """Of lanes, in a second. Any further apart, and fast motion is lost between them."""
 
@@ -53,7 +59,9 @@ def track(problem: Problem, advance: Advance) -> Solution:
     corrected = problem.corrected(solution.pose)
     if pass_count(problem) == 1:
         return solution if corrected is problem else first_pass(corrected, lambda _: None)
-    return _second_pass(corrected, solution.pose, advance)
+    noisy = bool(problem.take.views or problem.take.depth or problem.fingers)
+    everywhere = noisy or corrected is not problem or problem.settings.weight("temporal") > 1
+    return _second_pass(corrected, solution, everywhere, advance)
 
 
 def _has_lanes(problem: Problem) -> bool:
@@ -61,11 +69,16 @@ def _has_lanes(problem: Problem) -> bool:
     return lane_count() > 1 and problem.settings.solver == "fast" and not problem.settings.paper
 
 
-def _second_pass(problem: Problem, tracked: Pose, advance: Advance) -> Solution:
-    expected, count, parts = expectations(problem, tracked), len(problem.take), []
-    at_once = LANE_LENGTH * (lane_count() if _has_lanes(problem) else RUN_LENGTH)
-    for which in np.split(np.arange(count), range(at_once, count, at_once)):
-        pull, starts = TemporalData(*(part[which] for part in expected)), tracked.at(which)
+def _second_pass(problem: Problem, tracked: Solution, everywhere: bool, advance: Advance) -> Solution:
+    """Where markers hold every bone, the pull would change next to nothing, so those frames are left as they are."""
+    expected, count = expectations(problem, tracked.pose), len(problem.take)
+    weak = (expected.weights < WEAKLY_HELD * expected.weights.max(0)).any(1) | ~tracked.converged | everywhere
+    again = np.flatnonzero(maximum_filter1d(weak, 1 + 2 * round(AROUND_THE_WEAK * problem.take.fps)))
+    at_once, parts = LANE_LENGTH * (lane_count() if _has_lanes(problem) else RUN_LENGTH), [tracked]
+    advance(count - len(again))
+    for first in range(0, len(again), at_once):
+        which = again[first : first + at_once]
+        pull, starts = TemporalData(*(part[which] for part in expected)), tracked.pose.at(which)
         blank = _blank(problem, which)
         pull.weights[blank] = HOLDING_PULL
         starts.world[blank], starts.pelvis[blank] = to_world(from_6d(pull.rotations[blank])), pull.pelvis[blank]
@@ -75,7 +88,9 @@ def _second_pass(problem: Problem, tracked: Pose, advance: Advance) -> Solution:
         else:
             parts.append(solve_each(problem.settings.solver, problem.loss, frames, starts))
         advance(len(which))
-    return Solution.joined(parts)
+    rows = np.arange(count)
+    rows[again] = count + np.arange(len(again))
+    return Solution.joined(parts).at(rows)
 
 
 def lost_limbs(problem: Problem, which: np.ndarray, poses: Pose) -> Bool[np.ndarray, "T limbs"]:

@@ -4,6 +4,7 @@ All solving happens in workers. They run JAX and BLAS on one thread, which is fa
 for any number of them, and leaves the calling program's JAX as it was.
 """
 
+import gc
 import os
 import signal
 import threading
@@ -11,6 +12,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
@@ -46,6 +48,25 @@ def shared_devices() -> dict[str, str]:
     platforms = [name for name in os.environ.get("JAX_PLATFORMS", "").split(",") if name]
     both = ",".join(dict.fromkeys([*platforms, "cpu"])) if platforms else ""
     return {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "JAX_PLATFORMS": both}
+
+
+@contextmanager
+def warming_up() -> Iterator[None]:
+    """For a command: a worker imports the solver while this process plans. None is waited for at the end."""
+    with _Process.borrowed() as process:
+        process.executor.submit(_import_solver)
+        process.sound = True
+    try:
+        yield
+    finally:
+        while _Process.idle:
+            _Process.idle.pop().executor.shutdown(kill_workers=True)
+
+
+def _import_solver() -> None:
+    for name in ("session.tasks", "calibration.subject", "cleanup.repair", "fitting.result"):
+        import_module(f"bodyfit.{name}")
+    gc.freeze()  # Or every full collection would walk through all of JAX and SciPy.
 
 
 class Workers:
@@ -90,7 +111,7 @@ class Workers:
 class _Process:
     """One to an executor, so that a worker's death costs no other worker its task."""
 
-    _idle: list["_Process"] = []
+    idle: list["_Process"] = []
 
     def __init__(self) -> None:
         self.reports, sender = Pipe(duplex=False)
@@ -104,7 +125,7 @@ class _Process:
     @contextmanager
     def borrowed(cls) -> Iterator["_Process"]:
         try:
-            process = cls._idle.pop()
+            process = cls.idle.pop()
         except IndexError:
             process = cls()
         process.sound = False
@@ -112,7 +133,7 @@ class _Process:
             yield process
         finally:
             if process.sound:
-                cls._idle.append(process)
+                cls.idle.append(process)
             else:
                 process.executor.shutdown(kill_workers=True)
 

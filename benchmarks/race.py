@@ -1,0 +1,195 @@
+"""Speed: against Momentum on real markers, with all six terms, against the reference solver, and in lanes."""
+
+import os
+import tempfile
+import time
+from pathlib import Path
+from unittest.mock import patch
+
+from bodyfit.session.workers import ONE_THREAD, Workers
+
+os.environ.update(ONE_THREAD)
+
+import jax
+import numpy as np
+from common import DATA, print_table
+from peers import FASTEST, SMOOTHED, momentum_fit
+from timing import command_cost, cpu_timed
+
+from bodyfit.body.fit import packed
+from bodyfit.body.model import default_body
+from bodyfit.body.skeleton import to_local
+from bodyfit.calibration.subject import calibrate
+from bodyfit.capture.progress import Progress
+from bodyfit.capture.settings import Settings
+from bodyfit.capture.subject import Traits
+from bodyfit.evaluation.withholding import with_gaps
+from bodyfit.fitting.result import fit_frames, problem_of
+from bodyfit.fitting.runtime import lane_count
+from bodyfit.fitting.solver import solve_each
+from bodyfit.fitting.terms.temporal import TemporalData
+from bodyfit.fitting.tracking import first_pass_weights, track
+from bodyfit.geometry.rotations import to_6d
+from bodyfit.priors.prior import default_priors
+from bodyfit.session.cleaning import Cleaning, cleaned
+from bodyfit.session.sources import Source, read_takes
+from bodyfit.session.tasks import Piece, fit_piece
+from bodyfit.simulation.animation import perform
+from bodyfit.simulation.exercises import EXERCISES
+from bodyfit.simulation.recording import Faults, random_subject, record
+
+SQUAT = "vicon53/squat.c3d"
+TUNED_ON = (SQUAT, "cmu/85_12.c3d", "cmu/cmu_02_05.c3d")
+HELD_OUT = (
+    "cmu/85_02.c3d",
+    "cmu/cmu_dribble_shoot_basketball.c3d",
+    "hdm05/HDM_bd_05-01_01_120.c3d",
+    "pig_pycgm/Movement_trial.c3d",
+)
+TERMS = {"markers and temporal": Settings(lambdas={"collision": 0, "body_prior": 0}), "default terms": Settings()}
+FRAMES_RACED, CPU_LANES = 40, 16
+
+
+def quiet(_):
+    pass
+
+
+def calibrated(*takes):
+    return calibrate(body, priors, "subject", takes, Traits(), Progress())
+
+
+def repaired_take(name):
+    source = Source(name=name, markers=DATA / "markers" / name)
+    ((prefix, take),) = read_takes(source).items()
+    return cleaned(source, prefix, calibrated(take), (0, len(take)), Cleaning()).take
+
+
+def timed_fit(subject, take, settings):
+    """The fit, and the CPU seconds from the take to its poses. Its first frames are fitted beforehand, to compile."""
+
+    def fitted(frames):
+        problem = problem_of(body, priors, settings, subject, frames)
+        return problem, fit_frames(problem, quiet)
+
+    fitted(take.at(take.well_seen[:20]))
+    (problem, poses), seconds = cpu_timed(fitted, take)
+    return packed(body, problem.placed, take, poses, "{}", None), seconds
+
+
+def raced(take):
+    """For each runner, its CPU seconds and its gap errors. All calibrate on the take with the gaps, and track that."""
+    gappy, hidden = with_gaps(take)
+    subject = calibrated(gappy)
+
+    def gap_errors(fit):
+        return np.linalg.norm(fit.markers - take.markers.positions, axis=-1)[hidden]
+
+    fastest, smoothed = (momentum_fit(gappy, subject, settings) for settings in (FASTEST, SMOOTHED))
+    results = {"Momentum": (fastest.tracking.cpu, min(map(gap_errors, (fastest, smoothed)), key=np.mean))}
+    for name, settings in TERMS.items():
+        fit, seconds = timed_fit(subject, gappy, settings)
+        results[name] = seconds, gap_errors(fit)
+    return len(take), results
+
+
+def race_row(name, races):
+    frames, row = sum(count for count, _ in races), {"take": name}
+    seconds = {runner: sum(results[runner][0] for _, results in races) for runner in races[0][1]}
+    for runner, spent in seconds.items():
+        ratio = f" ({seconds['Momentum'] / spent:.2f}×)" if runner != "Momentum" else ""
+        row[runner] = f"{frames / spent:,.0f}{ratio}"
+        row[f"gap error, {runner}"] = f"{1000 * np.concatenate([found[runner][1] for _, found in races]).mean():.1f}"
+    return row
+
+
+def against_momentum(takes):
+    races = {name: raced(take) for name, take in takes.items()}
+    rows = [race_row(Path(name).stem[:20] + " (tuned on)" * (name in TUNED_ON), [races[name]]) for name in races]
+    rows += [race_row("the held-out four", [races[name] for name in HELD_OUT]), race_row("all", list(races.values()))]
+    print_table("Frames per CPU-second, and mm. Momentum has the faster and the closer of its two settings.", rows)
+
+
+def whole_command(take):
+    with tempfile.TemporaryDirectory() as scratch:
+        cold, *warm = (
+            command_cost(["fit", DATA / "markers" / SQUAT, "-o", Path(scratch, str(run))], Path(scratch, "compiled"))
+            for run in range(4)
+        )
+    peer = momentum_fit(take, calibrated(take), FASTEST)
+    seconds = {
+        "bodyfit, the first time": cold.seconds,
+        "bodyfit, compiled already (median of 3)": np.median([cost.seconds for cost in warm]),
+        "Momentum's calibration and tracking alone": peer.calibration.wall + peer.tracking.wall,
+    }
+    print_table("The whole command on squat.c3d", [{"": name, "seconds": f"{s:.1f}"} for name, s in seconds.items()])
+
+
+def on_two_cores(subject, takes):
+    """Frames a second by the clock, through two workers that have compiled already."""
+    workers, pieces = Workers(2), [Piece(take, subject, Settings(), 1.0) for take in takes]
+    list(workers.each(lambda piece: workers.run(fit_piece, piece), pieces[:2]))
+    began = time.perf_counter()
+    list(workers.each(lambda piece: workers.run(fit_piece, piece), 2 * pieces))
+    return 2 * sum(map(len, takes)) / (time.perf_counter() - began)
+
+
+def against_the_reference(subject, takes):
+    """Both solvers start each frame from the fit of the frame before, with the same temporal pull toward it."""
+    seconds, losses, evaluations = ({"fast": [], "reference": []} for _ in range(3))
+    for take in takes:
+        problem = problem_of(body, priors, Settings(), subject, take)
+        which = np.linspace(1, len(take) - 1, FRAMES_RACED).astype(int)
+        starts = track(problem, quiet).pose.at(which - 1)
+        pull = to_6d(to_local(starts.world)), starts.pelvis, np.tile(first_pass_weights(problem), (len(which), 1))
+        frames = problem.frames(which)._replace(temporal=TemporalData(*map(np.float32, pull)))
+        for solver in seconds:
+            if take is takes[0]:
+                solve_each(solver, problem.loss, frames, starts)
+            solution, spent = cpu_timed(solve_each, solver, problem.loss, frames, starts)
+            seconds[solver].append(spent)
+            losses[solver].extend(solution.loss)
+            evaluations[solver].extend(solution.evaluations)
+    return {
+        "times as fast as the reference solver": f"{sum(seconds['reference']) / sum(seconds['fast']):.0f}",
+        "loss over the reference's, median": f"{np.median(np.divide(losses['fast'], losses['reference'])) - 1:+.3%}",
+        "evaluations: fast, reference": f"{np.mean(evaluations['fast']):.1f}, {np.mean(evaluations['reference']):.0f}",
+    }
+
+
+def in_lanes(subject, take, usual):
+    """On the GPU if there is one."""
+    with patch.dict(os.environ, BODYFIT_LANES=str(lanes if lanes > 1 else CPU_LANES)):
+        timed_fit(subject, take.at(slice(20)), Settings())
+        began = time.perf_counter()
+        fit = timed_fit(subject, take, Settings())[0]
+        speed, apart = len(take) / (time.perf_counter() - began), np.linalg.norm(fit.joints - usual.joints, axis=-1)
+        return {
+            f"frames a second in {lane_count()} lanes on the {jax.default_backend().upper()}": f"{speed:,.0f}",
+            "their joints from the usual ones, mm: mean, most": f"{1000 * apart.mean():.2f}, {1000 * apart.max():.1f}",
+        }
+
+
+def all_six_terms():
+    rng = np.random.default_rng(2027)
+    truth = random_subject(body, "truth", Faults(), rng)
+    performed = {name: perform(body, np.array(truth.betas), name, 12, 50, rng) for name in EXERCISES}
+    takes = [record(body, truth, name, poses, 50, Faults(), rng)[0] for name, poses in performed.items()]
+    subject = calibrated(*takes)
+    fits, seconds = zip(*(timed_fit(subject, take, Settings()) for take in takes), strict=True)
+    figures = {
+        "frames per CPU-second": f"{sum(map(len, takes)) / sum(seconds):,.0f}",
+        "frames a second on two cores": f"{on_two_cores(subject, takes):,.0f}",
+        **against_the_reference(subject, takes),
+        **in_lanes(subject, takes[0], fits[0]),
+    }
+    rows = [{"": name, "simulated": figure} for name, figure in figures.items()]
+    print_table("All six terms: 53 markers, four views, 52 joints", rows)
+
+
+body, priors, lanes = default_body(), default_priors(), lane_count()
+os.environ["BODYFIT_LANES"] = "1"
+if DATA.is_dir():
+    recorded = {name: repaired_take(name) for name in (*TUNED_ON, *HELD_OUT)}
+    against_momentum(recorded)
+    whole_command(recorded[SQUAT])
+all_six_terms()

@@ -1,0 +1,42 @@
+"""Timing work in this process, and whole commands."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+import psutil
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float
+    """The peak of all the command's processes together."""
+
+
+def cpu_timed(work, *arguments):
+    began = time.process_time()
+    return work(*arguments), time.process_time() - began
+
+
+def command_cost(words, compiled, cores=2):
+    """Of `bodyfit WORDS`, with its compiled programs kept in that folder."""
+    pinned = sorted(os.sched_getaffinity(0))[:cores]
+    began, peak = time.perf_counter(), 0
+    with subprocess.Popen(
+        [sys.executable, "-m", "bodyfit", *map(str, words)],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | {"JAX_COMPILATION_CACHE_DIR": str(compiled)},
+        preexec_fn=lambda: os.sched_setaffinity(0, pinned),
+    ) as command:
+        while command.returncode is None:
+            with suppress(subprocess.TimeoutExpired):
+                command.wait(0.5)
+            with suppress(psutil.Error):
+                parent = psutil.Process(command.pid)
+                peak = max(peak, sum(process.memory_info().rss for process in (parent, *parent.children(True))))
+    assert command.returncode == 0, words
+    return Cost(time.perf_counter() - began, peak / 1e9)
