@@ -30,8 +30,8 @@ def command_cost(words, compiled, cores=2):
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         env=os.environ | {"JAX_COMPILATION_CACHE_DIR": str(compiled)},
-        preexec_fn=lambda: os.sched_setaffinity(0, pinned),
     ) as command:
+        os.sched_setaffinity(command.pid, pinned)
         while command.returncode is None:
             with suppress(subprocess.TimeoutExpired):
                 command.wait(0.5)

@@ -32,7 +32,7 @@ from bodyfit.fitting.depth_matching import Patches, no_planes, patches_of, plane
 from bodyfit.fitting.loss import Frame, Loss
 from bodyfit.fitting.noise import KeypointNoise, keypoint_noise
 from bodyfit.fitting.runtime import processor
-from bodyfit.fitting.solver import Solution, solve_each
+from bodyfit.fitting.solver import Solution, Way, solve_each
 from bodyfit.fitting.steps import sites_last, spread_out
 from bodyfit.fitting.terms import body_prior, collision, depth, hand_prior, keypoints, markers, temporal
 from bodyfit.geometry.projection import project
@@ -185,9 +185,9 @@ class Problem:
             planes = depth.DepthData(normals, heights, precision / softness**2)
         return jax.tree.map(_single, Frame(marker_data, keypoint_data, free, planes))
 
-    def solve(self, which: np.ndarray, starts: Pose, softness: float = 1.0) -> Solution:
-        """Frames by themselves, with no temporal term."""
-        return solve_each("fast", self.loss, self.frames(which, softness), starts)
+    def solve(self, which: np.ndarray, starts: Pose, softness: float = 1.0, slack: float = 1.0) -> Solution:
+        """Frames by themselves, with no temporal term. `slack` multiplies the tolerance."""
+        return solve_each("fast", self.loss, self.frames(which, softness), starts, Way(slack=slack))
 
     def sites(self, poses: Pose) -> Float[np.ndarray, "T S 3"]:
         return pose_points(self.body, self.levers, poses)
@@ -234,9 +234,12 @@ class Problem:
 
     @cached_property
     def without_collision(self) -> "Problem":
-        if not self.settings.weight("collision"):
-            return self
-        return replace(self, settings=self.settings.changed(lambdas=self.settings.lambdas | {"collision": 0.0}))
+        other, off = (
+            self.on(self.take, self.planes),
+            self.loss.collision._replace(weight=jax.device_put(np.float32(0), processor())),
+        )
+        vars(other).update(loss=self.loss._replace(collision=off))
+        return other
 
 
 def _single(value: np.ndarray | float) -> np.ndarray:

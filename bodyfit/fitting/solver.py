@@ -42,14 +42,27 @@ class Solution(NamedTuple):
         return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
 
 
-def solve_fast(loss: Loss, frame: Frame, start: Pose, kept: Kept) -> tuple[Solution, Kept]:
+class Way(NamedTuple):
+    """How to go through a run of frames."""
+
+    in_turn: bool = False
+    """Whether each starts from, and expects, the previous pose carried onward. If not, each has its own start."""
+    momentum: float = 0.0
+    slack: float = 1.0
+    """Multiplies the fast solver's tolerance."""
+
+
+APART = Way()
+
+
+def solve_fast(loss: Loss, frame: Frame, start: Pose, kept: Kept, slack: jax.Array) -> tuple[Solution, Kept]:
     """Seeded BFGS. If a few steps don't settle it, the seed and the contacts are made afresh."""
 
     def attempt(state: tuple[Solution, Kept, jax.Array]) -> tuple[Solution, Kept, jax.Array]:
         (pose, _, evaluations, _), kept, attempts = state
         seed, contacts, _ = kept = suited(kept, loss, frame, pose, afresh=attempts > 0)
         evaluate = partial(total_and_gradient, loss, frame, contacts, pose)
-        found = bfgs.minimise(evaluate, seed.factor, EVALUATIONS_PER_SEED, seed.contraction)
+        found = bfgs.minimise(evaluate, seed.factor, EVALUATIONS_PER_SEED, seed.contraction, slack)
         solution = Solution(stepped(pose, found.x), found.value, evaluations + found.evaluations, found.converged)
         return solution, kept._replace(seed=seed._replace(contraction=found.contraction)), attempts + 1
 
@@ -58,7 +71,7 @@ def solve_fast(loss: Loss, frame: Frame, start: Pose, kept: Kept) -> tuple[Solut
     )[:2]
 
 
-def solve_reference(loss: Loss, frame: Frame, start: Pose, kept: Kept) -> tuple[Solution, Kept]:
+def solve_reference(loss: Loss, frame: Frame, start: Pose, kept: Kept, slack: jax.Array) -> tuple[Solution, Kept]:
     """jaxopt's textbook BFGS, from the identity, on the same loss and unknowns."""
     import jaxopt
 
@@ -84,30 +97,30 @@ def solve_reference(loss: Loss, frame: Frame, start: Pose, kept: Kept) -> tuple[
 SOLVERS = {"fast": solve_fast, "reference": solve_reference}
 
 
-def solve_each(solver: str, loss: Loss, frames: Frame, starts: Pose) -> Solution:
+def solve_each(solver: str, loss: Loss, frames: Frame, starts: Pose, way: Way = APART) -> Solution:
     """Any number of frames, each from its own start."""
     runs = []
     for first in range(0, len(starts.pelvis), RUN_LENGTH):
         some = slice(first, first + RUN_LENGTH)
-        runs.append(_run(solver, loss, jax.tree.map(itemgetter(some), frames), starts.at(some), None))
+        runs.append(_run(solver, loss, jax.tree.map(itemgetter(some), frames), starts.at(some), way))
     return Solution.joined(runs)
 
 
-def solve_in_turn(solver: str, loss: Loss, frames: Frame, last_two: Pose, momentum: float) -> Solution:
-    """Up to `RUN_LENGTH` consecutive frames. Each starts from, and expects, the previous pose carried onward."""
-    return _run(solver, loss, frames, last_two, momentum)
+def solve_in_turn(solver: str, loss: Loss, frames: Frame, last_two: Pose, way: Way) -> Solution:
+    """Up to `RUN_LENGTH` consecutive frames."""
+    return _run(solver, loss, frames, last_two, way)
 
 
-def solve_in_lanes(loss: Loss, frames: Frame, heads: np.ndarray, starts: Pose, momentum: float | None) -> Solution:
+def solve_in_lanes(loss: Loss, frames: Frame, heads: np.ndarray, starts: Pose, way: Way) -> Solution:
     """Up to `lane_count()` lanes at once, each from its head to the next one's, at most `LANE_LENGTH` frames on.
 
-    With a momentum they are solved in turn, from one start a lane. Without, every frame has its own.
+    Frames that are solved in turn have one start a lane.
     """
     counts, steps, lanes = np.diff(heads, append=len(frames.markers.precision)), np.arange(LANE_LENGTH), lane_count()
     rows = padded(heads[:, None] + steps % counts[:, None], lanes)
-    own = rows if momentum is None else padded(np.arange(len(heads))[:, None].repeat(LANE_LENGTH, 1), lanes)
+    own = padded(np.arange(len(heads))[:, None].repeat(LANE_LENGTH, 1), lanes) if way.in_turn else rows
     frames, starts = jax.tree.map(itemgetter(rows), frames), jax.tree.map(single, starts.at(own))
-    solution = _solve_lanes(loss, frames, starts, padded(counts, lanes).astype(np.int32), *_way(momentum))
+    solution = _solve_lanes(loss, frames, starts, padded(counts, lanes).astype(np.int32), jax.tree.map(np.float32, way))
     return jax.tree.map(lambda array: np.asarray(array)[: len(heads)][steps < counts[:, None]], solution)
 
 
@@ -116,26 +129,20 @@ def padded(tree: Array, length: int) -> Array:
     return jax.tree.map(lambda array: array if len(array) == length else array[np.arange(length) % len(array)], tree)
 
 
-def _way(momentum: float | None) -> tuple[np.bool_, np.float32]:
-    return np.bool_(momentum is not None), np.float32(momentum or 0)
-
-
-def _run(solver: str, loss: Loss, frames: Frame, starts: Pose, momentum: float | None) -> Solution:
+def _run(solver: str, loss: Loss, frames: Frame, starts: Pose, way: Way) -> Solution:
     count, whole = len(frames.markers.precision), padded((frames, jax.tree.map(single, starts)), RUN_LENGTH)
-    solution = _solve_run[solver](loss, *whole, np.int32(count), *_way(momentum))
+    solution = _solve_run[solver](loss, *whole, np.int32(count), jax.tree.map(np.float32, way))
     return jax.tree.map(lambda array: np.asarray(array)[:count].copy(), solution)
 
 
-def _one_lane(
-    solver: str, loss: Loss, frames: Frame, starts: Pose, count: jax.Array, in_turn: jax.Array, momentum: jax.Array
-) -> Solution:
+def _one_lane(solver: str, loss: Loss, frames: Frame, starts: Pose, count: jax.Array, way: Any) -> Solution:
     def solve(index: jax.Array, state: tuple[Solution, Pose, Pose, Kept]) -> tuple[Solution, Pose, Pose, Kept]:
         solutions, older, last, kept = state
         frame, own = jax.tree.map(lambda array: array[index], (frames, starts))
-        onward = _carried_onward(older, last, momentum)
+        onward = _carried_onward(older, last, way.momentum)
         expecting = frame.temporal._replace(rotations=to_6d(to_local(onward.world)), pelvis=onward.pelvis)
-        start, temporal = jax.tree.map(partial(jnp.where, in_turn), (onward, expecting), (own, frame.temporal))
-        solution, kept = SOLVERS[solver](loss, frame._replace(temporal=temporal), start, kept)
+        start, temporal = jax.tree.map(partial(jnp.where, way.in_turn), (onward, expecting), (own, frame.temporal))
+        solution, kept = SOLVERS[solver](loss, frame._replace(temporal=temporal), start, kept, way.slack)
         solutions = jax.tree.map(lambda whole, one: whole.at[index].set(one), solutions, solution)
         return solutions, last, solution.pose, kept
 
@@ -146,7 +153,7 @@ def _one_lane(
 for kind in (Pose, Solution):
     jax.export.register_namedtuple_serialization(kind, serialized_name=f"bodyfit.{kind.__name__}")
 _solve_run = {solver: compiled(traced_once(solver, partial(_one_lane, solver))) for solver in SOLVERS}
-_solve_lanes = compiled(jax.vmap(partial(_one_lane, "fast"), (None, 0, 0, 0, None, None)), accelerated=True)
+_solve_lanes = compiled(jax.vmap(partial(_one_lane, "fast"), (None, 0, 0, 0, None)), accelerated=True)
 
 
 def _unsolved(poses: Pose) -> Solution:

@@ -16,6 +16,8 @@ from bodyfit.geometry.procrustes import align
 
 TRIES = 3
 SOFTENING = (25.0, 6.0)
+STAGE_SLACK = 10.0
+"""Those stages need only lead to the right valley."""
 TRUNK_WEIGHT = 4.0
 SAMPLED_EVERY, WORTHWHILE_GAIN = 8, 0.02
 
@@ -26,7 +28,7 @@ def start(problem: Problem, which: np.ndarray, softness: float = 1.0) -> Solutio
     poses = _nearest_examples(problem, points_in_space(problem.take.at(which)))
     unhindered = problem.without_collision
     for stage in SOFTENING:
-        poses = unhindered.solve(repeated, poses, stage).pose
+        poses = unhindered.solve(repeated, poses, stage, STAGE_SLACK).pose
     tried = problem.solve(repeated, poses, softness)
 
     frames, losses = np.arange(len(which)), tried.loss.reshape(-1, TRIES)

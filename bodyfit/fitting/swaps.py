@@ -12,10 +12,9 @@ from jaxtyping import Float, Int
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, CARRIERS, JOINT_NAMES, PARENTS, SUBTREE
 from bodyfit.body.skinning import Pose, t_pose
 from bodyfit.fitting.problem import Problem
-from bodyfit.fitting.start import start
+from bodyfit.fitting.start import SOFTENING, STAGE_SLACK, start
 
 MOST_SWAPS, MOST_TRIED = 8, 6
-SOFTENING = (25.0, 6.0)
 CLEAR_GAIN = 12.0
 """Of the loss, in most frames."""
 
@@ -34,7 +33,7 @@ def unswapped(problem: Problem, poses: Pose, softness: float, free: np.ndarray) 
         )
         which, tried = np.arange(len(repeated)), current.pose.at(repeated)
         for stage in SOFTENING:
-            tried = trial.solve(which, tried, stage).pose
+            tried = trial.solve(which, tried, stage, STAGE_SLACK).pose
         solved = trial.solve(which, tried, softness)
         gains = np.percentile(current.loss - solved.loss.reshape(len(swaps), -1), 30, axis=1)
         if gains.max() < CLEAR_GAIN:

@@ -21,13 +21,15 @@ from bodyfit.fitting.loss import Frame
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.runtime import lane_count
 from bodyfit.fitting.smoothing import expectations
-from bodyfit.fitting.solver import LANE_LENGTH, RUN_LENGTH, Solution, solve_each, solve_in_lanes, solve_in_turn
+from bodyfit.fitting.solver import LANE_LENGTH, RUN_LENGTH, Solution, Way, solve_each, solve_in_lanes, solve_in_turn
 from bodyfit.fitting.start import limbs_of_sites, start
 from bodyfit.fitting.terms.temporal import TemporalData
 from bodyfit.geometry.rotations import from_6d
 
 MOMENTUM = 0.8
 """The share of its velocity that a bone is expected to keep."""
+SLACK, NOISY_SLACK = 3.0, 30.0
+"""Of the tolerance, where smoothing follows and takes out the noise that is left; and where a whole pass does too."""
 BODY_PULL, FINGER_PULL = 60.0, 3.0
 """Of the first pass's temporal term, at 120 Hz: enough to hold what the data leave free, too little to cause lag."""
 HOLDING_PULL = 1e7
@@ -59,8 +61,7 @@ def track(problem: Problem, advance: Advance) -> Solution:
     corrected = problem.corrected(solution.pose)
     if pass_count(problem) == 1:
         return solution if corrected is problem else first_pass(corrected, lambda _: None)
-    noisy = bool(problem.take.views or problem.take.depth or problem.fingers)
-    everywhere = noisy or corrected is not problem or problem.settings.weight("temporal") > 1
+    everywhere = _noisy(problem) or corrected is not problem or problem.settings.weight("temporal") > 1
     return _second_pass(corrected, solution, everywhere, advance)
 
 
@@ -75,6 +76,7 @@ def _second_pass(problem: Problem, tracked: Solution, everywhere: bool, advance:
     weak = (expected.weights < WEAKLY_HELD * expected.weights.max(0)).any(1) | ~tracked.converged | everywhere
     again = np.flatnonzero(maximum_filter1d(weak, 1 + 2 * round(AROUND_THE_WEAK * problem.take.fps)))
     at_once, parts = LANE_LENGTH * (lane_count() if _has_lanes(problem) else RUN_LENGTH), [tracked]
+    way = Way(slack=SLACK)
     advance(count - len(again))
     for first in range(0, len(again), at_once):
         which = again[first : first + at_once]
@@ -84,9 +86,9 @@ def _second_pass(problem: Problem, tracked: Solution, everywhere: bool, advance:
         starts.world[blank], starts.pelvis[blank] = to_world(from_6d(pull.rotations[blank])), pull.pelvis[blank]
         frames = problem.frames(which)._replace(temporal=pull)
         if _has_lanes(problem):
-            parts.append(solve_in_lanes(problem.loss, frames, np.arange(0, len(which), LANE_LENGTH), starts, None))
+            parts.append(solve_in_lanes(problem.loss, frames, np.arange(0, len(which), LANE_LENGTH), starts, way))
         else:
-            parts.append(solve_each(problem.settings.solver, problem.loss, frames, starts))
+            parts.append(solve_each(problem.settings.solver, problem.loss, frames, starts, way))
         advance(len(which))
     rows = np.arange(count)
     rows[again] = count + np.arange(len(again))
@@ -122,7 +124,7 @@ def _first_pass_in_lanes(problem: Problem, advance: Advance) -> Solution:
     for first in range(0, len(heads), lane_count()):
         some = bounds[first : first + lane_count() + 1]
         which, own = np.arange(some[0], some[-1]), starts.at(slice(first, first + len(some) - 1))
-        parts.append(solve_in_lanes(problem.loss, _pulled(problem, which), some[:-1] - some[0], own, MOMENTUM))
+        parts.append(solve_in_lanes(problem.loss, _pulled(problem, which), some[:-1] - some[0], own, _onward(problem)))
         advance(len(which))
     solution = Solution.joined(parts)
 
@@ -178,8 +180,17 @@ def first_pass_weights(problem: Problem) -> Float[np.ndarray, " J+1"]:
 
 
 def _in_turn(problem: Problem, which: np.ndarray, last_two: Pose) -> Solution:
+    return solve_in_turn(problem.settings.solver, problem.loss, _pulled(problem, which), last_two, _onward(problem))
+
+
+def _onward(problem: Problem) -> Way:
     momentum = 0.0 if problem.settings.paper else MOMENTUM
-    return solve_in_turn(problem.settings.solver, problem.loss, _pulled(problem, which), last_two, momentum)
+    return Way(True, momentum, 1.0 if pass_count(problem) == 1 else NOISY_SLACK if _noisy(problem) else SLACK)
+
+
+def _noisy(problem: Problem) -> bool:
+    """Such data have the second pass in every frame."""
+    return bool(problem.take.views or problem.take.depth or problem.fingers)
 
 
 def _pulled(problem: Problem, which: np.ndarray) -> Frame:
