@@ -113,7 +113,8 @@ def lens_from(
     points, pixels = [board.points[known] for _, known in seen], [view[known] for view, known in seen]
     try:
         if fisheye:
-            flags = cv2.CALIB_RECOMPUTE_EXTRINSIC | cv2.CALIB_FIX_SKEW
+            home = cv2 if hasattr(cv2, "CALIB_FIX_SKEW") else cv2.fisheye  # OpenCV 5 moved these flags.
+            flags = home.CALIB_RECOMPUTE_EXTRINSIC | home.CALIB_FIX_SKEW
             error, matrix, distortion, *_ = cv2.fisheye.calibrate(
                 [p[None] for p in points], [p[None] for p in pixels], size, None, None, flags=flags
             )
