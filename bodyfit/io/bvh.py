@@ -30,7 +30,7 @@ def parse_bvh(text: str, source: str) -> Motion:
     if len(numbers) != frame_count * len(channels) or not numbers:
         raise InputError(
             f"it should hold {counted(frame_count, 'frame')} of {len(channels)} numbers, but holds "
-            f"{len(numbers) / len(channels):g}. Copy it again, or correct its `Frames:`."
+            f"{len(numbers) / len(channels):g}. Is it cut short? If not, correct its `Frames:`."
         )
     values = np.array(numbers, float).reshape(-1, len(channels))
     if not (np.abs(values) < 1e9).all() or not (np.abs(offsets) < 1e9).all() or not 0 < frame_time < np.inf:
