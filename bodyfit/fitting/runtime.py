@@ -15,6 +15,8 @@ from bodyfit.capture.errors import InputError
 from bodyfit.io.files import writing
 
 GPU_LANES, MOST_LANES = 512, 4096
+CPU_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+"""The older code generator compiles these programs a third sooner. Later releases of XLA may not have it."""
 
 
 def lane_count() -> int:
@@ -32,7 +34,7 @@ def processor() -> Any:
 
 def compiled(function: Callable[..., Any], accelerated: bool = False) -> Any:
     """`jax.jit`, in full float32 whatever the caller's JAX settings: a GPU would otherwise round to ten bits."""
-    jitted = jax.jit(function)
+    jitted = jax.jit(function, compiler_options=None if accelerated else CPU_OPTIONS)
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
