@@ -1,6 +1,7 @@
 PYTHON ?= python3
+MOMENTUM_BASE ?= python3.12
 BIN := .venv/bin
-BENCHMARKS ?= comparison real_takes marker_sets repair video bad_views simulated models solver sessions
+BENCHMARKS ?= race accuracy ablation simulated people marker_sets repair video bad_views models sessions
 
 .PHONY: demo test lint bench bench-scans body priors
 
@@ -16,7 +17,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-dev
+bench: .venv/installed-dev .venv-momentum/installed
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit 1; done
 
 bench-scans: .venv-tools/installed .venv/installed-dev
@@ -25,10 +26,17 @@ bench-scans: .venv-tools/installed .venv/installed-dev
 
 body: .venv-tools/installed
 	.venv-tools/bin/python tools/build_body.py
+	.venv-tools/bin/python tools/reskin_body.py
 
 .venv-tools/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-tools
 	.venv-tools/bin/pip install -q torch==2.13.0 anny==0.6.2 -c constraints.txt -e .
+	touch $@
+
+.venv-momentum/installed:
+	$(MOMENTUM_BASE) -m venv .venv-momentum
+	.venv-momentum/bin/pip install -q numpy scipy
+	.venv-momentum/bin/pip install -q --no-deps pymomentum-core==0.1.114.post0
 	touch $@
 
 priors: .venv/installed

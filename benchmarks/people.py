@@ -80,15 +80,17 @@ with tempfile.TemporaryDirectory() as scratch:
         take, out, cameras = session / kind, Path(scratch, kind), {"cameras": session / "cameras.toml"}
         truths = [bodyfit.load(path) for path in sorted((session / "truth" / kind).iterdir())]
         depth, touching = sorted(take.glob("*/depth")), kind == "occlusion"
+        # Those with markers are calibrated on the whole session. The others are known in one take only.
         ways = {
-            "markers and views": (take, {}),
-            "markers": (take / "markers.c3d", {}),
+            "markers and views": (session, {"only": kind}),
+            "markers": (sorted(session.glob("*/markers.c3d")), {"only": kind}),
             "views and depth": (take / "keypoints.npz", {"depth": depth}),
             "views": (take / "keypoints.npz", {}),
         }
         for name, (source, options) in ways.items():
-            fits = fitted(source, out / name, **cameras, **options)[0]
-            apart = touching and fitted(source, out / name, lambdas={"collision": 0}, **cameras, **options)[0]
+            kept = Path(scratch, name) if "only" in options else out / name
+            fits = fitted(source, kept, **cameras, **options)[0]
+            apart = touching and fitted(source, kept, lambdas={"collision": 0}, **cameras, **options)[0]
             rows.append(row(kind, name, fits, apart, truths))
             print(rows[-1], file=sys.stderr, flush=True)
         one, three = (
