@@ -180,6 +180,11 @@ def test_a_trcs_blank_label_is_a_point_with_no_name(tmp_path):
     np.testing.assert_array_equal(markers.positions, POSITIONS)
 
 
+def test_a_takes_notes_may_run_over_several_lines(tmp_path):
+    (tmp_path / "a.csv").write_text(export_text("motive").replace("1.23,", '1.23,Take Notes,"left heel\nfell off",'))
+    np.testing.assert_array_equal(read_marker_export(tmp_path / "a.csv").markers.positions, POSITIONS)
+
+
 def test_a_lost_column_is_refused_rather_than_shifting_the_others(tmp_path):
     (tmp_path / "a.csv").write_text(export_text("nexus").replace("X,Y,Z,X", "X,Z,X", 1))
     with pytest.raises(InputError, match="X, Y and Z"):

@@ -64,7 +64,7 @@ def _motive(rows: Rows) -> MarkerFile:
     header, titled = dict(zip(fields[::2], fields[1::2], strict=False)), []
     while (axes := next_row(rows)[1])[0].lower() != "frame":
         titled.append(axes)
-    kinds, names = titled[:2]
+    kinds, names = ([*row, *[""] * len(axes)] for row in [*titled, [], []][:2])
     starts = [column for column in marker_columns(axes) if kinds[column].lower() == "marker"]
     if not starts:
         raise InputError("its second row gives no column the type Marker. Export it from Motive with Markers on.")

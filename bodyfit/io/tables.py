@@ -30,11 +30,12 @@ class Table(NamedTuple):
 
 
 def rows_of(lines: Iterable[str], separator: str, skipped: int = 0) -> Rows:
-    width = 0
-    for line, text in enumerate(lines, skipped + 1):
-        cells = [cell.strip() for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True))]
+    last_line, width = "", 0
+    reader = csv.reader(((last_line := text) for text in lines), delimiter=separator, skipinitialspace=True)
+    for row in reader:
+        cells, line = [cell.strip() for cell in row], skipped + reader.line_num
         if any(cells):
-            if len(cells) < width and not text.endswith("\n"):
+            if len(cells) < width and not last_line.endswith("\n"):
                 raise InputError(f"it ends in the middle of line {line}. Copy it again, or end that line.")
             width = len(cells)
             yield line, cells
