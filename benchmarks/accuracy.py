@@ -10,7 +10,7 @@ from pathlib import Path
 
 import loky
 import numpy as np
-from common import DATA, MARKER_TAKES, print_table
+from common import DATA, MARKER_TAKES, cell, print_table
 from peers import MOMENTUM_PYTHON, momentum_fit
 
 import bodyfit
@@ -135,10 +135,6 @@ def real_take(name):
         take = comparing.compared_take(saved, gaps=False)
         figures = [*gap_figures(saved, take), *whole_take_figures(saved, take)]
         return {(measure, method): value for measure, method, value in figures}, subject_row(saved)
-
-
-def cell(value, digits=1):
-    return f"{value:.{digits}f}" if np.isfinite(value) else ""
 
 
 def summary_rows(takes):

@@ -47,6 +47,10 @@ def fit_from_nothing(take: Take):
     return fit, subject_of(fit)
 
 
+def cell(value, digits=1):
+    return f"{value:.{digits}f}" if np.isfinite(value) else ""
+
+
 def print_table(title, rows):
     """As Markdown, ready for docs/benchmarks.md."""
     print(f"\n{title}\n\n| {' | '.join(rows[0])} |\n|{' --- |' * len(rows[0])}")
