@@ -1,6 +1,6 @@
 """Accuracy beside MoSh++ and Momentum, in one run: on real takes, each fitted by itself, and on simulation.
 
-Arguments choose parts: `simulation`, or some letters of a real take's name.
+The two longest takes are cut short at 22 s. Arguments choose parts: `simulation`, or some letters of a real take's name.
 """
 
 import sys
@@ -40,7 +40,7 @@ TUNED_ON = ("squat", "85_02", "85_12", "cmu_02_05", "HDM_bd_05-01_01_120", "kine
 """Their subjects had a part in setting the skinning, the bridging of gaps or the smoothing."""
 OURS, MOSH, MOMENTUM, RIGID, RECORDED = "bodyfit", "MoSh++", "Momentum", "rigid fill", "the markers"
 SHOULDER_SITES = ("acromion", "shoulder", "scapula")
-SEED, PAPER_STRETCHES = 2028, 4
+SEED, PAPER_STRETCHES, MOST_FRAMES = 2028, 4, 2600
 
 
 def mean_mm(values):
@@ -130,7 +130,7 @@ def subject_row(saved):
 
 def real_take(name):
     with tempfile.TemporaryDirectory() as scratch:
-        (outcome,) = bodyfit.fit_session(DATA / "markers" / name, scratch, jobs=1)
+        (outcome,) = bodyfit.fit_session(DATA / "markers" / name, scratch, frames=slice(0, MOST_FRAMES), jobs=1)
         saved = Saved(outcome.path)
         take = comparing.compared_take(saved, gaps=False)
         figures = [*gap_figures(saved, take), *whole_take_figures(saved, take)]
