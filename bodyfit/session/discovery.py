@@ -14,7 +14,7 @@ from pathlib import Path
 from bodyfit.fitting.motion_files import MOTION_SUFFIXES
 from bodyfit.io.depth_images import holds_depth
 from bodyfit.io.edits_txt import SUFFIX as EDITS_SUFFIX
-from bodyfit.io.files import natural_key
+from bodyfit.io.files import natural_key, visible
 from bodyfit.io.keypoints_json import holds_keypoints, json_views
 from bodyfit.io.marker_exports import EXPORT_SUFFIXES, is_marker_export
 from bodyfit.io.scans import SCAN_SUFFIXES
@@ -185,7 +185,7 @@ def _source(
 def _depth_folders(home: Path) -> tuple[Path, ...]:
     """`<camera>/depth` or `depth/<camera>`."""
     folders = (path for path in home.glob("*/*/") if any(DEPTH_FOLDER.fullmatch(part) for part in path.parts[-2:]))
-    return tuple(sorted(filter(holds_depth, folders), key=lambda path: natural_key(str(path))))
+    return tuple(visible(filter(holds_depth, folders)))
 
 
 def _edits_for(recording: Path | None) -> Path | None:
