@@ -12,9 +12,12 @@ from selenium.webdriver.common.by import By
 import bodyfit
 from bodyfit.baselines import mosh_model
 from bodyfit.baselines.dogleg import dogleg
+from bodyfit.baselines.rigid_fill import rigidly_filled
 from bodyfit.body.skeleton import to_world
 from bodyfit.body.skinning import Pose, joint_levers, pose_points, t_pose
+from bodyfit.capture.take import Markers, Take
 from bodyfit.evaluation.comparison import Paired, compared
+from bodyfit.evaluation.withholding import edge_jumps
 from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.session.saved import Saved
 
@@ -87,3 +90,18 @@ def test_compare_runs_a_converged_reimplementation_and_says_what_it_is(tmp_path,
     with (tmp_path / "out/compare/comparison.csv").open(encoding="utf-8") as handle:
         assert "MoSh++ (reimplementation)" in next(csv.reader(handle))
     assert Saved(next(tmp_path.glob("out/compare/fits/*/*.fit.npz"))).title == "MoSh++ (reimplementation)"
+
+
+def test_rigid_fill_is_exact_on_a_rigid_body_and_chooses_its_donors_there(rng):
+    turns = from_axis_angle(np.cumsum(rng.normal(0, 0.1, (40, 3)), axis=0))
+    truth = np.concatenate([rng.normal(size=(4, 3)) @ turns, rng.normal(size=(40, 3, 3))], axis=1)
+    gappy = truth.copy()
+    gappy[10:25, 0] = np.nan
+    np.testing.assert_allclose(rigidly_filled(gappy, 0, 10, 25, 3), truth[10:25, 0], atol=1e-9)
+
+
+def test_a_jump_is_measured_at_both_edges_of_a_gap_and_a_steady_offset_is_none():
+    take = Take("still", 100, 0, Markers(("a", "b"), np.zeros((100, 2, 3))))
+    hidden = np.zeros((100, 2), bool)
+    hidden[30:60, 1] = True
+    np.testing.assert_allclose(edge_jumps(0.1 + hidden[..., None] * [0, 0.02, 0], take, hidden), [0.02, 0.02])
