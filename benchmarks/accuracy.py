@@ -1,6 +1,6 @@
 """Accuracy beside MoSh++ and Momentum, in one run: on real takes, each fitted by itself, and on simulation.
 
-The two longest takes are cut short at 22 s. Arguments choose parts: `simulation`, or some letters of a real take's name.
+The two longest takes are cut short at 22 s. Arguments choose parts: `simulation`, or part of a real take's name.
 """
 
 import sys
