@@ -12,7 +12,7 @@ from bodyfit.body.marker_sets import places_of_labels
 from bodyfit.body.model import Body
 from bodyfit.body.placement import offset_axes, place, placement_at
 from bodyfit.body.sites import named_sites, site_joints
-from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT
+from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT, other_side
 from bodyfit.calibration.locating import Spot
 from bodyfit.capture.subject import Layout, Placement, Subject
 from bodyfit.capture.take import MOVED, Markers
@@ -99,6 +99,14 @@ class Roll:
             for label, torn in zip(labels, together.filled(False).any(1), strict=True)
             if torn and label in self.regions
         ]
+
+    def on_a_lone_limb(self, subject: Subject) -> list[str]:
+        """Those on a limb that has no known name, in a body with no pair of limbs. Anything near could pass for one."""
+        limbs = {label: LIMB_NAMES[limb] for label, limb in self._limbs(subject.markers).items() if limb > HEAD}
+        if any(other_side(limb) in limbs.values() for limb in limbs.values()):
+            return []
+        named = {limb for label, limb in limbs.items() if label not in self.regions}
+        return [label for label, limb in limbs.items() if limb not in named]
 
     def _limbs(self, markers: Mapping[str, Placement]) -> dict[str, int]:
         kept = {label: at.site for label, at in markers.items() if label not in self.left_out}

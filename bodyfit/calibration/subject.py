@@ -27,6 +27,7 @@ from bodyfit.capture.errors import FitError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.subject import SEXES, Layout, Placement, Subject, Traits
 from bodyfit.capture.take import FEWEST_POINTS, MOVED, Take
+from bodyfit.capture.wording import listing
 from bodyfit.fitting.tracking import lost_limbs
 from bodyfit.priors.prior import Priors
 
@@ -172,6 +173,11 @@ def _check(roll: Roll, subject: Subject, samples: list[Sample]) -> None:
         raise FitError(
             f"No body was found in the points of {subject.name}: {', '.join(torn)} move together, but fit only on "
             f"different limbs. It takes markers on the trunk and on both legs or both arms. {advice}"
+        )
+    if doubtful := roll.on_a_lone_limb(subject):
+        raise FitError(
+            f"No body was found in the points of {subject.name}: {listing(doubtful)} could be on a limb or on a prop. "
+            f"It takes markers on the trunk and on both legs or both arms. {advice}"
         )
     height, oddness = stature(roll.body, np.array(subject.betas)), np.abs(subject.betas).max()
     if (subject.given.height_m or subject.scan) and _outgrows_its_body(roll, subject):

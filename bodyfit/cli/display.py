@@ -122,7 +122,10 @@ def show_errors(errors: Mapping[str, Mapping[str, float]]) -> None:
 def show_worst(summary: Path) -> None:
     """From the report's table, which has the worst takes first."""
     with opened(summary) as lines:
-        rows = [row for row in csv.DictReader(lines) if float(row["suspect_seconds"] or 0)][:WORST_SHOWN]
+        takes = list(csv.DictReader(lines))
+    rows = [row for row in takes if float(row["suspect_seconds"] or 0)][:WORST_SHOWN]
+    for row in (row for row in takes if row["error"]):
+        print(printable(f"{row['take']} has no page: {row['error']}"))
     titles = {
         "take": "look first at",
         "subject": "subject",
