@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from bodyfit.body.placement import offset_turns
+from bodyfit.body.skeleton import PARENTS, to_local
 from bodyfit.body.skinning import Pose
 from bodyfit.capture.edits import Edit
 from bodyfit.cleanup.glitches import CLEAN_LEAP, Leap
@@ -19,6 +20,8 @@ from bodyfit.geometry.rotations import rotate, transpose
 FAR, DRIFTING, GHOST = 0.1, 0.035, 0.045
 """Metres from its site at which a marker is dropped, along with the way there; or a whole short trajectory is."""
 SMALLEST_MOVE, SMALLEST_MOVE_BETWEEN_TAKES, SMALLEST_REGISTERED, LARGEST_MOVE = 0.02, 0.028, 0.01, 0.25
+SKIN_SLIDE = 0.008
+"""Metres for each radian of a nearby joint. So much of a change across a gap may be the skin's own."""
 STEADY = 0.3
 """A moved marker's scatter about its new place, as a share of the move."""
 SHORTEST_STAY = 0.7
@@ -45,6 +48,13 @@ class Followed:
         """From the sites to the markers, in the axes of their offsets."""
         sites = self.problem.sites(self.poses)[:, : self.problem.marker_count]
         return rotate(transpose(self.turns), self.problem.take.markers.positions - sites)
+
+    def change_of_posture(self, marker: int, before: np.ndarray, after: np.ndarray) -> float:
+        """Roughly the radians by which the joints at the ends of its bone differ, on average, between these rows."""
+        local = to_local(self.poses.world)[:, 1:]
+        joint, joints = self.problem.placed.shows[marker].argmax(), np.arange(1, 1 + local.shape[1])
+        apart = np.linalg.norm(local[before].mean(0) - local[after].mean(0), axis=(1, 2)) / np.sqrt(2)
+        return float(apart[(joints == joint) | (PARENTS[joints] == joint)].max(initial=0))
 
     def left_over(self, marker: int, rows: np.ndarray, shift: np.ndarray) -> Float[np.ndarray, " 3"]:
         """A marker's usual miss in these rows, once its site is shifted and the poses have followed."""
@@ -141,7 +151,8 @@ def _places(
         (before, scatter), (after, later_scatter) = _middle(misses[:cut]), _middle(misses[cut:])
         frame, change = cuts[cut], after - before
         if frame is None:
-            if np.linalg.norm(change) < SMALLEST_MOVE or max(scatter, later_scatter) > STEADY * np.linalg.norm(change):
+            smallest = SMALLEST_MOVE + SKIN_SLIDE * followed.change_of_posture(marker, rows[:cut], rows[cut:])
+            if np.linalg.norm(change) < smallest or max(scatter, later_scatter) > STEADY * np.linalg.norm(change):
                 continue
             begins = np.flatnonzero(seen[keys[cut - 1] + 1 : keys[cut] + 1] & ~seen[keys[cut - 1] : keys[cut]])
             frame = int(keys[cut - 1] + 1 + (begins[-1] if len(begins) else 0))

@@ -13,7 +13,7 @@ PART_NAMES = tuple(_STARTS.values())
 
 LIFT = 2e-4
 """Whether a vertex is inside is tested this many metres out along its normal, clear of its own faces."""
-FLESH_GIVE = 0.008
+FLESH_GIVE = 0.003
 """Metres by which a thigh or an upper arm yields to another fleshy part before the pose has to."""
 
 
