@@ -41,21 +41,23 @@ def evidence(problem: Problem, poses: Pose, softness: float) -> Quadratic:
         _linearised(problem.loss, padded(jax.tree.map(itemgetter(slice(first, first + BATCH)), (frames, poses)), BATCH))
         for first in range(0, count, BATCH)
     ]
-    whitened, stiffness, pull, unspent = (np.concatenate(part)[:count] for part in zip(*batches, strict=True))
-    # The depth term's sites come last, and have no offsets.
-    patches, movable = problem.patches, len(problem.rows)
-    rows = np.r_[problem.rows, -len(patches.levers) if patches else 0 : 0]
-    whitened, stiffness, pull = (part[:, rows].astype(float) for part in (whitened, stiffness, pull))
 
     directions = body.shape_directions[: len(placed.betas)]
     moves, weights = named_sites(body, placed.sites).blend(directions), placed.weights
-    if patches:
+    if patches := problem.patches:
         moves = np.concatenate([moves, patches.anchors.blend(directions)], axis=1)
         weights = np.concatenate([weights, patches.anchors.blend(body.skin_weights)])
     levers = problem.solvable(levers_of(body, directions[:, -JOINT_COUNT:], moves, weights))
     by_shape = carry(levers.reshape(-1, *levers.shape[2:]), bone_orientations(poses.world, body.twist_axes))
-    by_shape = np.moveaxis(by_shape.reshape(count, len(directions), -1, 3), 1, -1).astype(float, order="C")
-    by_offset = offset_turns(body, placed, problem.with_fingers(poses)).astype(float)
+    by_shape = np.moveaxis(by_shape.reshape(count, len(directions), -1, 3), 1, -1).copy()
+    by_offset = offset_turns(body, placed, problem.with_fingers(poses)).astype(np.float32)
+
+    # JAX has been at work on the batches meanwhile.
+    whitened, stiffness, pull, unspent = (np.concatenate(part)[:count] for part in zip(*batches, strict=True))
+    # The depth term's sites come last, and have no offsets.
+    movable = len(problem.rows)
+    rows = np.r_[problem.rows, -len(patches.levers) if patches else 0 : 0]
+    whitened, stiffness, pull = (part[:, rows] for part in (whitened, stiffness, pull))
 
     def stacked(array: np.ndarray) -> np.ndarray:
         return array.reshape(count, -1, array.shape[-1])
@@ -65,11 +67,11 @@ def evidence(problem: Problem, poses: Pose, softness: float) -> Quadratic:
         shape_rows = transpose(stacked(by_shape)) @ stacked(columns)
         return np.concatenate([shape_rows, stacked(transpose(by_offset) @ columns[:, :movable])], axis=1)
 
-    with_shape = projected(stiffness @ by_shape).sum(0)
-    offsets_alone = block_diag(*(transpose(by_offset) @ stiffness[:, :movable] @ by_offset).sum(0))
+    with_shape = projected(stiffness @ by_shape).sum(0, dtype=float)
+    offsets_alone = block_diag(*(transpose(by_offset) @ stiffness[:, :movable] @ by_offset).sum(0, dtype=float))
     direct = np.hstack([with_shape, np.vstack([with_shape[len(directions) :].T, offsets_alone])])
-    coupling = np.hstack(list(projected(whitened)))
-    gradient = projected(pull[..., None]).sum(0)[:, 0] - coupling @ unspent.ravel()
+    coupling = np.hstack(list(projected(whitened)), dtype=float)
+    gradient = projected(pull[..., None]).sum(0, dtype=float)[:, 0] - coupling @ unspent.ravel()
     return Quadratic(direct - coupling @ coupling.T, gradient)
 
 

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 
 from bodyfit.capture.take import MOVED, Markers, Take
 from bodyfit.cleanup.trajectories import columns_of, gathered, runs_of, smooth_steps, trajectories, usual_labels
-from bodyfit.geometry.arrays import known_median
+from bodyfit.geometry.arrays import dot, known_median
 
 NEIGHBOURS = 3
 SHORTEST_STUCK = 4
@@ -57,8 +57,11 @@ def steadied(take: Take) -> Take:
 
 
 def nearest_markers(positions: Float[np.ndarray, "T K 3"]) -> Int[np.ndarray, "K 3"]:
-    sample = np.ma.masked_invalid(positions[:: 1 + len(positions) // 100])
-    apart = np.sqrt(((sample[:, :, None] - sample[:, None]) ** 2).sum(-1)).mean(0).filled(np.inf)
+    sample = positions[:: 1 + len(positions) // 100]
+    spokes = sample[:, :, None] - sample[:, None]
+    distances = np.sqrt(dot(spokes, spokes))
+    together = np.isfinite(distances).sum(0)
+    apart = np.where(together, np.nansum(distances, axis=0) / np.maximum(together, 1), np.inf)
     return np.argsort(apart + np.diag(np.full(len(apart), np.inf)), axis=1)[:, :NEIGHBOURS]
 
 

@@ -60,16 +60,18 @@ def _layout(body: Body, fingers: bool) -> Proxy:
         owner[SUBTREE[wrist]] = wrist
     piece_joints = np.unique(owner[face_joints])
     members = [np.unique(faces[owner[face_joints] == joint]) for joint in piece_joints]
-    around = [np.flatnonzero((faces == vertex).any(1)) for vertex in range(len(weights))]
+    corners = np.argsort(faces.ravel(), kind="stable")
+    owners = faces.ravel()[corners]
+    ranks = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    around = np.full((len(weights), ranks.max() + 1), -1)
+    around[owners, ranks] = corners // 3
     vertex_give = give[parts[vertex_joints]]
     return Proxy(
         levers=np.empty(0),
         faces=faces,
         face_parts=parts[face_joints],
         face_joints=owner[face_joints],
-        vertex_faces=np.stack(
-            [np.pad(row, (0, max(map(len, around)) - len(row)), constant_values=-1) for row in around]
-        ),
+        vertex_faces=around,
         vertex_give=vertex_give,
         piece_joints=piece_joints,
         piece_vertices=np.stack([np.resize(row, max(map(len, members))) for row in members]),
