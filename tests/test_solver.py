@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import marker_take, problem_for, tracked, true_subject
+from helpers import marker_take, problem_for, simulated, tracked, true_subject
 from scipy.optimize import rosen
 
 from bodyfit.body.skeleton import JOINT, hinge_flexion, to_local
@@ -16,6 +18,7 @@ from bodyfit.fitting.result import fit_frames
 from bodyfit.fitting.runtime import lane_count
 from bodyfit.fitting.solver import Solution, solve_each
 from bodyfit.fitting.start import start
+from bodyfit.fitting.tracking import follow
 from bodyfit.geometry.rotations import from_axis_angle
 
 LEFT_ARM = ("LUPA", "LELB", "LIEL", "LWRE", "LIWR", "LOWR", "LIHAND", "LOHAND")
@@ -155,6 +158,16 @@ def test_a_limb_in_a_gap_is_bridged_from_both_ends():
     assert body_error(fit, truth)[gap, wrist].max() < 0.1
     fitted_step, true_step = (np.linalg.norm(np.diff(f.joints[:, wrist], axis=0), axis=1).max() for f in (fit, truth))
     assert fitted_step < 2 * true_step
+
+
+@pytest.mark.parametrize(("exercise", "step", "fps"), [("squat", 20, 2.5), ("burpee", 5, 10), ("burpee", 5, 50)])
+def test_views_keep_track_when_frames_are_far_apart(exercise, step, fps):
+    """The last is motion at five times its speed."""
+    take = replace(simulated(exercise, seconds=8)[0].at(slice(None, None, step)), fps=fps)
+    problem = problem_for(take)
+    poses = follow(problem, np.arange(len(take)), start(problem, np.arange(1)).pose, lambda _: None).pose
+    misses = np.linalg.norm(problem.sites(poses)[:, :53] - take.markers.positions, axis=-1)
+    assert np.nanmean(misses, axis=1).max() < 0.008
 
 
 def test_it_recovers_when_the_body_jumps_elsewhere():

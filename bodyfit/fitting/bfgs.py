@@ -53,10 +53,10 @@ def minimise(
     factor: Float[jax.Array, "n n"],
     most_evaluations: int,
     contraction: Float[jax.Array, ""] | float = 1.0,
-    slack: Float[jax.Array, ""] | float = 1.0,
+    allowance: Callable[[jax.Array], jax.Array | float] = lambda _: 1.0,
 ) -> Minimum:
     """From x = 0. `evaluate` gives the value and the gradient, and `factor` is the seed's L.
-    `slack` multiplies the tolerance.
+    `allowance` multiplies the tolerance at a value.
 
     The line search backtracks within the one loop, so `evaluate` is compiled only once.
     """
@@ -83,7 +83,9 @@ def minimise(
         by_seed = jnp.clip(FIRST_DOUBT * best.contraction, BEST_FIRST, 1)
         left = jnp.where(first, by_seed, jnp.clip(LATER_DOUBT * measured, BEST_LATER, 1))
         # Rounding can make the decrement negative, if the seed is very poor.
-        converged = (decrement >= 0) & (left * decrement < slack * RELATIVE_TOLERANCE * value + ABSOLUTE_TOLERANCE)
+        converged = (decrement >= 0) & (
+            left * decrement < allowance(value) * RELATIVE_TOLERANCE * value + ABSOLUTE_TOLERANCE
+        )
         contraction = jnp.where(first, left, jnp.where(best.evaluations == 1, measured, best.contraction))
 
         backtrack = jnp.where(accepted, 1, jnp.minimum(1, 0.5 * jnp.sqrt((step @ step) / (newton @ newton + 1e-20))))

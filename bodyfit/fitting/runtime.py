@@ -18,6 +18,10 @@ GPU_LANES, MOST_LANES = 512, 4096
 CPU_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 """The older code generator compiles these programs a third sooner. Later releases of XLA may not have it."""
 
+# Whichever platforms are asked for, the CPU is needed too.
+if (_asked := jax.config.jax_platforms) and "cpu" not in _asked.split(","):  # type: ignore[attr-defined]
+    jax.config.update("jax_platforms", f"{_asked},cpu")
+
 
 def lane_count() -> int:
     """How many runs of frames are solved at once. With one, the CPU solves them."""

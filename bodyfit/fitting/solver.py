@@ -1,6 +1,6 @@
 """Solving frames one after another, in a single compiled loop. A GPU runs many such loops side by side, as lanes."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -26,6 +26,8 @@ LANE_LENGTH = 8
 EVALUATIONS_PER_SEED = 12
 MOST_SEEDS = 8
 REFERENCE_PATIENCE = 5
+USUAL_RISE = 1.5
+"""A frame whose loss is more than this many times that of the one before gets no slack."""
 
 
 class Solution(NamedTuple):
@@ -55,14 +57,14 @@ class Way(NamedTuple):
 APART = Way()
 
 
-def solve_fast(loss: Loss, frame: Frame, start: Pose, kept: Kept, slack: jax.Array) -> tuple[Solution, Kept]:
+def solve_fast(loss: Loss, frame: Frame, start: Pose, kept: Kept, allowance: Callable) -> tuple[Solution, Kept]:
     """Seeded BFGS. If a few steps don't settle it, the seed and the contacts are made afresh."""
 
     def attempt(state: tuple[Solution, Kept, jax.Array]) -> tuple[Solution, Kept, jax.Array]:
         (pose, _, evaluations, _), kept, attempts = state
         seed, contacts, _ = kept = suited(kept, loss, frame, pose, afresh=attempts > 0)
         evaluate = partial(total_and_gradient, loss, frame, contacts, pose)
-        found = bfgs.minimise(evaluate, seed.factor, EVALUATIONS_PER_SEED, seed.contraction, slack)
+        found = bfgs.minimise(evaluate, seed.factor, EVALUATIONS_PER_SEED, seed.contraction, allowance)
         solution = Solution(stepped(pose, found.x), found.value, evaluations + found.evaluations, found.converged)
         return solution, kept._replace(seed=seed._replace(contraction=found.contraction)), attempts + 1
 
@@ -71,7 +73,7 @@ def solve_fast(loss: Loss, frame: Frame, start: Pose, kept: Kept, slack: jax.Arr
     )[:2]
 
 
-def solve_reference(loss: Loss, frame: Frame, start: Pose, kept: Kept, slack: jax.Array) -> tuple[Solution, Kept]:
+def solve_reference(loss: Loss, frame: Frame, start: Pose, kept: Kept, allowance: Callable) -> tuple[Solution, Kept]:
     """jaxopt's textbook BFGS, from the identity, on the same loss and unknowns."""
     import jaxopt
 
@@ -142,7 +144,11 @@ def _one_lane(solver: str, loss: Loss, frames: Frame, starts: Pose, count: jax.A
         onward = _carried_onward(older, last, way.momentum)
         expecting = frame.temporal._replace(rotations=to_6d(to_local(onward.world)), pelvis=onward.pelvis)
         start, temporal = jax.tree.map(partial(jnp.where, way.in_turn), (onward, expecting), (own, frame.temporal))
-        solution, kept = SOLVERS[solver](loss, frame._replace(temporal=temporal), start, kept, way.slack)
+        # Far from its data a robust loss is nearly flat, and a loose tolerance would stop there.
+        usual = jnp.where(way.in_turn, USUAL_RISE * solutions.loss[index - 1], jnp.inf)
+        solution, kept = SOLVERS[solver](
+            loss, frame._replace(temporal=temporal), start, kept, lambda value: jnp.where(value < usual, way.slack, 1)
+        )
         solutions = jax.tree.map(lambda whole, one: whole.at[index].set(one), solutions, solution)
         return solutions, last, solution.pose, kept
 

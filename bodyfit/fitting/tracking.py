@@ -30,6 +30,8 @@ MOMENTUM = 0.8
 """The share of its velocity that a bone is expected to keep."""
 SLACK, NOISY_SLACK = 3.0, 30.0
 """Of the tolerance, where smoothing follows and takes out the noise that is left; and where a whole pass does too."""
+SLOWEST_WITH_SLACK = 45.0
+"""Hz. Below it a frame starts too far from its solution."""
 BODY_PULL, FINGER_PULL = 60.0, 3.0
 """Of the first pass's temporal term, at 120 Hz: enough to hold what the data leave free, too little to cause lag."""
 HOLDING_PULL = 1e7
@@ -40,6 +42,8 @@ RETRY_INTERVAL = 0.2
 """Seconds to wait after a fresh start has failed to help. It doubles while the data stay at fault."""
 LONGEST_RETRY_INTERVAL = 1.6
 CLEARLY_BETTER = 0.9
+STOPPED_SHORT = 0.5
+"""A frame whose loss falls to this share by merely being solved again had not been solved."""
 WEAKLY_HELD = 0.3
 """Of a joint's firmest pull in the second pass, which goes by the square of its share of the data."""
 AROUND_THE_WEAK = 0.1
@@ -156,8 +160,10 @@ def follow(problem: Problem, order: np.ndarray, pose: Pose, advance: Advance) ->
         for at in np.flatnonzero(suspect & startable[done : done + len(which)]).tolist():
             if done + at < next_retry:
                 continue
-            fresh = start(problem, which[[at]])
-            if fresh.loss[0] < CLEARLY_BETTER * problem.solve(which[[at]], run.pose.at(slice(at, at + 1))).loss[0]:
+            fresh, again = start(problem, which[[at]]), problem.solve(which[[at]], run.pose.at(slice(at, at + 1)))
+            stopped_short = again.loss[0] < STOPPED_SHORT * run.loss[at]
+            if stopped_short or fresh.loss[0] < CLEARLY_BETTER * again.loss[0]:
+                fresh = min(fresh, again, key=lambda solution: solution.loss[0])
                 run, last_two = Solution.joined([run.at(slice(at)), fresh]), fresh.pose.at(np.array([0, 0]))
                 interval = RETRY_INTERVAL
                 break
@@ -185,7 +191,8 @@ def _in_turn(problem: Problem, which: np.ndarray, last_two: Pose) -> Solution:
 
 def _onward(problem: Problem) -> Way:
     momentum = 0.0 if problem.settings.paper else MOMENTUM
-    return Way(True, momentum, 1.0 if pass_count(problem) == 1 else NOISY_SLACK if _noisy(problem) else SLACK)
+    strict = pass_count(problem) == 1 or problem.take.fps < SLOWEST_WITH_SLACK
+    return Way(True, momentum, 1.0 if strict else NOISY_SLACK if _noisy(problem) else SLACK)
 
 
 def _noisy(problem: Problem) -> bool:

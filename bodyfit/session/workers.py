@@ -29,6 +29,8 @@ ONE_THREAD = dict.fromkeys(("PJRT_NPROC", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREA
 """XLA sizes its thread pools by PJRT_NPROC."""
 NEVER_RECYCLED = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 """loky would take the compiled programs for a leak, and restart the process."""
+SHARED_GPU = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+"""Each worker would otherwise take three quarters of a GPU's memory."""
 IDLE_SECONDS = 120
 """For which a process is kept, warm, for this program's next call."""
 TRIES = 2
@@ -41,13 +43,6 @@ def report(amount: float) -> None:
     """From inside a task: tell the `advance` that it was run with."""
     if _reports is not None:
         _reports.send(amount)
-
-
-def shared_devices() -> dict[str, str]:
-    """Each worker takes a GPU's memory only as it needs it, and has the CPU besides any platform that is asked for."""
-    platforms = [name for name in os.environ.get("JAX_PLATFORMS", "").split(",") if name]
-    both = ",".join(dict.fromkeys([*platforms, "cpu"])) if platforms else ""
-    return {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "JAX_PLATFORMS": both}
 
 
 @contextmanager
@@ -115,7 +110,7 @@ class _Process:
 
     def __init__(self) -> None:
         self.reports, sender = Pipe(duplex=False)
-        environment = ONE_THREAD | NEVER_RECYCLED | shared_devices()
+        environment = ONE_THREAD | NEVER_RECYCLED | SHARED_GPU
         self.executor = loky.ProcessPoolExecutor(
             1, timeout=IDLE_SECONDS, initializer=_begin, initargs=(sender,), env=environment
         )
