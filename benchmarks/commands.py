@@ -1,6 +1,7 @@
 """The commands that read or make takes, on a take of 6 s and on one ten times as long, to show how each one grows.
 
-`fit` is also in sessions.py and race.py. `shape` is in scans.py and `detect` in video.py.
+`fit` is also in sessions.py and race.py. `shape` is in scans.py, `detect` in video.py, and `eval` and `convert`
+in models.py.
 """
 
 import tempfile
@@ -14,7 +15,7 @@ SECONDS = (6, 60)
 
 def commands(root, seconds):
     session, out = root / "session", root / "out"
-    fit, truth = out / "squat/s01.fit.npz", session / "truth/squat/s01.fit.npz"
+    fit = out / "squat/s01.fit.npz"
     return {
         "simulate": ["simulate", "squat", "--seconds", seconds, "-o", session],
         "fit": ["fit", session, "-o", out],
@@ -23,10 +24,9 @@ def commands(root, seconds):
         "report": ["report", out],
         "compare": ["compare", out],
         "render": ["render", fit, "-o", root / "fit.png"],
-        "eval": ["eval", fit, "--truth", truth, "-o", root / "scores"],
     } | {
         f"export --format {kind}": ["export", out, "--format", kind, "-o", root / kind]
-        for kind in ("glb", "bvh", "c3d", "trc", "amass")
+        for kind in ("glb", "bvh", "c3d", "trc")
     }
 
 

@@ -24,8 +24,6 @@ SKIN_SLIDE = 0.008
 """Metres for each radian of a nearby joint. So much of a change across a gap may be the skin's own."""
 STEADY = 0.3
 """A moved marker's scatter about its new place, as a share of the move."""
-MOST_RETURNING = 0.15
-"""The share of its frames in which it may be nearer to its other place."""
 SHORTEST_STAY = 0.7
 """Seconds for which it must be seen there."""
 MEASURED_FRAMES, MEASURING_ROUNDS = 24, 6
@@ -155,10 +153,6 @@ def _places(
         if frame is None:
             smallest = SMALLEST_MOVE + SKIN_SLIDE * followed.change_of_posture(marker, rows[:cut], rows[cut:])
             if np.linalg.norm(change) < smallest or max(scatter, later_scatter) > STEADY * np.linalg.norm(change):
-                continue
-            # Skin slides with the pose, and so comes back. A marker that was moved keeps to its own side of halfway.
-            beyond = (misses - (before + after) / 2) @ change > 0
-            if max(beyond[:cut].mean(), 1 - beyond[cut:].mean()) > MOST_RETURNING:
                 continue
             begins = np.flatnonzero(seen[keys[cut - 1] + 1 : keys[cut] + 1] & ~seen[keys[cut - 1] : keys[cut]])
             frame = int(keys[cut - 1] + 1 + (begins[-1] if len(begins) else 0))
