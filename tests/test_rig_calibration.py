@@ -124,6 +124,6 @@ def test_bad_requests_name_their_cause(tmp_path):
     done = command(
         "calibrate", "-o", tmp_path / "a.toml", "--board", "checker:4x7:60", "--intrinsics", tmp_path / "a.png"
     )
-    assert (done.returncode, "in 0 of 1 pictures" in done.stderr, (tmp_path / "a.toml").exists()) == (2, True, False)
+    assert (done.returncode, "in 0 of its pictures" in done.stderr, (tmp_path / "a.toml").exists()) == (2, True, False)
     with pytest.raises(bodyfit.InputError, match="checker:4x7:60"):
         Board.parsed("4 by 7")

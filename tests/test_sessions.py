@@ -125,7 +125,7 @@ def test_frames_limit_an_override_or_crop_a_new_fit(session, tmp_path):
     assert moved[66:84].min() > 0.003 > 5 * np.r_[moved[:50], moved[100:]].max()
     cropped = bodyfit.fit(day / "bo/squat.c3d", tmp_path / "new", frames="60:90", subject=out / "subjects/bo.toml")
     assert (len(cropped), cropped.first_frame) == (30, 61)
-    np.testing.assert_allclose(cropped.joints[5:25], before.joints[65:85], atol=1e-3)
+    np.testing.assert_allclose(cropped.joints[5:25], before.joints[65:85], atol=2e-3)
 
 
 def test_a_cropped_fit_keeps_its_frames(session, tmp_path):

@@ -38,6 +38,8 @@ WITHIN_REACH = 0.5
 """Metres between two people's joints, beyond which their skins can't meet."""
 SETTLED = 0.003
 """Metres by which a contact may be deeper than the last step foresaw. No more than the clearance."""
+MOST_STRAIN = 400.0
+"""Of the loss: what seven markers cost that are 30 mm off. Beyond it the term fades."""
 HOLD = 300.0
 """Keeps what no data show from swinging far."""
 
@@ -87,7 +89,7 @@ def _steps(
     """From the last key frame's `step`, so that a hand stays on the side of an arm that it came from."""
     alone, losses = [person.poses(row).at(0) for person in people], [person.problem.loss for person in people]
     edges = np.cumsum([0, *(unknown_count(len(pose.world)) for pose in alone)])
-    factors: list[tuple] = []
+    factors, strain = list[tuple](), 0.0
     # Contacts that were found earlier stay, or a limb would swing back into what it was pushed out of.
     jacobian, depths, softness = np.zeros((0, edges[-1])), np.zeros(0), np.zeros(0)
     for _ in range(MOST_ROUNDS):
@@ -116,8 +118,12 @@ def _steps(
         by_person = zip(factors, np.split(jacobian.T, edges[1:-1]), strict=True)
         yielding = np.vstack([cho_solve(factor, own) for factor, own in by_person])
         root = cholesky(jacobian @ yielding + np.diag(softness))
-        step = yielding @ nnls(root, solve_triangular(root, depths, trans="T"), maxiter=30 * len(depths))[0]
-    return np.split(step, edges[1:-1])
+        forces = nnls(root, solve_triangular(root, depths, trans="T"), maxiter=30 * len(depths))[0]
+        step = yielding @ forces
+        if (strain := step @ jacobian.T @ forces / 2 / MOST_STRAIN) > 3:
+            break
+    # Two recordings may have been merged into one file. Where the data insist that people overlap, they are right.
+    return np.split(step * np.clip(1.5 - strain / 2, 0, 1), edges[1:-1])
 
 
 def _curvature_of(person: Person, row: np.ndarray, pose: Pose) -> Float[np.ndarray, "n n"]:

@@ -161,7 +161,8 @@ def follow(problem: Problem, order: np.ndarray, pose: Pose, advance: Advance) ->
             if done + at < next_retry:
                 continue
             fresh, again = start(problem, which[[at]]), problem.solve(which[[at]], run.pose.at(slice(at, at + 1)))
-            stopped_short = again.loss[0] < STOPPED_SHORT * run.loss[at]
+            # A single pass has no slack, and its temporal term is meant to cost something.
+            stopped_short = pass_count(problem) > 1 and again.loss[0] < STOPPED_SHORT * run.loss[at]
             if stopped_short or fresh.loss[0] < CLEARLY_BETTER * again.loss[0]:
                 fresh = min(fresh, again, key=lambda solution: solution.loss[0])
                 run, last_two = Solution.joined([run.at(slice(at)), fresh]), fresh.pose.at(np.array([0, 0]))
