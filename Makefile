@@ -1,7 +1,7 @@
 PYTHON ?= python3
 MOMENTUM_BASE ?= python3.12
 BIN := .venv/bin
-BENCHMARKS ?= race accuracy ablation simulated people marker_sets repair video bad_views models sessions
+BENCHMARKS ?= race accuracy ablation simulated people marker_sets repair video bad_views models commands sessions
 
 .PHONY: demo test lint bench bench-scans body priors
 

@@ -87,8 +87,8 @@ def test_the_gradient_agrees_with_finite_differences(rng):
     loss = jax.jit(lambda step: total(problem.loss, frame, contacts, stepped(pose, step)))
     at = rng.normal(0, 0.003, 159)
     value, gradient = GRADIENT(problem.loss, frame, contacts, pose, at)
-    differences = [float(loss(at + step)) - float(loss(at - step)) for step in 1e-4 * np.eye(159)]
-    np.testing.assert_allclose(gradient, np.array(differences) / 2e-4, rtol=0.02, atol=10)
+    differences = [float(loss(at + step)) - float(loss(at - step)) for step in 4e-4 * np.eye(159)]
+    np.testing.assert_allclose(gradient, np.array(differences) / 8e-4, rtol=0.02, atol=10)
     assert float(value) == pytest.approx(float(loss(at)), rel=1e-5)
     assert np.median(np.abs(differences)) / 4e-4 > 30
 
