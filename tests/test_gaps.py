@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import marker_take, tracked
+from helpers import marker_take, simulated, tracked
 
 from bodyfit.capture.take import Markers
 from bodyfit.evaluation import measures
@@ -74,7 +74,8 @@ def test_the_fit_is_hardly_shakier_than_the_truth():
     assert 0.9 < measures.jitter(tracked(take)) / measures.jitter(truth) < 1.1
 
 
-def test_a_quick_movement_is_not_blunted():
-    take, truth = marker_take("burpee")
+@pytest.mark.parametrize("recording", [marker_take, simulated])
+def test_a_quick_movement_is_not_blunted(recording):
+    take, truth = recording("burpee")
     usual, hurried = (measures.joint_errors(tracked(replace(take, fps=fps)), truth)[:, :22] for fps in (50, 200))
     assert hurried.mean() < 1.5 * usual.mean()

@@ -70,7 +70,14 @@ def expectations(problem: Problem, tracked: Pose) -> TemporalData:
     ]
     nearby_support = uniform_filter1d(support, 1 + 2 * round(COASTING_TIME * fps / 2), axis=0)
     weights = strength * (GAP_PULL + pull * nearby_support**2)
-    parts = to_6d(from_6d(np.stack(smooth[:-1], axis=1))), smooth[-1], weights
+    local, pelvis = from_6d(np.stack(smooth[:-1], axis=1)), smooth[-1]
+    if problem.take.views:  # Their cutoff is low enough to blunt a quick movement.
+        body = slice(BODY_JOINT_COUNT)
+        turns, shifts = to_world(local[:, body]) - tracked.world[:, body], pelvis - tracked.pelvis
+        kept = (1 - _share_of_noise(problem, turns, shifts))[:, None] * support
+        local[:, body] = from_6d(to_6d(local[:, body]) + kept[:, body, None] * (rotations - to_6d(local))[:, body])
+        pelvis = pelvis - kept[:, -1:] * shifts
+    parts = to_6d(local), pelvis, weights
     return TemporalData(*(part.astype(np.float32) for part in parts))
 
 
@@ -88,11 +95,9 @@ def polished(problem: Problem, poses: Pose) -> Pose:
         bands = _roughness(count, fps, 3) * min(strength / (2 * np.pi * cutoff) ** 6, STIFFEST / (2 * fps) ** 6)
         return _spline(track.reshape(count, -1), np.ones(count), bands).reshape(track.shape)
 
-    cutoff, noise = MARKER_POLISH if problem.marker_count else KEYPOINT_POLISH
+    cutoff = (MARKER_POLISH if problem.marker_count else KEYPOINT_POLISH)[0]
     turns, shifts = (smooth(track, cutoff) - track for track in (poses.world[:, body], poses.pelvis))
-    moves = carry(joint_levers(problem.body, problem.placed.betas)[body, body], turns) + shifts[:, None]
-    power = uniform_filter1d(dot(moves, moves).mean(1), 1 + 2 * round(fps / cutoff))
-    share = 1 / (1 + (power / (strength * noise**2)) ** 2)
+    share = _share_of_noise(problem, turns, shifts)
     world = from_6d(to_6d(poses.world[:, body] + share[:, None, None, None] * turns))
     if problem.fingers:
         marked = any(site.endswith(BEYOND_KNUCKLE) for site in problem.placed.sites[: problem.marker_count])
@@ -100,6 +105,16 @@ def polished(problem: Problem, poses: Pose) -> Pose:
         fingers = from_6d(smooth(in_hands, cutoff if marked else FINGER_POLISH_HZ))
         world = to_world(np.concatenate([to_local(world), fingers], axis=1))
     return Pose(world, poses.pelvis + share[:, None] * shifts)
+
+
+def _share_of_noise(
+    problem: Problem, turns: Float[np.ndarray, "T 22 3 3"], shifts: Float[np.ndarray, "T 3"]
+) -> Float[np.ndarray, " T"]:
+    """Near 1 where smoothing moves the joints no further than noise could have, and near 0 where much further."""
+    (cutoff, noise), body = MARKER_POLISH if problem.marker_count else KEYPOINT_POLISH, slice(BODY_JOINT_COUNT)
+    moves = carry(joint_levers(problem.body, problem.placed.betas)[body, body], turns) + shifts[:, None]
+    power = uniform_filter1d(dot(moves, moves).mean(1), 1 + 2 * round(problem.take.fps / cutoff))
+    return 1 / (1 + (power / (problem.settings.weight("temporal") * noise**2)) ** 2)
 
 
 def _site_precision(problem: Problem) -> Float[np.ndarray, "T S"]:
