@@ -64,8 +64,10 @@ class Fit(FitArrays):
 
     def at(self, rows: Float[np.ndarray, " N"], fps: float) -> "Fit":
         """At rows that need not be whole, and are said to come at this rate."""
-        nearest, pose = np.round(rows).astype(int), self.pose()
-        local = from_6d(between_frames(to_6d(to_local(pose.world)), rows))
+        nearest, rows = np.round(rows).astype(int), np.round(rows, 4)
+        needed = np.unique((np.floor(rows).astype(int)[:, None] + np.arange(-1, 3)).clip(0, len(self) - 1))
+        pose, among = self.pose(needed), np.searchsorted(needed, np.floor(rows)) + rows % 1
+        local = from_6d(between_frames(to_6d(to_local(pose.world)), among))
         return replace(
             self,
             fps=fps,
@@ -73,7 +75,7 @@ class Fit(FitArrays):
             markers=between_frames(self.markers, rows),
             status=self.status[nearest],
             observed=self.observed[nearest],
-        ).with_pose(Pose(to_world(local), between_frames(pose.pelvis[:, None], rows)[:, 0]))
+        ).with_pose(Pose(to_world(local), between_frames(pose.pelvis[:, None], among)[:, 0]))
 
     def moved(self, turn: Float[np.ndarray, "3 3"], shift: Float[np.ndarray, " 3"]) -> "Fit":
         """Into other axes, such as a camera's."""
