@@ -110,6 +110,8 @@ def _announce(plan: Plan, progress: Progress) -> None:
     for cameras in dict.fromkeys(entry.source.data_files.get("cameras") for entry in plan.entries):
         if cameras and not plan.request.cameras:
             progress.note(f"Cameras: {cameras}")
+    if (plan.request.depth or plan.request.people) and all(entry.source.markers for entry in plan.entries):
+        progress.note("--depth and --people are not used, since they are for takes without markers.")
     for entry in plan.entries:
         current = entry.place.summary()
         if current and len(current.recordings) > len(entry.source.recordings):
