@@ -159,3 +159,11 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_fits(day, tmp_path):
         for process in cluster:
             process.kill()
     assert_as_expected(day, tmp_path / "out")
+
+
+def test_a_process_of_the_callers_own_pool_ends_without_waiting_for_our_workers():
+    script = (
+        "import loky, os\nfrom bodyfit.session.workers import Workers\n"
+        "with loky.ProcessPoolExecutor(1) as pool:\n    pool.submit(lambda: Workers(1).run(os.getpid)).result()"
+    )
+    assert subprocess.run([sys.executable, "-c", script], timeout=60, check=False).returncode == 0

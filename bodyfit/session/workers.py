@@ -15,6 +15,7 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
+from multiprocessing.util import Finalize
 from typing import Any, TypeVar
 
 import loky
@@ -114,6 +115,8 @@ class _Process:
         self.executor = loky.ProcessPoolExecutor(
             1, timeout=IDLE_SECONDS, initializer=_begin, initargs=(sender,), env=environment
         )
+        # A process of the caller's own pool would otherwise wait, as it ends, for this one to fall idle and go.
+        Finalize(self, self.executor.shutdown, kwargs={"kill_workers": True}, exitpriority=30)
         self.sound = False
 
     @classmethod
