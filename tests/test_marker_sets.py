@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from helpers import calibrated_on, marker_take, relabelled, tracked, true_subject
 
+import bodyfit
 from bodyfit.body.landmarks import LANDMARKS, REGIONS, expected_at
 from bodyfit.body.marker_sets import VICON_53, places_of_labels
 from bodyfit.body.placement import place
@@ -130,3 +131,8 @@ def test_a_layout_overrides_the_names(body, tmp_path):
     path.write_text('A = "left_lateral_nee"')
     with pytest.raises(InputError, match=r"layout\.toml.*Did you mean left_lateral_knee"):
         read_layout(path, body)
+
+
+def test_a_pillow_beside_an_arm_is_not_taken_for_a_leg(data):
+    with pytest.raises(bodyfit.FitError, match="No body was found"):
+        bodyfit.fit(data / "markers/text_exports/qualisys_hand_arm.tsv", jobs=1)

@@ -12,7 +12,7 @@ from bodyfit.body.marker_sets import places_of_labels
 from bodyfit.body.model import Body
 from bodyfit.body.placement import offset_axes, place, placement_at
 from bodyfit.body.sites import named_sites, site_joints
-from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT, other_side
+from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT
 from bodyfit.calibration.locating import Spot
 from bodyfit.capture.subject import Layout, Placement, Subject
 from bodyfit.capture.take import MOVED, Markers
@@ -101,12 +101,12 @@ class Roll:
         ]
 
     def on_a_lone_limb(self, subject: Subject) -> list[str]:
-        """Those on a limb that has no known name, in a body with no pair of limbs. Anything near could pass for one."""
+        """Those of no known name on a single leg, beside a single arm. Anything near could pass for that leg."""
         limbs = {label: LIMB_NAMES[limb] for label, limb in self._limbs(subject.markers).items() if limb > HEAD}
-        if any(other_side(limb) in limbs.values() for limb in limbs.values()):
+        if sorted(limb.split("_")[1] for limb in set(limbs.values())) != ["arm", "leg"]:
             return []
         named = {limb for label, limb in limbs.items() if label not in self.regions}
-        return [label for label, limb in limbs.items() if limb not in named]
+        return [label for label, limb in limbs.items() if limb not in named and limb.endswith("leg")]
 
     def _limbs(self, markers: Mapping[str, Placement]) -> dict[str, int]:
         kept = {label: at.site for label, at in markers.items() if label not in self.left_out}
