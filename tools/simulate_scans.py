@@ -14,7 +14,7 @@ from anny_source import AnnySource
 from scipy.spatial.transform import Rotation
 
 from bodyfit.body.meshes import posed_points
-from bodyfit.body.model import default_body
+from bodyfit.body.model import FIRST, body_of, default_body
 from bodyfit.body.sites import vertex_normals
 from bodyfit.body.skeleton import JOINT, JOINT_COUNT, SIDES, to_local, to_world
 from bodyfit.body.skinning import Pose, t_pose
@@ -27,9 +27,11 @@ COUNT, POINTS, NOISE = 20, 100_000, 0.002
 folder, rng = Path(sys.argv[1]), np.random.default_rng(int(sys.argv[2]) if sys.argv[2:] else 2028)
 folder.mkdir(parents=True, exist_ok=True)
 source, ours = AnnySource(), default_body()
+# A T-pose depends on the joints' centres, so the truth has the default body's. Its skin weights are the source's.
+recentring = ours.template - body_of(FIRST).template
 for number in range(COUNT):
     weights = np.concatenate([source.skin_weights, ours.skin_weights[-JOINT_COUNT:]], dtype=np.float32)
-    body = replace(ours, template=source.adults(SEXES[number % 2], 1, rng)[0], skin_weights=weights)
+    body = replace(ours, template=source.adults(SEXES[number % 2], 1, rng)[0] + recentring, skin_weights=weights)
     local = to_local(rest_pose(ours).world)
     if number % 3:  # A T-pose, or the arms hanging.
         arm = from_axis_angle(
