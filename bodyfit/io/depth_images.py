@@ -50,9 +50,14 @@ def telling_files(folder: Path) -> list[Path]:
     return [*filter(None, [description_of(folder)]), *(images[index] for index in spread)]
 
 
+def camera_folder(folder: Path) -> Path:
+    """The one named after the camera: that of the images or, in `cam1/depth`, the one above."""
+    return folder.parent if folder.name.lower() == "depth" else folder
+
+
 def description_of(folder: Path) -> Path | None:
     """In the camera's own folder or, with the camera's name in its own, in any folder up to the session's."""
-    own = folder.parent if folder.name.lower() == "depth" else folder
+    own = camera_folder(folder)
     above = (
         path
         for parent in islice(own.absolute().parents, LEVELS_ABOVE)

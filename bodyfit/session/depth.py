@@ -16,7 +16,7 @@ from bodyfit.detection.people import CORE
 from bodyfit.geometry.image_grids import cropped
 from bodyfit.geometry.projection import Cameras, project, to_camera
 from bodyfit.geometry.triangulation import triangulate
-from bodyfit.io.depth_images import depth_images, description_of, read_depth, read_sensor
+from bodyfit.io.depth_images import camera_folder, depth_images, description_of, read_depth, read_sensor
 from bodyfit.io.files import naming
 from bodyfit.io.video import view_names
 
@@ -40,7 +40,7 @@ def depth_of(folders: Sequence[Path], take: Take, note: Callable[[str], None]) -
     """A camera whose depth is not where the keypoints put this person is left out."""
     views, frames = take.views, list[tuple[Exposure, ...]]([()] * len(take))
     assert views is not None and views.clocks is not None
-    names = [folder.parent if folder.name.lower() == "depth" else folder for folder in folders]
+    names = [camera_folder(folder) for folder in folders]
     with naming(folders[0]):
         order = camera_order(view_names(names), views.camera_names)
     times, astray = np.arange(len(take)) / take.fps, []

@@ -9,7 +9,7 @@ from typing import Literal
 import loky
 
 from bodyfit.body.fit import Fit
-from bodyfit.capture.errors import BodyfitError, FitError, InputError
+from bodyfit.capture.errors import BodyfitError, InputError
 from bodyfit.capture.fit import Quality
 from bodyfit.capture.progress import Advance, Progress
 from bodyfit.capture.settings import Settings
@@ -215,13 +215,14 @@ def _fit(plan: Plan, foreseen: list[tuple[Outcome, Job | None]], workers: Worker
         groups.setdefault(together, []).append(index)
     unsolved = [[jobs[index] for index in group if foreseen[index][0].state == "to fit"] for group in groups.values()]
     sizes = [len(todo[0]) * (len(todo[0].company) or 1) if todo else 0 for todo in unsolved]
-    advance, outcomes = progress.stage("fitting", sum(sizes), "frames"), [outcome for outcome, _ in foreseen]
+    total = sum(sizes)
+    advance, outcomes = progress.stage("fitting", total, "frames"), [outcome for outcome, _ in foreseen]
 
     def finish(work: tuple[int, list[int], list[Job]]) -> None:
         (size, group, todo), errors = work, {}
         try:
             with _accounted(advance, size) as advanced:
-                errors = _solve(todo, workers, advanced, shared=size > sum(sizes) / workers.count / 2) if todo else {}
+                errors = _solve(todo, workers, advanced, shared=size > total / workers.count / 2) if todo else {}
         except Exception as error:
             errors = {job.subject.name: _message(error) for job in todo}
         for index in group:
@@ -246,9 +247,9 @@ def _solve(jobs: list[Job], workers: Workers, advance: Advance, shared: bool) ->
 
 def _placed(outcome: Outcome, job: Job, error: str | None, sweeping: bool) -> Outcome:
     """Once its version is written, a fit becomes the current one, unless it is a sweep's."""
+    if error:
+        return replace(outcome, state="failed", error=error, before=None)
     try:
-        if error:
-            raise FitError(error)
         place = job.place
         if outcome.state != "up to date" and sweeping:
             place = place.version(job.key)
