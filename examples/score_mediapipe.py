@@ -4,13 +4,15 @@ import json
 import sys
 from pathlib import Path
 
-import mediapipe as mp
 import numpy as np
-from mediapipe.tasks.python import BaseOptions, vision
 
 import bodyfit
 from bodyfit.capture.progress import Progress
+from bodyfit.detection.mediapipe_release import import_mediapipe
 from bodyfit.detection.models import find_models
+
+mp = import_mediapipe()
+vision = mp.tasks.vision
 
 
 def as_h36m(points):
@@ -30,7 +32,9 @@ def predicted(network, path):
 out, folder = map(Path, sys.argv[1:])
 bodyfit.make_benchmark(out, folder)
 submission = json.loads((folder / "public/template.json").read_text())
-options = vision.PoseLandmarkerOptions(BaseOptions(str(find_models(Progress())[0])), min_pose_detection_confidence=0.1)
+options = vision.PoseLandmarkerOptions(
+    mp.tasks.BaseOptions(str(find_models(Progress())[0])), min_pose_detection_confidence=0.1
+)
 with vision.PoseLandmarker.create_from_options(options) as network:
     for take in (take for takes in submission.values() for take in takes.values()):
         poses = [predicted(network, folder / "public/images" / name) for name in take["other"]["images"]]

@@ -1,14 +1,20 @@
 """Detection. A stand-in for the networks, which finds coloured dots, needs neither models nor footage."""
 
 import http.server
+import shutil
+import sys
 import threading
+import tomllib
 import zipfile
 from contextlib import contextmanager
 from functools import partial
+from hashlib import sha256
+from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import simulated
+from packaging.requirements import Requirement
 from PIL import Image, ImageDraw
 
 import bodyfit
@@ -17,6 +23,7 @@ from bodyfit.capture.progress import Progress
 from bodyfit.capture.rig import Rig
 from bodyfit.detection import models
 from bodyfit.detection.aiming import Whereabouts
+from bodyfit.detection.mediapipe_release import CHECKED_RELEASES, import_mediapipe
 from bodyfit.geometry.image_grids import cropped
 from bodyfit.geometry.projection import project
 from bodyfit.io.cameras import read_rig
@@ -143,20 +150,29 @@ def test_a_video_is_read_frame_for_frame(tmp_path):
         Footage.of(tmp_path / "b.mp4")
 
 
-def test_models_are_downloaded_once_or_their_absence_is_explained(tmp_path, monkeypatch):
-    for name, place in models.PUBLISHED.items():
-        (tmp_path / "site" / place).mkdir(parents=True)
-        zipfile.ZipFile(tmp_path / "site" / place / name, "w").close()
+@pytest.fixture
+def model_site(tmp_path, monkeypatch):
+    """A local server that stands in for Google's, with the hashes of what it serves. Yields its folder."""
+    site = tmp_path / "site"
+    for name, published in models.PUBLISHED.items():
+        path = site / published.folder / name
+        path.parent.mkdir(parents=True)
+        zipfile.ZipFile(path, "w").close()
+        monkeypatch.setitem(models.PUBLISHED, name, published._replace(sha256=sha256(path.read_bytes()).hexdigest()))
     monkeypatch.setattr(models, "user_cache_path", lambda _: tmp_path / "cache")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv("BODYFIT_MODELS", raising=False)
-    with http.server.HTTPServer(
-        ("127.0.0.1", 0), partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "site")
-    ) as server:
+    handler = partial(http.server.SimpleHTTPRequestHandler, directory=site)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setattr(models, "ADDRESS", f"http://127.0.0.1:{server.server_port}")
-        found = models.find_models(Progress())
+        yield site
         server.shutdown()
+
+
+def test_models_are_downloaded_once_or_their_absence_is_explained(model_site, monkeypatch):
+    found = models.find_models(Progress())
+    shutil.rmtree(model_site)
     assert models.find_models(Progress()) == found
     found.hand.unlink()
     with pytest.raises(bodyfit.InputError, match="BODYFIT_MODELS"):
@@ -164,6 +180,41 @@ def test_models_are_downloaded_once_or_their_absence_is_explained(tmp_path, monk
     monkeypatch.setenv("BODYFIT_MODELS", str(found.pose.parent))
     with pytest.raises(bodyfit.InputError, match=r"hand_landmarker\.task: there is no such model"):
         models.find_models(Progress())
+
+
+def test_a_model_with_another_hash_is_used_only_from_the_users_own_folder(model_site, monkeypatch):
+    def alter(path):
+        with zipfile.ZipFile(path, "a") as archive:
+            archive.writestr("other", "weights")
+
+    found = models.find_models(Progress())
+    published = found.hand.read_bytes()
+    alter(found.hand)
+    assert models.find_models(Progress()).hand.read_bytes() == published
+    alter(found.hand)
+    alter(next(model_site.rglob("hand_landmarker.task")))
+    with pytest.raises(bodyfit.InputError, match="SHA-256"):
+        models.find_models(Progress())
+    monkeypatch.setenv("BODYFIT_MODELS", str(found.hand.parent))
+    assert models.find_models(Progress()).hand.read_bytes() != published
+
+
+@pytest.mark.parametrize("release", ["0.10.21", "0.10.35", "0.10.33.post1", "1.5.0"])
+def test_an_unchecked_mediapipe_is_refused_before_it_is_imported(release, tmp_path, monkeypatch):
+    (tmp_path / f"mediapipe-{release}.dist-info").mkdir()
+    (tmp_path / f"mediapipe-{release}.dist-info/METADATA").write_text(f"Name: mediapipe\nVersion: {release}\n")
+    (tmp_path / "mediapipe.py").write_text("raise SystemExit('imported')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "mediapipe", raising=False)
+    with pytest.raises(bodyfit.InputError, match=rf"{release} .*pip install mediapipe==0\.10\.33"):
+        import_mediapipe()
+
+
+def test_the_video_extra_admits_only_checked_releases_of_mediapipe():
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    (requirement,) = [Requirement(line) for line in project["optional-dependencies"]["video"] if "mediapipe" in line]
+    releases = [f"{minor}.{patch}" for minor in ("0.9", "0.10", "0.11", "1.0") for patch in range(100)]
+    assert tuple(requirement.specifier.filter(releases)) == CHECKED_RELEASES
 
 
 def test_real_videos_are_fitted_in_one_command_past_the_bystanders(data, tmp_path, monkeypatch):

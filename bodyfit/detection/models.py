@@ -11,9 +11,22 @@ from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
 
 ADDRESS = "https://storage.googleapis.com/mediapipe-models"
+
+
+class Published(NamedTuple):
+    folder: str
+    sha256: str
+
+
 PUBLISHED = {
-    "pose_landmarker_heavy.task": "pose_landmarker/pose_landmarker_heavy/float16/1",
-    "hand_landmarker.task": "hand_landmarker/hand_landmarker/float16/1",
+    "pose_landmarker_heavy.task": Published(
+        "pose_landmarker/pose_landmarker_heavy/float16/1",
+        "64437af838a65d18e5ba7a0d39b465540069bc8aae8308de3e318aad31fcbc7b",
+    ),
+    "hand_landmarker.task": Published(
+        "hand_landmarker/hand_landmarker/float16/1",
+        "fbc2a30080c3c557093b5ddfc334698132eb041344ccee322ccf8bcf3607cde1",
+    ),
 }
 
 
@@ -23,30 +36,39 @@ class Models(NamedTuple):
 
 
 def find_models(progress: Progress) -> Models:
-    """In the folder that BODYFIT_MODELS names, or else downloaded once."""
+    """The files in the folder that BODYFIT_MODELS names, taken as they are; or else Google's, checked by SHA-256."""
     chosen = os.environ.get("BODYFIT_MODELS")
-    folder = Path(chosen).absolute() if chosen else user_cache_path("bodyfit") / "models"
-    for name, place in PUBLISHED.items():
-        address = f"{ADDRESS}/{place}/{name}"
-        if not chosen and not (folder / name).exists():
-            progress.note(f"Downloading {address}")
-            _download(address, folder / name)
-        if not zipfile.is_zipfile(folder / name):
-            fault = "it is damaged" if (folder / name).exists() else "there is no such model"
-            raise InputError(f"{folder / name}: {fault}. Save {address} there.")
-    return Models(*(folder / name for name in PUBLISHED))
+    if chosen:
+        return Models(*(_users_model(Path(chosen).absolute() / name) for name in PUBLISHED))
+    return Models(*(_downloaded_model(name, progress) for name in PUBLISHED))
 
 
-def _download(address: str, path: Path) -> None:
+def _address(name: str) -> str:
+    return f"{ADDRESS}/{PUBLISHED[name].folder}/{name}"
+
+
+def _users_model(path: Path) -> Path:
+    if not zipfile.is_zipfile(path):
+        fault = "it is damaged" if path.exists() else "there is no such model"
+        raise InputError(f"{path}: {fault}. Save {_address(path.name)} there.")
+    return path
+
+
+def _downloaded_model(name: str, progress: Progress) -> Path:
+    """pooch checks the cached copy on every call, and replaces one that differs."""
     try:
         import pooch
-
-        pooch.get_logger().disabled = True
-        pooch.retrieve(address, None, path.name, path.parent)
     except ImportError as error:
         raise InputError(f"Detection needs {error.name}. Install bodyfit's `video` extra.") from error
+    address = _address(name)
+    folder = user_cache_path("bodyfit") / "models"
+    remedy = "Fetch it and the other model on another machine, and name their folder in BODYFIT_MODELS."
+    if not (folder / name).exists():
+        progress.note(f"Downloading {address}")
+    pooch.get_logger().disabled = True
+    try:
+        return Path(pooch.retrieve(address, f"sha256:{PUBLISHED[name].sha256}", name, folder))
     except OSError as error:
-        raise InputError(
-            f"{address} could not be downloaded ({type(error).__name__}). Fetch it and the other model on another "
-            "machine, and name their folder in BODYFIT_MODELS."
-        ) from error
+        raise InputError(f"{address} could not be downloaded ({type(error).__name__}). {remedy}") from error
+    except ValueError as error:
+        raise InputError(f"What {address} sent is not the model: its SHA-256 differs. {remedy}") from error

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from bodyfit.capture.errors import InputError
+from bodyfit.detection.mediapipe_release import import_mediapipe
 from bodyfit.detection.models import Models
 from bodyfit.io.video import Picture
 
@@ -50,7 +51,7 @@ class Networks:
                 self._run(kind, np.zeros((64, 64, 3), np.uint8), track)
 
     def _run(self, kind: str, picture: Picture, track: str | None) -> Any:
-        mediapipe = _mediapipe()
+        mediapipe = import_mediapipe()
         if (kind, track) not in self._made:
             vision, name = mediapipe.tasks.vision, kind.lower()
             options = {f"min_{name}_{step}_confidence": least for step, least in LEAST_CONFIDENCE[kind].items()}
@@ -86,15 +87,3 @@ def networks(models: Models) -> Iterator[Networks]:
             raise InputError(
                 f"MediaPipe can't load a system library ({error}). On Debian or Ubuntu, install libegl1 and libgles2."
             ) from error
-
-
-def _mediapipe() -> Any:
-    try:
-        import mediapipe
-    except ImportError as error:
-        raise InputError(
-            f"Detection needs MediaPipe ({error}). Install bodyfit's `video` extra, and libgl1."
-        ) from error
-    if int(mediapipe.__version__.split(".")[0]) > 0:
-        raise InputError(f"MediaPipe {mediapipe.__version__} may report its use to Google. Install mediapipe<1.")
-    return mediapipe

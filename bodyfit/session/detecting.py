@@ -21,6 +21,7 @@ from bodyfit.detection import frames, people
 from bodyfit.detection.aiming import Whereabouts
 from bodyfit.detection.crowd import followed_crowd
 from bodyfit.detection.following import Scene
+from bodyfit.detection.mediapipe_release import check_release
 from bodyfit.detection.models import Models, find_models
 from bodyfit.detection.networks import networks
 from bodyfit.geometry.projection import Cameras, project
@@ -77,6 +78,7 @@ class _Piece(NamedTuple):
 
 
 def detect(job: Detection, workers: Workers, progress: Progress, title: str = "detecting") -> None:
+    check_release()
     footage, models, names = list(map(Footage.of, job.videos)), find_models(progress), view_names(job.videos)
     if unknown_rate := next((own.path for own in footage if not (job.fps or own.fps)), None):
         raise InputError(f"{unknown_rate}: a folder of images has no frame rate. Give it with --fps.")
