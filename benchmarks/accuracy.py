@@ -20,8 +20,8 @@ from bodyfit.body.anthropometry import hand_length, stature
 from bodyfit.body.model import FIRST, body_of
 from bodyfit.body.placement import site_normals
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, hinge_flexion, to_local
-from bodyfit.calibration.frames import thinned
-from bodyfit.calibration.subject import calibrate
+from bodyfit.calibration.subject.calibrate import calibrate
+from bodyfit.calibration.subject.frames import thinned
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
 from bodyfit.cleanup.filling import filled

@@ -12,7 +12,7 @@ from bodyfit.body.keypoint_sets import mirror_order
 from bodyfit.body.model import default_body
 from bodyfit.body.skeleton import BODY_JOINT_COUNT
 from bodyfit.body.skinning import Pose
-from bodyfit.calibration.bundle import moved
+from bodyfit.calibration.cameras.bundle import moved
 from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.capture.take import no_markers
 from bodyfit.evaluation import measures

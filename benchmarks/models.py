@@ -18,7 +18,7 @@ from helpers import simulated
 from stand_in import stand_in
 
 import bodyfit
-from bodyfit.calibration.conversion import converted
+from bodyfit.calibration.models.conversion import converted
 from bodyfit.exports.datasets import as_json
 from bodyfit.session.bodies import body_from
 

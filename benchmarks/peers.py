@@ -17,7 +17,7 @@ from scipy.spatial.transform import Rotation
 from bodyfit.body.model import default_body
 from bodyfit.body.placement import place
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, CARRIERS, JOINT, JOINT_COUNT, JOINT_NAMES, PARENTS, TWIST_HOSTS
-from bodyfit.calibration.roll import Roll
+from bodyfit.calibration.subject.marker_table import Roll
 from bodyfit.capture.subject import Layout, Subject, Traits
 from bodyfit.capture.take import Take
 from bodyfit.geometry.procrustes import align

@@ -19,7 +19,7 @@ from timing import command_cost, cpu_timed
 from bodyfit.body.fit import packed
 from bodyfit.body.model import default_body
 from bodyfit.body.skeleton import to_local
-from bodyfit.calibration.subject import calibrate
+from bodyfit.calibration.subject.calibrate import calibrate
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Traits

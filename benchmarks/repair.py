@@ -13,7 +13,7 @@ from common import DATA, print_table
 from faults import is_repaired, planted
 
 from bodyfit.body.model import default_body
-from bodyfit.calibration.subject import calibrate
+from bodyfit.calibration.subject.calibrate import calibrate
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Traits

@@ -13,7 +13,7 @@ import numpy as np
 
 from bodyfit.body.fit import packed
 from bodyfit.body.model import default_body
-from bodyfit.calibration.subject import NO_LAYOUT, calibrate
+from bodyfit.calibration.subject.calibrate import NO_LAYOUT, calibrate
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject, Traits

@@ -9,7 +9,7 @@ import pytest
 from helpers import simulated
 from scipy.spatial.transform import Rotation
 
-from bodyfit.calibration.matching import agreeing, camera_order, candidates
+from bodyfit.calibration.cameras.matching import agreeing, camera_order, candidates
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.rig import Rig
 from bodyfit.geometry.image_grids import joined, turned

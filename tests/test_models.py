@@ -18,7 +18,7 @@ from bodyfit.body.model import body_of, kept_model
 from bodyfit.body.placement import place
 from bodyfit.body.sites import t_posed_sites
 from bodyfit.body.smpl_parameters import pose_from_smpl, shared_joints, smpl_rotations
-from bodyfit.calibration.conversion import converted
+from bodyfit.calibration.models.conversion import converted
 from bodyfit.capture.subject import Placement
 from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.smpl_files import read_model

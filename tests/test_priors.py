@@ -11,7 +11,7 @@ from bodyfit.body.hands import HAND_POINTS
 from bodyfit.body.sites import t_posed_sites
 from bodyfit.body.skeleton import JOINT, JOINT_NAMES, PARENTS, hinge_flexion, to_local, to_world
 from bodyfit.body.skinning import hold_fingers, joint_levers, pose_points
-from bodyfit.fitting.retarget import retarget
+from bodyfit.calibration.models.retarget import retarget
 from bodyfit.geometry.rotations import from_axis_angle, transpose
 from bodyfit.io.bvh import parse_bvh, read_bvh
 from bodyfit.priors.flow import features, latent, log_density, pose_of

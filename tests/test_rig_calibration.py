@@ -8,8 +8,8 @@ from PIL import Image
 
 import bodyfit
 from bodyfit.body.anthropometry import stature
-from bodyfit.calibration.boards import Board
-from bodyfit.calibration.bundle import moved
+from bodyfit.calibration.cameras.boards import Board
+from bodyfit.calibration.cameras.bundle import moved
 from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.geometry.procrustes import align
 from bodyfit.geometry.projection import look_at, project

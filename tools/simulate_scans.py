@@ -18,7 +18,7 @@ from bodyfit.body.model import FIRST, body_of, default_body
 from bodyfit.body.sites import vertex_normals
 from bodyfit.body.skeleton import JOINT, JOINT_COUNT, SIDES, to_local, to_world
 from bodyfit.body.skinning import Pose, t_pose
-from bodyfit.calibration.figure import rest_pose
+from bodyfit.calibration.scan.figure import rest_pose
 from bodyfit.capture.subject import SEXES
 from bodyfit.geometry.rotations import from_axis_angle, mirrored
 

@@ -1,1 +1,1 @@
-"""A subject's shape and marker placement."""
+"""Estimating what stays fixed through a take: the subject, the cameras, and how other models map to ours."""

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from bodyfit.body.keypoint_sets import BLAZEPOSE, KEYPOINT_SITES, MEDIAPIPE, UNUSED
-from bodyfit.calibration.matching import agreeing, camera_order, candidates
+from bodyfit.calibration.cameras.matching import agreeing, camera_order, candidates
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.people import MOST_PEOPLE
 from bodyfit.capture.rig import Detections, KeypointFile, Rig

@@ -15,13 +15,13 @@ from jaxtyping import Bool, Float, Int
 from scipy.optimize import linear_sum_assignment
 
 from bodyfit.body.skinning import Pose
+from bodyfit.calibration.subject.cloud import Targets, matches
+from bodyfit.calibration.subject.swaps import unswapped
 from bodyfit.capture.errors import FitError
 from bodyfit.capture.take import FEWEST_POINTS
 from bodyfit.cleanup.trajectories import NONE, columns_of, gathered, trajectories, usual_labels, vote
-from bodyfit.fitting.cloud import Targets, matches
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.start import start
-from bodyfit.fitting.swaps import unswapped
 from bodyfit.fitting.tracking import follow, lost_limbs
 
 KEY_RATE, UNNAMED_KEY_RATE = 15.0, 40.0

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bodyfit.calibration import sync
-from bodyfit.calibration.bundle import odd_one_out
+from bodyfit.calibration.cameras import sync
+from bodyfit.calibration.cameras.bundle import odd_one_out
 from bodyfit.capture.rig import Detections
 from bodyfit.capture.take import Take, Views
 from bodyfit.cleanup.crowds import Crowd

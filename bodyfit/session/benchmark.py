@@ -13,7 +13,7 @@ from bodyfit.body.fit import Fit
 from bodyfit.body.joint_sets import H36M, joints_of
 from bodyfit.body.model import Body
 from bodyfit.body.smpl_parameters import smplx_fields
-from bodyfit.calibration.conversion import MOST_BETAS
+from bodyfit.calibration.models.conversion import MOST_BETAS
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record

@@ -17,7 +17,7 @@ def body_from(model: Path) -> Body:
     with reading(model, "a body model", "Give an SMPL, SMPL-H or SMPL-X file, or `default`."):
         sha256 = digest(model)
     if not (kept := kept_model(sha256)).exists():
-        from bodyfit.calibration.registration import registered
+        from bodyfit.calibration.models.registration import registered
         from bodyfit.io.smpl_files import read_model
 
         file = read_model(model)

@@ -53,8 +53,8 @@ def calibrate_theirs(paths: Sequence[Path], gaps: bool) -> "Calibration":
 
 
 def calibrate_ours(paths: Sequence[Path]) -> Subject:
-    from bodyfit.calibration.frames import thinned
-    from bodyfit.calibration.subject import calibrate
+    from bodyfit.calibration.subject.calibrate import calibrate
+    from bodyfit.calibration.subject.frames import thinned
 
     subject, takes = (
         Saved(paths[0]).subject,

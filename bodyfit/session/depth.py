@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from bodyfit.calibration.matching import camera_order
+from bodyfit.calibration.cameras.matching import camera_order
 from bodyfit.capture.depth import Depth, Exposure
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.take import Take

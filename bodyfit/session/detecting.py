@@ -13,7 +13,7 @@ from jaxtyping import Float
 
 from bodyfit import __version__
 from bodyfit.body.keypoint_sets import BLAZEPOSE, MEDIAPIPE, mirror_order
-from bodyfit.calibration.matching import agreeing, camera_order, candidates
+from bodyfit.calibration.cameras.matching import agreeing, camera_order, candidates
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Advance, Progress
 from bodyfit.capture.rig import KeypointFile, Rig

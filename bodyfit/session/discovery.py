@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from bodyfit.fitting.motion_files import MOTION_SUFFIXES
+from bodyfit.calibration.models.motion_files import MOTION_SUFFIXES
 from bodyfit.io.depth_images import holds_depth
 from bodyfit.io.edits_txt import SUFFIX as EDITS_SUFFIX
 from bodyfit.io.files import natural_key, visible

@@ -11,7 +11,7 @@ import numpy as np
 from bodyfit.body.fit import Fit
 from bodyfit.body.model import Body
 from bodyfit.body.smpl_parameters import TITLES
-from bodyfit.calibration.conversion import MOST_BETAS, converted
+from bodyfit.calibration.models.conversion import MOST_BETAS, converted
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record, plain_key

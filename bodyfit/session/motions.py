@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from bodyfit.body.model import default_body
+from bodyfit.calibration.models.motion_files import read_motion
+from bodyfit.calibration.models.virtual_markers import virtual_markers
 from bodyfit.capture.take import MarkerFile
-from bodyfit.fitting.motion_files import read_motion
-from bodyfit.fitting.virtual_markers import virtual_markers
 
 
 def read_motion_markers(path: Path) -> MarkerFile:

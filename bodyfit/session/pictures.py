@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 from PIL import Image
 
-from bodyfit.calibration.matching import camera_order
+from bodyfit.calibration.cameras.matching import camera_order
 from bodyfit.capture.errors import InputError
 from bodyfit.io.video import Footage, Picture, view_names, write_video
 from bodyfit.render.fit_pictures import Photographs, draw_fit, draw_frame, telling_frames

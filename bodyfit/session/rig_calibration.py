@@ -13,10 +13,10 @@ import numpy as np
 from pydantic import Field
 
 from bodyfit.body.model import default_body
-from bodyfit.calibration import bundle, rig_by_subject, sync
-from bodyfit.calibration.boards import Board, lens_from
-from bodyfit.calibration.matching import camera_order, candidates
-from bodyfit.calibration.rig_by_board import placed_by_board
+from bodyfit.calibration.cameras import bundle, rig_by_subject, sync
+from bodyfit.calibration.cameras.boards import Board, lens_from
+from bodyfit.calibration.cameras.matching import camera_order, candidates
+from bodyfit.calibration.cameras.rig_by_board import placed_by_board
 from bodyfit.capture.errors import FitError, InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record

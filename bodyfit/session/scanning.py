@@ -11,7 +11,7 @@ from bodyfit.body.girths import girths
 from bodyfit.body.meshes import posed_points
 from bodyfit.body.model import body_of
 from bodyfit.body.skinning import t_pose
-from bodyfit.calibration.scan import ScanFit, fit_scan
+from bodyfit.calibration.scan.shape import ScanFit, fit_scan
 from bodyfit.capture.errors import FitError, InputError
 from bodyfit.capture.subject import Subject, Traits
 from bodyfit.io.files import check_output, digest, naming, write_picture, write_text

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from bodyfit.body.model import default_body
-from bodyfit.calibration.matching import camera_order
+from bodyfit.calibration.cameras.matching import camera_order
+from bodyfit.calibration.models.motion_files import MOTION_SUFFIXES
 from bodyfit.capture.edits import Edit
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.people import People
@@ -22,7 +23,6 @@ from bodyfit.cleanup.labels import tidied
 from bodyfit.cleanup.markers import people_in
 from bodyfit.cleanup.point_orders import point_names
 from bodyfit.cleanup.views import on_clock, on_one_rig
-from bodyfit.fitting.motion_files import MOTION_SUFFIXES
 from bodyfit.io.c3d import read_c3d
 from bodyfit.io.cameras import camera_files, read_rig
 from bodyfit.io.depth_images import telling_files

@@ -64,8 +64,8 @@ def calibrate_subject(
     shape: Subject | None,
 ) -> Subject:
     """From takes given as a source and a label prefix."""
-    from bodyfit.calibration.frames import thinned
-    from bodyfit.calibration.subject import calibrate
+    from bodyfit.calibration.subject.calibrate import calibrate
+    from bodyfit.calibration.subject.frames import thinned
 
     frames = [
         repaired_views(thinned(steadied(own_take(source, prefix, Cleaning())[0]), len(takes)))[0]

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator
 from bodyfit.body.fit import Fit
 from bodyfit.body.joint_sets import HMR_EXTRA, OPENPOSE_25, SMPL_24, joints_of
 from bodyfit.body.smpl_parameters import smpl_rotations
-from bodyfit.calibration.conversion import MOST_BETAS
+from bodyfit.calibration.models.conversion import MOST_BETAS
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record, lower_case

@@ -20,9 +20,9 @@ from bodyfit.body.skeleton import (
     to_world,
 )
 from bodyfit.body.skinning import Pose, is_wrung, point_levers, pose_points, t_pose
+from bodyfit.calibration.models.retarget import collar_following_arm, retarget
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.motion import Motion
-from bodyfit.fitting.retarget import collar_following_arm, retarget
 from bodyfit.geometry.rotations import from_6d, from_axis_angle, mirrored, rotate, to_6d, transpose
 from bodyfit.simulation.exercises import EXERCISES
 

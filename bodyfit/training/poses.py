@@ -13,10 +13,10 @@ from bodyfit.body.model import Body
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, SIDES, hinge_flexion, mirror_pose, to_local, to_world
 from bodyfit.body.skinning import is_wrung
 from bodyfit.body.smpl_parameters import shared_joints
+from bodyfit.calibration.models.motion_files import MOTION_SUFFIXES, read_motion
+from bodyfit.calibration.models.retarget import retarget
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.motion import Motion
-from bodyfit.fitting.motion_files import MOTION_SUFFIXES, read_motion
-from bodyfit.fitting.retarget import retarget
 from bodyfit.geometry.arrays import single
 from bodyfit.geometry.rotations import from_axis_angle, mirrored, to_axis_angle
 from bodyfit.io.bvh import EXPECTED, parse_bvh

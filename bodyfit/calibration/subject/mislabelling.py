@@ -12,10 +12,10 @@ from jaxtyping import Float
 
 from bodyfit.body.placement import offset_turns
 from bodyfit.body.sites import site_joints, t_posed_sites
-from bodyfit.calibration.roll import Roll
-from bodyfit.calibration.sample import Sample, pooled
+from bodyfit.calibration.subject.marker_table import Roll
+from bodyfit.calibration.subject.sample import Sample, pooled
+from bodyfit.calibration.subject.swaps import unswapped
 from bodyfit.capture.subject import Subject
-from bodyfit.fitting.swaps import unswapped
 from bodyfit.geometry.rotations import rotate, transpose
 
 TESTED_FRAMES = 10

@@ -14,11 +14,11 @@ from bodyfit.body.model import Body
 from bodyfit.body.placement import site_normals
 from bodyfit.body.sites import site_joints, t_posed_sites
 from bodyfit.body.skeleton import JOINT, JOINT_NAMES, PARENTS, SIDES
+from bodyfit.calibration.models.retarget import match_joints, retarget, standing_axes
 from bodyfit.capture.motion import Motion
 from bodyfit.capture.subject import Traits
 from bodyfit.capture.take import MarkerFile, Markers
 from bodyfit.capture.units import METRES_PER_UNIT
-from bodyfit.fitting.retarget import match_joints, retarget, standing_axes
 from bodyfit.geometry.rotations import between, rotate
 
 FINGER_NAMES = {"THM": "thumb", "IDX": "index", "MDL": "middle|mid", "RNG": "ring", "PNK": "pinky|little"}

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.optimize import approx_fprime, least_squares
 
-from bodyfit.calibration.boards import ideal_pixels, seen_from
+from bodyfit.calibration.cameras.boards import ideal_pixels, seen_from
 from bodyfit.capture.errors import InputError
 from bodyfit.geometry.arrays import of_known
 from bodyfit.geometry.image_grids import joined

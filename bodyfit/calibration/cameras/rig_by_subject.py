@@ -12,7 +12,7 @@ from bodyfit.body.placement import offset_turns, place
 from bodyfit.body.sites import t_posed_sites
 from bodyfit.body.skeleton import CARRIERS, SIDES
 from bodyfit.body.skinning import pose_points
-from bodyfit.calibration import bundle, sync
+from bodyfit.calibration.cameras import bundle, sync
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.rig import Detections, Rig
 from bodyfit.capture.subject import Placement

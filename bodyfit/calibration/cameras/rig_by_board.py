@@ -3,8 +3,8 @@
 import numpy as np
 from jaxtyping import Float
 
-from bodyfit.calibration import bundle
-from bodyfit.calibration.boards import Board, seen_from
+from bodyfit.calibration.cameras import bundle
+from bodyfit.calibration.cameras.boards import Board, seen_from
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.rig import Rig
 from bodyfit.geometry.image_grids import joined

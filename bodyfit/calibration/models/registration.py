@@ -26,9 +26,9 @@ from bodyfit.body.skeleton import (
     to_local,
 )
 from bodyfit.body.skinning import Pose, bone_orientations
-from bodyfit.calibration import beliefs
-from bodyfit.calibration.figure import Figure, at_points
-from bodyfit.calibration.scan import ROUGH_REACHES, Cloud
+from bodyfit.calibration import priors as beliefs
+from bodyfit.calibration.scan.figure import Figure, at_points
+from bodyfit.calibration.scan.shape import ROUGH_REACHES, Cloud
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.subject import Traits
 from bodyfit.geometry.arrays import dot, single, unit

@@ -1,7 +1,7 @@
 """A subject's shape and marker placement, from some frames of their takes. With a scan, only the placement.
 
 Each round solves the frames' poses, then takes one Gauss-Newton step on the betas and the offsets with the poses
-eliminated (`calibration.evidence`), against what is believed of them (`calibration.beliefs`).
+eliminated (`calibration.subject.schur`), against what is believed of them (`calibration.priors`).
 """
 
 from collections.abc import Sequence
@@ -16,13 +16,14 @@ from bodyfit.body.model import Body
 from bodyfit.body.placement import place
 from bodyfit.body.sites import site_joints
 from bodyfit.body.skeleton import JOINT, LIMB_NAMES, LIMB_OF_JOINT, SUBTREE
-from bodyfit.calibration import beliefs, mislabelling
-from bodyfit.calibration.evidence import evidence
-from bodyfit.calibration.frames import sample_frames
-from bodyfit.calibration.locating import located, searched
+from bodyfit.calibration import priors as beliefs
 from bodyfit.calibration.quadratic import Quadratic
-from bodyfit.calibration.roll import Roll
-from bodyfit.calibration.sample import Sample, pooled
+from bodyfit.calibration.subject import mislabelling
+from bodyfit.calibration.subject.frames import sample_frames
+from bodyfit.calibration.subject.locating import located, searched
+from bodyfit.calibration.subject.marker_table import Roll
+from bodyfit.calibration.subject.sample import Sample, pooled
+from bodyfit.calibration.subject.schur import evidence
 from bodyfit.capture.errors import FitError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.subject import SEXES, Layout, Placement, Subject, Traits

@@ -18,9 +18,9 @@ from bodyfit.body.model import Body, default_body
 from bodyfit.body.sites import Anchors, named_sites, nearest_on_surface, spread_vertices
 from bodyfit.body.skeleton import JOINT, SUBTREE, to_local, to_world
 from bodyfit.body.skinning import Pose
-from bodyfit.calibration import beliefs
-from bodyfit.calibration.figure import Figure, at_points, rest_pose
-from bodyfit.calibration.scan_cleaning import metres_per_unit, person_in, principal_axes
+from bodyfit.calibration import priors as beliefs
+from bodyfit.calibration.scan.cleaning import metres_per_unit, person_in, principal_axes
+from bodyfit.calibration.scan.figure import Figure, at_points, rest_pose
 from bodyfit.capture.subject import SEXES, Sex, Traits
 from bodyfit.geometry.arrays import dot, unit
 from bodyfit.geometry.rotations import from_axis_angle, mirrored

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from bodyfit.calibration.models.retarget import best_at_rest
 from bodyfit.capture.motion import Motion
-from bodyfit.fitting.retarget import best_at_rest
 from bodyfit.io.bvh import read_bvh
 from bodyfit.io.fbx import read_fbx
 

@@ -13,7 +13,7 @@ from bodyfit.body.model import Body
 from bodyfit.body.placement import offset_axes, place, placement_at
 from bodyfit.body.sites import named_sites, site_joints
 from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT
-from bodyfit.calibration.locating import Spot
+from bodyfit.calibration.subject.locating import Spot
 from bodyfit.capture.subject import Layout, Placement, Subject
 from bodyfit.capture.take import MOVED, Markers
 from bodyfit.geometry.rotations import rotate, transpose

@@ -11,7 +11,7 @@ from bodyfit.body.placement import skin_turns
 from bodyfit.body.sites import spread_vertices, vertex_normals
 from bodyfit.body.skeleton import CARRIERS, JOINT_COUNT
 from bodyfit.body.skinning import Pose, levers_of, pose_points
-from bodyfit.fitting.cloud import FEWEST_ANCHORS, Match, Targets, matches
+from bodyfit.calibration.subject.cloud import FEWEST_ANCHORS, Match, Targets, matches
 from bodyfit.fitting.problem import Problem
 from bodyfit.geometry.rotations import rotate, transpose
 

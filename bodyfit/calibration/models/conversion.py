@@ -17,8 +17,8 @@ from bodyfit.body.model import Body, default_body
 from bodyfit.body.sites import Anchors, anchor_levers, spread_vertices
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_COUNT, PARENTS, bone_joints
 from bodyfit.body.skinning import Pose, bone_orientations, pose_points, t_pose
-from bodyfit.calibration.beliefs import adult_belief
-from bodyfit.calibration.figure import Figure
+from bodyfit.calibration.priors import adult_belief
+from bodyfit.calibration.scan.figure import Figure
 from bodyfit.geometry.arrays import single
 from bodyfit.geometry.rotations import from_small_vector
 

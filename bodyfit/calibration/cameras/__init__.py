@@ -1,0 +1,1 @@
+"""Lenses, camera poses and clock offsets."""

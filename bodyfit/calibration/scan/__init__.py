@@ -1,0 +1,1 @@
+"""A subject's shape from a body scan."""

@@ -1,0 +1,1 @@
+"""A subject's shape and marker placement, from frames of their takes."""
