@@ -31,10 +31,12 @@ def without(term):
 
 
 def simulated_figures(path, root):
-    saved, truth = Saved(path), bodyfit.load(root / "session/truth" / path.relative_to(root / "out"))
+    saved = Saved(path)
+    truth = bodyfit.load(root / "session/truth" / path.relative_to(root / "out"))
     for term in (None, *TERMS):
         fit = fitted(saved.take, saved.subject, without(term))
-        joints, frames = 1000 * measures.joint_errors(fit, truth), measures.spread_frames(fit, 16)
+        joints = 1000 * measures.joint_errors(fit, truth)
+        frames = measures.spread_frames(fit, 16)
         yield {
             "vertices mm": 1000 * measures.vertex_errors(fit, truth, frames).mean(),
             "body joints mm": joints[:, :BODY_JOINT_COUNT].mean(),
@@ -44,7 +46,8 @@ def simulated_figures(path, root):
 
 
 def real_figures(path, _):
-    take, subject = comparing.compared_take(Saved(path), gaps=False), comparing.calibrate_ours([path])
+    take = comparing.compared_take(Saved(path), gaps=False)
+    subject = comparing.calibrate_ours([path])
     gappy, hidden = with_gaps(take)
     off = np.random.default_rng(0).permutation(len(take.markers.labels)) % 2 == 1
     sparse = take.with_positions(np.where(off[:, None], np.nan, take.markers.positions))
@@ -79,13 +82,12 @@ def print_ablation(title, terms, figures, outcomes, root):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        root, parts = Path(scratch), sys.argv[1:] or ["simulation", "real"]
+        root = Path(scratch)
+        parts = sys.argv[1:] or ["simulation", "real"]
         if "simulation" in parts:
             bodyfit.simulate(root / "session", subjects=2, seed=SEED)
-            outcomes, title = (
-                bodyfit.fit_session(root / "session", root / "out"),
-                "Simulation: scans, markers and views",
-            )
+            outcomes = bodyfit.fit_session(root / "session", root / "out")
+            title = "Simulation: scans, markers and views"
             print_ablation(title, TERMS, simulated_figures, outcomes, root)
         if "real" in parts and DATA.is_dir():
             outcomes = bodyfit.fit_session([DATA / "markers" / name for name in REAL_TAKES], root / "real")

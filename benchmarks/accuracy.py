@@ -38,9 +38,15 @@ from bodyfit.session.tasks import fitted
 TAKES = (*MARKER_TAKES, "opencap/markerflip_DJ1.trc", "rehazenter/2014001_C1_01.c3d", "nimble/2022_01_0403.c3d")
 TUNED_ON = ("squat", "85_02", "85_12", "cmu_02_05", "HDM_bd_05-01_01_120", "kinematics_tennis_serve_nan")
 """Their subjects had a part in setting the skinning, the bridging of gaps or the smoothing."""
-OURS, MOSH, MOMENTUM, RIGID, RECORDED = "bodyfit", "MoSh++", "Momentum", "rigid fill", "the markers"
+OURS = "bodyfit"
+MOSH = "MoSh++"
+MOMENTUM = "Momentum"
+RIGID = "rigid fill"
+RECORDED = "the markers"
 SHOULDER_SITES = ("acromion", "shoulder", "scapula")
-SEED, PAPER_STRETCHES, MOST_FRAMES = 2028, 4, 2600
+SEED = 2028
+PAPER_STRETCHES = 4
+MOST_FRAMES = 2600
 
 
 def mean_mm(values):
@@ -57,7 +63,9 @@ def with_body_joints(fit, joints):
 
 
 def peers_of(saved, gaps):
-    body, hand, take = saved.fit.body, default_priors().hand.examples[0], comparing.compared_take(saved, gaps)
+    body = saved.fit.body
+    hand = default_priors().hand.examples[0]
+    take = comparing.compared_take(saved, gaps)
     calibration = comparing.calibrate_theirs([saved.path], gaps)
     fits = {MOSH: mosh.track(body, hand, calibration, saved.subject, take, saved.fit.up_axis)}
     return fits | ({MOMENTUM: momentum_fit(take, saved.subject)} if MOMENTUM_PYTHON.exists() else {})
@@ -92,7 +100,8 @@ def whole_take_figures(saved, take):
 
 def gap_figures(saved, take):
     """Every method calibrates anew without the hidden samples."""
-    (gappy, hidden), subject = with_gaps(take), comparing.calibrate_ours([saved.path])
+    gappy, hidden = with_gaps(take)
+    subject = comparing.calibrate_ours([saved.path])
     ours = fitted(gappy, subject, saved.schedule)
     for method, own in ({OURS: ours} | peers_of(saved, gaps=True)).items():
         yield "gap error", method, mean_mm(misses(own.markers, take)[hidden])
@@ -114,7 +123,8 @@ def rigid_fill(gappy, hidden, donor_count):
 
 def subject_row(saved):
     """A swollen body or sliding markers would flatter the residual."""
-    fit, subject = saved.fit, saved.subject
+    fit = saved.fit
+    subject = saved.subject
     on_skin = [marker for marker in subject.markers.values() if not marker.wand]
     nominal = 1000 * subject.given.standoff * site_normals(fit.body, [marker.site for marker in on_skin])
     return {
@@ -142,7 +152,8 @@ def summary_rows(takes):
         methods = [method for method in (OURS, MOSH, MOMENTUM, RIGID, RECORDED) if (measure, method) in takes[0]]
         table = np.array([[figures[measure, method] for method in methods] for figures in takes])
         table = table[np.isfinite(table).all(1)]
-        means, rivals = dict(zip(methods, table.mean(0), strict=True)), table[:, 1:]
+        means = dict(zip(methods, table.mean(0), strict=True))
+        rivals = table[:, 1:]
         row = {"": measure} | {key: cell(means.get(key, np.nan), 2) for key in (OURS, MOSH, MOMENTUM, RIGID, RECORDED)}
         yield row | {
             "over the best other": cell(means[OURS] / rivals.mean(0).min(), 2) if rivals.size else "",
@@ -172,14 +183,17 @@ def print_real(names, results):
 
 
 def against_truth(path, root):
-    saved, name = Saved(path), path.relative_to(root / "out")
+    saved = Saved(path)
+    name = path.relative_to(root / "out")
     truth = bodyfit.load(root / "session/truth" / name)
     fits = {OURS: saved.fit, MOSH: bodyfit.load(root / "out/compare/fits" / name)}
     if MOMENTUM_PYTHON.exists():
         fits[MOMENTUM] = momentum_fit(replace(saved.take, views=None), saved.subject)
-    rows, true_body = {}, with_body_joints(truth, truth.joints)
+    rows = {}
+    true_body = with_body_joints(truth, truth.joints)
     for method, fit in (fits | {"the truth": truth}).items():
-        body, has_mesh = with_body_joints(truth, fit.joints), method != MOMENTUM
+        body = with_body_joints(truth, fit.joints)
+        has_mesh = method != MOMENTUM
         rows[method] = [
             mean_mm(measures.vertex_errors(fit, truth, measures.spread_frames(fit, 25))) if has_mesh else np.nan,
             mean_mm(measures.joint_errors(body, true_body)),
@@ -196,7 +210,8 @@ def print_simulation(root, pool):
     table = bodyfit.compare(root / "out", unseen_camera=True).table
     takes, floors = zip(*pool.map(against_truth, paths, [root] * len(paths)), strict=True)
     ours, theirs, _ = (estimate.value for estimate in table["hand reprojection, px"])
-    hands, rows = {OURS: ours, MOSH: theirs, "the truth": np.mean(floors)}, []
+    hands = {OURS: ours, MOSH: theirs, "the truth": np.mean(floors)}
+    rows = []
     for method in takes[0]:
         figures = np.array([take[method] for take in takes])
         means = zip(("vertices mm", "body joints mm", "finger joints mm", "jitter m/s²"), figures.mean(0), strict=False)
@@ -212,10 +227,12 @@ def print_simulation(root, pool):
 
 
 if __name__ == "__main__":
-    wanted, pool = sys.argv[1:] or [""], loky.get_reusable_executor()
+    wanted = sys.argv[1:] or [""]
+    pool = loky.get_reusable_executor()
     if not MOMENTUM_PYTHON.exists():
         print(f"Momentum is left out: there is no {MOMENTUM_PYTHON}.")
-    if names := [name for name in TAKES if DATA.is_dir() and any(part in name for part in wanted)]:
+    names = [name for name in TAKES if DATA.is_dir() and any(part in name for part in wanted)]
+    if names:
         print_real(names, list(pool.map(real_take, names)))
     if any(part in "simulation" for part in wanted):
         with tempfile.TemporaryDirectory() as scratch:

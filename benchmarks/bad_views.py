@@ -28,7 +28,8 @@ STANDARD = Faults()
 
 
 def simulated(seed, seconds=8, fps=50, faults=STANDARD, turning=False, exercise="burpee"):
-    body, rng = default_body(), np.random.default_rng(seed)
+    body = default_body()
+    rng = np.random.default_rng(seed)
     subject = random_subject(body, "s", faults, rng)
     poses = perform(body, np.array(subject.betas), exercise, seconds, fps, rng)
     if turning:  # Once round a circle of a metre across, as one would for a calibration.
@@ -38,11 +39,9 @@ def simulated(seed, seconds=8, fps=50, faults=STANDARD, turning=False, exercise=
 
 
 def corrupted(take, kind, rng):
-    pixels, confidence, third = (
-        take.views.pixels.copy(),
-        take.views.confidence.copy(),
-        slice(len(take) // 3, 2 * len(take) // 3),
-    )
+    pixels = take.views.pixels.copy()
+    confidence = take.views.confidence.copy()
+    third = slice(len(take) // 3, 2 * len(take) // 3)
     if kind == "left and right swapped for a third":
         for array in (pixels, confidence):
             array[third, 1] = array[third, 1][:, mirror_order(take.views.names)]
@@ -53,7 +52,8 @@ def corrupted(take, kind, rng):
     elif kind == "bumped by 60 px throughout":
         pixels[:, 1] += (50, 33)
     elif kind == "four frames late throughout":
-        pixels[4:, 1], confidence[4:, 1] = pixels[:-4, 1].copy(), confidence[:-4, 1].copy()
+        pixels[4:, 1] = pixels[:-4, 1].copy()
+        confidence[4:, 1] = confidence[:-4, 1].copy()
     elif kind == "noise of 40 px throughout":
         pixels[:, 1] += rng.normal(0, 40, pixels[:, 1].shape)
     elif kind == "gone":
@@ -64,7 +64,8 @@ def corrupted(take, kind, rng):
 def corruption_rows(seeds):
     kinds = ("sound", "left and right swapped for a third", "someone else for a third", "four frames late throughout")
     kinds += ("bumped by 12 px throughout", "bumped by 60 px throughout", "noise of 40 px throughout", "gone")
-    pairs, sound = [simulated(seed) for seed in seeds], {}
+    pairs = [simulated(seed) for seed in seeds]
+    sound = {}
     for kind in kinds:
         row = {"camera 2": kind}
         for title, markers in (("with markers", True), ("views alone", False)):
@@ -103,8 +104,10 @@ def rig_rows(seeds, root):
     ):
         errors = []
         for seed in seeds:
-            (take, _), rng = simulated(seed, seconds=16, fps=120, **options), np.random.default_rng(seed)
-            views, starts = take.views, rng.integers(100, 112, 4)
+            take, _ = simulated(seed, seconds=16, fps=120, **options)
+            rng = np.random.default_rng(seed)
+            views = take.views
+            starts = rng.integers(100, 112, 4)
             points = np.concatenate([views.pixels, views.confidence[..., None]], axis=-1)
             write_keypoints(
                 root / "k.npz",

@@ -14,7 +14,8 @@ SECONDS = (6, 60)
 
 
 def commands(root, seconds):
-    session, out = root / "session", root / "out"
+    session = root / "session"
+    out = root / "out"
     fit = out / "squat/s01.fit.npz"
     return {
         "simulate": ["simulate", "squat", "--seconds", seconds, "-o", session],

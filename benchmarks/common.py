@@ -40,7 +40,8 @@ def fit_from_nothing(take: Take):
     given = {}
     if take.markers.labels:
         given |= {"markers": take.markers.positions, "labels": take.markers.labels}
-    if views := take.views:
+    views = take.views
+    if views:
         keypoints = np.concatenate([views.pixels, views.confidence[..., None]], axis=-1).swapaxes(0, 1)
         given |= {"keypoints": keypoints, "keypoint_names": views.names, "cameras": views.cameras}
     fit = bodyfit.fit(fps=take.fps, **given)

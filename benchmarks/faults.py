@@ -19,22 +19,24 @@ class Fault(NamedTuple):
 
 def planted(take, subject, fit, rng, per_second=1.0):
     """The positions with one marker moved by 30 to 60 mm along the skin, and other faults at this rate."""
-    labels, positions, count = take.markers.labels, take.markers.positions.copy(), len(take)
-    busy, neighbours = np.zeros(positions.shape[:2], bool), nearest_markers(positions)
+    labels = take.markers.labels
+    positions = take.markers.positions.copy()
+    count = len(take)
+    busy = np.zeros(positions.shape[:2], bool)
+    neighbours = nearest_markers(positions)
     twins = {
         k: labels.index("R" + label[1:])
         for k, label in enumerate(labels)
         if label[0] == "L" and "R" + label[1:] in labels
     }
 
-    moved, first, placed = (
-        rng.integers(len(labels)),
-        int(count * rng.uniform(0.3, 0.7)),
-        place_subject(fit.body, subject, take),
-    )
+    moved = rng.integers(len(labels))
+    first = int(count * rng.uniform(0.3, 0.7))
+    placed = place_subject(fit.body, subject, take)
     shift = unit(np.cross(placed.normals[moved], rng.normal(size=3))) * rng.uniform(0.03, 0.06)
     positions[first:, moved] += rotate(offset_turns(fit.body, placed, fit.pose(slice(first, None)))[:, moved], shift)
-    faults, busy[:, moved] = [Fault("moved", (moved,), slice(first, None), shift)], True
+    faults = [Fault("moved", (moved,), slice(first, None), shift)]
+    busy[:, moved] = True
 
     while len(faults) < 1 + max(5, per_second * count / take.fps):
         kind = rng.choice(["left/right swap", "neighbour swap", "spike", "spike", "ghost", "stuck"])
@@ -44,7 +46,8 @@ def planted(take, subject, fit, rng, per_second=1.0):
             rng.integers(1, 4) if kind == "spike" else int(take.fps * 10 ** rng.uniform(-1, 0.3 if partner else 0)) + 1
         )
         first = rng.integers(5, count - length - 5)
-        frames, markers = slice(first, first + length), [marker] if partner is None else [marker, partner]
+        frames = slice(first, first + length)
+        markers = [marker] if partner is None else [marker, partner]
         own = positions[frames, markers]
         still = kind == "stuck" and np.linalg.norm(own[-1] - own[0]) < 0.03
         if busy[first - 5 : first + length + 5, markers].any() or np.isnan(own).any() or still:

@@ -25,7 +25,8 @@ from bodyfit.session.bodies import body_from
 
 def conversion_row(name, root):
     np.savez(root / f"{name}.npz", **stand_in(name, arm_drop=0.7 * (name == "smplh")))
-    body, fits = body_from(root / f"{name}.npz"), [simulated(own, 7, 20)[1] for own in ("burpee", "squat", "curls")]
+    body = body_from(root / f"{name}.npz")
+    fits = [simulated(own, 7, 20)[1] for own in ("burpee", "squat", "curls")]
     began = time.perf_counter()
     _, miss, at_rest = zip(*(converted(fit, body) for fit in fits), strict=True)
     speed = sum(map(len, fits)) / (time.perf_counter() - began)
@@ -39,7 +40,8 @@ def conversion_row(name, root):
 
 def leaderboard_seconds(root, methods=19, sequences=141, frames=20):
     """Each method predicts a shape and a pose for every frame, so every metric is worked out."""
-    fit, rng = simulated("burpee")[1], np.random.default_rng(0)
+    fit = simulated("burpee")[1]
+    rng = np.random.default_rng(0)
 
     def written(name, noise):
         takes = {}
@@ -51,7 +53,8 @@ def leaderboard_seconds(root, methods=19, sequences=141, frames=20):
         (root / name).write_text(as_json({"subject": takes}))
         return root / name
 
-    truth, paths = written("truth.json", 0), [written(f"{n}.json", 0.05 + 0.002 * n) for n in range(methods)]
+    truth = written("truth.json", 0)
+    paths = [written(f"{n}.json", 0.05 + 0.002 * n) for n in range(methods)]
     began = time.perf_counter()
     assert json.dumps(bodyfit.evaluate(paths, truth, root / "board")).count("pa_mpjae_deg") == methods
     return time.perf_counter() - began

@@ -15,7 +15,8 @@ ROWS = 7
 
 def parameter_transform(given, skeleton):
     """69 unknowns of pose, then the subject's own: an overall scale, and the offset of each pair of joints."""
-    names, columns = [str(name) for name in given["joint_names"]], {}
+    names = [str(name) for name in given["joint_names"]]
+    columns = {}
 
     def drive(parameter, joint, row, gain=1.0):
         columns.setdefault(parameter, np.zeros(ROWS * len(names), np.float32))[ROWS * joint + row] = gain
@@ -51,13 +52,16 @@ def character_of(given):
 
 
 def timed(work):
-    cpu, wall = time.process_time(), time.perf_counter()
+    cpu = time.process_time()
+    wall = time.perf_counter()
     return work(), [time.process_time() - cpu, time.perf_counter() - wall]
 
 
 geometry.set_log_level(geometry.LogLevel.Error)
 given = dict(np.load(sys.argv[1]))
-character, labels, settings = character_of(given), given["labels"].tolist(), json.loads(str(given["settings"]))
+character = character_of(given)
+labels = given["labels"].tolist()
+settings = json.loads(str(given["settings"]))
 frames = [
     [geometry.Marker(label, np.nan_to_num(at), bool(np.isnan(at[0]))) for label, at in zip(labels, frame, strict=True)]
     for frame in given["positions"].astype(float)

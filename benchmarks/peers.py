@@ -69,7 +69,8 @@ def momentum_fit(take: Take, subject: Subject | None = None, settings: dict = SM
     seen = np.isfinite(first[:, 0])
     turn, shift = align(first[seen], placed.points[seen], np.ones(seen.sum()))
     with tempfile.TemporaryDirectory() as scratch:
-        given, result = Path(scratch, "given.npz"), Path(scratch, "result.npz")
+        given = Path(scratch, "given.npz")
+        result = Path(scratch, "result.npz")
         np.savez(
             given,
             **_character(body),
@@ -95,13 +96,16 @@ def _character(body):
     """
     joints = body.template[-JOINT_COUNT:]
     arms = np.array([name.endswith(("collar", "shoulder", "elbow", "wrist")) for name in JOINT_NAMES])[:, None]
-    along, toward = np.where(arms, [1.0, 0, 0], [0, 1.0, 0]), np.array([0, 0, 1.0])
+    along = np.where(arms, [1.0, 0, 0], [0, 1.0, 0])
+    toward = np.array([0, 0, 1.0])
     along[TWIST_HOSTS] = body.twist_axes
     axes = body.bind_turns[:JOINT_COUNT].mT @ frame_from(along, toward)
     pivots = np.r_[:BODY_JOINT_COUNT, TWIST_HOSTS]
     parents = np.r_[PARENTS[:BODY_JOINT_COUNT], TWIST_HOSTS]
-    parent_axes, parent_joints = axes[parents], joints[parents]
-    parent_axes[JOINT["pelvis"]], parent_joints[JOINT["pelvis"]] = np.eye(3), 0
+    parent_axes = axes[parents]
+    parent_joints = joints[parents]
+    parent_axes[JOINT["pelvis"]] = np.eye(3)
+    parent_joints[JOINT["pelvis"]] = 0
     return {
         "joint_names": [*JOINT_NAMES[:BODY_JOINT_COUNT], *(f"{JOINT_NAMES[host]}_twist" for host in TWIST_HOSTS)],
         "parents": parents,

@@ -47,7 +47,8 @@ def overlap(fits):
 def row(kind, name, fits, apart, truths):
     truths = [truth.at(np.arange(len(fits[0])) * truth.fps / fits[0].fps, fits[0].fps) for truth in truths]
     own = [min(truths, key=lambda truth: measures.joint_errors(fit, truth).mean()) for fit in fits]
-    pairs, frames = list(zip(fits, own, strict=True)), measures.spread_frames(fits[0], 20)
+    pairs = list(zip(fits, own, strict=True))
+    frames = measures.spread_frames(fits[0], 20)
     joints = 1000 * np.array([measures.joint_errors(*pair) for pair in pairs])
     return {
         "take": kind,
@@ -73,13 +74,18 @@ def one_person(take, folder, truth):
 
 
 with tempfile.TemporaryDirectory() as scratch:
-    session, rows, costs = Path(sys.argv[1] if sys.argv[1:] else Path(scratch, "session")), [], []
+    session = Path(sys.argv[1] if sys.argv[1:] else Path(scratch, "session"))
+    rows = []
+    costs = []
     if not session.exists():
         bodyfit.simulate(session, list(KINDS), seed=SEED)
     for kind in sys.argv[2:] or KINDS:
-        take, out, cameras = session / kind, Path(scratch, kind), {"cameras": session / "cameras.toml"}
+        take = session / kind
+        out = Path(scratch, kind)
+        cameras = {"cameras": session / "cameras.toml"}
         truths = [bodyfit.load(path) for path in sorted((session / "truth" / kind).iterdir())]
-        depth, touching = sorted(take.glob("*/depth")), kind == "occlusion"
+        depth = sorted(take.glob("*/depth"))
+        touching = kind == "occlusion"
         # Those with markers are calibrated on the whole session. The others are known in one take only.
         ways = {
             "markers and views": (session, {"only": kind}),

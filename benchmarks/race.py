@@ -47,7 +47,8 @@ HELD_OUT = (
     "pig_pycgm/Movement_trial.c3d",
 )
 TERMS = {"markers and temporal": Settings(lambdas={"collision": 0, "body_prior": 0}), "default terms": Settings()}
-FRAMES_RACED, CPU_LANES = 40, 16
+FRAMES_RACED = 40
+CPU_LANES = 16
 
 
 def quiet(_):
@@ -93,7 +94,8 @@ def raced(take):
 
 
 def race_row(name, races):
-    frames, row = sum(count for count, _ in races), {"take": name}
+    frames = sum(count for count, _ in races)
+    row = {"take": name}
     seconds = {runner: sum(results[runner][0] for _, results in races) for runner in races[0][1]}
     for runner, spent in seconds.items():
         ratio = f" ({seconds['Momentum'] / spent:.2f}×)" if runner != "Momentum" else ""
@@ -126,7 +128,8 @@ def whole_command(take):
 
 def on_two_cores(subject, takes):
     """Frames a second by the clock, through two workers that have compiled already."""
-    workers, pieces = Workers(2), [Piece(take, subject, Settings(), 1.0) for take in takes]
+    workers = Workers(2)
+    pieces = [Piece(take, subject, Settings(), 1.0) for take in takes]
     list(workers.each(lambda piece: workers.run(fit_piece, piece), pieces[:2]))
     began = time.perf_counter()
     list(workers.each(lambda piece: workers.run(fit_piece, piece), 2 * pieces))
@@ -162,7 +165,8 @@ def in_lanes(subject, take, usual):
         timed_fit(subject, take.at(slice(20)), Settings())
         began = time.perf_counter()
         fit = timed_fit(subject, take, Settings())[0]
-        speed, apart = len(take) / (time.perf_counter() - began), np.linalg.norm(fit.joints - usual.joints, axis=-1)
+        speed = len(take) / (time.perf_counter() - began)
+        apart = np.linalg.norm(fit.joints - usual.joints, axis=-1)
         return {
             f"frames a second in {lane_count()} lanes on the {jax.default_backend().upper()}": f"{speed:,.0f}",
             "their joints from the usual ones, mm: mean, most": f"{1000 * apart.mean():.2f}, {1000 * apart.max():.1f}",
@@ -186,7 +190,9 @@ def all_six_terms():
     print_table("All six terms: 53 markers, four views, 52 joints", rows)
 
 
-body, priors, lanes = default_body(), default_priors(), lane_count()
+body = default_body()
+priors = default_priors()
+lanes = lane_count()
 os.environ["BODYFIT_LANES"] = "1"
 if DATA.is_dir():
     recorded = {name: repaired_take(name) for name in (*TUNED_ON, *HELD_OUT)}

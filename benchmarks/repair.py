@@ -37,7 +37,8 @@ def calibrated(take):
 
 
 def repaired_and_fitted(take, subject):
-    take, began = with_subjects_labels(take, subject), time.process_time()
+    take = with_subjects_labels(take, subject)
+    began = time.process_time()
     repair = repaired(body, priors, subject, take, np.zeros(take.markers.seen.shape, bool))
     between = time.process_time()
     fit = fitted(repair.take, subject, {0: Settings()}, [edit for edit in repair.edits if edit.action == "move"])
@@ -59,7 +60,8 @@ def labelled_rightly(take, subject, rng):
 
 def row(name):
     (take,) = read_takes(Source(name=name, markers=DATA / "markers" / f"{name}.c3d")).values()
-    subject, rng = calibrated(take), np.random.default_rng(SEED)
+    subject = calibrated(take)
+    rng = np.random.default_rng(SEED)
     recorded, fit, _ = repaired_and_fitted(take, subject)
     clean = recorded.take
     positions, faults = planted(clean, subject, fit, rng)
@@ -82,5 +84,6 @@ def row(name):
     }
 
 
-body, priors = default_body(), default_priors()
+body = default_body()
+priors = default_priors()
 print_table("Repair and labelling", [row(name) for name in TAKES])

@@ -48,7 +48,8 @@ if __name__ == "__main__":
         errors = np.array(list(pool.map(t_pose_error, paths)))
     print(f"T-pose vertex error: mean {errors.mean():.1f} mm, of {errors.round(1)}")
     with tempfile.TemporaryDirectory() as scratch:
-        points, million = trimesh.load(paths[0]).vertices, Path(scratch, "a_million_points.ply")
+        points = trimesh.load(paths[0]).vertices
+        million = Path(scratch, "a_million_points.ply")
         trimesh.PointCloud(
             np.resize(points, (10**6, 3)) + np.random.default_rng(0).normal(0, 3e-4 * points.std(0).max(), (10**6, 3))
         ).export(million)

@@ -37,14 +37,16 @@ def long_take(minutes):
 
 
 with tempfile.TemporaryDirectory() as scratch:
-    root, rows = Path(scratch), []
+    root = Path(scratch)
+    rows = []
     measured("`--help`", "--help")
     if DATA.is_dir():
         command_cost(["fit", DATA / "markers/hdm05/HDM_bd_05-01_01_120.c3d", "-o", root / "first"], root / "compiled")
         for minutes in (6, 60) if LONG else (6,):
             path, count = long_take(minutes)
             measured(f"one take of {minutes} minutes at 120 Hz", "fit", path, "-o", root / path.stem, frames=count)
-    session, count = root / "session", 3 * 47 * 22 * 50
+    session = root / "session"
+    count = 3 * 47 * 22 * 50
     bodyfit.simulate(session, subjects=3, takes=47, seconds=22, seed=2027)
     measured(
         "one take of 22 s with four views, the first time",

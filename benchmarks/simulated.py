@@ -11,7 +11,8 @@ import bodyfit
 from bodyfit.body.skeleton import BODY_JOINT_COUNT
 from bodyfit.evaluation import measures, surface
 
-SEED, SUBJECTS = 2027, 4
+SEED = 2027
+SUBJECTS = 4
 UNSEEN_CLIPS = ("cmu/013/13_29.bvh", "cmu/049/49_06.bvh", "cmu/049/49_09.bvh")
 """Jumping jacks and twists, a cartwheel, and dance, by subjects that the prior never saw."""
 
@@ -61,7 +62,8 @@ def penetration_rows(session, out, take):
 
 with tempfile.TemporaryDirectory() as scratch:
     root = Path(scratch)
-    session, out = root / "session", root / "out"
+    session = root / "session"
+    out = root / "out"
     bodyfit.simulate(session, subjects=SUBJECTS, seed=SEED)
     for path in session.glob("*/scan.ply"):
         path.unlink()
@@ -74,7 +76,8 @@ with tempfile.TemporaryDirectory() as scratch:
         for path in copy.glob(f"*/*/{term}.*"):
             path.unlink()
         rows.append(accuracy_row(name, with_truth(copy, root / f"out {name}", no_scan=True)))
-    if (archive := DATA / "motion" / "cmu_bvh_8fps.tar.xz").exists():
+    archive = DATA / "motion" / "cmu_bvh_8fps.tar.xz"
+    if archive.exists():
         with tarfile.open(archive) as clips:
             clips.extractall(root, [member for member in clips if member.name in UNSEEN_CLIPS], filter="data")
         bodyfit.simulate(root / "unseen", [root / clip for clip in UNSEEN_CLIPS], subjects=2, seconds=12, seed=SEED)

@@ -24,7 +24,8 @@ def cpu_timed(work, *arguments):
 def command_cost(words, compiled, cores=2):
     """Of `bodyfit WORDS`, with its compiled programs kept in that folder."""
     pinned = sorted(os.sched_getaffinity(0))[:cores]
-    began, peak = time.perf_counter(), 0
+    began = time.perf_counter()
+    peak = 0
     with subprocess.Popen(
         [sys.executable, "-m", "bodyfit", *map(str, words)],
         stdout=subprocess.DEVNULL,

@@ -24,7 +24,8 @@ from bodyfit.io.cameras import read_rig
 from bodyfit.io.keypoints_npz import read_keypoints
 from bodyfit.session.sources import Source, read_any_keypoints
 
-SINGLE, HANDS = DATA / "video" / "pose2sim_single", DATA / "video" / "caliscope_hands"
+SINGLE = DATA / "video" / "pose2sim_single"
+HANDS = DATA / "video" / "caliscope_hands"
 VIDEOS = sorted(SINGLE.glob("*.mp4"))
 LIMBS = [f"{side}_{name}" for name in ("shoulder", "elbow", "wrist", "knee", "ankle") for side in SIDES]
 
@@ -40,7 +41,8 @@ def in_space(views, names):
 
 def by_the_others(views, own_share=0):
     """Each detection's distance from where the other cameras triangulate it."""
-    errors, cameras = [], np.arange(len(views.camera_names))
+    errors = []
+    cameras = np.arange(len(views.camera_names))
     for camera in cameras:
         points = triangulate(
             views.cameras, views.pixels, views.confidence * np.where(cameras == camera, own_share, 1)[:, None]
@@ -72,14 +74,16 @@ def detection_rows(root):
 def fit_rows(root):
     for cameras in (SINGLE / "Calib_scene.toml", SINGLE / "Calib.qca.txt"):
         (outcome,) = bodyfit.fit_session((), root / cameras.name, videos=VIDEOS, cameras=cameras)
-        fit, take = outcome.load(), fitted_take(outcome)
+        fit = outcome.load()
+        take = fitted_take(outcome)
         openpose = Source(name="", keypoints=SINGLE / "openpose_body25b", fps=60)
         reference = in_space(as_recorded(read_any_keypoints(openpose), cameras), LIMBS)
         mediapipe = in_space(as_recorded(read_keypoints(SINGLE / "keypoints_mediapipe.npz"), cameras), LIMBS)
         unseen = np.stack(
             [unseen_camera_errors(replace(take), camera, fit_from_nothing) for camera in range(4)], axis=1
         )
-        plain, hands = by_the_others(take.views), measures.on_hands(take)
+        plain = by_the_others(take.views)
+        hands = measures.on_hands(take)
         both = np.isfinite(unseen + plain)
         row = {"calibration": cameras.name}
         for name, points in (("fit", fit.joints[:, [JOINT[name] for name in LIMBS]]), ("MediaPipe", mediapipe)):
@@ -94,12 +98,14 @@ def fit_rows(root):
 def close_hands_rows(root):
     videos = sorted(HANDS.glob("recordings/*/*.mp4"))
     (outcome,) = bodyfit.fit_session((), root / "hands", videos=videos, cameras=HANDS / "camera_array.toml")
-    fit, take = outcome.load(), fitted_take(outcome)
+    fit = outcome.load()
+    take = fitted_take(outcome)
     errors = measures.reprojection(fit, subject_of(fit), take)[..., measures.on_hands(take)]
     joints = np.nanmedian(measures.hand_reprojection(fit, take.views))
     local = from_axis_angle(fit.poses[:, BODY_JOINT_COUNT:])
     angles = finger_angles(finger_axes(fit.body), np.concatenate([local[:, :15], mirrored(local[:, 15:])]))
-    flexion, aside = np.degrees(angles[..., 0]), np.degrees(np.arcsin(np.abs(angles[..., 1])))
+    flexion = np.degrees(angles[..., 0])
+    aside = np.degrees(np.arcsin(np.abs(angles[..., 1])))
     ranges = [
         f"{flexion[:, n::3].min():.0f} to {flexion[:, n::3].max():.0f}, {aside[:, n::3].max():.0f}" for n in range(3)
     ]
@@ -110,7 +116,8 @@ def close_hands_rows(root):
 
 
 def lens_rows(root):
-    folder, published = DATA / "calibration", read_rig(DATA / "calibration/pose2sim/Calib_scene.toml").cameras.focal
+    folder = DATA / "calibration"
+    published = read_rig(DATA / "calibration/pose2sim/Calib_scene.toml").cameras.focal
     rig, errors = bodyfit.calibrate(
         root / "lenses.toml", board="checker:4x7:60", intrinsics=folder / "pose2sim_checkerboard"
     )

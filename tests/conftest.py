@@ -61,7 +61,8 @@ def data():
 
 @pytest.fixture(scope="session")
 def browser(tmp_path_factory):
-    program, driver = shutil.which("chromium") or shutil.which("chromium-browser"), shutil.which("chromedriver")
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    driver = shutil.which("chromedriver")
     if not (program and driver):
         pytest.skip("chromium and chromedriver are not on the PATH")
     options = webdriver.ChromeOptions()

@@ -39,7 +39,9 @@ def true_subject(seed=0):
 @cache
 def simulated(exercise, seed=0, seconds=None, fps=50):
     """A take with markers and views, and its truth."""
-    body, subject, rng = default_body(), true_subject(seed), np.random.default_rng(seed)
+    body = default_body()
+    subject = true_subject(seed)
+    rng = np.random.default_rng(seed)
     poses = perform(body, np.array(subject.betas), exercise, seconds, fps, rng)
     return record(body, subject, exercise, poses, fps, Faults(), rng)
 
@@ -116,7 +118,8 @@ def command(*arguments, **options):
 
 def save_truth(out, subject, exercise, seed):
     take, truth = simulated(exercise, seed)
-    place, known = Store(out).place(exercise, subject), true_subject(seed)
+    place = Store(out).place(exercise, subject)
+    known = true_subject(seed)
     record = {"subject": known.model_dump(mode="json"), "paths": {"markers": str(out.parent / "a.c3d")}, "videos": []}
     write_fit(place.path(), replace(truth, settings=json.dumps(record)))
     write_take(place.path(".take.npz"), take)

@@ -75,12 +75,14 @@ def as_take(path):
 
 def damaged(content, is_npz, rng):
     if is_npz:
-        arrays, stream = dict(np.load(io.BytesIO(content))), io.BytesIO()
+        arrays = dict(np.load(io.BytesIO(content)))
+        stream = io.BytesIO()
         array = arrays[key := rng.choice(list(arrays))]
         changes = (array[None], array.T, array.ravel()[:0], array.ravel()[1:], np.full(array.shape, np.nan))
         np.savez(stream, **arrays | {key: changes[rng.integers(len(changes))]})
         return stream.getvalue()
-    at, numbers = rng.integers(min(len(content), rng.choice([30, 700, 10**6]))), list(re.finditer(rb"[\d.]+", content))
+    at = rng.integers(min(len(content), rng.choice([30, 700, 10**6])))
+    numbers = list(re.finditer(rb"[\d.]+", content))
     number = numbers[rng.integers(min(len(numbers), rng.choice([10, 10**6])))]
     return (
         content[:at],
@@ -106,7 +108,9 @@ def damaged(content, is_npz, rng):
     ],
 )
 def test_a_damaged_file_is_read_or_refused_by_name(sound, tmp_path, rng, name, use):
-    content, path, refusals = (sound / name).read_bytes(), tmp_path / Path(name).name, []
+    content = (sound / name).read_bytes()
+    path = tmp_path / Path(name).name
+    refusals = []
     use(sound / name)
     for _ in range(25):
         path.write_bytes(damaged(content, name.endswith(".npz"), rng))
@@ -149,7 +153,8 @@ def test_an_archives_members_are_never_written(sound, tmp_path, body):
 def test_a_c3d_is_written_with_any_labels_and_frame_numbers(tmp_path, rng):
     markers = Markers(("Fuß", "膝", *(f"P{n}" for n in range(298))), rng.normal(size=(3, 300, 3)).astype(np.float32))
     write_c3d(tmp_path / "a.c3d", markers, 59.94, 70_000)
-    ours, theirs = read_c3d(tmp_path / "a.c3d"), ezc3d.c3d(str(tmp_path / "a.c3d"))
+    ours = read_c3d(tmp_path / "a.c3d")
+    theirs = ezc3d.c3d(str(tmp_path / "a.c3d"))
     point = theirs["parameters"]["POINT"]
     assert (*point["LABELS"]["value"], *point["LABELS2"]["value"]) == ours.markers.labels == markers.labels
     np.testing.assert_allclose(theirs["data"]["points"][:3].T, 1000 * markers.positions, atol=1e-3)
@@ -192,11 +197,13 @@ def test_a_lost_column_is_refused_rather_than_shifting_the_others(tmp_path):
 
 
 def test_a_bvh_is_read_however_it_is_spaced_but_not_with_two_skeletons(sound, tmp_path):
-    text, path = (sound / "a.bvh").read_text(), tmp_path / "a.bvh"
+    text = (sound / "a.bvh").read_text()
+    path = tmp_path / "a.bvh"
     path.write_text(re.sub(r"\s+\{", "{", text).replace(": ", ":"))
     np.testing.assert_array_equal(read_bvh(path).positions, read_bvh(sound / "a.bvh").positions)
     skeleton = re.sub("CHANNELS.*", "", text[text.index("ROOT") : text.index("MOTION")])
-    beside, inside = skeleton, skeleton.replace("ROOT", "JOINT") + "}"
+    beside = skeleton
+    inside = skeleton.replace("ROOT", "JOINT") + "}"
     for both in (text.replace("MOTION", beside + "MOTION"), re.sub(r"\}(?=\s*MOTION)", inside, text)):
         path.write_text(both)
         with pytest.raises(InputError, match="2 skeletons"):

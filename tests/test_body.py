@@ -39,9 +39,12 @@ def test_the_mesh_and_the_proxy_are_closed(body):
 
 
 def test_skinning_agrees_with_a_plain_kinematic_chain(body, rng):
-    betas, local = rng.normal(size=20), from_axis_angle(rng.normal(0, 0.4, (52, 3)))
-    pose, shaped = Pose(to_world(local), np.array([1.0, 2, 3])), body.shaped(betas)
-    rest, t_posed = shaped[-52:], t_posed_sites(body, betas, JOINT_NAMES)
+    betas = rng.normal(size=20)
+    local = from_axis_angle(rng.normal(0, 0.4, (52, 3)))
+    pose = Pose(to_world(local), np.array([1.0, 2, 3]))
+    shaped = body.shaped(betas)
+    rest = shaped[-52:]
+    t_posed = t_posed_sites(body, betas, JOINT_NAMES)
     joints = [pose.pelvis]
     for joint, parent in list(enumerate(PARENTS))[1:]:
         joints.append(joints[parent] + pose.world[parent] @ (t_posed[joint] - t_posed[parent]))
@@ -74,7 +77,8 @@ def test_zero_is_a_symmetric_y_up_t_pose_with_flat_hands(body):
 
 
 def test_the_helpers_keep_a_twisted_forearm_from_pinching(body):
-    local, levers = t_pose().world, vertex_levers(body, np.zeros(1))
+    local = t_pose().world
+    levers = vertex_levers(body, np.zeros(1))
     local[JOINT["left_elbow"]] = from_axis_angle(np.array([np.pi / 2, 0, 0]))
     world = to_world(local)
     straight, helped, unhelped = (
@@ -105,7 +109,8 @@ def test_each_shipped_body_is_found_by_its_label_and_its_identity(body):
 
 
 def test_held_fingers_give_the_same_mesh(body, priors, rng):
-    local, hand = from_axis_angle(rng.normal(0, 0.3, (22, 3))), priors.hand.examples[5]
+    local = from_axis_angle(rng.normal(0, 0.3, (22, 3)))
+    hand = priors.hand.examples[5]
     levers = vertex_levers(body, np.zeros(1))
     whole = pose_points(body, levers, Pose(to_world(with_hands(local, hand)), np.zeros(3)))
     held = pose_points(body, hold_fingers(levers, hand), Pose(to_world(local), np.zeros(3)))

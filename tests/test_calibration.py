@@ -16,7 +16,8 @@ from bodyfit.evaluation.withholding import gap_errors, unseen_camera_errors
 
 @pytest.mark.parametrize("seed", [0, 1])
 def test_markers_and_views_give_the_true_mesh(body, seed):
-    (burpee, truth), (curls, curls_truth) = simulated("burpee", seed), simulated("curls", seed)
+    burpee, truth = simulated("burpee", seed)
+    curls, curls_truth = simulated("curls", seed)
     subject = calibrated_on(burpee, curls)
     assert subject.sex == true_subject(seed).sex
     assert not any(marker.wand for marker in subject.markers.values())
@@ -66,7 +67,8 @@ def test_wands_are_recognised_and_do_not_swell_the_body(body):
         "ROWR": (0, 0, -0.05),
         "LHIP": (0.08, 0, 0),
     }
-    positions, world = take.markers.positions.copy(), truth.pose().world
+    positions = take.markers.positions.copy()
+    world = truth.pose().world
     for label, reach in wands.items():
         joint = JOINT[{"L": "left", "R": "right"}[label[0]] + ("_hip" if "HIP" in label else "_elbow")]
         positions[:, take.markers.labels.index(label)] += world[:, joint] @ reach
@@ -77,7 +79,8 @@ def test_wands_are_recognised_and_do_not_swell_the_body(body):
 
 def test_what_the_user_gives_is_kept_to(body):
     take, truth = marker_take("squat")
-    height, weight = stature(body, truth.betas) + 0.02, mass(body, truth.betas) + 6
+    height = stature(body, truth.betas) + 0.02
+    weight = mass(body, truth.betas) + 6
     subject = calibrated_on(take, sex="female", height_m=height, weight_kg=weight, marker_diameter_mm=6)
     assert (subject.sex, true_subject().sex) == ("female", "male")
     assert stature(body, np.array(subject.betas)) == pytest.approx(height, abs=0.006)

@@ -20,7 +20,9 @@ from bodyfit.io.cameras import read_rig
 from bodyfit.io.cameras_toml import write_rig
 
 K = np.array([[900, 0, 650], [0, 910, 350], [0, 0, 1.0]])
-D, TURN, T = np.array([-0.2, 0.05, 0.004, -0.003, 0.01]), np.array([0.3, -0.5, 0.2]), np.array([0.1, -0.2, 3.0])
+D = np.array([-0.2, 0.05, 0.004, -0.003, 0.01])
+TURN = np.array([0.3, -0.5, 0.2])
+T = np.array([0.1, -0.2, 3.0])
 R = Rotation.from_rotvec(TURN).as_matrix()
 CENTRE = -R.T @ T
 POINTS = np.random.default_rng(0).uniform(-0.8, 0.8, (40, 3))
@@ -33,7 +35,8 @@ def by_opencv(distortion=D):
 
 def by_fit3ds_formula():
     local = (POINTS - CENTRE) @ R.T
-    ideal, (k1, k2, p1, p2, k3) = local[:, :2] / local[:, 2:], D
+    ideal = local[:, :2] / local[:, 2:]
+    k1, k2, p1, p2, k3 = D
     r2 = (ideal**2).sum(1, keepdims=True)
     bent = ideal * (1 + k1 * r2 + k2 * r2**2 + k3 * r2**3 + ideal @ [[p2], [p1]]) + r2 * [p2, p1]
     return bent * K.diagonal()[:2] + K[:2, 2]
@@ -54,7 +57,8 @@ def test_each_lens_projects_as_its_owner_does_and_comes_back(tmp_path, lens, dis
 
 
 def test_a_fisheyes_rays_reach_its_edge():
-    camera, angles = camera_of(K, D[:4] / 10, np.eye(3), np.zeros(3), lens=FISHEYE), np.radians([5, 40, 75])
+    camera = camera_of(K, D[:4] / 10, np.eye(3), np.zeros(3), lens=FISHEYE)
+    angles = np.radians([5, 40, 75])
     directions = np.c_[np.sin(angles), 0 * angles, np.cos(angles)]
     np.testing.assert_allclose(rays(camera, project(camera, directions))[0], directions, atol=1e-4)
 
@@ -156,7 +160,8 @@ def test_vicons_polynomial_corrects_raw_pixels(tmp_path):
         f'<Cameras><Camera DEVICEID="21" SENSOR_SIZE="1280 720"><KeyFrames>{frame}</KeyFrames></Camera></Cameras>'
     )
     raw = project(read_rig(tmp_path / "a.xcp").cameras, POINTS)[0] - K[:2, 2]
-    r2, local = (raw**2).sum(1, keepdims=True), POINTS @ R.T + T
+    r2 = (raw**2).sum(1, keepdims=True)
+    local = POINTS @ R.T + T
     np.testing.assert_allclose(raw * (1 + 1e-7 * r2 + 2e-14 * r2**2), 900 * local[:, :2] / local[:, 2:], atol=0.02)
 
 
@@ -214,12 +219,12 @@ def test_views_find_their_cameras(views, cameras, order):
 def test_turned_resized_and_cropped_videos_are_recognised():
     views = simulated("burpee")[0].views
     cameras = views.cameras._replace(size=np.tile([1000.0, 900], (4, 1)))
-    rig, keypoints = (
-        Rig(cameras, views.camera_names, np.zeros(4)),
-        np.concatenate([views.pixels, views.confidence[..., None]], axis=-1),
-    )
-    x, y = views.pixels[..., 0], views.pixels[..., 1]
-    keypoints[:, 0, :, :2], keypoints[:, 1, :, :2] = np.stack([899 - y, x], -1)[:, 0], np.stack([y, 999 - x], -1)[:, 1]
+    rig = Rig(cameras, views.camera_names, np.zeros(4))
+    keypoints = np.concatenate([views.pixels, views.confidence[..., None]], axis=-1)
+    x = views.pixels[..., 0]
+    y = views.pixels[..., 1]
+    keypoints[:, 0, :, :2] = np.stack([899 - y, x], -1)[:, 0]
+    keypoints[:, 1, :, :2] = np.stack([y, 999 - x], -1)[:, 1]
     keypoints[:, 2, :, :2] = (views.pixels[:, 2] + 0.5) / 2 - 0.5
     found = agreeing(candidates(rig, np.array([(900, 1000), (900, 1000), (500, 450), (992, 900)])), keypoints)
     x, y = np.moveaxis(project(cameras, POINTS), -1, 0)

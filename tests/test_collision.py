@@ -43,7 +43,8 @@ def test_winding_numbers_agree_with_libigl(body, proxy, rng):
 
 
 def test_nearest_faces_agree_with_libigl(body, proxy, rng):
-    vertices, faces = np.asarray(carry(proxy.levers, bones_of(body)), float), body.proxy_faces.astype(np.int64)
+    vertices = np.asarray(carry(proxy.levers, bones_of(body)), float)
+    faces = body.proxy_faces.astype(np.int64)
     points = vertices[::12] + rng.normal(0, 0.01, vertices[::12].shape)
     found = nearest_faces(triangles_of(jnp.asarray(vertices), proxy.faces), jnp.asarray(points), jnp.array(True))
     distances = [
@@ -72,8 +73,10 @@ def test_an_arm_through_the_hip_costs_and_the_creases_do_not(body, proxy):
 
 
 def test_turning_the_whole_body_does_not_ease_a_contact(body, proxy):
-    term, through = CollisionTerm(1.0, proxy), bones_of(body, **ARM_THROUGH_HIP)
-    contacts, turned = contacts_between_parts(proxy, through), from_axis_angle(np.array([0.5, 1, 0])) @ through
+    term = CollisionTerm(1.0, proxy)
+    through = bones_of(body, **ARM_THROUGH_HIP)
+    contacts = contacts_between_parts(proxy, through)
+    turned = from_axis_angle(np.array([0.5, 1, 0])) @ through
     assert float(term.loss(contacts, turned)) == pytest.approx(float(term.loss(contacts, through)), rel=1e-3)
 
 

@@ -36,7 +36,8 @@ def test_the_dogleg_finds_scipys_minimum():
 
 
 def test_its_kinematics_are_the_bodys(body, rng):
-    angles, levers = rng.normal(0, 0.4, (52, 3)), joint_levers(body, np.zeros(1))
+    angles = rng.normal(0, 0.4, (52, 3))
+    levers = joint_levers(body, np.zeros(1))
     angles[mosh_model.TOES] = 0
     ours = pose_points(body, levers, Pose(to_world(from_axis_angle(angles)), np.ones(3)))
     unknowns = np.r_[1, 1, 1, angles[mosh_model.free_joints(52)].ravel()]
@@ -60,7 +61,8 @@ def test_its_prior_is_the_best_components_log_likelihood(rng):
 
 
 def test_intervals_agree_with_scipys_and_widen_for_samples_that_go_together(rng):
-    ours, frames = rng.normal(5, 1, 400), np.arange(400)
+    ours = rng.normal(5, 1, 400)
+    frames = np.arange(400)
     apart = compared([Paired.of(ours, ours + 1, frames, 0.5)], "mean")
     np.testing.assert_allclose(apart[0][1:], bootstrap([ours], np.mean, rng=rng).confidence_interval, atol=0.02)
     np.testing.assert_allclose(apart[2], -1)
@@ -77,7 +79,8 @@ def test_compare_runs_a_converged_reimplementation_and_says_what_it_is(tmp_path,
     save_c3d(tmp_path / "<i>.c3d", "burpee", seconds=5)
     bodyfit.fit_session(tmp_path / "<i>.c3d", tmp_path / "out")
     comparison = bodyfit.compare(tmp_path / "out", jobs=1)
-    (ours, theirs, _), gaps = comparison.table["residual, mm"], comparison.table["gap error, mm"]
+    ours, theirs, _ = comparison.table["residual, mm"]
+    gaps = comparison.table["gap error, mm"]
     assert ours.value < theirs.value < 5.5
     assert ours.value < gaps[0].value < gaps[1].value < 14
     assert comparison.table["marker–surface, median, mm"][1].value == pytest.approx(9.5, abs=1)

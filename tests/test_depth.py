@@ -50,7 +50,8 @@ def truth_of(fit, session):
 def test_depth_lowers_the_vertex_error_among_other_people_holes_and_furniture(session):
     take = tallest(session / "jittering")
     fit = tracked(take, calibrated_on(take))
-    truth, frames = truth_of(fit, session), np.arange(6)
+    truth = truth_of(fit, session)
+    frames = np.arange(6)
     blind = replace(take, depth=replace(take.depth, exposures=np.fromiter([()] * 6, object)))
     without = tracked(blind, calibrated_on(blind))
     assert (
@@ -59,11 +60,13 @@ def test_depth_lowers_the_vertex_error_among_other_people_holes_and_furniture(se
 
 
 def test_the_rotation_is_read_column_by_column_as_librealsense_gives_it(tmp_path, rng):
-    rotation, shift = from_axis_angle(np.array([0.1, -0.2, 0.05])).ravel(order="F"), [-0.059, 0.001, 0.002]
+    rotation = from_axis_angle(np.array([0.1, -0.2, 0.05])).ravel(order="F")
+    shift = [-0.059, 0.001, 0.002]
     fields = {"depth_scale": 0.001, "depth_fx_fy": [430, 431], "depth_ppx_ppy": [424, 245], "size_depth": [848, 480]}
     fields |= {"depth_to_color_rot": rotation.reshape(3, 3).tolist(), "depth_to_color_trans": shift}
     (tmp_path / "a.json").write_text(json.dumps(fields))
-    colour, point = ring_cameras().select([1]), rng.normal(size=(1, 3))
+    colour = ring_cameras().select([1])
+    point = rng.normal(size=(1, 3))
     x, y, z = to_camera(read_sensor(tmp_path / "a.json").beside(colour), point)[0, 0]
     in_colour = [rotation[i] * x + rotation[i + 3] * y + rotation[i + 6] * z + shift[i] for i in range(3)]
     np.testing.assert_allclose(in_colour, to_camera(colour, point)[0, 0], atol=1e-9)
@@ -76,7 +79,9 @@ def test_a_real_description_is_read(data):
 
 def test_holes_and_flying_pixels_give_no_depth(tmp_path):
     image = np.where(np.arange(24) < 12, 2.0, 4.0) * np.ones((8, 1))
-    image[:, 12], image[:2, :2], image[4, 4] = 3.0, 0, 0
+    image[:, 12] = 3.0
+    image[:2, :2] = 0
+    image[4, 4] = 0
     write_depth(tmp_path / "0.png", image, 0.001)
     blocks = coarse(tmp_path / "0.png", 0.001, 2, (24, 8))
     assert np.isnan(blocks[0, 0])

@@ -33,7 +33,8 @@ from bodyfit.session import detecting
 from bodyfit.session.request import Request, gather
 from bodyfit.session.workers import Workers
 
-FRAMES, SIZE = 6, 300
+FRAMES = 6
+SIZE = 300
 
 
 class Here(Workers):
@@ -45,14 +46,16 @@ class DotFinder:
     """A red dot is the subject's pelvis, a green one a bystander's, and a blue one a wrist."""
 
     def __init__(self, fail_at=None):
-        self.calls, self.fail_at = [], fail_at
+        self.calls = []
+        self.fail_at = fail_at
 
     def pose(self, picture, track=None):
         self.calls.append("pose" if track else "search")
         if self.calls.count("pose") == self.fail_at:
             raise KeyboardInterrupt
         for channel in (1, 0):
-            if (dot := self._dot(picture, channel)) is not None:
+            dot = self._dot(picture, channel)
+            if dot is not None:
                 spread = np.c_[np.arange(len(BLAZEPOSE)) % 2 * 2 - 1, np.arange(len(BLAZEPOSE)) - 16]
                 return np.c_[dot + (0.6, 2) * spread, np.ones(len(BLAZEPOSE))]
         return None

@@ -26,7 +26,8 @@ def test_a_flat_folder(tmp_path):
     names = ("walk.c3d", "walk.trc", "walk 2.C3D", "run.trc", "walk.keypoints.npz", "walk 2.1234.mp4", "cameras.toml")
     takes = found(tree(tmp_path, *names, "._walk.c3d", "notes.txt", "out/.bodyfit/lock", "out/export.c3d"))
     assert set(takes) == {(None, "walk"), (None, "walk 2"), (None, "run")}
-    walk, other = takes[None, "walk"], takes[None, "walk 2"]
+    walk = takes[None, "walk"]
+    other = takes[None, "walk 2"]
     assert (walk.markers.name, walk.keypoints.name, walk.cameras.name) == (
         "walk.c3d",
         "walk.keypoints.npz",

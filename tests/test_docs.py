@@ -70,7 +70,8 @@ def test_every_command_and_option_that_the_text_names_exists():
         for name, command in COMMANDS.items()
     }
     for span in re.findall(r"`([^`\n]+)`", manual):
-        if named := re.match(r"bodyfit ([a-z][\w-]*)", span):
+        named = re.match(r"bodyfit ([a-z][\w-]*)", span)
+        if named:
             assert set(re.findall(r"(?<= )--?[a-z][\w-]*", span)) <= options[named[1]], span
         elif re.match("--[a-z]", span):
             assert span.split()[0] in set().union(*options.values()), span
@@ -105,7 +106,8 @@ def test_every_snippet_runs(snippet, workplace, fitted_session, monkeypatch):
     shutil.rmtree("session")
     shutil.copytree(fitted_session, "out")
     save_c3d(Path("session/ann/mule_kick.c3d"))
-    done, markers = saved_in(Path("out"), ["ann/squat"])[0], marker_take("squat")[0].markers
+    done = saved_in(Path("out"), ["ann/squat"])[0]
+    markers = marker_take("squat")[0].markers
 
     def run(request, progress, only_one=False):
         return [replace(own, path=done.path, quality=done.summary.quality) for own in preview(request, progress)]

@@ -52,18 +52,22 @@ def squat(fitted_session):
 
 
 def test_glb_skins_to_the_fit_by_the_specifications_own_formula(squat, tmp_path):
-    (path,), fit = bodyfit.export(squat, tmp_path / "a.glb"), bodyfit.load(squat)
+    (path,) = bodyfit.export(squat, tmp_path / "a.glb")
+    fit = bodyfit.load(squat)
     raw = path.read_bytes()
     size = int.from_bytes(raw[12:16], "little")
-    gltf, buffer = json.loads(raw[20 : 20 + size]), raw[28 + size :]
+    gltf = json.loads(raw[20 : 20 + size])
+    buffer = raw[28 + size :]
 
     def array(index):
-        accessor, kinds = gltf["accessors"][index], {5123: "<u2", 5126: "<f4"}
+        accessor = gltf["accessors"][index]
+        kinds = {5123: "<u2", 5126: "<f4"}
         view = gltf["bufferViews"][accessor["bufferView"]]
         content = buffer[view["byteOffset"] :][: view["byteLength"]]
         return np.frombuffer(content, kinds[accessor["componentType"]]).reshape(accessor["count"], -1)
 
-    (animation,), nodes = gltf["animations"], gltf["nodes"]
+    (animation,) = gltf["animations"]
+    nodes = gltf["nodes"]
     for channel in animation["channels"]:
         nodes[channel["target"]["node"]][channel["target"]["path"]] = array(
             animation["samplers"][channel["sampler"]]["output"]
@@ -71,7 +75,8 @@ def test_glb_skins_to_the_fit_by_the_specifications_own_formula(squat, tmp_path)
     world = np.tile(np.eye(4), (58, 1, 1))
     for number, node in enumerate(nodes[:58]):
         local = np.eye(4)
-        local[:3, :3], local[:3, 3] = Rotation.from_quat(node["rotation"]).as_matrix(), node["translation"]
+        local[:3, :3] = Rotation.from_quat(node["rotation"]).as_matrix()
+        local[:3, 3] = node["translation"]
         world[[number, *node.get("children", ())]] = world[number] @ local
     bones = world @ array(gltf["skins"][0]["inverseBindMatrices"]).reshape(-1, 4, 4).mT
     data = {key: array(index) for key, index in gltf["meshes"][0]["primitives"][0]["attributes"].items()}
@@ -82,7 +87,8 @@ def test_glb_skins_to_the_fit_by_the_specifications_own_formula(squat, tmp_path)
 
 
 def test_khronoss_validator_passes_the_glb(squat, tmp_path):
-    if not (folder := os.environ.get("GLTF_VALIDATOR")):
+    folder = os.environ.get("GLTF_VALIDATOR")
+    if not folder:
         pytest.skip("GLTF_VALIDATOR does not name a folder where npm has installed gltf-validator")
     (path,) = bodyfit.export(squat, tmp_path / "a.glb")
     script = "require('gltf-validator').validateBytes(new Uint8Array(fs.readFileSync(process.argv[1])))"
@@ -94,7 +100,8 @@ def test_khronoss_validator_passes_the_glb(squat, tmp_path):
 def test_blender_opens_the_glb_and_its_fbx_is_read(squat, tmp_path):
     if not shutil.which("blender"):
         pytest.skip("blender is not on the PATH")
-    _, fit = bodyfit.export(squat, tmp_path / "a.glb"), bodyfit.load(squat)
+    _ = bodyfit.export(squat, tmp_path / "a.glb")
+    fit = bodyfit.load(squat)
     arguments = ["blender", "-b", "--python-exit-code", "1", "--python-expr", IN_BLENDER, "--", tmp_path]
     subprocess.run(arguments, check=True, env={"PATH": os.defpath, "HOME": str(tmp_path)})
     seen = np.load(tmp_path / "blender.npz")
@@ -107,7 +114,8 @@ def test_blender_opens_the_glb_and_its_fbx_is_read(squat, tmp_path):
 
 def test_bvh_is_upright_true_to_scale_and_fits_back_with_its_fingers(fitted_session, tmp_path):
     source = fitted_session / "curls/ann.fit.npz"
-    (path,), truth = bodyfit.export(source, tmp_path / "a.bvh", frames=":80"), bodyfit.load(source)
+    (path,) = bodyfit.export(source, tmp_path / "a.bvh", frames=":80")
+    truth = bodyfit.load(source)
     root = bvhio.readAsHierarchy(str(path)).loadPose(60)
     read = {joint.Name: list(joint.PositionWorld) for joint, *_ in root.layout()}
     np.testing.assert_allclose([read[name] for name in JOINT_NAMES], truth.joints[60] @ TO_Y_UP.T, atol=1e-3)
@@ -118,19 +126,21 @@ def test_bvh_is_upright_true_to_scale_and_fits_back_with_its_fingers(fitted_sess
 
 
 def test_fbx_with_joint_orientations_in_centimetres(squat, tmp_path):
-    fit, tick, lines, links = bodyfit.load(squat).upright("+y"), 46186158000 // 50, [], []
+    fit = bodyfit.load(squat).upright("+y")
+    tick = 46186158000 // 50
+    lines = []
+    links = []
     rest = fit.with_pose(fit.pose(0)._replace(world=np.tile(np.eye(3), (1, 52, 1, 1)))).joints[0]
-    oriented, world = Rotation.random(52, rng=0), Rotation.from_matrix(fit.pose(60).world[0])
+    oriented = Rotation.random(52, rng=0)
+    world = Rotation.from_matrix(fit.pose(60).world[0])
 
     def degrees(rotation):
         return ",".join(map(str, rotation.as_euler("xyz", degrees=True)))
 
     for joint, (name, parent) in enumerate(zip(JOINT_NAMES, PARENTS, strict=True)):
         above = oriented[parent] if joint else Rotation.identity()
-        before, local = (
-            above.inv() * oriented[joint],
-            (world[parent].inv() if joint else Rotation.identity()) * world[joint],
-        )
+        before = above.inv() * oriented[joint]
+        local = (world[parent].inv() if joint else Rotation.identity()) * world[joint]
         shift = 100 * (above.inv().apply(rest[joint] - rest[parent]) if joint else fit.joints[60, 0])
         fields = {"PreRotation": degrees(before), "Lcl Translation": ",".join(map(str, shift))}
         fields["Lcl Rotation"] = degrees(oriented[joint].inv() * local * oriented[joint])
@@ -165,7 +175,8 @@ def test_fbx_with_joint_orientations_in_centimetres(squat, tmp_path):
 
 
 def test_points_and_meshes_with_a_range_and_another_rate(squat, tmp_path):
-    fit, options = bodyfit.load(squat), {"frames": "10:31", "fps": 100}
+    fit = bodyfit.load(squat)
+    options = {"frames": "10:31", "fps": 100}
     (c3d,), (trc,) = (bodyfit.export(squat, tmp_path / name, **options) for name in ("a.c3d", "a.trc"))
     points = ezc3d.c3d(str(c3d))["data"]["points"][:3].T / 1000
     np.testing.assert_allclose(points[::2], np.concatenate([fit.markers, fit.joints], axis=1)[10:31], atol=1e-4)
@@ -211,7 +222,8 @@ def test_smpl_formats_need_their_model_and_hold_its_own_parameters(fitted_sessio
     agrees("smplx", smplx["betas"][60], np.concatenate([smplx[key][60] for key in SMPLX_PARTS]), smplx["transl"][60])
 
     joints = np.array(json.loads((folder / "joints3d_25/squat.json").read_text())["joints3d_25"])[60]
-    cameras, lens = read_take(squat.with_name("ann.take.npz")).views.cameras, camera["intrinsics_w_distortion"]
+    cameras = read_take(squat.with_name("ann.take.npz")).views.cameras
+    lens = camera["intrinsics_w_distortion"]
     seen = (joints - camera["extrinsics"]["T"]) @ np.transpose(camera["extrinsics"]["R"])
     matrix = np.array([[lens["f"][0][0], 0, lens["c"][0][0]], [0, lens["f"][0][1], lens["c"][0][1]], [0, 0, 1]])
     ours = cv2.projectPoints(joints, cameras.rotation[1], cameras.translation[1], matrix, cameras.distortion[1])[0]

@@ -29,7 +29,8 @@ def known_markers(body, file):
 
 
 def assert_as_ezc3d_reads(path):
-    ours, theirs = read_c3d(path), ezc3d.c3d(str(path))
+    ours = read_c3d(path)
+    theirs = ezc3d.c3d(str(path))
     count = len(ours.markers.labels)
     assert list(ours.markers.labels) == theirs["parameters"]["POINT"]["LABELS"]["value"][:count]
     assert (ours.fps, ours.first_frame) == (
@@ -59,7 +60,8 @@ def test_every_encoding_of_a_conformance_sample_gives_the_same_points(data, samp
     paths = sorted((data / "c3d_conformance" / sample).glob("*.[cC]3[dD]"))
     assert len(paths) > 3
     for path in paths:
-        ours, first = read_c3d(path), read_c3d(paths[0])
+        ours = read_c3d(path)
+        first = read_c3d(paths[0])
         assert (ours.markers.labels, ours.fps) == (first.markers.labels, first.fps)
         np.testing.assert_allclose(ours.markers.positions, first.markers.positions, atol=0.3)
         with path.open("rb") as handle:
@@ -80,7 +82,8 @@ def test_the_vendors_files_hold_bodies_of_human_size(data, body):
 
 
 def test_a_c3d_of_more_than_65535_frames_with_its_filled_samples_flagged(tmp_path, rng):
-    markers, filled = Markers(("A",), rng.normal(size=(66_000, 1, 3)).astype(np.float32)), np.zeros((66_000, 1), bool)
+    markers = Markers(("A",), rng.normal(size=(66_000, 1, 3)).astype(np.float32))
+    filled = np.zeros((66_000, 1), bool)
     filled[1] = True
     write_c3d(tmp_path / "a.c3d", markers, 120, 7, filled)
     file = read_c3d(tmp_path / "a.c3d")
@@ -94,7 +97,8 @@ def export_text(kind):
         cells = [[missing if np.isnan(x) else f"{x * scale:g}" for x in row.ravel()] for row in POSITIONS]
         return "".join(separator.join([*start(frame), *row]) + "\n" for frame, row in enumerate(cells))
 
-    names, axes = ",,,".join(LABELS) + ",,", ",".join("XYZ" * 3)
+    names = ",,,".join(LABELS) + ",,"
+    axes = ",".join("XYZ" * 3)
     if kind == "nexus":
         devices = "Devices\n1000\n,,Plate\nFrame,Sub Frame,Fx\n,,N\n1,0,3\n\n"
         head = f"Trajectories\n50\n,,{names}\nFrame,Sub Frame,{axes}\n,,{','.join(['mm'] * 9)}\n"
@@ -116,7 +120,8 @@ def export_text(kind):
 
 @pytest.mark.parametrize("kind", ["nexus", "old nexus", "motive", "qualisys", "bare qualisys"])
 def test_every_text_export_gives_the_same_take_however_it_was_saved(tmp_path, kind):
-    text, path = export_text(kind), tmp_path / "a.csv"
+    text = export_text(kind)
+    path = tmp_path / "a.csv"
     european = text.replace(",", ";").replace("\t", ";").replace(".", ",")
     for variant in (text, "\ufeffMy take\r\n" + text.replace("\n", "\r\n\r\n"), european, text.replace(",", "\t")):
         path.write_bytes(variant.encode())
@@ -249,7 +254,9 @@ def test_a_repeated_label_is_one_marker_in_pieces_or_two_markers(body):
     positions = np.concatenate([markers.positions, markers.positions[:, :1] + 0.1], axis=1)
     file = MarkerFile(Markers((*markers.labels, markers.labels[0]), positions), 50)
     assert known_markers(body, file)[""].labels == (*markers.labels, "ARIEL~2")
-    positions[:, -1], positions[60:, 0], positions[:60, -1] = markers.positions[:, 0], np.nan, np.nan
+    positions[:, -1] = markers.positions[:, 0]
+    positions[60:, 0] = np.nan
+    positions[:60, -1] = np.nan
     np.testing.assert_array_equal(known_markers(body, file)[""].positions, markers.positions)
 
 

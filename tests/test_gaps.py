@@ -64,7 +64,8 @@ def test_the_mesh_does_not_jump_when_a_hands_markers_vanish():
     take, _ = marker_take("curls", seconds=8)
     hand = np.isin(take.markers.labels, ["LOWR", "LIWR", "LWRE", "LIHAND", "LOHAND"])
     assert hand.sum() == 5
-    whole, gappy = tracked(take), tracked(take.with_positions(without(take.markers.positions, slice(280, 330), hand)))
+    whole = tracked(take)
+    gappy = tracked(take.with_positions(without(take.markers.positions, slice(280, 330), hand)))
     apart = gappy.markers[:, hand] - whole.markers[:, hand]
     assert np.linalg.norm(np.diff(apart, axis=0)[[278, 279, 329, 330]], axis=-1).max() < 0.012  # 0.09 unbridged.
 

@@ -74,7 +74,8 @@ def test_rays_undo_the_distortion(cameras, rng):
 
 def test_triangulation_discounts_a_wrong_view_and_needs_two(cameras, rng):
     points = rng.uniform((-0.5, -0.5, 0), (0.5, 0.5, 2), (20, 3))
-    pixels, weights = project(cameras, points), np.ones((4, 20))
+    pixels = project(cameras, points)
+    weights = np.ones((4, 20))
     pixels[0] += 90
     weights[1:, 0] = 0
     found = triangulate(cameras, pixels, weights)

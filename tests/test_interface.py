@@ -32,7 +32,8 @@ def test_the_demo_fits_every_exercise_and_ends_with_its_report(demo):
     paths = sorted((demo / "out").glob("*/s01.fit.npz"))
     assert len(paths) == 6
     for path in paths:
-        fit, truth = bodyfit.load(path), bodyfit.load(demo / "session/truth" / path.parent.name / path.name)
+        fit = bodyfit.load(path)
+        truth = bodyfit.load(demo / "session/truth" / path.parent.name / path.name)
         assert np.linalg.norm(fit.vertices([0, 50]) - truth.vertices([0, 50]), axis=-1).mean() < 0.01
         assert fit.up_axis == "+z"
         assert not fit.status.any()
@@ -56,7 +57,8 @@ def test_the_simulator_has_the_standard_faults():
 
 def test_a_fit_holds_what_is_promised(demo, body):
     path = demo / "out/burpee/s01.fit.npz"
-    file, fit = np.load(path, allow_pickle=False), bodyfit.load(path)
+    file = np.load(path, allow_pickle=False)
+    fit = bodyfit.load(path)
     shapes = {"betas": (96,), "poses": (190, 52, 3), "transl": (190, 3), "joints": (190, 52, 3), "joint_names": (52,)}
     shapes |= {"markers": (190, 53, 3), "marker_labels": (53,), "status": (190,), "observed": (190, 52)}
     scalars = ("format_version", "model", "settings", "fps", "first_frame", "up_axis")
@@ -67,7 +69,8 @@ def test_a_fit_holds_what_is_promised(demo, body):
 
     # SMPL's forward kinematics, from the T-pose.
     rest = t_posed_sites(body, fit.betas, fit.joint_names.tolist()) + body.shaped(fit.betas)[-52]
-    turns, joints = [Rotation.from_rotvec(fit.poses[:, 0])], [rest[0] + fit.transl]
+    turns = [Rotation.from_rotvec(fit.poses[:, 0])]
+    joints = [rest[0] + fit.transl]
     for joint, parent in list(enumerate(PARENTS))[1:]:
         joints.append(joints[parent] + turns[parent].apply(rest[joint] - rest[parent]))
         turns.append(turns[parent] * Rotation.from_rotvec(fit.poses[:, joint]))
@@ -75,7 +78,8 @@ def test_a_fit_holds_what_is_promised(demo, body):
 
 
 def test_arrays_give_the_same_fit_as_files(demo):
-    take, session = np.load(demo / "out/curls/s01.take.npz"), demo / "session"
+    take = np.load(demo / "out/curls/s01.take.npz")
+    session = demo / "session"
     keypoints = np.load(session / "s01/curls/keypoints.npz")["keypoints"]
     cameras = bodyfit.Cameras(*(take[f"camera_{field}"] for field in bodyfit.Cameras._fields))
     arrays = {"labels": take["marker_labels"], "fps": 50, "keypoints": keypoints, "cameras": cameras}
@@ -94,7 +98,8 @@ def test_views_alone_are_fitted_and_drawn_over_video(demo, tmp_path):
     views = ["--keypoints", session / "s01/push_up/keypoints.npz", "--cameras", session / "cameras.toml"]
     assert command("fit", *views, "--video", *videos, "-o", tmp_path / "out").returncode == 0
     path = tmp_path / "out/push_up/subject.fit.npz"
-    fit, truth = bodyfit.load(path), bodyfit.load(session / "truth/push_up/s01.fit.npz")
+    fit = bodyfit.load(path)
+    truth = bodyfit.load(session / "truth/push_up/s01.fit.npz")
     assert np.linalg.norm(fit.joints - truth.joints, axis=-1).mean() < 0.015
     assert (fit.markers.shape, fit.up_axis) == ((100, 0, 3), "+z")
     assert command("render", path, "--frame", 20).returncode == 0

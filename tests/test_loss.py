@@ -43,7 +43,8 @@ def plain_flow(flow, rotations):
 
 def test_the_paper_preset_is_equations_1_to_5(body, priors):
     problem, frame, contacts, pose, earlier = one_frame(preset="paper")
-    take, subject = problem.take, true_subject(5)
+    take = problem.take
+    subject = true_subject(5)
     placed = place_subject(body, subject, take, on_skin=True)
     markers, joints = np.split(pose_points(body, placed.levers, pose).astype(float), [53])
     mesh = simulated("arms_crossed", seed=5)[1].vertices(FRAME)[0].astype(float)
@@ -62,7 +63,9 @@ def test_the_paper_preset_is_equations_1_to_5(body, priors):
     assert inside.sum() > 20
     expected["collision"] = ((proxy[inside, None] - proxy[~inside]) ** 2).sum(-1).min(1).sum()
 
-    local, before, flip = to_local(pose.world), to_local(earlier.world), np.diag([-1, 1, 1])
+    local = to_local(pose.world)
+    before = to_local(earlier.world)
+    flip = np.diag([-1, 1, 1])
     expected["body_prior"] = (plain_flow(priors.body.flow, local[1:22]) ** 2).sum()
     expected["hand_prior"] = sum(
         (plain_flow(priors.hand.flow, h) ** 2).sum() for h in (local[22:37], flip @ local[37:] @ flip)

@@ -73,7 +73,8 @@ def test_meaningless_labels_are_placed_by_their_motion(body, known):
 
 def test_a_wand_is_kept_and_a_prop_and_a_joint_centre_are_left_out(rng):
     take, truth = marker_take("burpee")
-    world, knee = truth.pose().world, truth.joints[:, JOINT["left_knee"]]
+    world = truth.pose().world
+    knee = truth.joints[:, JOINT["left_knee"]]
     extra = {
         "stick": knee + world[:, JOINT["left_hip"]] @ (0.15, 0.2, 0),
         "ball": np.array([0.9, 0.5, 1]) + 0.2 * np.sin(np.arange(len(take)) / 9)[:, None],
@@ -117,10 +118,8 @@ def test_points_that_are_no_body_are_refused(rng):
 def test_a_layout_overrides_the_names(body, tmp_path):
     path = tmp_path / "layout.toml"
     path.write_text('LKNE = "Right Lateral-Knee"\nrkne = "LKNE"\nR.Odd = { site = "c7", wand = true }\n')
-    layout, take = (
-        read_layout(path, body),
-        relabelled(marker_take("squat")[0], {"LKNE": "RKNE", "RKNE": "LKNE", "C7": "R.Odd"}),
-    )
+    layout = read_layout(path, body)
+    take = relabelled(marker_take("squat")[0], {"LKNE": "RKNE", "RKNE": "LKNE", "C7": "R.Odd"})
     markers = calibrated_on(take, layout=layout).markers
     assert [markers[label].site for label in ("LKNE", "RKNE", "R.Odd")] == [
         "right_lateral_knee",

@@ -36,7 +36,8 @@ def random_parameters(model, rng):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_forward_pass_is_smpls_and_the_sites_carry_over(model_file, body, rng, name):
-    model, theirs = dict(np.load(model_file(name))), body_from(model_file(name))
+    model = dict(np.load(model_file(name)))
+    theirs = body_from(model_file(name))
     betas, poses, transl = random_parameters(model, rng)
     rotations = from_axis_angle(poses)
     pose = pose_from_smpl(theirs, rotations[None], betas, transl[None])
@@ -83,15 +84,17 @@ def test_the_smplx_package_agrees(model_file, tmp_path, rng):
 
 @pytest.mark.parametrize("protocol", [0, 2])
 def test_a_pickle_with_chumpy_and_sparse_arrays_is_read_without_running_it(model_file, tmp_path, monkeypatch, protocol):
-    model, module = dict(np.load(model_file("smpl"))), types.ModuleType("chumpy")
+    model = dict(np.load(model_file("smpl")))
+    module = types.ModuleType("chumpy")
     module.Ch, module.Select = (type(name, (), {"__module__": "chumpy"}) for name in ("Ch", "Select"))
-    template, shapes, whole = module.Ch(), module.Select(), module.Ch()
-    template.x, whole.x = model["v_template"], model["shapedirs"].ravel()[::-1].copy()
-    shapes.a, shapes.idxs, shapes.preferred_shape = (
-        whole,
-        np.arange(whole.x.size)[::-1].copy(),
-        model["shapedirs"].shape,
-    )
+    template = module.Ch()
+    shapes = module.Select()
+    whole = module.Ch()
+    template.x = model["v_template"]
+    whole.x = model["shapedirs"].ravel()[::-1].copy()
+    shapes.a = whole
+    shapes.idxs = np.arange(whole.x.size)[::-1].copy()
+    shapes.preferred_shape = model["shapedirs"].shape
     template._dirty_vars = set()
     fields = {"v_template": template, "shapedirs": shapes, "J_regressor": scipy.sparse.csc_matrix(model["J_regressor"])}
     with monkeypatch.context() as patch:
@@ -129,7 +132,8 @@ def test_a_fit_of_the_first_body_is_carried_to_the_default(body):
 
 def test_a_take_is_fitted_with_a_users_model_and_opens_after_the_cache_is_gone(model_file, tmp_path):
     take, truth = marker_take("squat")
-    path, options = model_file("smplh"), {"labels": take.markers.labels, "fps": 50}
+    path = model_file("smplh")
+    options = {"labels": take.markers.labels, "fps": 50}
     fit = bodyfit.fit(take.markers.positions, tmp_path, model=path, **options)
     assert (fit.model[:6], len(fit.betas), fit.vertices(0).shape[1]) == ("smplh:", 20, len(np.load(path)["weights"]))
     assert np.nanmean(np.linalg.norm(fit.markers - take.markers.positions, axis=-1)) < 0.005

@@ -72,7 +72,8 @@ def test_people_who_swap_places_keep_their_identities_and_the_bystander_is_nobod
 
 
 def test_three_cameras_that_miss_people_and_swap_their_sides_still_make_no_more_of_them(rng):
-    take, cameras = group("identity_swap", 4), [0, 2, 4]
+    take = group("identity_swap", 4)
+    cameras = [0, 2, 4]
     keypoints = take.keypoints.keypoints[cameras]
     keypoints[..., :2] += rng.normal(0, 4, keypoints[..., :2].shape) * (keypoints[..., 2:] > 0)
     keypoints[rng.random(keypoints.shape[:3]) < 0.15] = 0
@@ -113,13 +114,16 @@ def test_labels_that_jump_to_another_person_come_back_and_the_edits_say_how():
     clean = np.where(
         np.linalg.norm(take.markers.positions - clean, axis=-1)[..., None] < 0.04, take.markers.positions, np.nan
     )
-    free, column, positions = np.zeros(clean.shape[:2], bool), take.markers.labels.index, clean.copy()
+    free = np.zeros(clean.shape[:2], bool)
+    column = take.markers.labels.index
+    positions = clean.copy()
     assert returned(takes_of(Markers((), clean)), free)[1] == []
 
     hand = [(f"ann:{label}", f"bo:{label}", 100, 190) for label in ("LIWR", "LOWR", "LIHAND", "LOHAND")]
     for a, b, first, last in (*hand, ("ann:RKNE", "cy:LANK", 0, 60), ("bo:C7", "cy:C7", 300, 303)):
         positions[first:last, [column(a), column(b)]] = positions[first:last, [column(b), column(a)]]
-    positions[400:, column("ann:STRN")], positions[400:, column("cy:T10")] = clean[400:, column("cy:T10")], np.nan
+    positions[400:, column("ann:STRN")] = clean[400:, column("cy:T10")]
+    positions[400:, column("cy:T10")] = np.nan
     clean[400:, column("ann:STRN")] = np.nan
     takes, edits = returned(takes_of(Markers((), positions)), free)
     repaired = np.concatenate([own.markers.positions for own in takes.values()], axis=1)
@@ -135,7 +139,8 @@ def back_to_back(count):
     def placed(apart):
         for seed, side in ((0, 1), (1, -1)):
             take, truth = marker_take("curls", seed)
-            take, truth = take.at(slice(count)), truth.at(np.arange(count), truth.fps)
+            take = take.at(slice(count))
+            truth = truth.at(np.arange(count), truth.fps)
             across = truth.joints[0, 1] - truth.joints[0, 2]
             turn = from_axis_angle(np.array([0, 0, -np.arctan2(across[1], across[0])]))
             turn = np.diag([side, side, 1]) @ turn
@@ -157,7 +162,8 @@ def test_overlap_is_area_times_depth():
 
 
 def test_of_two_who_overlap_the_one_whose_data_are_weaker_gives_way():
-    pairs, people = back_to_back(3), []
+    pairs = back_to_back(3)
+    people = []
     for seed, (take, truth) in enumerate(pairs):
         take = take.with_positions(np.where(np.c_[np.arange(53) % 8 * seed > 0], np.nan, take.markers.positions))
         track = Track(truth.poses, truth.joints[:, 0], truth.status, truth.observed)

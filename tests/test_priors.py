@@ -26,7 +26,9 @@ def bvh_text(body, exercise):
         lowered[[JOINT[f"{side}_{name}"] for name in ("shoulder", "elbow", "wrist")]] = from_axis_angle(
             np.array([0, 0, sign * 0.8])
         )
-    rest, order, lines = 100 * t_posed_sites(body, np.zeros(1), JOINT_NAMES[:22]), [], ["HIERARCHY"]
+    rest = 100 * t_posed_sites(body, np.zeros(1), JOINT_NAMES[:22])
+    order = []
+    lines = ["HIERARCHY"]
 
     def write(joint):
         name = JOINT_NAMES[joint].replace("wrist", "hand").replace("foot", "toe").replace("ankle", "foot").title()
@@ -47,7 +49,8 @@ def bvh_text(body, exercise):
 
 
 def test_the_density_is_the_change_of_variables(priors):
-    flow, x = priors.hand.flow, features(priors.hand.examples[3])
+    flow = priors.hand.flow
+    x = features(priors.hand.examples[3])
     volume = np.linalg.slogdet(np.asarray(jax.jacfwd(lambda x: latent(flow, x))(x), float))[1]
     expected = volume - (latent(flow, x) ** 2).sum() / 2 - 45 * np.log(2 * np.pi)
     assert float(log_density(flow, x)) == pytest.approx(float(expected), abs=0.01)

@@ -67,10 +67,12 @@ def test_procrustes_is_scipys_and_never_mirrors(seed):
 
 @given(SEEDS)
 def test_angles_are_geodesic_and_acceleration_ignores_a_steady_drift(seed):
-    first, second = Rotation.random(5, rng=seed), Rotation.random(5, rng=seed + 1)
+    first = Rotation.random(5, rng=seed)
+    second = Rotation.random(5, rng=seed + 1)
     ours = metrics.angle(first.as_matrix()[None], second.as_matrix()[None])
     np.testing.assert_allclose(ours, np.degrees((first.inv() * second).magnitude()).mean())
-    true, times = np.random.default_rng(seed).normal(size=(6, 17, 3)), np.arange(6)[:, None, None]
+    true = np.random.default_rng(seed).normal(size=(6, 17, 3))
+    times = np.arange(6)[:, None, None]
     np.testing.assert_allclose(metrics.acceleration(true + 3 * times + times**2 * np.array([0, 3, 4]), true), 10)
 
 

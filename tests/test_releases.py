@@ -40,8 +40,10 @@ def holds(whole, part):
 
 
 def test_a_fit_and_its_subject_give_the_same_mesh(release):
-    path, mesh = release / "out/squat/s01.fit.npz", np.load(release / "mesh.npz")["vertices"]
-    fit, subject = bodyfit.load(path), read_subject(release / "out/subjects/s01.toml")
+    path = release / "out/squat/s01.fit.npz"
+    mesh = np.load(release / "mesh.npz")["vertices"]
+    fit = bodyfit.load(path)
+    subject = read_subject(release / "out/subjects/s01.toml")
     for key, stored in np.load(path).items():
         np.testing.assert_array_equal(getattr(fit, key), stored)
     as_subject = replace(fit, model=body_of(subject.model).identity, betas=np.array(subject.betas, np.float32))
@@ -51,7 +53,8 @@ def test_a_fit_and_its_subject_give_the_same_mesh(release):
 
 def test_everything_beside_a_fit_is_read(release):
     out = release / "out"
-    (saved,), take = saved_in(out), np.load(out / "squat/s01.take.npz")
+    (saved,) = saved_in(out)
+    take = np.load(out / "squat/s01.take.npz")
     np.testing.assert_array_equal(saved.take.markers.positions, take["markers"])
     np.testing.assert_array_equal(saved.take.views.pixels, take["pixels"])
     np.testing.assert_array_equal(saved.take.views.cameras.rotation, take["camera_rotation"])

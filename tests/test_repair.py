@@ -46,7 +46,8 @@ def with_edits(take, *lines):
 
 
 def with_move(take, label, shift, first=0):
-    truth, positions = marker_take("burpee", seconds=8)[1], take.markers.positions.copy()
+    truth = marker_take("burpee", seconds=8)[1]
+    positions = take.markers.positions.copy()
     turns = offset_turns(truth.body, place_subject(truth.body, true_subject(), take), truth.pose(slice(first, None)))
     positions[first:, AT[label]] += turns[:, AT[label]] @ np.array(shift) / 1000
     return take.with_positions(positions)
@@ -123,7 +124,8 @@ def test_swaps_are_undone_and_the_list_says_how(repair, clean, lines):
 
 
 def test_spikes_ghosts_and_stuck_markers_are_dropped(repair, clean):
-    positions, bad = clean.markers.positions.copy(), np.zeros(clean.markers.seen.shape, bool)
+    positions = clean.markers.positions.copy()
+    bad = np.zeros(clean.markers.seen.shape, bool)
     for label, frames in (
         ("RIHAND", slice(30, 31)),
         ("LTOE", slice(70, 73)),
@@ -210,10 +212,12 @@ def test_clean_writes_a_filled_file_and_a_list_that_can_be_corrected(body, clean
         11,
     )
     write_subject(tmp_path / "ann.toml", true_subject())
-    original, options = (tmp_path / "in.c3d").read_bytes(), {"subject": tmp_path / "ann.toml"}
+    original = (tmp_path / "in.c3d").read_bytes()
+    options = {"subject": tmp_path / "ann.toml"}
     done = bodyfit.clean(tmp_path / "in.c3d", tmp_path / "out.c3d", **options)
     file = ezc3d.c3d(str(done.path))
-    points, flagged = file["data"]["points"][:3].T / 1000, unmeasured(done.path)
+    points = file["data"]["points"][:3].T / 1000
+    flagged = unmeasured(done.path)
     assert tuple(file["parameters"]["POINT"]["LABELS"]["value"]) == labels
     assert (np.isfinite(points).all(), read_c3d(done.path).first_frame) == (True, 11)
     errors = np.linalg.norm(points[:, :53] - clean.markers.positions, axis=-1)

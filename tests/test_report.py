@@ -33,7 +33,8 @@ from bodyfit.io.video import Footage, write_video
 from bodyfit.report.viewer import Viewer
 from bodyfit.session.reviews import read_marks
 
-MARKUP, FORMULA = '<b>&"x', "=1+1"
+MARKUP = '<b>&"x'
+FORMULA = "=1+1"
 PLANTED = {MARKUP: "swapped labels", "gap": "missing data", "late": "camera out of sync", "bystander": "bad view"}
 
 
@@ -44,7 +45,8 @@ def keypoints_of(views):
 @pytest.fixture(scope="module")
 def out(tmp_path_factory):
     """A session of one sound take and four with a fault each, fitted and reported."""
-    root, (take, _) = tmp_path_factory.mktemp("qa"), simulated("squat")
+    root = tmp_path_factory.mktemp("qa")
+    take, _ = simulated("squat")
     write_subject(root / "ann.toml", true_subject().changed(name="ann"))
     write_rig(root / "day/cameras.toml", Rig(take.views.cameras, take.views.camera_names, np.zeros(4)))
     for name in (FORMULA, *PLANTED):
@@ -83,13 +85,13 @@ def redness(out):
 
 def test_marker_surface_agrees_with_libigl_on_the_whole_mesh(rng):
     take, truth = simulated("arms_crossed")
-    take, frames = (
-        take.with_positions(take.markers.positions + rng.normal(0, 0.04, (53, 3)) * (rng.random((53, 1)) < 0.5)),
-        np.array([0, 40, 80]),
-    )
+    take = take.with_positions(take.markers.positions + rng.normal(0, 0.04, (53, 3)) * (rng.random((53, 1)) < 0.5))
+    frames = np.array([0, 40, 80])
     for frame, ours in zip(frames, surface.marker_surface(truth, take, frames), strict=True):
-        seen, vertices = take.markers.seen[frame], truth.vertices(frame)[0].astype(float)
-        points, faces = take.markers.positions[frame, seen].astype(float), truth.faces.astype(np.int64)
+        seen = take.markers.seen[frame]
+        vertices = truth.vertices(frame)[0].astype(float)
+        points = take.markers.positions[frame, seen].astype(float)
+        faces = truth.faces.astype(np.int64)
         np.testing.assert_allclose(
             np.abs(ours[seen]), np.sqrt(igl.point_mesh_squared_distance(points, vertices, faces)[0]), atol=1e-6
         )
@@ -107,8 +109,13 @@ def test_hand_reprojection_is_the_distance_to_the_keypoints():
 def faulty(kind):
     """A true fit with its data, one of which is spoilt in frames 60 to 160."""
     take, fit = simulated("squat", seconds=5)
-    positions, pixels, during = take.markers.positions.copy(), take.views.pixels.copy(), slice(60, 160)
-    shift, confidence, knee, hand = np.zeros((len(fit), 1, 3), np.float32), take.views.confidence.copy(), 21, 15
+    positions = take.markers.positions.copy()
+    pixels = take.views.pixels.copy()
+    during = slice(60, 160)
+    shift = np.zeros((len(fit), 1, 3), np.float32)
+    confidence = take.views.confidence.copy()
+    knee = 21
+    hand = 15
     if kind == "swapped labels":
         positions[during, [knee, hand]] = positions[during, [hand, knee]]
     elif kind == "spike":
@@ -125,7 +132,8 @@ def faulty(kind):
         for array in (pixels, confidence):
             array[during, 1] = array[during, 1][:, mirror_order(take.views.names)]
     elif kind == "camera out of sync":
-        pixels[8:, 1], confidence[8:, 1] = pixels[:-8, 1].copy(), confidence[:-8, 1].copy()
+        pixels[8:, 1] = pixels[:-8, 1].copy()
+        confidence[8:, 1] = confidence[:-8, 1].copy()
     elif kind == "camera miscalibrated":
         pixels[:, 1] += 25
     elif kind == "hand off track":
@@ -162,7 +170,8 @@ def test_penetration_and_sliding_are_found():
     assert np.nanmean(floor.sliding) == pytest.approx(0.2, abs=0.04)
     poses = fit.poses.copy()
     poses[:, [1, 2]] = (0, 0, -0.25), (0, 0, 0.25)
-    crossed, frames = replace(fit, poses=poses), np.array([0, 100])
+    crossed = replace(fit, poses=poses)
+    frames = np.array([0, 100])
     volumes = surface.coarse_penetration(crossed, frames)
     np.testing.assert_allclose(volumes, surface.penetration(crossed, frames), rtol=0.4)
     assert {finding.cause for finding in findings.of_contact(fit, frames, volumes, floor)} == {
@@ -247,7 +256,8 @@ def test_hands_can_be_scored_on_what_was_not_fitted(own, tmp_path):
 
 
 def test_the_viewer_shows_two_fits_moves_a_marker_and_serves_no_other_site(own, browser, body):
-    viewer, stop = Viewer(own, own / "late/ann.fit.npz", only=[MARKUP], port=0), threading.Event()
+    viewer = Viewer(own, own / "late/ann.fit.npz", only=[MARKUP], port=0)
+    stop = threading.Event()
     threading.Thread(target=viewer.play, args=(stop,)).start()
 
     def field(label):

@@ -38,7 +38,8 @@ def picture_of_board(kind):
     ("kind", "board"), [("checker", "checker:4x5:40"), ("charuco", "ChArUco:5x6:40:30:dict_4x4_50")]
 )
 def test_lenses_and_places_from_a_board(tmp_path, rng, kind, board):
-    texture, corners = picture_of_board(kind), np.float32([(0, 0), (700, 0), (700, 800), (0, 800)])
+    texture = picture_of_board(kind)
+    corners = np.float32([(0, 0), (700, 0), (700, 800), (0, 800)])
     for frame in range(8):
         points = np.c_[corners - (350, 400), np.zeros(4)] * 0.0004 @ from_axis_angle(
             rng.uniform(-0.45, 0.45, 3)
@@ -110,7 +111,8 @@ def test_a_rig_is_found_among_the_markers_and_refused_until_it_is(lost_rig, tmp_
 def test_places_and_times_from_the_subject_alone(lost_rig, tmp_path, body):
     files, cameras, truth = lost_rig
     rig, _ = bodyfit.calibrate(tmp_path / "out.toml", from_subject=True, height=stature(body, truth.betas), **files)
-    found, true = rig.cameras.positions, cameras.positions
+    found = rig.cameras.positions
+    true = cameras.positions
     scale = np.linalg.norm(true.std(0)) / np.linalg.norm(found.std(0))
     turn, shift = align(scale * found, true, np.ones(4))
     assert scale == pytest.approx(1, abs=0.05)

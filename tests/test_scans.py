@@ -29,7 +29,8 @@ def test_every_format_gives_points_on_the_surface(tmp_path, suffix):
 
 
 def test_a_noisy_scan_on_a_floor_gives_the_shape_and_then_places_the_markers(body, tmp_path, rng):
-    betas, (_, truth) = np.array(true_subject().betas), marker_take("squat")
+    betas = np.array(true_subject().betas)
+    _, truth = marker_take("squat")
     vertices = t_posed(body, betas)
     points = trimesh.sample.sample_surface(trimesh.Trimesh(vertices, body.faces, process=False), 30_000, seed=0)[0]
     floor = rng.uniform(-0.7, 0.7, (15_000, 3)) * (1, 0, 1) + (0, vertices[:, 1].min(), 0)
@@ -48,7 +49,8 @@ def test_a_noisy_scan_on_a_floor_gives_the_shape_and_then_places_the_markers(bod
     with pytest.raises(bodyfit.InputError, match="--recalibrate"):
         bodyfit.fit_session(tmp_path / "day", tmp_path / "out", no_scan=True)
     given = bodyfit.fit(tmp_path / "day/ann/squat.c3d", subject=tmp_path / "shape/subject.toml")
-    alone, frames = bodyfit.fit(tmp_path / "day", no_scan=True), np.array([0, 60])
+    alone = bodyfit.fit(tmp_path / "day", no_scan=True)
+    frames = np.array([0, 60])
     np.testing.assert_allclose(subject_of(found.load()).betas, subject_of(given).betas, atol=0.1)
     with_scan, without = (
         measures.vertex_errors(fit, truth, frames)[:, body.point_joints[:-52] < 20].mean() for fit in (given, alone)

@@ -58,7 +58,8 @@ def test_names_stay_text_on_the_terminal(tmp_path):
 
 def test_nothing_is_redone_when_nothing_changed_even_if_moved(session):
     day, out = session
-    inputs, fits = snapshot(day), snapshot(out / "squat")
+    inputs = snapshot(day)
+    fits = snapshot(out / "squat")
     assert changed(bodyfit.fit_session(day, out)) == {}
     assert (snapshot(day), snapshot(out / "squat")) == (inputs, fits)
 
@@ -77,7 +78,8 @@ def test_a_new_or_changed_take_changes_no_other_fit(session):
 
 def test_an_override_is_kept_undone_and_reset(session):
     day, out = session
-    path, first = out / "mule_kick/ann.fit.npz", (out / "mule_kick/ann.fit.npz").read_bytes()
+    path = out / "mule_kick/ann.fit.npz"
+    first = (out / "mule_kick/ann.fit.npz").read_bytes()
     done = command("fit", day, "-o", out, "--only", "mule_kick*", "--lambda", "body_prior=0.1")
     assert (done.returncode, done.stdout.count("→"), "squat" in done.stdout) == (0, 2, False)
     second = path.read_bytes()
@@ -214,7 +216,9 @@ def test_init_writes_what_it_found_and_changes_no_fit(session):
 @pytest.mark.parametrize("failing_rename", range(6))
 def test_a_failure_while_replacing_a_fit_loses_neither(session, monkeypatch, failing_rename):
     day, out = session
-    first, replace, calls = (out / "squat/bo.fit.npz").read_bytes(), store.Path.replace, []
+    first = (out / "squat/bo.fit.npz").read_bytes()
+    replace = store.Path.replace
+    calls = []
 
     def failing(path, target):
         calls.extend([path] * target.name.startswith("bo."))

@@ -33,7 +33,8 @@ def body_error(fit, truth):
 
 
 def test_an_exact_seed_solves_a_quadratic_in_one_step(rng):
-    root, target = rng.normal(size=(20, 12)), rng.uniform(-0.5, 0.5, 12)
+    root = rng.normal(size=(20, 12))
+    target = rng.uniform(-0.5, 0.5, 12)
     hessian = jnp.asarray(root.T @ root)
     found = bfgs.minimise(
         jax.value_and_grad(lambda x: (x - target) @ hessian @ (x - target) / 2), jnp.linalg.cholesky(hessian), 10
@@ -51,7 +52,8 @@ def test_the_updates_make_up_for_a_poor_seed():
 
 def test_the_fast_solver_ends_where_the_reference_does():
     take, truth = marker_take("burpee")
-    problem, which = problem_for(take), np.arange(5, len(take), 20)
+    problem = problem_for(take)
+    which = np.arange(5, len(take), 20)
     starts = Pose(truth.pose(which - 1).world[:, :22], truth.pose(which - 1).pelvis)
     fast, reference = (solve_each(name, problem.loss, problem.frames(which), starts) for name in ("fast", "reference"))
     assert fast.converged.all()
@@ -61,7 +63,8 @@ def test_the_fast_solver_ends_where_the_reference_does():
 
 def test_what_is_kept_from_the_frames_before_changes_no_solution():
     take, truth = marker_take("arms_crossed", 5)
-    problem, which = problem_for(take, true_subject(5)), np.arange(1, len(take))
+    problem = problem_for(take, true_subject(5))
+    which = np.arange(1, len(take))
     starts = Pose(truth.pose(which).world[:, :22], truth.pose(which).pelvis)
     together = problem.solve(which, starts)
     alone = Solution.joined(problem.solve(which[[at]], starts.at([at])) for at in range(len(which)))
@@ -72,11 +75,13 @@ def test_what_is_kept_from_the_frames_before_changes_no_solution():
 @pytest.mark.parametrize("trouble", ["none", "gaps", "a jump"])
 def test_lanes_agree_with_one_frame_after_another(monkeypatch, trouble):
     take, _ = marker_take("arms_crossed", 5)
-    positions, compared = take.markers.positions.copy(), np.ones(len(take), bool)
+    positions = take.markers.positions.copy()
+    compared = np.ones(len(take), bool)
     if trouble == "gaps":
         positions[:6] = positions[70:80] = positions[30:50, columns(take, LEFT_ARM)] = np.nan
     if trouble == "a jump":
-        positions[61:], compared[57:66] = positions[61:] @ from_axis_angle(np.array([0, 0, 2.5])) + 3, False
+        positions[61:] = positions[61:] @ from_axis_angle(np.array([0, 0, 2.5])) + 3
+        compared[57:66] = False
     take = take.with_positions(positions)
     in_turn = tracked(take, true_subject(5))
     monkeypatch.setenv("BODYFIT_LANES", "8")
@@ -150,7 +155,9 @@ def test_the_body_stays_calm_through_a_dropout(gap):
 
 def test_a_limb_in_a_gap_is_bridged_from_both_ends():
     take, truth = marker_take("curls")
-    positions, gap, wrist = take.markers.positions.copy(), slice(32, 62), JOINT["left_wrist"]
+    positions = take.markers.positions.copy()
+    gap = slice(32, 62)
+    wrist = JOINT["left_wrist"]
     positions[gap, columns(take, LEFT_ARM)] = np.nan
     fit = tracked(take.with_positions(positions))
     assert not fit.observed[gap, wrist].any()
@@ -171,7 +178,8 @@ def test_views_keep_track_when_frames_are_far_apart(exercise, step, fps):
 
 
 def test_it_recovers_when_the_body_jumps_elsewhere():
-    (first, first_truth), (second, second_truth) = marker_take("squat"), marker_take("mule_kick")
+    first, first_truth = marker_take("squat")
+    second, second_truth = marker_take("mule_kick")
     turn = from_axis_angle(np.array([0, 0, 2.5]))
     fit = tracked(first.with_positions(np.r_[first.markers.positions, second.markers.positions @ turn + 3]))
     errors = np.linalg.norm(fit.joints - np.r_[first_truth.joints, second_truth.joints @ turn + 3], axis=-1)[:, :22]
@@ -180,7 +188,8 @@ def test_it_recovers_when_the_body_jumps_elsewhere():
 
 def test_it_recovers_one_limb_and_flags_what_it_cannot_explain():
     take, truth = marker_take("squat")
-    positions, arm = take.markers.positions.copy(), columns(take, LEFT_ARM)
+    positions = take.markers.positions.copy()
+    arm = columns(take, LEFT_ARM)
     positions[40:70, arm] += np.random.default_rng(1).normal(0, 0.5, (len(arm), 3))
     fit = tracked(take.with_positions(positions))
     assert (fit.status[42:68] & Status.OFF_TRACK).all()
@@ -236,7 +245,8 @@ def test_stretches_join_with_no_seam(monkeypatch, absence):
     assert len(cut) > 1
     assert sum(fitted.stop - fitted.start for _, fitted, _ in cut) < 2.5 * len(take)
     tracks = [fit_frames(problem_for(take.at(fitted), true_subject()), lambda _: None) for _, fitted, _ in cut]
-    joined, has_data = stretches.joined(take, cut, tracks), take.seen.any(1)
+    joined = stretches.joined(take, cut, tracks)
+    has_data = take.seen.any(1)
     np.testing.assert_array_equal(joined.status, whole.status)
     np.testing.assert_allclose(joined.pelvis[has_data], whole.pelvis[has_data], atol=1e-3)
     assert np.abs(np.diff(joined.pelvis, 2, axis=0)).max() < 1.2 * np.abs(np.diff(whole.pelvis, 2, axis=0)).max()

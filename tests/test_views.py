@@ -57,7 +57,8 @@ def test_the_published_orders():
 
 
 def test_openpose_folders_need_their_order_told_and_it_is_checked(tmp_path):
-    poses, hands = in_order(KEYPOINT_SETS["body_25"]), in_order(HANDS).reshape(4, 5, 2, 63)
+    poses = in_order(KEYPOINT_SETS["body_25"])
+    hands = in_order(HANDS).reshape(4, 5, 2, 63)
     for camera, frame in np.ndindex(4, 5):
         person = {"pose_keypoints_2d": poses[camera, frame].ravel().tolist()}
         person |= {
@@ -122,7 +123,8 @@ def test_doubtful_keypoints_are_refused(shape, value, cause):
 
 def test_a_bystander_is_whoever_few_cameras_see_or_has_no_markers(rng):
     take, truth = simulated("burpee")
-    subject, other = keypoints_of(take), keypoints_of(take)
+    subject = keypoints_of(take)
+    other = keypoints_of(take)
     other[..., :2] = project(RIG.cameras, truth.joints[:, np.arange(75) % 52] + np.array([0.3, 0.9, 0])).swapaxes(0, 1)
     order = rng.random((4, len(take), 2)).argsort(-1)[..., None, None]
     for cameras, markers in ((2, None), (4, take)):
@@ -145,10 +147,8 @@ def test_between_frames_is_exact_for_a_cubic():
 @pytest.mark.parametrize("fps", [15, 50, 59.94])
 def test_video_of_another_rate_length_and_start_comes_onto_the_markers_clock(fps):
     take, _ = simulated("burpee", seconds=5, fps=120)
-    starts, tracks = (
-        np.array([0.5, 0.5, 0.81, 0.33]),
-        np.where(keypoints_of(take)[..., 2:] > 0, keypoints_of(take), np.nan),
-    )
+    starts = np.array([0.5, 0.5, 0.81, 0.33])
+    tracks = np.where(keypoints_of(take)[..., 2:] > 0, keypoints_of(take), np.nan)
     video = np.stack(
         [
             between_frames(own, (np.arange(int(3.5 * fps)) / fps + start) * 120)
@@ -188,7 +188,8 @@ def test_a_bumped_camera_is_named_and_turned_back():
 def test_a_view_that_is_wrong_for_a_while_does_no_harm(fault, action):
     take, truth = simulated("burpee")
     take = replace(take, markers=no_markers(len(take)))
-    pixels, confidence = take.views.pixels.copy(), take.views.confidence.copy()
+    pixels = take.views.pixels.copy()
+    confidence = take.views.confidence.copy()
     if fault == "mirrored":
         pixels[60:120, 1], confidence[60:120, 1] = (
             own[60:120, 1][:, mirror_order(MEDIAPIPE)] for own in (pixels, confidence)

@@ -133,7 +133,8 @@ def test_later_takes_of_a_kind_compile_nothing(day, tmp_path):
 
 
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_fits(day, tmp_path):
-    dask, file = str(Path(sys.executable).with_name("dask")), tmp_path / "scheduler.json"
+    dask = str(Path(sys.executable).with_name("dask"))
+    file = tmp_path / "scheduler.json"
     local = [
         "--host",
         "127.0.0.1",

@@ -13,7 +13,8 @@ X, Y, Z = np.eye(3)
 
 def binding(template: Float[np.ndarray, "P 3"], weights: Float[np.ndarray, "P bones"]) -> dict[str, np.ndarray]:
     """A body's `bind_turns` and `twist_axes`."""
-    turns, joints = turns_to_t_pose(template, weights), template[-JOINT_COUNT:]
+    turns = turns_to_t_pose(template, weights)
+    joints = template[-JOINT_COUNT:]
     children = [list(PARENTS).index(host) for host in TWIST_HOSTS]
     twist_axes = unit(rotate(turns[TWIST_HOSTS], joints[children] - joints[TWIST_HOSTS]))
     # The bind pose has world orientations turnsᵀ, and there every bone, helpers too, must leave the skin alone.
@@ -32,7 +33,9 @@ def turns_to_t_pose(points: Float[np.ndarray, "P 3"], weights: np.ndarray) -> Fl
     # The leg swings in until the shank is vertical, and the foot stays flat.
     turn("hip", between((at["ankle"] - at["knee"]) * (X + Y), -Y))
     turn("ankle", np.eye(3))
-    upper_arm, forearm, palm = at["elbow"] - at["shoulder"], at["wrist"] - at["elbow"], at["middle1"] - at["wrist"]
+    upper_arm = at["elbow"] - at["shoulder"]
+    forearm = at["wrist"] - at["elbow"]
+    palm = at["middle1"] - at["wrist"]
     along_and_forward = frame_from(X, Z)
     turn("shoulder", along_and_forward @ frame_from(upper_arm, forearm).T)
     hand = along_and_forward @ frame_from(palm, at["index1"] - at["pinky1"]).T

@@ -62,7 +62,8 @@ def proxy_offsets(
 ) -> Float[np.ndarray, "N 3"]:
     """Flat faces between points on the skin cut inside it. These shifts along the normals centre them on it."""
     coarse = proxy.blend(points)
-    normals, vertices = vertex_normals(coarse, proxy_faces), points[: faces.max() + 1]
+    normals = vertex_normals(coarse, proxy_faces)
+    vertices = points[: faces.max() + 1]
     beneath = nearest_on_surface(coarse, proxy_faces, vertices)
     heights = dot(vertices - beneath.blend(coarse), unit(beneath.blend(normals)))
     shares = beneath.blend(np.eye(len(coarse), dtype=np.float32))
@@ -71,7 +72,8 @@ def proxy_offsets(
 
 
 def build() -> Body:
-    source, rng = AnnySource(), np.random.default_rng(0)
+    source = AnnySource()
+    rng = np.random.default_rng(0)
     samples = np.concatenate([source.adults(sex, SAMPLES_PER_SEX, rng) for sex in SEXES])
     template, directions, betas = shape_space(samples, source.faces)
     by_sex = betas.reshape(len(SEXES), SAMPLES_PER_SEX, -1)

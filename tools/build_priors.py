@@ -17,7 +17,8 @@ UNSEEN = [f"cmu/{subject:03}/*" for subject in MARKER_TEST_SUBJECTS + SIMULATOR_
 CLIPS = "motion/cmu_bvh_8fps.tar.xz"
 
 if __name__ == "__main__":
-    data, scratch = Path(sys.argv[1]), Path("build", "priors")
+    data = Path(sys.argv[1])
+    scratch = Path("build", "priors")
     print("body:", bodyfit.train_prior("body", data / CLIPS, scratch / "body_prior.npz", hold_out=UNSEEN))
     # The best source is left out to score the recipe, and then trained on: there is too little to spare.
     print("hand:", bodyfit.train_prior("hand", data / "hands", scratch / "scored.npz", hold_out=["quest_handy.npz"]))

@@ -38,7 +38,9 @@ PATCHES = (
     ("asis", 0.15, "pelvis", 0.3),
 )
 """Round a site, out to a radius in metres, a bone gains up to this weight. Skin follows its bone less than it did."""
-SOFTENING_RADIUS, SOFTENING_ROUNDS, SOFTENING_RATE = 0.225, 15, 0.7
+SOFTENING_RADIUS = 0.225
+SOFTENING_ROUNDS = 15
+SOFTENING_RATE = 0.7
 BONE = JOINT | {f"{JOINT_NAMES[host]}_twist": JOINT_COUNT + number for number, host in enumerate(TWIST_HOSTS)}
 
 
@@ -53,7 +55,8 @@ def bump(body: Body, centre: Float[np.ndarray, " 3"], radius: float) -> Float[np
 
 def softened_shoulders(body: Body) -> Float[np.ndarray, "V bones"]:
     """Passing from collar to arm within 5 cm, the weights folded the skin into a step beside a raised arm."""
-    weights, adjacency = body.skin_weights[: body.vertex_count], igl.adjacency_matrix(body.faces.astype(np.int64))
+    weights = body.skin_weights[: body.vertex_count]
+    adjacency = igl.adjacency_matrix(body.faces.astype(np.int64))
     centres = named_sites(body, [f"{side}_shoulder" for side in SIDES]).blend(body.template)
     rates = SOFTENING_RATE * sum(bump(body, centre, SOFTENING_RADIUS) for centre in centres)
     for _ in range(SOFTENING_ROUNDS):
@@ -62,11 +65,13 @@ def softened_shoulders(body: Body) -> Float[np.ndarray, "V bones"]:
 
 
 def skin_weights(body: Body) -> Float[np.ndarray, "P bones"]:
-    weights, by_joint = softened_shoulders(body), joint_weights(body.skin_weights[: body.vertex_count])
+    weights = softened_shoulders(body)
+    by_joint = joint_weights(body.skin_weights[: body.vertex_count])
     for name, radius, bone, gain in PATCHES:
         for side in SIDES:
             site = on_side(name, side, body.site_names)
-            (joint,), (centre,) = site_joints(body, [site]), named_sites(body, [site]).blend(body.template)
+            (joint,) = site_joints(body, [site])
+            (centre,) = named_sites(body, [site]).blend(body.template)
             # Only skin of the site's own bone and those jointed to it: the arm hangs close beside the ribs.
             attached = by_joint[
                 :, np.r_[joint, PARENTS[[joint] * int(joint > 0)], np.flatnonzero(joint == PARENTS)]
@@ -90,6 +95,7 @@ def moved_template(body: Body) -> Float[np.ndarray, "P 3"]:
 
 
 if __name__ == "__main__":
-    template, weights = moved_template(first_body()), skin_weights(first_body())
+    template = moved_template(first_body())
+    weights = skin_weights(first_body())
     arrays = {"joints": template[-JOINT_COUNT:], "skin_weights": weights} | binding(template, weights)
     np.savez_compressed(ASSETS / "body_skinning.npz", **{name: single(array) for name, array in arrays.items()})

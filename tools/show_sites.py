@@ -27,7 +27,8 @@ views = [  # The site to aim at, the direction to look from, and the metres to t
 SIZE = 700
 sheet = Image.new("RGB", (3 * SIZE, 2 * SIZE))
 for index, (aim, direction, extent) in enumerate(views):
-    target, distance = sites[aim], 6 if extent > 1 else 0.5
+    target = sites[aim]
+    distance = 6 if extent > 1 else 0.5
     eye = target + distance * np.array([direction]) / np.linalg.norm(direction)
     camera = look_at(eye, target, np.array([0, 1, 0]), SIZE * distance / extent, (SIZE, SIZE))
     brightness, depth = rasterise(camera, points[: body.vertex_count], body.faces)

@@ -22,11 +22,15 @@ from bodyfit.calibration.scan.figure import rest_pose
 from bodyfit.capture.subject import SEXES
 from bodyfit.geometry.rotations import from_axis_angle, mirrored
 
-COUNT, POINTS, NOISE = 20, 100_000, 0.002
+COUNT = 20
+POINTS = 100_000
+NOISE = 0.002
 
-folder, rng = Path(sys.argv[1]), np.random.default_rng(int(sys.argv[2]) if sys.argv[2:] else 2028)
+folder = Path(sys.argv[1])
+rng = np.random.default_rng(int(sys.argv[2]) if sys.argv[2:] else 2028)
 folder.mkdir(parents=True, exist_ok=True)
-source, ours = AnnySource(), default_body()
+source = AnnySource()
+ours = default_body()
 # A T-pose depends on the joints' centres, so the truth has the default body's. Its skin weights are the source's.
 recentring = ours.template - body_of(FIRST).template
 for number in range(COUNT):
@@ -47,11 +51,13 @@ for number in range(COUNT):
         crown = (vertices[:, 1] - vertices[:, 1].max() + 0.07).clip(0, 0.03) / 0.03
         vertices += 0.015 * crown[:, None] * vertex_normals(vertices, body.faces)
     mesh = trimesh.Trimesh(vertices, body.faces, process=False)
-    points, floor = trimesh.sample.sample_surface(mesh, POINTS, seed=number)[0], vertices[:, 1].min()
+    points = trimesh.sample.sample_surface(mesh, POINTS, seed=number)[0]
+    floor = vertices[:, 1].min()
     for hole in points[:12].copy():
         points = points[np.linalg.norm(points - hole, axis=1) > rng.uniform(0.03, 0.09)]
     points = points[points[:, 1] > floor + 0.005]
-    if radius := (0, 0.4, 0, 1.2, 0)[number % 5]:
+    radius = (0, 0.4, 0, 1.2, 0)[number % 5]
+    if radius:
         ground = rng.uniform(-radius, radius, (int(60_000 * radius), 3)) * (1, 0, 1)
         points = np.concatenate([points, ground[np.linalg.norm(ground, axis=1) < radius] + (0, floor, 0)])
     points = Rotation.random(rng=rng).apply(points + rng.normal(0, NOISE, points.shape)) + rng.normal(0, 2, 3)

@@ -56,7 +56,8 @@ def fit(
         if not isinstance(markers, str | os.PathLike | None):
             markers = _marker_file(folder / "markers.npz", np.asarray(markers), labels, fps)
         if not isinstance(keypoints, str | os.PathLike | None):
-            if not (rate := keypoint_fps or fps):
+            rate = keypoint_fps or fps
+            if not rate:
                 raise InputError("An array of keypoints needs `fps` or `keypoint_fps`.")
             file = KeypointFile(
                 np.asarray(keypoints), rate, tuple(keypoint_names) if keypoint_names is not None else None
@@ -164,7 +165,8 @@ def _request(inputs: Paths, out: PathLike, **options: Any) -> Request:
         options["registration"] = Path(options["registration"]).absolute()
     if "subject" in options:
         options["subject"] = os.fspath(options["subject"])
-    only, sweep = options.pop("only", ()), options.pop("sweep", {})
+    only = options.pop("only", ())
+    sweep = options.pop("sweep", {})
     if sweep and (options.get("reset") or options.get("undo")):
         raise InputError("A sweep changes no fit, so it can't reset or undo. Do that in a run of its own.")
     fields = {

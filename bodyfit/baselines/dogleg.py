@@ -15,7 +15,8 @@ Normal = tuple[float, Float[np.ndarray, " n"], Float[np.ndarray, "n n"]]
 
 def dogleg(linearised: Callable[[np.ndarray], Normal], x: Float[np.ndarray, " n"], tolerance: float) -> np.ndarray:
     """Stops when a step that the trust region did not cut short lowers the cost by less than `tolerance` of it."""
-    (cost, gradient, matrix), radius = linearised(x), FIRST_RADIUS
+    cost, gradient, matrix = linearised(x)
+    radius = FIRST_RADIUS
     for _ in range(MOST_ITERATIONS):
         newton = _newton_step(gradient, matrix)
         step = newton if np.linalg.norm(newton) <= radius else _bent(newton, gradient, matrix, radius)
@@ -32,7 +33,8 @@ def dogleg(linearised: Callable[[np.ndarray], Normal], x: Float[np.ndarray, " n"
             else 0.25 * np.linalg.norm(step)
         )
         if gain > 0:
-            x, (cost, gradient, matrix) = x + step, trial
+            x = x + step
+            cost, gradient, matrix = trial
             if gain < tolerance * cost and (step is newton or gain < 0.1 * tolerance * cost):
                 break
     return x
@@ -53,5 +55,7 @@ def _bent(newton: np.ndarray, gradient: np.ndarray, matrix: np.ndarray, radius: 
     if np.linalg.norm(cauchy) >= radius:
         return cauchy * radius / np.linalg.norm(cauchy)
     onward = newton - cauchy
-    a, b, c = onward @ onward, cauchy @ onward, cauchy @ cauchy - radius**2
+    a = onward @ onward
+    b = cauchy @ onward
+    c = cauchy @ cauchy - radius**2
     return cauchy + onward * (np.sqrt(b * b - a * c) - b) / a

@@ -36,7 +36,10 @@ from bodyfit.geometry.procrustes import align
 from bodyfit.geometry.rotations import from_axis_angle, to_axis_angle
 
 NAME = "MoSh++ (reimplementation)"
-BETA_COUNT, FRAME_COUNT, ANNEALING, USUAL_MARKERS = 16, 12, (1, 0.5, 0.25, 0.125), 46
+BETA_COUNT = 16
+FRAME_COUNT = 12
+ANNEALING = (1, 0.5, 0.25, 0.125)
+USUAL_MARKERS = 46
 MOST_REATTACHMENTS = 3
 """Times in each round that the markers find their nearest vertices anew."""
 FINGER_WEIGHT = 1.5
@@ -54,9 +57,11 @@ class Calibration(NamedTuple):
 def calibrate(body: Body, hand: np.ndarray, subject: Subject, takes: Sequence[Take]) -> Calibration:
     """Of `subject` it uses what a MoSh++ user supplies: the sex, the layout, and the length of any wand."""
     labels, observed = _twelve_frames(subject, takes)
-    mode, count = SEXES.index(subject.sex), len(labels)
+    mode = SEXES.index(subject.sex)
+    count = len(labels)
     variances, axes = np.linalg.eigh(body.sex_covariances[mode].astype(float))
-    mean, basis = body.sex_means[mode], (axes * np.sqrt(np.abs(variances)))[:, ::-1][:, :BETA_COUNT]
+    mean = body.sex_means[mode]
+    basis = (axes * np.sqrt(np.abs(variances)))[:, ::-1][:, :BETA_COUNT]
     shapes = np.concatenate(
         [body.shaped(mean)[None], np.tensordot(basis.T.astype(np.float32), body.shape_directions, 1)]
     )
@@ -65,18 +70,19 @@ def calibrate(body: Body, hand: np.ndarray, subject: Subject, takes: Sequence[Ta
     fingers = any(site.endswith(BEYOND_KNUCKLE) for site in sites)
     rest = with_hands(t_pose().world[:BODY_JOINT_COUNT], hand)[: JOINT_COUNT if fingers else BODY_JOINT_COUNT]
 
-    shared, size = np.r_[np.zeros(BETA_COUNT), layout.ravel()], BETA_COUNT + 3 * count
+    shared = np.r_[np.zeros(BETA_COUNT), layout.ravel()]
+    size = BETA_COUNT + 3 * count
     corners = _nearest_corners(shapes[0, : body.vertex_count], layout)
     first = Calibration(labels, mean, corners, in_frames(shapes[0][corners], layout), rest)
     rests, poses = zip(*(_laid_on(body, hand, first, frame) for frame in observed), strict=True)
-    x, seen = np.r_[shared, np.ravel(poses)], np.isfinite(observed[..., 0])
+    x = np.r_[shared, np.ravel(poses)]
+    seen = np.isfinite(observed[..., 0])
 
     for factor in np.repeat(ANNEALING, MOST_REATTACHMENTS):
-        shaped, markers = shapes[0] + np.tensordot(x[:BETA_COUNT], shapes[1:], 1), x[BETA_COUNT:size].reshape(-1, 3)
-        corners, skin = (
-            _nearest_corners(shaped[: body.vertex_count], markers),
-            nearest_on_surface(shaped, body.faces, markers),
-        )
+        shaped = shapes[0] + np.tensordot(x[:BETA_COUNT], shapes[1:], 1)
+        markers = x[BETA_COUNT:size].reshape(-1, 3)
+        corners = _nearest_corners(shaped[: body.vertex_count], markers)
+        skin = nearest_on_surface(shaped, body.faces, markers)
         normals = unit(skin.blend(vertex_normals(shaped, body.faces)))
         heights = np.hstack(
             [-dot(skin.blend(shapes[1:]), normals).T, (np.eye(count)[..., None] * normals).reshape(count, -1)]
@@ -111,15 +117,21 @@ def calibrate(body: Body, hand: np.ndarray, subject: Subject, takes: Sequence[Ta
 
 def track(body: Body, hand: np.ndarray, calibration: Calibration, subject: Subject, take: Take, up_axis: str) -> Fit:
     """A frame with no markers, which MoSh++ would leave out, keeps the pose before it."""
-    markers, rest = take.markers.select(calibration.labels), calibration.rest
+    markers = take.markers.select(calibration.labels)
+    rest = calibration.rest
     seen, observed, origin = markers.seen, np.nan_to_num(markers.positions), int((markers.seen.sum(1) > 2).argmax())
     model = jax.device_put((_levers(body, hand, calibration), calibration.coefficients, body.twist_axes, mixture()))
     rest, x = _laid_on(body, hand, calibration, markers.positions[origin])
-    velocity, free, usual = np.zeros_like(x), free_joints(len(rest)), seen.any(0).sum()
-    local, pelvis = np.tile(rest.astype(np.float32), (len(take), 1, 1, 1)), np.tile(x[:3], (len(take), 1))
+    velocity = np.zeros_like(x)
+    free = free_joints(len(rest))
+    usual = seen.any(0).sum()
+    local = np.tile(rest.astype(np.float32), (len(take), 1, 1, 1))
+    pelvis = np.tile(x[:3], (len(take), 1))
     for frame in range(origin, len(take)):
-        if visible := seen[frame].sum():
-            weights, prior = seen[frame] * 400 * USUAL_MARKERS / visible, 1.6 * (1 + 2.5 * (1 - visible / usual))
+        visible = seen[frame].sum()
+        if visible:
+            weights = seen[frame] * 400 * USUAL_MARKERS / visible
+            prior = 1.6 * (1 + 2.5 * (1 - visible / usual))
             earlier = x
             for stiffer in (10, 5, 1) if frame == origin else (1,):
                 data = rest, observed[frame], weights, stiffer * prior, earlier + velocity, 2.5 * (frame > origin + 1)
@@ -128,9 +140,11 @@ def track(body: Body, hand: np.ndarray, calibration: Calibration, subject: Subje
             # The pelvis's turn passes into its rest, so that a spinning dancer never meets axis-angle's singularity.
             rest = np.concatenate([rest[:1] @ from_axis_angle(x[3:6]), rest[1:]])
             x = np.r_[x[:3], 0, 0, 0, x[6:]]
-        local[frame], pelvis[frame] = rest, x[:3]
+        local[frame] = rest
+        pelvis[frame] = x[:3]
         local[frame, free] = rest[free] @ from_axis_angle(x[3:].reshape(-1, 3))
-    local[:origin], pelvis[:origin] = local[origin], pelvis[origin]
+    local[:origin] = local[origin]
+    pelvis[:origin] = pelvis[origin]
 
     local = local if len(rest) == JOINT_COUNT else with_hands(local, hand)
     observed_joints = np.tile(np.arange(JOINT_COUNT) < len(rest), (len(take), 1))
@@ -143,10 +157,8 @@ def track(body: Body, hand: np.ndarray, calibration: Calibration, subject: Subje
     shaped = subject.changed(betas=tuple(calibration.betas.tolist()), keypoints={})
     settings = json.dumps({"method": NAME, "subject": shaped.model_dump(mode="json", exclude_none=True)})
     fit = packed(body, place_subject(body, shaped, take), take, found, settings, up_axis)
-    levers, columns = (
-        _levers(body, None, calibration),
-        [calibration.labels.index(label) for label in take.markers.labels],
-    )
+    levers = _levers(body, None, calibration)
+    columns = [calibration.labels.index(label) for label in take.markers.labels]
     corners = (
         pose_points(body, levers, fit.pose(at)).reshape(-1, len(calibration.labels), 3, 3) for at in blocks(len(fit))
     )
@@ -174,11 +186,9 @@ def _layout(
     body: Body, subject: Subject, labels: Sequence[str], betas: np.ndarray
 ) -> tuple[list[str], np.ndarray, np.ndarray]:
     """A known name's own site, or else the place that we found. And each marker's distance from the skin."""
-    places, standoff, ours = (
-        places_of_labels(labels),
-        subject.given.standoff,
-        [subject.markers[label] for label in labels],
-    )
+    places = places_of_labels(labels)
+    standoff = subject.given.standoff
+    ours = [subject.markers[label] for label in labels]
     nominal = [
         expected_at(body, places[label], standoff).placement
         if at.by == "name" and places.get(label, "anywhere") not in REGIONS
@@ -199,7 +209,8 @@ def _nearest_corners(vertices: Float[np.ndarray, "V 3"], markers: Float[np.ndarr
 
 
 def _levers(body: Body, hand: np.ndarray | None, calibration: Calibration) -> Float[np.ndarray, "3K bones 3"]:
-    shaped, corners = body.shaped(calibration.betas), calibration.corners.ravel()
+    shaped = body.shaped(calibration.betas)
+    corners = calibration.corners.ravel()
     levers = levers_of(body, shaped[-JOINT_COUNT:], shaped[corners], body.skin_weights[corners])
     return levers if hand is None or len(calibration.rest) == JOINT_COUNT else hold_fingers(levers, hand)
 
@@ -210,7 +221,8 @@ def _laid_on(
     """The prior's mean pose, aligned rigidly with a frame: the joints' rests, and the unknowns."""
     rest, angles = calibration.rest.copy(), np.zeros((len(calibration.rest), 3))
     angles[1:BODY_JOINT_COUNT] = (mixture().weights @ mixture().means).reshape(-1, 3)
-    x, seen = np.r_[0, 0, 0, angles[free_joints(len(rest))].ravel()], np.isfinite(observed[:, 0])
+    x = np.r_[0, 0, 0, angles[free_joints(len(rest))].ravel()]
+    seen = np.isfinite(observed[:, 0])
     corners = np.array(_posed(_levers(body, hand, calibration), body.twist_axes, rest, x)).reshape(-1, 3, 3)
     rest[0], x[:3] = align(from_frames(corners, calibration.coefficients)[seen], observed[seen], np.ones(seen.sum()))
     return rest, x
@@ -258,9 +270,11 @@ def _stage_one(model: tuple, frames: tuple, shared: jax.Array, poses: jax.Array)
 
 def _whole_normal(data: tuple, rows: np.ndarray, targets: np.ndarray, x: np.ndarray) -> Normal:
     size = rows.shape[1]
-    poses, linear = x[size:].reshape(FRAME_COUNT, -1), rows @ x[:size] - targets
+    poses = x[size:].reshape(FRAME_COUNT, -1)
+    linear = rows @ x[:size] - targets
     costs, gradients, matrices = map(np.asarray, _stage_one(*data, x[:size], poses))
-    gradient, matrix = np.pad(linear @ rows, (0, poses.size)), np.pad(rows.T @ rows, (0, poses.size))
+    gradient = np.pad(linear @ rows, (0, poses.size))
+    matrix = np.pad(rows.T @ rows, (0, poses.size))
     for frame, own in enumerate(size + np.arange(poses.size).reshape(poses.shape)):
         places = np.r_[:size, own]
         gradient[places] += gradients[frame]
@@ -270,7 +284,8 @@ def _whole_normal(data: tuple, rows: np.ndarray, targets: np.ndarray, x: np.ndar
 
 @compiled
 def _stage_two(model: tuple, data: tuple, x: jax.Array) -> tuple[jax.Array, ...]:
-    (levers, coefficients, twist_axes, prior), (rest, observed, weights, strength, expected, steadiness) = model, data
+    levers, coefficients, twist_axes, prior = model
+    rest, observed, weights, strength, expected, steadiness = data
 
     def residuals(x: jax.Array) -> jax.Array:
         markers = from_frames(posed(levers, twist_axes, rest, x).reshape(-1, 3, 3), coefficients)

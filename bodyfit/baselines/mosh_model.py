@@ -56,9 +56,11 @@ def posed(
     size = jnp.sqrt(dot(angles, angles) + 1e-12)
     turns = compose(rest, about_axis(angles / size[:, None], jnp.cos(size), jnp.sin(size)))
     # Each pass doubles the length of the chains that are joined. The last entry stands above the root.
-    world, above = jnp.concatenate([turns, jnp.eye(3)[None]]), np.r_[PARENTS[: len(turns)], -1]
+    world = jnp.concatenate([turns, jnp.eye(3)[None]])
+    above = np.r_[PARENTS[: len(turns)], -1]
     while (above >= 0).any():
-        world, above = compose(world[above], world), above[above]
+        world = compose(world[above], world)
+        above = above[above]
     return carry(levers, bone_orientations(world[:-1], twist_axes)) + unknowns[:3]
 
 

@@ -14,13 +14,15 @@ def rigidly_filled(
 
     NaN if the marker is never seen, or there are too few donors.
     """
-    seen, fill = np.isfinite(positions[..., 0]), np.full((last - first, 3), np.nan)
+    seen = np.isfinite(positions[..., 0])
+    fill = np.full((last - first, 3), np.nan)
     ends = [frame for frame in (first - 1, last) if 0 <= frame < len(seen) and seen[frame, marker]]
     able = np.flatnonzero(seen[np.r_[first:last, np.array(ends, int)]].all(0))
     if not ends or len(able) < donor_count:
         return fill
     spreads = np.nanstd(np.linalg.norm(positions[:, able] - positions[:, [marker]], axis=-1), axis=0)
-    donors, fills = positions[:, able[np.argsort(spreads)[:donor_count]]], []
+    donors = positions[:, able[np.argsort(spreads)[:donor_count]]]
+    fills = []
     for end in ends:
         turns, shifts = align(donors[[end]], donors[first:last], np.ones((1, donor_count)))
         fills.append(rotate(turns, positions[end, marker]) + shifts)

@@ -64,9 +64,11 @@ class Fit(FitArrays):
 
     def at(self, rows: Float[np.ndarray, " N"], fps: float) -> "Fit":
         """At rows that need not be whole, and are said to come at this rate."""
-        nearest, rows = np.round(rows).astype(int), np.round(rows, 4)
+        nearest = np.round(rows).astype(int)
+        rows = np.round(rows, 4)
         needed = np.unique((np.floor(rows).astype(int)[:, None] + np.arange(-1, 3)).clip(0, len(self) - 1))
-        pose, among = self.pose(needed), np.searchsorted(needed, np.floor(rows)) + rows % 1
+        pose = self.pose(needed)
+        among = np.searchsorted(needed, np.floor(rows)) + rows % 1
         local = from_6d(between_frames(to_6d(to_local(pose.world)), among))
         return replace(
             self,
@@ -84,7 +86,8 @@ class Fit(FitArrays):
         return replace(turned, markers=single(self.markers @ turn.T + shift))
 
     def upright(self, up_axis: str) -> "Fit":
-        old, new = up_vector(self.up_axis), up_vector(up_axis)
+        old = up_vector(self.up_axis)
+        new = up_vector(up_axis)
         turn = between(old, new) if old @ new > -1 else np.diag(np.where(np.roll(np.abs(old), 1), 1.0, -1.0))
         return replace(self.moved(turn, np.zeros(3)), up_axis=up_axis)
 

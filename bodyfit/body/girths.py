@@ -37,6 +37,7 @@ def _tape(edges: Float[np.ndarray, "E 2 3"], axis: int, level: float) -> float:
     crossing = heights.prod(1) < 0
     if crossing.sum() < 3:
         return np.nan
-    (start, end), (below, above) = edges[crossing].swapaxes(0, 1), heights[crossing].T
+    start, end = edges[crossing].swapaxes(0, 1)
+    below, above = heights[crossing].T
     section = np.delete(start + (below / (below - above))[:, None] * (end - start), axis, axis=1)
     return float(ConvexHull(section).area)  # In the plane, that is its perimeter.

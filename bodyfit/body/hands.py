@@ -65,7 +65,8 @@ def hand_from_points(body: Body, right_hand: Float[np.ndarray, "N 21 3"]) -> Flo
     parent = np.tile(np.eye(3), (len(points), len(FINGERS), 1, 1))
     local = []
     for phalanx in range(3):
-        rest, hinge = directions[:, phalanx], hinges[:, phalanx]
+        rest = directions[:, phalanx]
+        hinge = hinges[:, phalanx]
         target = rotate(transpose(parent), wanted[:, :, phalanx])
         bend = from_axis_angle(hinge * np.arctan2(dot(np.cross(hinge, rest), target), dot(rest, target))[..., None])
         turn = between(rotate(bend, rest), target) @ bend

@@ -49,11 +49,10 @@ def joints_among(body: Body, points: Float[np.ndarray, "T P 3"], names: Sequence
 def joints_of(fit: Fit, names: Sequence[str]) -> Float[np.ndarray, "T N 3"]:
     """Without posing the whole mesh."""
     body, groups = fit.body, [named_sites(fit.body, _MEANS.get(name, [name])) for name in names]
-    anchors, parts = Anchors(*map(np.concatenate, zip(*groups, strict=True))), []
-    levers, means = (
-        anchor_levers(body, fit.betas, anchors),
-        block_diag(*(np.full(len(own.corners), 1 / len(own.corners)) for own in groups)),
-    )
+    anchors = Anchors(*map(np.concatenate, zip(*groups, strict=True)))
+    parts = []
+    levers = anchor_levers(body, fit.betas, anchors)
+    means = block_diag(*(np.full(len(own.corners), 1 / len(own.corners)) for own in groups))
     for pose in map(fit.pose, blocks(len(fit))):
         parts.append(means @ (pose_points(body, levers, pose) + corrections(body, pose, anchors)))
     return np.concatenate(parts)

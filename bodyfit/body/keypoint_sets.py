@@ -67,7 +67,8 @@ def _side_by_side(names: str, sides: tuple[str, ...] = SIDES) -> tuple[str, ...]
 
 
 _COCO = ("nose", *_pairs("eye ear shoulder elbow wrist hip knee ankle"))
-_FEET, _FACE = _side_by_side("big_toe small_toe heel"), tuple(f"face_{number}" for number in range(68))
+_FEET = _side_by_side("big_toe small_toe heel")
+_FACE = tuple(f"face_{number}" for number in range(68))
 _OPENPOSE_ARMS, _OPENPOSE_LEGS = (
     _side_by_side(names, SIDES[::-1]) for names in ("shoulder elbow wrist", "hip knee ankle")
 )

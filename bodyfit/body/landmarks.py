@@ -75,7 +75,9 @@ USUAL_SITES = (
 )
 """The bony landmarks that most marker sets use."""
 
-SLIDE_MM, LANDMARK_SLIDE_MM, UNKNOWN_SLIDE_MM = 12.0, 22.0, 60.0
+SLIDE_MM = 12.0
+LANDMARK_SLIDE_MM = 22.0
+UNKNOWN_SLIDE_MM = 60.0
 """How far, along each axis, a marker lies from where it is expected."""
 _LOOSE_SLIDE_MM = {
     "upper_arm": (50, 25, 25),
@@ -118,7 +120,8 @@ def sites_of_labels(labels: Sequence[str]) -> dict[str, str]:
 def expected_at(body: Body, name: str, standoff: float) -> Expected:
     """At a site or a landmark."""
     site, shift = LANDMARKS.get(name, (name, None))
-    normal, offset = site_normals(body, [site])[0], np.zeros(3)
+    normal = site_normals(body, [site])[0]
+    offset = np.zeros(3)
     if shift:
         placed = place(body, np.zeros(1), [Placement(site=site, offset_mm=shift)])
         normal = rotate(transpose(offset_axes(body, [site])), placed.normals)[0]

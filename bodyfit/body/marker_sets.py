@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 COPY = "~"
 """Joins a repeated label and its number."""
-_LATERAL, _MEDIAL = "(LAT(ERAL)?|OUT|L)", "(MED(IAL)?|IN|M)"
+_LATERAL = "(LAT(ERAL)?|OUT|L)"
+_MEDIAL = "(MED(IAL)?|IN|M)"
 
 _CENTRE = {
     "head_top": "ARIEL|HEADTOP|TOPHEAD|THEAD?|VERTEX|P?TOPOFHEAD",
@@ -108,10 +109,12 @@ def places_of_labels(labels: Sequence[str]) -> dict[str, str]:
     meanings |= {"any_hip": "lateral_thigh"} if {"LMWT", "RMWT"} & codes else {}
     places = {}
     for label, code in plain.items():
-        if place := _match(_CENTRE_NAMES, code):
+        place = _match(_CENTRE_NAMES, code)
+        if place:
             places[label] = place
         for side, rest in [] if place else _readings(code, codes):
-            if place := _match(_SIDED_NAMES, rest):
+            place = _match(_SIDED_NAMES, rest)
+            if place:
                 places[label] = f"{side}_{meanings.get(place, place)}"
                 break
     return places

@@ -14,7 +14,8 @@ def bone_transforms(
     body: Body, joints: Float[np.ndarray, "... J 3"], pose: Pose
 ) -> tuple[Float[np.ndarray, "... bones 3 3"], Float[np.ndarray, "... bones 3"]]:
     """The turn and the shift that take each bone from the bind pose, about the pelvis. Linear in the joints."""
-    turns, pivots = bone_orientations(pose.world, body.twist_axes) @ body.bind_turns, bone_joints()
+    turns = bone_orientations(pose.world, body.twist_axes) @ body.bind_turns
+    pivots = bone_joints()
     posed = rotate(turns[..., PARENTS.clip(0), :, :], joints - joints[..., PARENTS.clip(0), :])
     for joint in range(1, JOINT_COUNT):
         posed[..., joint, :] += posed[..., PARENTS[joint], :]

@@ -19,7 +19,8 @@ from bodyfit.body.skeleton import JOINT_COUNT, bone_joints
 from bodyfit.capture.errors import InputError
 
 ASSETS = Path(__file__).parent.parent / "assets"
-FIRST, DEFAULT = "anny", "anny2"
+FIRST = "anny"
+DEFAULT = "anny2"
 """The shipped bodies. They share a mesh, shapes and sites, and differ in their joint centres and skin weights."""
 SHAPE_QUANTUM = 2e-5
 """The step, in metres, to which the stored shape directions are rounded."""
@@ -101,8 +102,10 @@ def first_body() -> Body:
 
 @cache
 def default_body() -> Body:
-    first, path = first_body(), ASSETS / "body_skinning.npz"
-    digest, arrays = hashlib.sha256(first.digest.encode() + path.read_bytes()).hexdigest(), dict(np.load(path))
+    first = first_body()
+    path = ASSETS / "body_skinning.npz"
+    digest = hashlib.sha256(first.digest.encode() + path.read_bytes()).hexdigest()
+    arrays = dict(np.load(path))
     template = np.concatenate([first.template[:-JOINT_COUNT], arrays.pop("joints")])
     return replace(first, name=DEFAULT, digest=digest, template=template, **arrays)
 
@@ -118,7 +121,8 @@ def body_of(model: str) -> Body:
     for shipped in (default_body(), first_body()):
         if model in (shipped.name, shipped.identity):
             return shipped
-    if not (found := re.fullmatch(r"smpl[hx]?:([0-9a-f]{64})", model)) or not kept_model(found[1]).exists():
+    found = re.fullmatch(r"smpl[hx]?:([0-9a-f]{64})", model)
+    if not found or not kept_model(found[1]).exists():
         raise InputError(f"The body model {model} is not known on this machine. Give its file with --model.")
     with np.load(kept_model(found[1])) as arrays:
         words: dict[str, Any] = {key: arrays[key].tolist() for key in ("name", "digest", "source")}

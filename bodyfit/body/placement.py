@@ -59,9 +59,12 @@ def place(
     on_skin: bool = False,
 ) -> Placed:
     """A marker moves with the skin beneath it, a wand with its bone. `on_skin` drops the skin markers' stand-off."""
-    placements, count = [*markers, *keypoints], len(markers)
+    placements = [*markers, *keypoints]
+    count = len(markers)
     sites = [placement.site for placement in placements]
-    shaped, nominal, joints = body.shaped(betas), named_sites(body, sites), site_joints(body, sites)
+    shaped = body.shaped(betas)
+    nominal = named_sites(body, sites)
+    joints = site_joints(body, sites)
     offsets = np.array([placement.offset_mm for placement in placements]) / 1000
     points = nominal.blend(shaped) + rotate(offset_axes(body, sites), offsets)
     weights = nominal.blend(body.skin_weights)

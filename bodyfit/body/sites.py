@@ -63,7 +63,8 @@ def nearest_on_surface(
     vertices: np.ndarray, faces: Int[np.ndarray, "F 3"], points: Float[np.ndarray, "S 3"]
 ) -> Anchors:
     """Sought among the faces round each point's nearest vertices: far cheaper than a tree of all the faces."""
-    vertices, points = vertices[: faces.max() + 1].astype(float), points.astype(float)
+    vertices = vertices[: faces.max() + 1].astype(float)
+    points = points.astype(float)
     near = np.zeros(len(vertices), bool)
     near[KDTree(vertices, balanced_tree=False).query(points, k=12)[1]] = True
     faces = faces[near[faces].any(1)].astype(np.int64)

@@ -22,7 +22,8 @@ def shared_joints(count: int) -> np.ndarray:
 
 def smpl_rotations(body: Body, pose: Pose) -> Float[np.ndarray, "T theirs 3 3"]:
     count = JOINT_COUNTS[body.name]
-    rotations, shared = np.tile(np.eye(3), (len(pose.world), count, 1, 1)), shared_joints(count)
+    rotations = np.tile(np.eye(3), (len(pose.world), count, 1, 1))
+    shared = shared_joints(count)
     rotations[:, shared] = own_rotations(body, pose)[:, : len(shared)]
     return rotations
 
@@ -30,7 +31,8 @@ def smpl_rotations(body: Body, pose: Pose) -> Float[np.ndarray, "T theirs 3 3"]:
 def pose_from_smpl(
     body: Body, rotations: Float[np.ndarray, "T theirs 3 3"], betas: np.ndarray, transl: Float[np.ndarray, "T 3"]
 ) -> Pose:
-    local, shared = np.tile(np.eye(3), (len(rotations), JOINT_COUNT, 1, 1)), shared_joints(rotations.shape[1])
+    local = np.tile(np.eye(3), (len(rotations), JOINT_COUNT, 1, 1))
+    shared = shared_joints(rotations.shape[1])
     local[:, : len(shared)] = rotations[:, shared]
     return Pose(to_world(local) @ body.bind_turns[:JOINT_COUNT].mT, body.rest_pelvis(betas) + transl)
 

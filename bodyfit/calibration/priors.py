@@ -29,16 +29,21 @@ SHAPE_SPREAD = 0.75
 """Under one, or the finer shape components would spend themselves on the errors of skinning, and come out lumpy."""
 SEX_NOISE = 8.0
 """Evidence for either sex that real markers give through the model's errors alone."""
-MIDDLE_STATURE, SEX_EVIDENCE_PER_METRE = 1.705, 57.0
+MIDDLE_STATURE = 1.705
+SEX_EVIDENCE_PER_METRE = 57.0
 """From men of 1.77 m and women of 1.64 m, both give or take 0.07 m."""
-HEIGHT_SPREAD, WEIGHT_SPREAD = 0.003, 0.5
-USUAL_BMI, BMI_SPREAD, UNSEEN_BMI_SPREAD = 23.0, 8.0, 1.2
+HEIGHT_SPREAD = 0.003
+WEIGHT_SPREAD = 0.5
+USUAL_BMI = 23.0
+BMI_SPREAD = 8.0
+UNSEEN_BMI_SPREAD = 1.2
 
 
 def shape_belief(
     body: Body, betas: Float[np.ndarray, " B"], sex: Sex, size: int, spread: float = SHAPE_SPREAD
 ) -> Quadratic:
-    mode, count = SEXES.index(sex), len(betas)
+    mode = SEXES.index(sex)
+    count = len(betas)
     factor = np.linalg.cholesky(body.sex_covariances[mode, :count, :count].astype(float))
     whitening = np.linalg.inv(factor) / spread
     belief = least_squares(whitening, whitening @ (betas - body.sex_means[mode, :count]), size)
@@ -68,7 +73,8 @@ def measured_belief(
     body: Body, betas: Float[np.ndarray, " B"], traits: Traits, girth_shown: bool, size: int
 ) -> Quadratic:
     """Joints say nothing of girth, and clusters overstate it. Without a weight, such a body keeps to a usual one."""
-    rows, residuals = [], []
+    rows = []
+    residuals = []
     if traits.height_m is not None:
         rows.append(stature_gradient(body)[: len(betas)] / HEIGHT_SPREAD)
         residuals.append((stature(body, betas) - traits.height_m) / HEIGHT_SPREAD)
@@ -92,7 +98,8 @@ def slide_belief(
     beta_count: int,
 ) -> Quadratic:
     """Markers and keypoints stay near their sites. A wand may reach far, but straight out from the skin."""
-    blocks, residuals = [np.zeros((0, beta_count))], []
+    blocks = [np.zeros((0, beta_count))]
+    residuals = []
     for label, marker in markers.items():
         nominal, normal, slide_mm, _ = expected[label]
         outward = np.outer(normal, normal)
@@ -111,7 +118,8 @@ def slide_belief(
 
 
 def standoff_jacobian(body: Body, markers: Mapping[str, Placement], placed: Placed) -> Float[np.ndarray, "K U"]:
-    sites, directions = [marker.site for marker in markers.values()], body.shape_directions[: len(placed.betas)]
+    sites = [marker.site for marker in markers.values()]
+    directions = body.shape_directions[: len(placed.betas)]
     apart = named_sites(body, sites).blend(directions) - placed.skin.blend(directions)
     by_offset = block_diag(np.zeros((0, 0)), *(placed.normals[:, None] @ offset_axes(body, sites)))
     unmoved = np.zeros((len(sites), 3 * (len(placed.points) - len(sites))))

@@ -53,10 +53,13 @@ def parsed(line: str) -> Edit | None:
     words = [quoted or plain for quoted, _, plain in found if quoted or plain]
     if not words:
         return None
-    if (action := words[0].lower()) not in EXAMPLES:
+    action = words[0].lower()
+    if action not in EXAMPLES:
         raise unknown("edit", words[0], EXAMPLES)
-    count, reason = 2 if action in ("swap", "rename") else 1, found[-1][1].lstrip("# ").strip()
-    labels, (span, *rest) = tuple(words[1 : 1 + count]), words[1 + count :] or [":"]
+    count = 2 if action in ("swap", "rename") else 1
+    reason = found[-1][1].lstrip("# ").strip()
+    labels = tuple(words[1 : 1 + count])
+    span, *rest = words[1 + count :] or [":"]
     frames = re.fullmatch(r"(\d{0,9})(?:(:)(\d{0,9}))?", span)
     try:
         shift = tuple(map(float, rest))

@@ -35,10 +35,8 @@ class Record(BaseModel):
             return cls.model_validate(fields)
         except ValidationError as error:
             fault = error.errors()[0]
-            where, message = (
-                ".".join(map(str, fault["loc"])).removeprefix("layer.").removeprefix("traits."),
-                fault["msg"].removeprefix("Value error, "),
-            )
+            where = ".".join(map(str, fault["loc"])).removeprefix("layer.").removeprefix("traits.")
+            message = fault["msg"].removeprefix("Value error, ")
             if fault["type"] not in ("value_error", "missing"):
                 message = f"{message}, not {fault['input']!r}."
             raise InputError(f"{where}: {message}" if where else message) from None

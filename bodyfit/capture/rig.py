@@ -57,7 +57,8 @@ class Detections(NamedTuple):
 
     def shared_times(self, count: int, until: float = np.inf) -> Float[np.ndarray, " count"]:
         """Spread over the time that all the cameras record."""
-        first, last = self.rig.offsets.max(), (self.rig.offsets + (len(self.keypoints) - 1) / self.rates).min()
+        first = self.rig.offsets.max()
+        last = (self.rig.offsets + (len(self.keypoints) - 1) / self.rates).min()
         return np.linspace(first if np.isinf(until) else max(first, 0), min(last, until), count)
 
     def at_times(self, times: np.ndarray) -> Float[np.ndarray, "times C N 2"]:

@@ -131,8 +131,10 @@ class Take:
     def at(self, frames: slice | np.ndarray) -> "Take":
         views = self.views and self.views.at(frames)
         skipped = frames.indices(len(self))[0] if isinstance(frames, slice) else 0
-        markers, unnamed = self.markers.at(frames), self.unnamed and self.unnamed.at(frames)
-        first_frame, depth = self.first_frame + skipped, self.depth and self.depth.at(frames)
+        markers = self.markers.at(frames)
+        unnamed = self.unnamed and self.unnamed.at(frames)
+        first_frame = self.first_frame + skipped
+        depth = self.depth and self.depth.at(frames)
         return replace(self, first_frame=first_frame, markers=markers, views=views, unnamed=unnamed, depth=depth)
 
     def with_positions(self, positions: Float[np.ndarray, "T K 3"]) -> "Take":

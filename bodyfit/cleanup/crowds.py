@@ -16,7 +16,9 @@ from bodyfit.capture.wording import listing
 from bodyfit.detection import people
 from bodyfit.detection.identities import subjects_of
 
-LEAST_CONFIDENCE, SURE, GUESSED = 0.1, 0.35, 0.2
+LEAST_CONFIDENCE = 0.1
+SURE = 0.35
+GUESSED = 0.2
 IMAGE_MARGIN = 0.25
 """Detectors guess at points somewhat beyond the image, by up to this share of its size."""
 
@@ -47,7 +49,8 @@ class Crowd(NamedTuple):
 
     def subjects(self, marked: Sequence[Take] = (), count: int | None = None) -> list[Detections | None]:
         """Those who wear these markers or, with none, the tallest first. None for one whom no camera saw."""
-        (core, names), rig = people.core_of(self.points, self.names), self.rig
+        core, names = people.core_of(self.points, self.names)
+        rig = self.rig
         times = np.arange(len(core))[:, None] / self.rates + rig.offsets
         if core.shape[1] == 1 and len(marked) < 2 and (count or 1) == 1:
             chosen = np.zeros((1, *times.shape), int)
@@ -55,7 +58,9 @@ class Crowd(NamedTuple):
             rows = np.round(times * marked[0].fps).astype(int).clip(0, len(marked[0]) - 1)
             chosen = people.led_by_markers(rig.cameras, core, names, [take.markers for take in marked], rows)
         elif len(rig.names) > 1:
-            fps, first, cameras = self.rates.max(), rig.offsets.min(), np.arange(len(rig.names))
+            fps = self.rates.max()
+            first = rig.offsets.min()
+            cameras = np.arange(len(rig.names))
             shared = np.arange(first, times.max() + 0.5 / fps, 1 / fps)[:, None]
             rows = np.round((shared - rig.offsets) * self.rates).astype(int)
             together = core[rows.clip(0, len(core) - 1), :, cameras] * (rows == rows % len(core))[..., None, None, None]
@@ -87,7 +92,8 @@ class Crowd(NamedTuple):
         sure = (keypoints[..., 2] > SURE).sum(0) > GUESSED * (keypoints[..., 2] > 0).sum(0)
         keypoints[..., 2] *= sure | (keypoints[..., 2].max() < 2 * SURE)
         on_hand = np.array([KEYPOINT_SITES[name].on_hand for name in self.names])
-        if not (detected := np.asarray(keypoints[..., 2].any((0, 1)))).any():
+        detected = np.asarray(keypoints[..., 2].any((0, 1)))
+        if not detected.any():
             return None
         kept = np.flatnonzero(np.where(on_hand, detected[on_hand].any(), detected[~on_hand].any()))
         return Detections(self.rig, tuple(self.names[k] for k in kept), keypoints[:, :, kept], self.rates, self.strides)
@@ -102,20 +108,23 @@ def _people(file: KeypointFile, note: Callable[[str], None]) -> tuple[Float[np.n
         raise InputError(f"`fps` is {file.rates.min():g}. Set it to the video's frame rate.")
     names = _names(file, points.shape[3])
     known = [index for index, name in enumerate(names) if name in KEYPOINT_SITES]
-    if left_out := [name for name in names if name not in KEYPOINT_SITES and not name.startswith(UNUSED)]:
+    left_out = [name for name in names if name not in KEYPOINT_SITES and not name.startswith(UNUSED)]
+    if left_out:
         if not known:
             raise unknown("keypoint", left_out[0], KEYPOINT_SITES)
         note(f"left out, as their names are not known: {listing(left_out)}")
     points = points[:, :, :, known].transpose(1, 2, 0, 3, 4)
     points[~(np.isfinite(points).all(-1) & (points[..., 2] >= LEAST_CONFIDENCE))] = 0
-    if not (present := points[..., 2].any((0, 2, 3))).any():
+    present = points[..., 2].any((0, 2, 3))
+    if not present.any():
         raise InputError("it holds no detections. Check that the subject is in view.")
     if np.median(points[..., 2][points[..., 2] > 0]) > 2 or np.abs(points[..., :2]).max() < 4:
         raise InputError("each keypoint must be x and y in pixels, then a confidence from 0 to 1.")
     points[..., 2] = np.minimum(points[..., 2], 1)
     if present.sum() > MOST_PEOPLE:  # As from a tracker, which gives each passer-by a row of their own.
         surest = np.argsort(-points[..., 2].sum(-1), axis=1)[:, :MOST_PEOPLE]
-        points, present = np.take_along_axis(points, surest[..., None, None], 1), np.ones(MOST_PEOPLE, bool)
+        points = np.take_along_axis(points, surest[..., None, None], 1)
+        present = np.ones(MOST_PEOPLE, bool)
     return points if present.all() else points[:, present], tuple(names[index] for index in known)
 
 

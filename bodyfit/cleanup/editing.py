@@ -75,7 +75,8 @@ def decided(edits: Sequence[Edit], prefix: str, markers: Markers) -> Bool[np.nda
 
 
 def _apply(tracks: dict[str, Float[np.ndarray, "T 3"]], edit: Edit) -> None:
-    label, frames = _meant(edit.labels[0], tracks), edit.frames
+    label = _meant(edit.labels[0], tracks)
+    frames = edit.frames
     track = tracks[label]
     if edit.action in ("swap", "rename"):
         other = tracks[_meant(edit.labels[1], tracks) if edit.action == "swap" else _target(edit, label, tracks)]
@@ -88,7 +89,8 @@ def _apply(tracks: dict[str, Float[np.ndarray, "T 3"]], edit: Edit) -> None:
 
 def interpolated(track: Float[np.ndarray, "T 3"], first: int, last: int) -> Float[np.ndarray, "N 3"]:
     seen = np.flatnonzero(np.isfinite(track[:, 0]))
-    before, after = seen[seen < first][-SPLINE_REACH:], seen[seen >= last][:SPLINE_REACH]
+    before = seen[seen < first][-SPLINE_REACH:]
+    after = seen[seen >= last][:SPLINE_REACH]
     if not (len(before) and len(after)):
         raise InputError("The marker must be recorded before and after those frames. Use `drop` instead.")
     return CubicSpline(np.r_[before, after], track[np.r_[before, after]], bc_type="natural")(np.arange(first, last))
@@ -114,7 +116,8 @@ def _meant(name: str, tracks: dict[str, np.ndarray]) -> str:
 
 def _target(edit: Edit, source: str, tracks: dict[str, np.ndarray]) -> str:
     """A new name is the same person's as the old."""
-    name, prefixes = edit.labels[1], {split_prefix(label)[0] for label in tracks if not is_unnamed(label)}
+    name = edit.labels[1]
+    prefixes = {split_prefix(label)[0] for label in tracks if not is_unnamed(label)}
     prefix = next(iter(prefixes)) if is_unnamed(source) and len(prefixes) == 1 else split_prefix(source)[0]
     full = name if ":" in name or not prefix else f"{prefix}:{name}"
     if _candidates(full, list(tracks)):

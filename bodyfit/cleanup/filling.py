@@ -22,7 +22,9 @@ BODY_DOUBT = 0.005
 
 def filled(problem: Problem, fit: Fit, wanted: Bool[np.ndarray, "T K"]) -> Float[np.ndarray, "T K 3"]:
     """The problem's markers, with the `wanted` samples filled wherever the body is known."""
-    markers, fps, count = problem.take.markers, problem.take.fps, problem.marker_count
+    markers = problem.take.markers
+    fps = problem.take.fps
+    count = problem.marker_count
     positions, seen, (guesses, variances) = markers.positions.copy(), markers.seen, predicted(markers.positions, fps)
     levers = problem.placed.levers[:count]
     sites = np.concatenate([pose_points(problem.body, levers, fit.pose(at)) for at in blocks(len(fit))])

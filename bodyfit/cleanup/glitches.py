@@ -15,14 +15,17 @@ SHORTEST_STUCK = 4
 """Frames in which a marker's coordinates don't change at all."""
 MOVED_MEANWHILE = 0.008
 SMALLEST_LEAP = 0.018
-SHARED, ROUGH = 2.5, 4.0
+SHARED = 2.5
+ROUGH = 4.0
 """A leap must also exceed these multiples of the neighbours' and of the track's own unevenness. A foot that lands
 is no glitch."""
 UNSURE = 0.035
 """The share of the neighbours' travel by which a path is in doubt, for each frame that it has to bridge."""
-REACH, LONGEST_BURST = 4, 12
+REACH = 4
+LONGEST_BURST = 12
 """Frames: the sound ones that are fitted on each side of a burst of jumps, and the most between them."""
-CLEAN_LEAP, MOST_MOVED = 1.3, 2
+CLEAN_LEAP = 1.3
+MOST_MOVED = 2
 LONGEST_EXCURSION = 1.5
 """Seconds."""
 
@@ -52,7 +55,8 @@ def steadied(take: Take) -> Take:
         if margin > CLEAN_LEAP and (label := f"{labels[marker]}{MOVED}{take.name}") not in moved:
             away = slice(frame, None) if frame > len(take) / 6 else slice(frame)
             moved[label] = np.full_like(positions[:, :1], np.nan)
-            moved[label][away, 0], positions[away, marker] = positions[away, marker], np.nan
+            moved[label][away, 0] = positions[away, marker]
+            positions[away, marker] = np.nan
     return replace(take, markers=Markers((*labels, *moved), np.concatenate([positions, *moved.values()], axis=1)))
 
 
@@ -83,11 +87,14 @@ def spikes(
     positions: Float[np.ndarray, "T K 3"], neighbours: Int[np.ndarray, "K 3"], fps: float
 ) -> tuple[Bool[np.ndarray, "T K"], list[Leap]]:
     """Samples off the marker's path for a moment, or between a leap and its return; and the leaps that last."""
-    seen, lasting = np.isfinite(positions[..., 0]), list[Leap]()
-    jumps, found = ~smooth_steps(positions, fps) & seen & np.roll(seen, 1, axis=0), np.zeros_like(seen)
+    seen = np.isfinite(positions[..., 0])
+    lasting = list[Leap]()
+    jumps = ~smooth_steps(positions, fps) & seen & np.roll(seen, 1, axis=0)
+    found = np.zeros_like(seen)
     jumps[:1] = False
     for marker in np.flatnonzero(jumps.any(0)).tolist():
-        own, leaps = jumps[:, marker], list[Leap]()
+        own = jumps[:, marker]
+        leaps = list[Leap]()
         for first, last in runs_of(own | (np.roll(own, 1) & np.roll(own, -1))):
             off, leap = _burst(
                 positions, seen[:, marker] & ~found[:, marker], own, [marker, *neighbours[marker]], first, last
@@ -111,17 +118,17 @@ def _burst(
     last: int,
 ) -> tuple[Bool[np.ndarray, " N"], Leap | None]:
     """For jumps into frames `first` to `last` − 1: a smooth path with one step is fitted to the samples round them."""
-    inside, nothing = np.arange(first, last - 1), np.zeros(last - 1 - first, bool)
-    before, after = (
-        np.arange(first - 1, max(first - 1 - REACH, -1), -1),
-        np.arange(last - 1, min(last - 1 + REACH, len(usable))),
-    )
+    inside = np.arange(first, last - 1)
+    nothing = np.zeros(last - 1 - first, bool)
+    before = np.arange(first - 1, max(first - 1 - REACH, -1), -1)
+    after = np.arange(last - 1, min(last - 1 + REACH, len(usable)))
     # Only as far as the next jump or gap.
     before = before[np.cumprod(usable[before] & np.r_[True, ~jumps[before[:-1]]], dtype=bool)]
     after = after[np.cumprod(usable[after] & np.r_[True, ~jumps[after[1:]]], dtype=bool)]
     if min(len(before), len(after)) < 2 or len(inside) > LONGEST_BURST:
         return nothing, None
-    around, middle = np.r_[before, after], (first + last) / 2 - 1
+    around = np.r_[before, after]
+    middle = (first + last) / 2 - 1
     curve = np.vander(np.r_[around, inside] - middle, min(4, len(around) - 2))
     tracks = positions[np.r_[around, inside]][:, markers].astype(float)
     tracks = (tracks - tracks[0]).reshape(len(curve), -1)
@@ -140,7 +147,8 @@ def _burst(
     step, misses = fitted(np.column_stack([curve, np.r_[around, inside] >= last - 1]))
     lengths = np.linalg.norm(step, axis=1)
     # The longer the burst, the less the two sides tell of a step between them.
-    if (margin := lengths[0] / least(lengths, misses) / (1 + len(inside) / 3)) > 1:
+    margin = lengths[0] / least(lengths, misses) / (1 + len(inside) / 3)
+    if margin > 1:
         return ~nothing, Leap(markers[0], last - 1, step[0], float(margin))
     misses = fitted(curve)[1]
     sizes = np.linalg.norm(misses[len(around) :], axis=-1)

@@ -16,10 +16,15 @@ from bodyfit.cleanup.trajectories import runs_of
 from bodyfit.geometry.arrays import known_median
 
 JUMPED = "on another person"
-NEIGHBOURS, SAMPLED_FRAMES, ROUNDS = 10, 200, 3
-LEAST_SPREAD, FAR_OUT = 0.004, 6.0
+NEIGHBOURS = 10
+SAMPLED_FRAMES = 200
+ROUNDS = 3
+LEAST_SPREAD = 0.004
+FAR_OUT = 6.0
 """Metres by which any distance varies, and the spreads at which one counts as half broken."""
-ASTRAY, AT_HOME, CLEAR_GAIN = 0.35, 0.45, 0.25
+ASTRAY = 0.35
+AT_HOME = 0.45
+CLEAR_GAIN = 0.25
 """Shares of a marker's distances that are broken."""
 
 
@@ -45,14 +50,16 @@ def returned(takes: Mapping[str, Take], fixed: Bool[np.ndarray, "T K"]) -> tuple
         return dict(takes), []
     labels = [f"{prefix}:{label}".removeprefix(":") for prefix, take in takes.items() for label in take.markers.labels]
     positions = np.concatenate([take.markers.positions for take in takes.values()], axis=1)
-    owners, edits = np.repeat(np.arange(len(takes)), counts), list[Edit]()
+    owners = np.repeat(np.arange(len(takes)), counts)
+    edits = list[Edit]()
     ties = _ties(positions, owners)
     for _ in range(ROUNDS):  # Of a whole hand that jumps, some markers show only once the others are back.
         found = len(edits)
         broken = np.stack([ties.broken(positions, k, positions[:, k]) for k in range(len(labels))], axis=1)
         for marker in np.argsort(-np.nan_to_num(broken).max(0)).tolist():
             for first, last in runs_of((broken[:, marker] > ASTRAY) & ~fixed[:, marker]):
-                if swap := _swap(positions, ties, owners, marker, first, last, fixed):
+                swap = _swap(positions, ties, owners, marker, first, last, fixed)
+                if swap:
                     other, span = swap
                     positions[span, [marker, other]] = positions[span, [other, marker]]
                     pair = labels[marker], labels[other]
@@ -88,7 +95,8 @@ def _swap(
         at_home = np.isfinite(both[1]) & (both[1] < 0)
         return np.where(at_home, -1, np.fmin.reduce(both)), theirs[:, 0]
 
-    few, middle = slice(first, last, 1 + (last - first) // 8), positions[(first + last) // 2]
+    few = slice(first, last, 1 + (last - first) // 8)
+    middle = positions[(first + last) // 2]
     # A label's place is beside its neighbours.
     reach = np.abs(np.linalg.norm(middle[ties.neighbours] - middle[marker], axis=-1) - ties.lengths)
     nearby = np.flatnonzero((owners != owners[marker]) & (np.fmin.reduce(reach, axis=1) < 0.05))
@@ -96,7 +104,8 @@ def _swap(
     tried = {other: scores for other, scores in tried.items() if scores[0] > CLEAR_GAIN and scores[1] < AT_HOME}
     if not tried:
         return None
-    other, margin = min(tried, key=lambda other: tried[other][1]), last - first + 120
+    other = min(tried, key=lambda other: tried[other][1])
+    margin = last - first + 120
     around = slice(max(first - margin, 0), last + margin)
     gain = np.where(fixed[around, [marker, other]].any(1), -1, gains(around, other)[0])
     for begin, end in runs_of(~(gain <= 0)):

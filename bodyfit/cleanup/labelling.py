@@ -24,20 +24,29 @@ from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.start import start
 from bodyfit.fitting.tracking import follow, lost_limbs
 
-KEY_RATE, UNNAMED_KEY_RATE = 15.0, 40.0
+KEY_RATE = 15.0
+UNNAMED_KEY_RATE = 40.0
 """Key frames a second."""
-WINDOW, UNNAMED_WINDOW, ROUNDS = 48, 3, 3
+WINDOW = 48
+UNNAMED_WINDOW = 3
+ROUNDS = 3
 """Key frames that are followed at a time, and how often if labels change in them."""
-NEAR, WIDEST_GATE, FARTHEST_UNNAMED = 0.015, 0.15, 0.045
+NEAR = 0.015
+WIDEST_GATE = 0.15
+FARTHEST_UNNAMED = 0.045
 """Metres: a usual miss, how far from a site a point is considered, and how far an unnamed one may end."""
 LOYALTY = 1.0
 """The logarithm of how much nearer another label must bring a point."""
-UNUSED_POINT, CHANGED_LABEL = 35.0, 4.0
+UNUSED_POINT = 35.0
+CHANGED_LABEL = 4.0
 """In units of the loss."""
 SHORTEST_CHANGE = 4
 """Key frames for which a trajectory must take another label."""
-TESTED_FRAMES, SEED_FRAMES, SEED_TRIES = 6, 5, 10
-FEWEST_MATCHED, RESCUE_INTERVAL = 0.75, 8
+TESTED_FRAMES = 6
+SEED_FRAMES = 5
+SEED_TRIES = 10
+FEWEST_MATCHED = 0.75
+RESCUE_INTERVAL = 8
 
 
 class Labelling(NamedTuple):
@@ -56,7 +65,10 @@ def labelling(problem: Problem, points: Float[np.ndarray, "T P 3"], fixed: Bool[
 
 class _Labeller:
     def __init__(self, problem: Problem, points: np.ndarray, fixed: np.ndarray) -> None:
-        self.problem, self.points, self.fixed, self.count = problem, points, fixed, problem.marker_count
+        self.problem = problem
+        self.points = points
+        self.fixed = fixed
+        self.count = problem.marker_count
         self.numbers = trajectories(points, self.count, problem.take.fps)
         self.named = bool(problem.take.markers.seen.any())
         self.step = max(1, round(problem.take.fps / (KEY_RATE if self.named else UNNAMED_KEY_RATE)))
@@ -71,7 +83,8 @@ class _Labeller:
         parts = [*self._sweep(keys[keys >= origin], pose), *self._sweep(keys[keys < origin][::-1], pose)]
         frames, labels, world, pelvis = (np.concatenate(part) for part in zip(*parts, strict=True))
         order = np.argsort(frames)
-        labels, poses = labels[order], Pose(world, pelvis).at(order)
+        labels = labels[order]
+        poses = Pose(world, pelvis).at(order)
         extra, extra_labels = self._between_keys(keys, labels, poses)
         columns = self._columns(
             np.arange(len(self.points)), self._spread(np.r_[keys, extra], np.vstack([labels, extra_labels]))
@@ -91,7 +104,8 @@ class _Labeller:
         return np.where(np.take_along_axis(self.numbers[frames], columns, 1) == NONE, NONE, columns)
 
     def _problem(self, frames: np.ndarray, labels: np.ndarray) -> Problem:
-        take, positions = self.problem.take.at(frames), gathered(self.points[frames], self._columns(frames, labels))
+        take = self.problem.take.at(frames)
+        positions = gathered(self.points[frames], self._columns(frames, labels))
         return self.problem.on(replace(take.with_positions(positions), fps=take.fps / self.step, unnamed=None))
 
     def _named_origin(self) -> tuple[int, Pose]:
@@ -124,7 +138,8 @@ class _Labeller:
 
     def _sweep(self, keys: np.ndarray, last: Pose) -> Iterator[tuple[np.ndarray, ...]]:
         """Window by window: the frames, their labels, and their poses' two parts."""
-        length, retry = WINDOW if self.named else UNNAMED_WINDOW, 0
+        length = WINDOW if self.named else UNNAMED_WINDOW
+        retry = 0
         for index, first in enumerate(range(0, len(keys), length)):
             frames = keys[first : first + length]
             labels, poses = self._settled(frames, last)
@@ -132,11 +147,14 @@ class _Labeller:
             self.held[NONE] = NONE
             last = Pose(*(np.concatenate(pair)[-2:] for pair in zip(last, poses, strict=True)))
             if not self.named and index >= retry and (rescued := self._rescued(int(frames[-1]), last)):
-                retry, last, labels = index + RESCUE_INTERVAL, rescued, self._labels(frames)
+                retry = index + RESCUE_INTERVAL
+                last = rescued
+                labels = self._labels(frames)
             yield frames, labels, *poses
 
     def _settled(self, frames: np.ndarray, last: Pose) -> tuple[Int[np.ndarray, "W P"], Pose]:
-        labels, rows = self._labels(frames), np.arange(len(frames))
+        labels = self._labels(frames)
+        rows = np.arange(len(frames))
         for _ in range(ROUNDS):
             problem = self._problem(frames, labels)
             poses = follow(problem, rows, last, lambda _: None).pose
@@ -154,7 +172,8 @@ class _Labeller:
 
     def _rescued(self, frame: int, pose: Pose) -> Pose | None:
         """Where labels and points are both left over, a limb may have been lost. None if there is no sign of it."""
-        labels, present = self.held[self.numbers[frame]], self.numbers[frame] != NONE
+        labels = self.held[self.numbers[frame]]
+        present = self.numbers[frame] != NONE
         labelled = (labels != NONE).sum()
         if min(self.count, present.sum()) - labelled < 2:
             return None
@@ -175,7 +194,8 @@ class _Labeller:
         """The trajectories that bear swapped labels in the frames with a lost limb get the right ones."""
         if len(lost) < min(SHORTEST_CHANGE, len(frames)):
             return labels
-        if (present := np.sort(self.numbers[frames[lost[len(lost) // 2]]]).tobytes()) in self.tested:
+        present = np.sort(self.numbers[frames[lost[len(lost) // 2]]]).tobytes()
+        if present in self.tested:
             return labels
         self.tested.add(present)
         rows = lost[np.unique(np.linspace(0, len(lost) - 1, TESTED_FRAMES).astype(int))]
@@ -188,7 +208,8 @@ class _Labeller:
     def _improved(
         self, frames: np.ndarray, labels: Int[np.ndarray, "W P"], poses: Pose, tracked: bool
     ) -> Int[np.ndarray, "W P"]:
-        columns, sites = self._columns(frames, labels), self.problem.sites(poses)[:, : self.count]
+        columns = self._columns(frames, labels)
+        sites = self.problem.sites(poses)[:, : self.count]
         misses = np.linalg.norm(gathered(self.points[frames], columns) - sites, axis=-1)
         spare = (self.numbers[frames] != NONE).sum(1) > (columns != NONE).sum(1)
         proposed = labels.copy()
@@ -197,12 +218,15 @@ class _Labeller:
         rows = np.flatnonzero((self._columns(frames, proposed) != columns).any(1))
         if not len(rows):
             return labels
-        both, twice = np.tile(frames[rows], 2), np.vstack([labels[rows], proposed[rows]])
-        problem, which = self._problem(both, twice), np.arange(2 * len(rows))
+        both = np.tile(frames[rows], 2)
+        twice = np.vstack([labels[rows], proposed[rows]])
+        problem = self._problem(both, twice)
+        which = np.arange(2 * len(rows))
         solved = problem.solve(which, problem.solve(which, poses.at(np.tile(rows, 2)), 4.0).pose)
         now, then = np.split(solved.loss - UNUSED_POINT * problem.take.markers.seen.sum(1), 2)
         changes = ((proposed != labels) & (labels != NONE))[rows].sum(1)
-        points, labelled = self.points[frames[rows]], proposed[rows]
+        points = self.points[frames[rows]]
+        labelled = proposed[rows]
         ended = np.take_along_axis(self.problem.sites(solved.pose)[len(rows) :], labelled[..., None], 1)
         astray = (
             (np.linalg.norm(points - ended, axis=-1) > FARTHEST_UNNAMED)
@@ -210,11 +234,10 @@ class _Labeller:
             & (labelled != labels[rows])
         )
         accepted = (then + CHANGED_LABEL * changes < now) & ~(astray & (labels[rows] != NONE)).any(1)
-        if len(
-            doubtful := np.flatnonzero(
-                accepted & (changes > 0) & (problem.take.seen.sum(1)[: len(rows)] >= FEWEST_POINTS) & self.named
-            )
-        ):
+        doubtful = np.flatnonzero(
+            accepted & (changes > 0) & (problem.take.seen.sum(1)[: len(rows)] >= FEWEST_POINTS) & self.named
+        )
+        if len(doubtful):
             # The labels may have been right and the pose lost. If a fresh start shows that in a few frames, in all.
             few = doubtful[:: 1 + len(doubtful) // 3] if tracked else doubtful
             afresh = start(problem, few).loss - UNUSED_POINT * problem.take.markers.seen[few].sum(1)
@@ -229,7 +252,8 @@ class _Labeller:
         """Each point's label, by the Hungarian method. A point that nothing displaces keeps its own, however far."""
         present = np.flatnonzero(self.numbers[frame] != NONE)
         squared = ((self.points[frame, present, None] - sites) ** 2).sum(-1)
-        gains, own = np.log((NEAR**2 + WIDEST_GATE**2) / (NEAR**2 + squared)), present[:, None] == columns
+        gains = np.log((NEAR**2 + WIDEST_GATE**2) / (NEAR**2 + squared))
+        own = present[:, None] == columns
         gains = np.where(own, np.maximum(gains + LOYALTY, 1e-3), np.maximum(gains, 0))
         gains[:, self.fixed[frame]] = 1e3 * own[:, self.fixed[frame]]
         rows, chosen = linear_sum_assignment(gains, maximize=True)
@@ -248,7 +272,8 @@ class _Labeller:
         frames = np.unique(frames[rows[np.unique(self.numbers[frames[rows], columns], return_index=True)[1]]])
         parts = [self._labels(frames[:0])]
         for some in (frames[first : first + 512] for first in range(0, len(frames), 512)):
-            own, which = self._labels(some), np.arange(len(some))
+            own = self._labels(some)
+            which = np.arange(len(some))
             problem = self._problem(some, np.where(unjudged[self.numbers[some]], NONE, own))
             nearest = poses.at(np.clip(np.round((some - keys[0]) / self.step).astype(int), 0, len(keys) - 1))
             found = self._improved(
@@ -270,7 +295,8 @@ class _Labeller:
         for number in np.flatnonzero(dissent >= SHORTEST_CHANGE):
             rows, columns = np.nonzero(numbers == number)
             rows, columns = rows[np.argsort(frames[rows])], columns[np.argsort(frames[rows])]
-            times, own = frames[rows], labels[rows, columns]
+            times = frames[rows]
+            own = labels[rows, columns]
             edges = np.r_[0, np.flatnonzero(np.diff(own)) + 1, len(own)]
             borders = np.r_[times[0] - self.step, (times[:-1] + times[1:] + 1) // 2, times[-1] + self.step].clip(0)
             for first, last in pairwise(edges):

@@ -29,7 +29,8 @@ def tidied(file: MarkerFile) -> MarkerFile:
     positions = np.array(file.markers.positions, np.float32)
     # Many exporters write a missing marker as exactly (0, 0, 0).
     positions[~(np.isfinite(positions).all(-1) & positions.any(-1))] = np.nan
-    seen, columns = np.isfinite(positions[..., 0]), dict[str, int]()
+    seen = np.isfinite(positions[..., 0])
+    columns = dict[str, int]()
     copies: dict[str, list[int]] = {}
     for column, label in enumerate(_with_prefix_marked(file.markers.labels)):
         earlier = copies.setdefault(label, [])
@@ -39,7 +40,8 @@ def tidied(file: MarkerFile) -> MarkerFile:
             if clashes <= OVERLAP * seen[:, [first, column]].sum(0).min():
                 # One marker can be split over several columns, each holding some of the frames.
                 added = seen[:, column] & ~seen[:, first]
-                positions[added, first], seen[added, first] = positions[added, column], True
+                positions[added, first] = positions[added, column]
+                seen[added, first] = True
                 break
         else:
             earlier.append(column)
@@ -61,7 +63,8 @@ def is_unnamed(label: str) -> bool:
 
 def computed_labels(file: MarkerFile) -> dict[str, str]:
     """What each point is that was never a marker."""
-    labels, kinds = set(file.markers.labels), {}
+    labels = set(file.markers.labels)
+    kinds = {}
     for label in file.markers.labels:
         name = split_prefix(label)[1]
         if _QUANTITY.fullmatch(name):

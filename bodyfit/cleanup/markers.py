@@ -25,7 +25,8 @@ BELIEVABLE_SIZE = 1.55
 """A body may be this many times larger or smaller than the mean adult's."""
 BODY_SPAN = (0.55, 2.4)
 """Metres that the markers of a half or a whole body spread over."""
-FEWEST_KNOWN, FEWEST_UNKNOWN = 4, 14
+FEWEST_KNOWN = 4
+FEWEST_UNKNOWN = 14
 """A group of points is taken for a person if it has so many known names, or else so many points."""
 MOST_MARKERS = 256
 FARTHEST_MARKER = 1e4
@@ -39,13 +40,15 @@ def people_in(
     """From a tidied file: the people by label prefix, which may be blank; the unnamed points; and metres per unit."""
     if not FRAME_RATES[0] <= file.fps <= FRAME_RATES[1]:
         raise InputError(f"{source}: its frame rate is {file.fps:g} Hz. Export it again with the true rate.")
-    computed, left_out = computed_labels(file), {}
+    computed = computed_labels(file)
+    left_out = {}
     groups: dict[str, dict[str, int]] = {}
     unnamed: dict[str, int] = {}
     for column in np.flatnonzero(file.markers.seen.any(0)).tolist():
         label = file.markers.labels[column]
         prefix, name = split_prefix(label)
-        if (laid := layout.of(name)) and laid.site == IGNORE:
+        laid = layout.of(name)
+        if laid and laid.site == IGNORE:
             left_out[name] = "ignored by the layout"
         elif is_unnamed(label) and not laid:
             unnamed[label] = column
@@ -103,7 +106,8 @@ def rigid_distances(body: Body, markers: Markers, reach: int = 0) -> dict[tuple[
 
 def fingerprint(body: Body, markers: Markers) -> dict[tuple[str, str], float]:
     """Distances that tell one person's markers from another's."""
-    if len(named := rigid_distances(body, markers)) >= 8:
+    named = rigid_distances(body, markers)
+    if len(named) >= 8:
         return named
     # Any steady ones that are longer than a cluster's plate, which is the same on everyone.
     return named | {
@@ -148,7 +152,8 @@ def _is_mirrored(body: Body, markers: Markers) -> bool:
     """Judged by the trunk, which is nearly rigid. A pelvis alone is flat, so the legs then tell which way is up."""
     sites = sites_of_labels(markers.labels)
     limbs = np.array(LIMB_NAMES)[LIMB_OF_JOINT[site_joints(body, list(sites.values()))]]
-    model, labels = t_posed_sites(body, np.zeros(1), list(sites.values())), np.array(list(sites), object)
+    model = t_posed_sites(body, np.zeros(1), list(sites.values()))
+    labels = np.array(list(sites), object)
     trunk = limbs == "trunk"
     if trunk.sum() < 3:
         return False
@@ -165,7 +170,8 @@ def _as_mirror_image(model: Float[np.ndarray, "K 3"], markers: Markers, share: f
     """Its misfit as a share of the model's, and its 90th percentile, in the share of the frames that fit best."""
     # Otherwise the best would be those with the fewest markers.
     fewest = 0.9 * markers.seen.sum(1).max() if share < 1 else 0
-    if not len(sample := _sample(markers, max(FEWEST_POINTS, fewest))):
+    sample = _sample(markers, max(FEWEST_POINTS, fewest))
+    if not len(sample):
         return np.nan, np.nan
 
     def misfits(points: np.ndarray) -> Float[np.ndarray, "frames K"]:
@@ -179,7 +185,8 @@ def _as_mirror_image(model: Float[np.ndarray, "K 3"], markers: Markers, share: f
 
 def _unit(body: Body, markers: Markers, unit: str, source: str, note: Callable[[str], None]) -> float:
     """The file's unit if that makes a person of believable size, or else the unit that does."""
-    sites, declared = sites_of_labels(markers.labels), unit_symbol(unit)
+    sites = sites_of_labels(markers.labels)
+    declared = unit_symbol(unit)
     on_mean_body = dict(zip(sites, t_posed_sites(body, np.zeros(1), list(sites.values())), strict=True))
     spans = [
         (np.linalg.norm(on_mean_body[a] - on_mean_body[b]), distance)

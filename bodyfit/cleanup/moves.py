@@ -37,16 +37,15 @@ class Split(NamedTuple):
 def split(take: Take, subject: Subject, edits: Sequence[Edit]) -> Split:
     """Every move counts from the subject's own place for the marker. Where two overlap, the later wins."""
     moves = [edit for edit in edits if edit.action == "move" and edit.labels[0] in take.markers.labels]
-    origins, during = (
-        [take.markers.labels.index(edit.labels[0]) for edit in moves],
-        np.zeros((len(take), len(moves)), bool),
-    )
+    origins = [take.markers.labels.index(edit.labels[0]) for edit in moves]
+    during = np.zeros((len(take), len(moves)), bool)
     if not moves:
         return Split(take, subject, origins, during)
     for index, edit in enumerate(moves):
         during[edit.frames, np.equal(origins, origins[index])] = False
         during[edit.frames, index] = True
-    positions, places = take.markers.positions.copy(), {}
+    positions = take.markers.positions.copy()
+    places = {}
     moved = np.where(during[..., None], positions[:, origins], np.nan)
     for index, edit in enumerate(moves):
         positions[during[:, index], origins[index]] = np.nan

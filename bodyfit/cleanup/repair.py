@@ -34,7 +34,8 @@ class Repair(NamedTuple):
 
 def repaired(body: Body, priors: Priors, subject: Subject, take: Take, fixed: Bool[np.ndarray, "T K"]) -> Repair:
     """The take has the subject's labels. Samples that are `fixed` were decided by a person, and are left alone."""
-    problem, recorded = _problem(body, priors, subject, take), take.markers.positions
+    problem = _problem(body, priors, subject, take)
+    recorded = take.markers.positions
     stuck = glitches.stuck(recorded, glitches.nearest_markers(recorded)) & ~fixed
     positions = np.where(stuck[..., None], np.nan, recorded)
     points = np.concatenate([positions, take.unnamed.positions], axis=1) if take.unnamed else positions
@@ -66,7 +67,8 @@ def repaired(body: Body, priors: Priors, subject: Subject, take: Take, fixed: Bo
 
 def registration(body: Body, priors: Priors, subject: Subject, take: Take) -> list[Edit]:
     """The moves that put the subject's markers where they are in this take, such as a T-pose after one fell off."""
-    problem, positions = _problem(body, priors, subject, take), take.markers.positions
+    problem = _problem(body, priors, subject, take)
+    positions = take.markers.positions
     found = labelling(problem, positions, np.zeros(positions.shape[:2], bool))
     return strays.registered(_followed(problem, take.with_positions(gathered(positions, found.columns)), found))
 
@@ -90,8 +92,10 @@ def _relabellings(
     columns: Int[np.ndarray, "T K"], seen: Bool[np.ndarray, "T P"], labels: Sequence[str]
 ) -> list[Edit] | None:
     """Marker by marker, the swaps that bring its samples to its column, and then the drops of what is left there."""
-    count, edits = columns.shape[1], list[Edit]()
-    columns, seen = columns.copy(), seen.copy()
+    count = columns.shape[1]
+    edits = list[Edit]()
+    columns = columns.copy()
+    seen = seen.copy()
     for marker in range(count):
         own = columns[:, marker].copy()
         for other in np.unique(own[(own != marker) & (own != NONE)]).tolist():

@@ -17,16 +17,22 @@ from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.start import limbs_of_sites
 from bodyfit.geometry.rotations import rotate, transpose
 
-FAR, DRIFTING, GHOST = 0.1, 0.035, 0.045
+FAR = 0.1
+DRIFTING = 0.035
+GHOST = 0.045
 """Metres from its site at which a marker is dropped, along with the way there; or a whole short trajectory is."""
-SMALLEST_MOVE, SMALLEST_MOVE_BETWEEN_TAKES, SMALLEST_REGISTERED, LARGEST_MOVE = 0.02, 0.028, 0.01, 0.25
+SMALLEST_MOVE = 0.02
+SMALLEST_MOVE_BETWEEN_TAKES = 0.028
+SMALLEST_REGISTERED = 0.01
+LARGEST_MOVE = 0.25
 SKIN_SLIDE = 0.008
 """Metres for each radian of a nearby joint. So much of a change across a gap may be the skin's own."""
 STEADY = 0.3
 """A moved marker's scatter about its new place, as a share of the move."""
 SHORTEST_STAY = 0.7
 """Seconds for which it must be seen there."""
-MEASURED_FRAMES, MEASURING_ROUNDS = 24, 6
+MEASURED_FRAMES = 24
+MEASURING_ROUNDS = 6
 
 
 @dataclass(frozen=True)
@@ -52,14 +58,16 @@ class Followed:
     def change_of_posture(self, marker: int, before: np.ndarray, after: np.ndarray) -> float:
         """Roughly the radians by which the joints at the ends of its bone differ, on average, between these rows."""
         local = to_local(self.poses.world)[:, 1:]
-        joint, joints = self.problem.placed.shows[marker].argmax(), np.arange(1, 1 + local.shape[1])
+        joint = self.problem.placed.shows[marker].argmax()
+        joints = np.arange(1, 1 + local.shape[1])
         apart = np.linalg.norm(local[before].mean(0) - local[after].mean(0), axis=(1, 2)) / np.sqrt(2)
         return float(apart[(joints == joint) | (PARENTS[joints] == joint)].max(initial=0))
 
     def left_over(self, marker: int, rows: np.ndarray, shift: np.ndarray) -> Float[np.ndarray, " 3"]:
         """A marker's usual miss in these rows, once its site is shifted and the poses have followed."""
         rows = rows[:: 1 + len(rows) // MEASURED_FRAMES]
-        take, which = self.problem.take.at(rows), np.arange(len(rows))
+        take = self.problem.take.at(rows)
+        which = np.arange(len(rows))
         take.markers.positions[:, marker] -= rotate(self.turns[rows, marker], shift)
         problem = self.problem.on(take)
         poses = problem.solve(which, problem.solve(which, self.poses.at(rows), 3.0).pose).pose
@@ -100,19 +108,24 @@ def registered(followed: Followed) -> list[Edit]:
 
 def ghosts(followed: Followed, numbers: Int[np.ndarray, "T K"], moved: Sequence[Edit]) -> Bool[np.ndarray, "T K"]:
     """Judged only while the rest of the limb is on its markers. If it is not, the fit may be at fault."""
-    keys, problem = followed.keys, followed.problem
+    keys = followed.keys
+    problem = followed.problem
     misses = followed.misses.copy()
     for edit in moved:
         rows = (keys >= edit.first) & (keys < (edit.last or len(numbers)))
         misses[rows, problem.take.markers.labels.index(edit.labels[0])] -= np.array(edit.shift_mm) / 1000
-    distances, limbs = np.linalg.norm(misses, axis=-1), limbs_of_sites(problem)[: problem.marker_count]
+    distances = np.linalg.norm(misses, axis=-1)
+    limbs = limbs_of_sites(problem)[: problem.marker_count]
     near, away = ((flags @ limbs) @ limbs.T for flags in (distances < DRIFTING, distances > GHOST))
     distances[near < 1.5 * away] = np.nan
     found = np.zeros(numbers.shape, bool)
     for marker in np.flatnonzero((distances > GHOST).any(0)):
-        own, judged, at_keys = distances[:, marker], np.isfinite(distances[:, marker]), numbers[keys, marker]
+        own = distances[:, marker]
+        judged = np.isfinite(distances[:, marker])
+        at_keys = numbers[keys, marker]
         for number in np.unique(at_keys[own > GHOST]):
-            rows, others = judged & (at_keys == number), judged & (at_keys != number)
+            rows = judged & (at_keys == number)
+            others = judged & (at_keys != number)
             if others.sum() > rows.sum() and np.median(own[rows]) > max(GHOST, 4 * np.median(own[others])):
                 found[:, marker] |= numbers[:, marker] == number
         for first, last in runs_of(own > DRIFTING):
@@ -133,11 +146,9 @@ def _places(
     known: np.ndarray | None = None,
 ) -> list[tuple[int, np.ndarray]]:
     """The frames from which the marker has each of its places, and their shifts. Cuts the rows in two recursively."""
-    fewest, misses, keys = (
-        max(2, round(SHORTEST_STAY * followed.rate)),
-        followed.misses[rows, marker],
-        followed.keys[rows],
-    )
+    fewest = max(2, round(SHORTEST_STAY * followed.rate))
+    misses = followed.misses[rows, marker]
+    keys = followed.keys[rows]
     cuts: dict[int, int | None] = {int(cut): None for cut in np.flatnonzero(np.diff(numbers[rows])) + 1}
     cuts |= {int(np.searchsorted(keys, frame)): frame for frame in leaps}
     cuts = {cut: frame for cut, frame in cuts.items() if fewest <= cut <= len(rows) - fewest}
@@ -148,21 +159,25 @@ def _places(
         return float(apart * np.sqrt(cut * (len(rows) - cut))) + 1e3 * (cuts[cut] is not None)
 
     for cut in sorted(cuts, key=contrast)[::-1][:3]:
-        (before, scatter), (after, later_scatter) = _middle(misses[:cut]), _middle(misses[cut:])
-        frame, change = cuts[cut], after - before
+        before, scatter = _middle(misses[:cut])
+        after, later_scatter = _middle(misses[cut:])
+        frame = cuts[cut]
+        change = after - before
         if frame is None:
             smallest = SMALLEST_MOVE + SKIN_SLIDE * followed.change_of_posture(marker, rows[:cut], rows[cut:])
             if np.linalg.norm(change) < smallest or max(scatter, later_scatter) > STEADY * np.linalg.norm(change):
                 continue
             begins = np.flatnonzero(seen[keys[cut - 1] + 1 : keys[cut] + 1] & ~seen[keys[cut - 1] : keys[cut]])
             frame = int(keys[cut - 1] + 1 + (begins[-1] if len(begins) else 0))
-            first, second = followed.settled(marker, rows[:cut], before), followed.settled(marker, rows[cut:], after)
+            first = followed.settled(marker, rows[:cut], before)
+            second = followed.settled(marker, rows[cut:], after)
         else:
             leap = rotate(transpose(followed.turns[rows[cut], marker]), leaps[frame].vector)
             # The leap tells the move better than the misses do: a bone with one marker just follows it. The place
             # that the subject knows is the nearer one.
             first = known if known is not None else -leap * (np.linalg.norm(before) > np.linalg.norm(after) + 0.004)
-            second, usual = first + leap, followed.left_over(marker, rows[:cut], first)
+            second = first + leap
+            usual = followed.left_over(marker, rows[:cut], first)
             moved, unmoved = (
                 np.linalg.norm(followed.left_over(marker, rows[cut:], at) - usual) for at in (second, first)
             )

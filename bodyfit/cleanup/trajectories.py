@@ -10,9 +10,11 @@ JUMP = 0.012
 """Metres by which a step must differ from both of its neighbours to be a jump."""
 FASTEST = 25.0
 """Metres a second."""
-REACH, REACH_PER_STEP = 0.02, 0.6
+REACH = 0.02
+REACH_PER_STEP = 0.6
 """A point is sought within this many metres of where it was heading, plus this share of its last step."""
-HARDEST, ONE_LIMB = 120.0, 0.15
+HARDEST = 120.0
+ONE_LIMB = 0.15
 """Metres a second squared, and metres."""
 CLEARLY_NEAREST = 2.0
 CLEARLY_ANOTHER = 5.0
@@ -32,19 +34,19 @@ def smooth_steps(positions: Float[np.ndarray, "T P 3"], fps: float) -> Bool[np.n
 
 def trajectories(points: Float[np.ndarray, "T P 3"], named: int, fps: float) -> Int[np.ndarray, "T P"]:
     """A number for each sample, shared by those of one point. −1 where there is none. In doubt, a new one begins."""
-    seen, smooth = np.isfinite(points[..., 0]), smooth_steps(points, fps)
+    seen = np.isfinite(points[..., 0])
+    smooth = smooth_steps(points, fps)
     smooth &= smooth.sum(0) > seen.sum(0) / 2  # In a column that is shuffled, a smooth step is chance.
     before = np.where(smooth, np.arange(points.shape[1], dtype=np.int32), np.int32(-1))
     begins = seen & ~smooth
-    numbers, count = np.full(seen.shape, -1, np.int32), 0
+    numbers = np.full(seen.shape, -1, np.int32)
+    count = 0
     events = np.flatnonzero(begins.any(1)).tolist()
     for frame, onward in zip(events, [*events[1:], len(points)], strict=True):
         if frame and len(ended := np.flatnonzero(seen[frame - 1] & ~smooth[frame])):
             _link(points, before, frame, ended, np.flatnonzero(begins[frame]), named, fps)
-        row, new = (
-            np.where(before[frame] >= 0, numbers[frame - 1, before[frame]], -1),
-            seen[frame] & (before[frame] < 0),
-        )
+        row = np.where(before[frame] >= 0, numbers[frame - 1, before[frame]], -1)
+        new = seen[frame] & (before[frame] < 0)
         row[new] = count + np.arange(new.sum())
         count += int(new.sum())
         numbers[frame:onward] = np.where(seen[frame:onward], row, -1)
@@ -53,7 +55,8 @@ def trajectories(points: Float[np.ndarray, "T P 3"], named: int, fps: float) -> 
 
 def usual_labels(numbers: Int[np.ndarray, "T P"], named: int) -> Int[np.ndarray, " N+1"]:
     """For each trajectory, the one of the first `named` columns that it is mostly in. The last entry is for `NONE`."""
-    labels, (frames, columns) = np.full(numbers.max(initial=NONE) + 2, NONE), np.nonzero(numbers[:, :named] != NONE)
+    labels = np.full(numbers.max(initial=NONE) + 2, NONE)
+    frames, columns = np.nonzero(numbers[:, :named] != NONE)
     vote(labels, numbers[frames, columns], columns)
     return labels
 
@@ -69,7 +72,8 @@ def vote(held: Int[np.ndarray, " N+1"], numbers: np.ndarray, labels: np.ndarray)
 
 def columns_of(labels: Int[np.ndarray, "T P"], count: int) -> Int[np.ndarray, "T K"]:
     """Where each label is. Of two points that claim one, the one that was recorded under it wins."""
-    columns, own = np.full((len(labels), count + 1), NONE, np.int32), np.arange(count, dtype=np.int32)
+    columns = np.full((len(labels), count + 1), NONE, np.int32)
+    own = np.arange(count, dtype=np.int32)
     columns[np.arange(len(labels))[:, None], labels] = np.arange(labels.shape[1])
     return np.where(labels[:, :count] == own, own, columns[:, :-1])
 
@@ -83,7 +87,8 @@ def gathered(points: Float[np.ndarray, "T P 3"], columns: Int[np.ndarray, "T K"]
 def _link(
     points: np.ndarray, before: np.ndarray, frame: int, ended: np.ndarray, begun: np.ndarray, named: int, fps: float
 ) -> None:
-    last, earlier = points[frame - 1, ended], before[frame - 1, ended]
+    last = points[frame - 1, ended]
+    earlier = before[frame - 1, ended]
     steps = np.where(earlier[:, None] >= 0, last - points[frame - 2, earlier], 0)
     reach = REACH + np.where(earlier >= 0, REACH_PER_STEP * _lengths(steps), 1 / fps)
     earliest = np.where(earlier >= 0, before[frame - 2, earlier], -1)

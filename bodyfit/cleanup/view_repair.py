@@ -22,14 +22,17 @@ PARTS = {
     "legs": (("hip", "knee", "ankle"), ("heel", "foot_index", "big_toe", "small_toe")),
 }
 """The keypoints that tell whether a part is exchanged, and the beginnings of the names of those that go with them."""
-ASTRAY, AGREED = 0.07, 0.035
+ASTRAY = 0.07
+AGREED = 0.035
 """Metres by which a view's rays miss the others' point if it is wrong, and by which the others' may miss it."""
-SHORTEST_LISTED, HOLE = 0.1, 9
+SHORTEST_LISTED = 0.1
+HOLE = 9
 
 
 def repaired_views(take: Take, fixed: Bool[np.ndarray, "T C"] | None = None) -> tuple[Take, list[Edit]]:
     """Each view is judged by the others, or by the markers if there are too few. Brief repairs are not listed."""
-    if (views := take.views) is None:
+    views = take.views
+    if views is None:
         return take, []
     fixed = np.zeros(views.confidence.shape[:2], bool) if fixed is None else fixed
     parts = [name.partition("_")[2] for name in views.names]
@@ -91,12 +94,11 @@ def _misses(
     views: Views, rows: np.ndarray, telling: np.ndarray, twins: list[int], by_markers: np.ndarray | None
 ) -> tuple[Float[np.ndarray, "T C n"], Float[np.ndarray, "T C n"]]:
     """How far each ray is from its own point as the others see it, and from that point's twin. NaN if not known."""
-    cameras, pixels, confidence = (
-        views.cameras,
-        views.pixels[rows][:, :, telling],
-        views.confidence[rows][:, :, telling],
-    )
-    directions, count = np.where(confidence[..., None] > 0, rays(cameras, pixels), np.nan), len(views.camera_names)
+    cameras = views.cameras
+    pixels = views.pixels[rows][:, :, telling]
+    confidence = views.confidence[rows][:, :, telling]
+    directions = np.where(confidence[..., None] > 0, rays(cameras, pixels), np.nan)
+    count = len(views.camera_names)
     points = np.full((*confidence.shape, 3), np.nan)
     if count > 2:
         # Leaving each camera out in turn is needed only where they don't all agree.

@@ -14,10 +14,16 @@ from bodyfit.geometry.image_grids import joined
 from bodyfit.geometry.rotations import to_axis_angle
 from bodyfit.geometry.tracks import between_frames
 
-SYNC_REACH, MARKER_SYNC_REACH, FEWEST_TO_SYNC = 0.4, 2.0, 21
-CLEARLY_BETTER, CLEARLY_NEARER_THE_MARKERS, SMALLEST_SHIFT = 0.85, 0.75, 0.3
+SYNC_REACH = 0.4
+MARKER_SYNC_REACH = 2.0
+FEWEST_TO_SYNC = 21
+CLEARLY_BETTER = 0.85
+CLEARLY_NEARER_THE_MARKERS = 0.75
+SMALLEST_SHIFT = 0.3
 """The share of the error that may remain after a shift, and the frames that it must amount to."""
-AT_ONCE, NEARLY_ON, STEADYING_FRAMES = 4096, 0.15, 30
+AT_ONCE = 4096
+NEARLY_ON = 0.15
+STEADYING_FRAMES = 30
 
 
 def on_one_rig(
@@ -42,7 +48,8 @@ def synchronised(found: Detections, markers: Take | None) -> Detections:
     """With the offsets that the motion clearly shows. Genlocked cameras keep theirs."""
     if len(found.keypoints) < FEWEST_TO_SYNC:
         return found
-    (names, tracks), rig = sync.lively(found), found.rig
+    names, tracks = sync.lively(found)
+    rig = found.rig
     points = np.stack([near(markers.markers, name) for name in names], axis=1) if markers and names else np.zeros(0)
     if markers and np.isfinite(points).any():
         reach = MARKER_SYNC_REACH + abs(found.seconds - len(markers) / markers.fps)
@@ -68,8 +75,10 @@ def synchronised(found: Detections, markers: Take | None) -> Detections:
 
 def steadied_rig(found: Detections) -> Detections:
     """With any one camera that was bumped turned back."""
-    rig, pixels = found.rig, found.at_times(found.shared_times(STEADYING_FRAMES))
-    if (odd := odd_one_out(rig.cameras, np.concatenate(pixels, axis=1))) is None:
+    rig = found.rig
+    pixels = found.at_times(found.shared_times(STEADYING_FRAMES))
+    odd = odd_one_out(rig.cameras, np.concatenate(pixels, axis=1))
+    if odd is None:
         return found
     camera, turned = odd
     degrees = np.degrees(np.linalg.norm(to_axis_angle(turned.rotation @ rig.cameras.rotation[camera].T)))
@@ -83,8 +92,10 @@ def steadied_rig(found: Detections) -> Detections:
 
 def on_clock(found: Detections, fps: float, frame_count: int) -> Views:
     """Between two frames a keypoint needs to be in both, unless one is very near."""
-    rig, shape = found.rig, (frame_count, *found.keypoints.shape[1:3])
-    pixels, confidence = np.empty((*shape, 2), np.float32), np.empty(shape, np.float32)
+    rig = found.rig
+    shape = (frame_count, *found.keypoints.shape[1:3])
+    pixels = np.empty((*shape, 2), np.float32)
+    confidence = np.empty(shape, np.float32)
     for camera, (rate, offset) in enumerate(zip(found.rates, rig.offsets, strict=True)):
         track = np.where(found.keypoints[:, camera, :, 2:] > 0, found.keypoints[:, camera], np.nan)
         for first in range(0, frame_count, AT_ONCE):
@@ -94,15 +105,11 @@ def on_clock(found: Detections, fps: float, frame_count: int) -> Views:
             held = np.where(
                 np.abs(frames - (len(track) - 1) / 2) < len(track) / 2, frames.clip(0, len(track) - 1), frames
             )
-            own, nearest = (
-                between_frames(track, held),
-                np.where(np.abs(held - held.round()) < NEARLY_ON, held.round(), -1),
-            )
+            own = between_frames(track, held)
+            nearest = np.where(np.abs(held - held.round()) < NEARLY_ON, held.round(), -1)
             own = np.nan_to_num(np.where(np.isnan(own), between_frames(track, nearest), own))
             # A detection that is spread over several frames must not count several times.
-            pixels[rows, camera], confidence[rows, camera] = (
-                own[..., :2],
-                own[..., 2].clip(0, 1) * min(1, rate / fps) ** 0.5,
-            )
+            pixels[rows, camera] = own[..., :2]
+            confidence[rows, camera] = own[..., 2].clip(0, 1) * min(1, rate / fps) ** 0.5
     clocks = np.column_stack([found.rates * found.strides, rig.offsets])
     return Views(rig.cameras, rig.names, found.names, pixels, confidence, clocks, found.corrections)

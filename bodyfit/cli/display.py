@@ -40,20 +40,24 @@ def _console(stderr: bool) -> Console:
 
 class _Display(Progress):
     def __init__(self, bars: rich.progress.Progress) -> None:
-        self._bars, self._lock = bars, threading.Lock()
+        self._bars = bars
+        self._lock = threading.Lock()
 
     def stage(self, name: str, total: int | None, unit: str = "") -> Advance:
         if total == 0:
             return super().stage(name, total)
-        task, began = self._bars.add_task(name, total=total, summary=""), time.monotonic()
-        done, printed = 0.0, began
+        task = self._bars.add_task(name, total=total, summary="")
+        began = time.monotonic()
+        done = 0.0
+        printed = began
         if self._bars.disable:
             self.note(f"{name} {_amount(total, unit)}" if total else name)
 
         def advance(steps: float) -> None:
             nonlocal done, printed
             with self._lock:
-                done, now = done + steps, time.monotonic()
+                done = done + steps
+                now = time.monotonic()
                 summary = _summary(done, total, unit, now - began)
                 self._bars.update(task, completed=done, summary=summary)
                 finishes = total is not None and done - steps < total - 1e-6 < done

@@ -63,10 +63,8 @@ def review(
         "rejected": reject,
         "cleared": clear,
     }
-    verdicts, keys = (
-        [verdict for verdict, chosen in choices.items() if chosen],
-        {fit.name: fit.place.summary() for fit in saved_in(out)},
-    )
+    verdicts = [verdict for verdict, chosen in choices.items() if chosen]
+    keys = {fit.name: fit.place.summary() for fit in saved_in(out)}
     if len(verdicts) != bool(takes):
         raise InputError("Name the takes, and give one of --accept, --reject and --clear.")
     if saved:
@@ -77,7 +75,8 @@ def review(
     if takes:
         bodyfit.review(out, takes, verdicts[0], frames, note)
     for mark in read_marks(out):
-        span, summary = mark.model_dump(mode="json")["frames"] or "whole", keys.get(mark.take)
+        span = mark.model_dump(mode="json")["frames"] or "whole"
+        summary = keys.get(mark.take)
         stale = " (an earlier fit)" * bool(mark.fit and (not summary or summary.key != mark.fit))
         print(printable(f"{mark.take}  {span}  {mark.verdict}{stale}  {mark.note}".rstrip()))
 

@@ -80,10 +80,12 @@ def touches_between_people(
 ) -> Touches:
     """Vertices in, or nearly in, someone whose pelvis is there, seen from this one's. No part is spared."""
     # What touches nothing of its own body, as a finger that is only guessed, touches nothing of another's.
-    guessed, parts_guessed = proxy.vertex_give.min(1) >= NO_CONTACT, other.vertex_give.min(0) >= NO_CONTACT
+    guessed = proxy.vertex_give.min(1) >= NO_CONTACT
+    parts_guessed = other.vertex_give.min(0) >= NO_CONTACT
     give = NO_CONTACT * (guessed[:, None] | parts_guessed)
     piece_give = jnp.broadcast_to(NO_CONTACT * guessed, (len(other.piece_joints), len(guessed)))
-    vertices, mesh = carry(proxy.levers, bones), carry(other.levers, other_bones) + other_pelvis
+    vertices = carry(proxy.levers, bones)
+    mesh = carry(other.levers, other_bones) + other_pelvis
     depths = _depth_in_pieces(other, mesh, other_bones, vertices, piece_give)
     return if_so(depths.max() > -MARGIN, lambda: _touches(proxy, vertices, other, mesh, give, depths))
 
@@ -116,8 +118,10 @@ def _touches(
 
     inside, faces = _in_batches(test, candidates, (depths > -MARGIN).sum())
     partners = Triangles(*(field[:, faces] for field in triangles))
-    shares, corners = nearest_shares(partners, vertices[candidates]), other.faces[faces]
-    apart, normals = vertices[candidates] - blended(mesh), unit(partners.normal.T)
+    shares = nearest_shares(partners, vertices[candidates])
+    corners = other.faces[faces]
+    apart = vertices[candidates] - blended(mesh)
+    normals = unit(partners.normal.T)
     touching = ((inside & (dot(apart, normals) < 0)) | (dot(apart, apart) < MARGIN**2)) & (depths > -MARGIN)
     give = give[candidates, other.face_parts[faces]]
     return Touches(proxy.levers[candidates], blended(other.levers), faces, normals, give, touching)
@@ -126,13 +130,15 @@ def _touches(
 def contacts_of_all_vertices(proxy: Proxy, bones: Float[jax.Array, "bones 3 3"]) -> Contacts:
     """The paper's rule: every inside vertex, creases too, with the nearest outside vertex as its partner."""
     vertices = carry(proxy.levers, bones)
-    triangles, total = triangles_of(vertices, proxy.faces), len(vertices)
+    triangles = triangles_of(vertices, proxy.faces)
+    total = len(vertices)
     everyone = jnp.arange(total + -total % BATCH) % total
     inside = _in_batches(lambda batch: _inside(proxy, triangles, vertices, batch), everyone, total)[:total]
     (chosen,) = jnp.nonzero(inside, size=MOST_INSIDE)
     spokes = vertices[chosen, None] - vertices
     partners = smallest(jnp.where(inside, NO_CONTACT, dot(spokes, spokes)))
-    levers, active = proxy.levers[chosen] - proxy.levers[partners], jnp.arange(MOST_INSIDE) < inside.sum()
+    levers = proxy.levers[chosen] - proxy.levers[partners]
+    active = jnp.arange(MOST_INSIDE) < inside.sum()
     return no_contacts(proxy, MOST_INSIDE)._replace(levers=levers, active=active)
 
 
@@ -154,7 +160,8 @@ def _depth_in_pieces(
     """How deep each vertex is in the bounding slabs of any piece that it may not enter. Never understated."""
     axes = jnp.einsum("pij,dj->pdi", bones[proxy.piece_joints], SLABS)
     extents = axes @ mesh[proxy.piece_vertices].transpose(0, 2, 1)
-    low, high = extents.min(-1, keepdims=True), extents.max(-1, keepdims=True)
+    low = extents.min(-1, keepdims=True)
+    high = extents.max(-1, keepdims=True)
     # The barriers keep XLA from folding the producers, or the reduction, into the loop below: that is 4 times slower.
     axes, middle, half, (x, y, z) = jax.lax.optimization_barrier((axes, (low + high) / 2, (high - low) / 2, vertices.T))
     depth = jnp.full(give.shape, NO_CONTACT / 2)

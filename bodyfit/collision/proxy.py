@@ -39,8 +39,10 @@ def proxy_of(body: Body, levers: Float[np.ndarray, "N bones 3"], fingers: bool) 
 
 @cache
 def _layout(body: Body, fingers: bool) -> Proxy:
-    faces, weights = body.proxy_faces, joint_weights(proxy_anchors(body).blend(body.skin_weights))
-    vertex_joints, face_joints = weights.argmax(1), weights[faces].sum(1).argmax(1)
+    faces = body.proxy_faces
+    weights = joint_weights(proxy_anchors(body).blend(body.skin_weights))
+    vertex_joints = weights.argmax(1)
+    face_joints = weights[faces].sum(1).argmax(1)
     # An extra part, which nothing touches, takes the fingers that are not solved.
     give = np.pad(np.minimum(GIVE, NO_CONTACT), (0, 1), constant_values=NO_CONTACT)
     parts = PART_OF_JOINT.copy()

@@ -29,7 +29,8 @@ def triangles_of(vertices: Float[jax.Array, "V 3"], faces: Int[jax.Array, "F 3"]
 
 def winding_numbers(triangles: Triangles, points: Float[jax.Array, "N 3"]) -> Float[jax.Array, " N"]:
     """The signed crossings of a ray along +z. On a closed mesh that is the generalized winding number."""
-    spoke, (_, first, second, normal) = _spokes(triangles, points + OFF_THE_EDGES), triangles
+    spoke = _spokes(triangles, points + OFF_THE_EDGES)
+    _, first, second, normal = triangles
     facing = jnp.sign(normal[2])
     u = facing * (spoke[0] * second[1] - spoke[1] * second[0])
     v = facing * (spoke[1] * first[0] - spoke[0] * first[1])

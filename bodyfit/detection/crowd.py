@@ -9,7 +9,8 @@ from bodyfit.detection.frames import BOX_MARGIN, GREY, MOST_PEOPLE, Hands, box_o
 from bodyfit.detection.networks import Networks
 from bodyfit.io.video import Picture
 
-SEARCH_INTERVAL, PATIENCE = 8, 3
+SEARCH_INTERVAL = 8
+PATIENCE = 3
 """Frames between searches for newcomers, and for which someone is sought where they last were."""
 ONE_PERSON = 0.2
 """The share of a trunk's length within which two poses are of the same person."""
@@ -17,7 +18,8 @@ ONE_PERSON = 0.2
 
 def followed_crowd(networks: Networks, pictures: Iterable[Picture]) -> Iterator[Float[np.ndarray, "P 75 3"]]:
     """Each is sought in their last box, with the others painted over wherever they don't overlap."""
-    last, lost = dict[int, np.ndarray](), np.zeros(MOST_PEOPLE, int)
+    last = dict[int, np.ndarray]()
+    lost = np.zeros(MOST_PEOPLE, int)
     hands = [Hands(networks, str(slot)) for slot in range(MOST_PEOPLE)]
     for frame, picture in enumerate(pictures):
         found: dict[int, np.ndarray] = {}
@@ -34,12 +36,15 @@ def followed_crowd(networks: Networks, pictures: Iterable[Picture]) -> Iterator[
             pose = networks.pose(_without(picture, list(last.values())))
             if pose is None or not _is_new(pose, last.values()):
                 break
-            found[slot], last[slot], lost[slot] = pose, pose, 0
+            found[slot] = pose
+            last[slot] = pose
+            lost[slot] = 0
         yield np.stack([own.with_body(picture, found.get(slot)) for slot, own in enumerate(hands)])
 
 
 def _without(picture: Picture, others: list[np.ndarray], spared: np.ndarray | None = None) -> Picture:
-    mask, shown = np.zeros(picture.shape[:2], np.uint8), picture.copy()
+    mask = np.zeros(picture.shape[:2], np.uint8)
+    shown = picture.copy()
     for pose in others:
         cover(mask, pose, (1,))
     if spared is not None:

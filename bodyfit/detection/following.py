@@ -13,9 +13,11 @@ from bodyfit.geometry.triangulation import meeting_points, ray_distances
 
 SURPRISE = 3.0
 """Metres a second by which a person may differ from their heading."""
-LONGEST_COAST, SEARCH_INTERVAL = 0.4, 0.1
+LONGEST_COAST = 0.4
+SEARCH_INTERVAL = 0.1
 """Seconds: for which someone is expected after two cameras last saw them, and between vain searches for newcomers."""
-SMALLEST, LARGEST = 0.1, 1.0
+SMALLEST = 0.1
+LARGEST = 1.0
 """Metres from a person's middle to their usual joint."""
 
 
@@ -39,7 +41,8 @@ class Trail:
         if np.isfinite(joints).any():
             surprise = np.nan_to_num(known_median(joints - self.expected, axis=0))
             self.velocity = self.velocity + 0.6 * surprise / max(frame - self.placed, 1)
-            self.expected, self.placed = np.where(np.isnan(joints), self.expected + surprise, joints), frame
+            self.expected = np.where(np.isnan(joints), self.expected + surprise, joints)
+            self.placed = frame
         self.claim += 0.1 * (max((chosen != NOBODY).sum() - 1, 1) ** 2 - self.claim)
         if (chosen != NOBODY).any():
             self.frames.append(frame)
@@ -52,8 +55,10 @@ class Scene:
     """The detections of one frame."""
 
     def __init__(self, cameras: Cameras, people: Float[np.ndarray, "P C n 3"], twins: list[int]) -> None:
-        self.cameras, self.twins = cameras, twins
-        self.directions, self.confidence = rays(cameras, people[..., :2]), people[..., 2]
+        self.cameras = cameras
+        self.twins = twins
+        self.directions = rays(cameras, people[..., :2])
+        self.confidence = people[..., 2]
         self.detected = (self.confidence > 0).sum(-1) >= min(3, people.shape[2])
 
     def misses(self, joints: Float[np.ndarray, "G n 3"]) -> Float[np.ndarray, "G P C"]:
@@ -73,16 +78,19 @@ class Scene:
         pairs = [
             (a, b) for a, b in combinations(np.argwhere(free).tolist(), 2) if _are_partners(a[1], b[1], len(views))
         ]
-        guesses, found = np.full((len(pairs), len(views)), NOBODY), []
+        guesses = np.full((len(pairs), len(views)), NOBODY)
+        found = []
         for guess, ((i, a), (j, b)) in zip(guesses, pairs, strict=True):
-            guess[a], guess[b] = i, j
+            guess[a] = i
+            guess[b] = j
         joints = self.joints(guesses)
         spans = known_median(np.linalg.norm(joints - known_median(joints, axis=1)[:, None], axis=-1), axis=1)
         # Two cameras alone agree easily, so a near miss must count for much less than a hit.
         support = (1 - self.misses(joints[(spans > SMALLEST) & (spans < LARGEST)]) / SAME_PERSON).clip(0) ** 2
         while len(support):
             by_view = (support * free).max(1)
-            if (scores := by_view.sum(1) * ((by_view > 0.25).sum(1) > 1)).max() == 0:
+            scores = by_view.sum(1) * ((by_view > 0.25).sum(1) > 1)
+            if scores.max() == 0:
                 break
             best = scores.argmax()
             found.append(np.where(by_view[best] > 0, (support[best] * free).argmax(0), NOBODY))
@@ -93,12 +101,12 @@ class Scene:
 def trails_of(cameras: Cameras, people: Float[np.ndarray, "T P C n 3"], twins: list[int], fps: float) -> list[Trail]:
     """In the order in which they begin."""
     trails: list[Trail] = []
-    live, next_search, slots = list[Trail](), 0.0, np.arange(people.shape[1])[:, None]
+    live = list[Trail]()
+    next_search = 0.0
+    slots = np.arange(people.shape[1])[:, None]
     for frame, detections in enumerate(people):
-        scene, live = (
-            Scene(cameras, detections, twins),
-            [t for t in live if frame - t.placed <= LONGEST_COAST * fps + 1],
-        )
+        scene = Scene(cameras, detections, twins)
+        live = [t for t in live if frame - t.placed <= LONGEST_COAST * fps + 1]
         expected = np.reshape([trail.expected for trail in live], (-1, *detections.shape[2:]))
         reach = SAME_PERSON + SURPRISE / fps * np.sqrt([frame - trail.placed for trail in live])
         claims = np.reshape([trail.claim for trail in live], (-1, 1, 1))
@@ -111,7 +119,9 @@ def trails_of(cameras: Cameras, people: Float[np.ndarray, "T P C n 3"], twins: l
             new = new[((new[:, None] == slots) & ~held.any(0)).sum((1, 2)) > 1]
             chosen[(held & (new[:, None] == slots).any(0)).any(1)] = NOBODY
             born = [Trail(joints, placed=frame) for joints in scene.joints(new)]
-            trails, live, chosen = trails + born, live + born, np.vstack([chosen, new])
+            trails = trails + born
+            live = live + born
+            chosen = np.vstack([chosen, new])
             next_search = frame + SEARCH_INTERVAL * fps * (not born)
         for trail, own, joints in zip(live, chosen, scene.joints(chosen), strict=True):
             trail.extend(frame, own, joints)

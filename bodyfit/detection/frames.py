@@ -11,7 +11,8 @@ from bodyfit.body.skeleton import SIDES
 from bodyfit.detection.networks import Networks
 from bodyfit.io.video import Picture, opencv
 
-GREY, BOX_MARGIN = 128, 0.12
+GREY = 128
+BOX_MARGIN = 0.12
 MOST_PEOPLE = 6
 CROP = 224
 CROPS = ((1.9, True), (2.8, False))
@@ -39,9 +40,11 @@ class HandAim(NamedTuple):
 
 def everyone(networks: Networks, picture: Picture) -> Float[np.ndarray, "P 33 3"]:
     """Each is greyed out once found. Asking the network for several at once misses the main one half of the time."""
-    found, picture = np.zeros((MOST_PEOPLE, len(BLAZEPOSE), 3), np.float32), picture.copy()
+    found = np.zeros((MOST_PEOPLE, len(BLAZEPOSE), 3), np.float32)
+    picture = picture.copy()
     for person in found:
-        if (pose := networks.pose(picture)) is None:
+        pose = networks.pose(picture)
+        if pose is None:
             break
         person[:] = pose
         cover(picture, pose, (GREY,) * 3)
@@ -50,7 +53,8 @@ def everyone(networks: Networks, picture: Picture) -> Float[np.ndarray, "P 33 3"
 
 def cover(picture: np.ndarray, pose: Float[np.ndarray, "33 3"], colour: tuple[int, ...]) -> None:
     """Paint over a person."""
-    hull, cv2 = pose[:, :2].astype(np.int32), opencv()
+    hull = pose[:, :2].astype(np.int32)
+    cv2 = opencv()
     width = int(np.clip(0.25 * trunk_length(pose), 3, 200))
     for ends in ([0, 11], [0, 12], [7, 8], [11, 13, 15, 19], [12, 14, 16, 20], [23, 25, 27, 31], [24, 26, 28, 32]):
         cv2.polylines(picture, [hull[ends]], False, colour, 2 * width)
@@ -59,7 +63,8 @@ def cover(picture: np.ndarray, pose: Float[np.ndarray, "33 3"], colour: tuple[in
 
 def followed(networks: Networks, pictures: Iterable[Picture], box: Box | None) -> Iterable[Float[np.ndarray, "75 3"]]:
     """From the subject's box in the first picture. All outside the last box is greyed, so no bystander takes over."""
-    lost, hands = 0, Hands(networks)
+    lost = 0
+    hands = Hands(networks)
     for picture in pictures:
         pose = networks.pose(boxed(picture, box, BOX_MARGIN * (1 + lost)), "body")
         box, lost = (box, lost + 1) if pose is None else (box_of(pose[:, :2]), 0)
@@ -75,13 +80,15 @@ class Hands:
     """Follows both hands, each in the kind of crop in which it was last found."""
 
     def __init__(self, networks: Networks, whose: str = "") -> None:
-        self._networks, self._crops = networks, [list(CROPS), list(CROPS)]
+        self._networks = networks
+        self._crops = [list(CROPS), list(CROPS)]
         self._tracks = [side + whose for side in SIDES]
 
     def with_body(self, picture: Picture, pose: Float[np.ndarray, "33 3"] | None) -> Float[np.ndarray, "75 3"]:
         keypoints = np.zeros((len(MEDIAPIPE), 3), np.float32)
         if pose is not None:
-            keypoints[: len(pose)], keypoints[len(pose) :] = pose, self.in_picture(picture, _aim_of(pose))
+            keypoints[: len(pose)] = pose
+            keypoints[len(pose) :] = self.in_picture(picture, _aim_of(pose))
             keypoints[: len(pose), 2] *= pose[:, 2] > LEAST_VISIBILITY
         return keypoints
 
@@ -92,9 +99,11 @@ class Hands:
     def _one(self, picture: Picture, aim: HandAim, side: int) -> Float[np.ndarray, "21 3"]:
         for kind in self._crops[side]:
             crop, to_picture = _crop(picture, aim, side, *kind)
-            if (found := self._networks.hand(crop, self._tracks[side])) is None:
+            found = self._networks.hand(crop, self._tracks[side])
+            if found is None:
                 continue
-            points, left = found[0] @ to_picture[:, :2].T + to_picture[:, 2], found[1]
+            points = found[0] @ to_picture[:, :2].T + to_picture[:, 2]
+            left = found[1]
             if _is_this_hand(points, left, aim, side):
                 self._crops[side] = [kind, *(other for other in CROPS if other != kind)]
                 # Taken for the other hand, it was read inside out, and its fingers are less sure.
@@ -120,7 +129,8 @@ def _crop(
     picture: Picture, aim: HandAim, side: int, span: float, upright: bool
 ) -> tuple[Picture, Float[np.ndarray, "2 3"]]:
     x, y = aim.middles[side] - aim.wrists[side]
-    angle, cv2 = np.arctan2(x, -y) * upright, opencv()
+    angle = np.arctan2(x, -y) * upright
+    cv2 = opencv()
     turn = span * aim.lengths[side] / CROP * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     to_picture = np.column_stack([turn, aim.middles[side] - turn @ np.full(2, (CROP - 1) / 2)])
     return cv2.warpAffine(picture, to_picture, (CROP, CROP), flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP), to_picture

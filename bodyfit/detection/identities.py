@@ -16,14 +16,20 @@ from bodyfit.geometry.projection import Cameras
 
 BONES = (("hip", "knee"), ("knee", "ankle"), ("hip", "shoulder"), ("shoulder", "elbow"), ("elbow", "wrist"))
 """The first three make up a person's height."""
-BONE_SPREAD, BONE_NOISE = 0.008, 0.05
+BONE_SPREAD = 0.008
+BONE_NOISE = 0.05
 """Metres by which one person's bone differs from trail to trail, and from frame to frame."""
-STRANGER, FARTHEST = 9.0, 4.0
+STRANGER = 9.0
+FARTHEST = 4.0
 """In squared standard deviations: what it costs to take a trail for someone new, and the most that distance costs."""
-SHORTEST_STAY, OVERLAP, TOGETHER, FORGOTTEN = 1.0, 0.5, 1.0, 10.0
+SHORTEST_STAY = 1.0
+OVERLAP = 0.5
+TOGETHER = 1.0
+FORGOTTEN = 10.0
 """Seconds: that a subject stays; that two of their trails share; between trails matched together; and a passer-by's
 absence."""
-MOST_BONES, ONE_PLACE = 1200, 0.25
+MOST_BONES = 1200
+ONE_PLACE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +47,8 @@ class Identity:
         named = dict(zip(names, joints.swapaxes(0, 1), strict=True))
         ends = [[[named.get(f"{side}_{end}", nowhere) for end in bone] for bone in BONES] for side in SIDES]
         bones = np.linalg.norm(np.diff(ends, axis=2)[:, :, 0], axis=-1).mT.reshape(-1, len(BONES))
-        frames, middles = np.array(trail.frames), known_median(joints, axis=1)
+        frames = np.array(trail.frames)
+        middles = known_median(joints, axis=1)
         placed = np.isfinite(middles[:, 0])
         middles = np.column_stack([np.interp(frames, frames[placed], axis) for axis in middles[placed].T])
         return Identity(frames, np.array(trail.chosen), middles, bones, trail.velocity)
@@ -111,13 +118,17 @@ def _merged(pieces: list[Identity], fps: float) -> list[Identity]:
 
 
 def _joined(trails: list[Identity], fps: float, enough_views: float) -> list[Identity]:
-    known, gone = list[Identity](), list[Identity]()
+    known = list[Identity]()
+    gone = list[Identity]()
     while trails:
         # People who come back at about one time must not be taken for each other, so they are matched together.
-        until, count = min(trails[0].frames[0] + TOGETHER * fps, trails[0].frames[-1]), 1
+        until = min(trails[0].frames[0] + TOGETHER * fps, trails[0].frames[-1])
+        count = 1
         while count < len(trails) and trails[count].frames[0] <= until:
-            until, count = min(until, trails[count].frames[-1]), count + 1
-        batch, trails = trails[:count], trails[count:]
+            until = min(until, trails[count].frames[-1])
+            count = count + 1
+        batch = trails[:count]
+        trails = trails[count:]
         costs = np.array([[_cost(one, trail, fps, enough_views) for one in known] for trail in batch])
         rows, columns = linear_sum_assignment(np.hstack([costs, np.full((count, count), STRANGER)]))
         for row, column in zip(rows, columns, strict=True):

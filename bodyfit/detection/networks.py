@@ -24,7 +24,10 @@ class Networks:
     """A network with a `track` follows what it found in its last picture, which spares it the search."""
 
     def __init__(self, models: Models, stack: ExitStack) -> None:
-        self._models, self._stack, self._clock, self._made = models, stack, count(0, TICK), dict[tuple, Any]()
+        self._models = models
+        self._stack = stack
+        self._clock = count(0, TICK)
+        self._made = dict[tuple, Any]()
 
     def pose(self, picture: Picture, track: str | None = None) -> Float[np.ndarray, "33 3"] | None:
         found = self._run("Pose", picture, track).pose_landmarks
@@ -41,7 +44,8 @@ class Networks:
         result = self._run("Hand", picture, track)
         if not result.hand_landmarks:
             return None
-        points, side = np.array([(p.x, p.y) for p in result.hand_landmarks[0]]), result.handedness[0][0]
+        points = np.array([(p.x, p.y) for p in result.hand_landmarks[0]])
+        side = result.handedness[0][0]
         return points * picture.shape[1::-1] - 0.5, side.score if side.category_name == "Left" else 1 - side.score
 
     def forget(self, track: str) -> None:
@@ -53,7 +57,8 @@ class Networks:
     def _run(self, kind: str, picture: Picture, track: str | None) -> Any:
         mediapipe = import_mediapipe()
         if (kind, track) not in self._made:
-            vision, name = mediapipe.tasks.vision, kind.lower()
+            vision = mediapipe.tasks.vision
+            name = kind.lower()
             options = {f"min_{name}_{step}_confidence": least for step, least in LEAST_CONFIDENCE[kind].items()}
             model = self._models.hand if kind == "Hand" else self._models.pose
             chosen = getattr(vision, f"{kind}LandmarkerOptions")(
@@ -64,10 +69,8 @@ class Networks:
             self._made[kind, track] = self._stack.enter_context(
                 getattr(vision, f"{kind}Landmarker").create_from_options(chosen)
             )
-        image, network = (
-            mediapipe.Image(mediapipe.ImageFormat.SRGB, np.ascontiguousarray(picture)),
-            self._made[kind, track],
-        )
+        image = mediapipe.Image(mediapipe.ImageFormat.SRGB, np.ascontiguousarray(picture))
+        network = self._made[kind, track]
         return network.detect_for_video(image, next(self._clock)) if track else network.detect(image)
 
 
@@ -75,7 +78,8 @@ class Networks:
 def networks(models: Models) -> Iterator[Networks]:
     """For a worker, whose standard error this silences: MediaPipe's C++ logs pages of notices to it."""
     with ExitStack() as stack:
-        original, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+        original = os.dup(2)
+        nowhere = os.open(os.devnull, os.O_WRONLY)
         for step in (lambda: os.close(nowhere), lambda: os.close(original), lambda: os.dup2(original, 2)):
             stack.callback(step)
         os.dup2(nowhere, 2)

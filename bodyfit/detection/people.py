@@ -14,7 +14,8 @@ from bodyfit.geometry.projection import Cameras, rays
 from bodyfit.geometry.triangulation import ray_distances
 
 CORE = tuple(f"{side}_{name}" for name in ("shoulder", "hip", "knee", "elbow", "ankle", "wrist") for side in SIDES)
-SAME_PERSON, NEAR_MARKERS = 0.15, 0.45
+SAME_PERSON = 0.15
+NEAR_MARKERS = 0.45
 """Metres by which a detection's rays may miss a person's joints, or their markers."""
 SEEN_ALIKE = 0.7
 """The share of the best-seen person's cameras that see another subject. Fewer see a bystander."""
@@ -48,10 +49,8 @@ def matched(
     misses: Float[np.ndarray, "S P C"], reach: np.ndarray | float, claims: np.ndarray | float = 1
 ) -> Int[np.ndarray, "S C"]:
     """In each view, by the Hungarian method. No detection is two people's. The higher claim wins a tie."""
-    gains, chosen = (
-        claims * np.maximum(np.log(reach / (misses + 1e-3).clip(max=1e3)), 0),
-        np.full(misses.shape[::2], NOBODY),
-    )
+    gains = claims * np.maximum(np.log(reach / (misses + 1e-3).clip(max=1e3)), 0)
+    chosen = np.full(misses.shape[::2], NOBODY)
     for camera in range(misses.shape[2]):
         rows, columns = linear_sum_assignment(gains[..., camera], maximize=True)
         chosen[rows, camera] = np.where(gains[rows, columns, camera] > 0, columns, NOBODY)
@@ -66,7 +65,8 @@ def led_by_markers(
     rows: Int[np.ndarray, "T C"],
 ) -> Int[np.ndarray, "S T C"]:
     """`rows` are the markers' frames at which each camera's were taken."""
-    directions, misses = rays(cameras, people[..., :2]), []
+    directions = rays(cameras, people[..., :2])
+    misses = []
     for markers in subjects:
         # A keypoint is held against the markers at its joint or, where their names don't say, against the nearest.
         nearest = np.full(people.shape[:-1], np.nan)

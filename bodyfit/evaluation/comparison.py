@@ -40,19 +40,22 @@ class Estimate(NamedTuple):
 
 def compared(takes: Sequence[Paired], statistic: str) -> tuple[Estimate, Estimate, Estimate] | None:
     """Ours, theirs, and ours less theirs. The statistic is the `mean`, the `median`, or the share that is `worse`."""
-    if not (takes := [take for take in takes if len(take.blocks)]):
+    takes = [take for take in takes if len(take.blocks)]
+    if not takes:
         return None
     values = np.hstack([take.values for take in takes]).astype(float)
     values = 100.0 * (values > values[::-1]) if statistic == "worse" else values
     numbered = [np.unique(take.blocks, return_inverse=True)[1] for take in takes]
-    sizes, rng = [own.max() + 1 for own in numbered], np.random.default_rng(0)
+    sizes = [own.max() + 1 for own in numbered]
+    rng = np.random.default_rng(0)
     blocks = np.concatenate([own + first for own, first in zip(numbered, np.cumsum([0, *sizes]), strict=False)])
     of_takes = rng.multinomial(len(takes), np.full(len(takes), 1 / len(takes)), RESAMPLES)
     weights = np.hstack(
         [rng.multinomial(times * size, np.full(size, 1 / size)) for times, size in zip(of_takes.T, sizes, strict=True)]
     )
     if statistic == "median":
-        whole, some = np.median(values, axis=1), rng.permutation(len(blocks))[:MOST_SAMPLES]
+        whole = np.median(values, axis=1)
+        some = rng.permutation(len(blocks))[:MOST_SAMPLES]
         again = np.array([_medians(own[some], blocks[some], weights) for own in values])
     else:
         whole = values.mean(1)

@@ -16,7 +16,10 @@ from bodyfit.evaluation.ground import Ground
 JOINED_SECONDS = 0.25
 """Stretches with one cause that are less far apart are listed as one."""
 SHORTEST_LOSS = 0.3
-POP, PENETRATION, FLOOR_DEPTH, SLIDING = 0.02, 40e-6, 0.035, 0.12
+POP = 0.02
+PENETRATION = 40e-6
+FLOOR_DEPTH = 0.035
+SLIDING = 0.12
 """What is worth a look: metres of sudden movement in a joint, cubic metres, metres, and metres a second."""
 _REPAIRS = {
     "swap": ("swapped labels", 1.2),
@@ -91,7 +94,9 @@ def of_repairs(edits: Sequence[Edit], fit: Fit) -> Iterator[Finding]:
         alike = last and (last.action, last.reason, last.labels) == (edit.action, edit.reason, edit.labels)
         groups.append([*groups.pop(), edit] if last and alike and edit.first - (last.last or 0) < fit.fps else [edit])
     for group in groups:
-        edit, first, last_row = group[0], group[0].first, group[-1].last or len(fit)
+        edit = group[0]
+        first = group[0].first
+        last_row = group[-1].last or len(fit)
         cause, size = _REPAIRS[edit.action]
         cause = {"a spike": "spike", "stuck": "stuck marker", "it misses the other views": "bad view"}.get(
             edit.reason, cause
@@ -153,7 +158,8 @@ def of_contact(fit: Fit, frames: np.ndarray, volumes: np.ndarray, ground: Ground
         for first, last in runs_of(values > limit):
             if last - first >= fewest:
                 worst = first + int(values[first:last].argmax())
-                size, text = values[worst] / limit, detail.format(scale * values[worst])
+                size = values[worst] / limit
+                text = detail.format(scale * values[worst])
                 yield Finding(
                     int(edges[first]),
                     int(edges[last]),

@@ -17,9 +17,11 @@ from bodyfit.evaluation.surface import proxy_joints
 
 RATE = 10.0
 """Frames a second that are looked at, so that noise does not pass for sliding."""
-AT_ZERO, SOMETIMES = 0.05, 0.1
+AT_ZERO = 0.05
+SOMETIMES = 0.1
 """If the body rests within this of zero for this share of the time, that is the floor. If not, its lowest rest is."""
-TOUCHING, PLANTED_SPEED = 0.04, 0.1
+TOUCHING = 0.04
+PLANTED_SPEED = 0.1
 
 
 class Ground(NamedTuple):
@@ -37,17 +39,23 @@ def ground(fit: Fit, subject: Subject, take: Take) -> Ground | None:
     """None if the feet are not observed. A foot is planted when it is down and any markers on it are still."""
     if not fit.observed[:, FEET].any():
         return None
-    body, up, step = fit.body, up_vector(fit.up_axis), max(1, round(fit.fps / RATE))
-    frames, joints, coarse = np.arange(0, len(fit), step), proxy_joints(fit), proxy_levers(fit.body, fit.betas)
+    body = fit.body
+    up = up_vector(fit.up_axis)
+    step = max(1, round(fit.fps / RATE))
+    frames = np.arange(0, len(fit), step)
+    joints = proxy_joints(fit)
+    coarse = proxy_levers(fit.body, fit.betas)
     soles = anchor_levers(
         body, fit.betas, named_sites(body, [f"{s}_{end}" for s in SIDES for end in ("sole", "toe_top")])
     )
-    lowest, ends = [], []
+    lowest = []
+    ends = []
     for some in (frames[at] for at in blocks(len(frames))):
         pose = fit.pose(some)
         lowest.append(np.where(fit.observed[some][:, joints], pose_points(body, coarse, pose) @ up, np.inf).min(1))
         ends.append(pose_points(body, soles, pose).reshape(-1, 2, 2, 3))
-    heights, feet = np.concatenate(lowest), np.concatenate(ends)
+    heights = np.concatenate(lowest)
+    feet = np.concatenate(ends)
     at_zero = heights[np.abs(heights) < AT_ZERO]
     resting = len(at_zero) > SOMETIMES * len(heights)
     level = float(
@@ -84,7 +92,8 @@ def planted_speeds(
     points: Float[np.ndarray, "T K 3"], fit: Fit, subject: Subject, take: Take
 ) -> Float[np.ndarray, " N"]:
     """Of the feet's markers, or of any method's sites for them, whenever all of a foot's recorded markers are still."""
-    step, up = max(1, round(take.fps / RATE)), up_vector(fit.up_axis)
+    step = max(1, round(take.fps / RATE))
+    up = up_vector(fit.up_axis)
     carriers = site_joints(fit.body, [subject.markers[label].site for label in take.markers.labels])
     own, recorded = (_level_speeds(at[::step], up, take.fps / step) for at in (points, take.markers.positions))
     feet = [SUBTREE[ankle, carriers] & take.markers.seen.any(0) for ankle in FEET]

@@ -20,7 +20,9 @@ from bodyfit.evaluation.view_findings import of_views
 from bodyfit.geometry.arrays import known_median, of_known
 from bodyfit.geometry.meshes import Mesh
 
-SURFACE_FRAMES, PENETRATION_FRAMES, CONTACT_FRAMES = (40, 4, 200), (70, 3, 80), (70, 8, 80)
+SURFACE_FRAMES = (40, 4, 200)
+PENETRATION_FRAMES = (70, 3, 80)
+CONTACT_FRAMES = (70, 8, 80)
 """One frame in so many is measured, but at least and at most so many."""
 CHART_POINTS = 400
 
@@ -55,7 +57,8 @@ def inspect(
     cameras: Sequence[str],
 ) -> Inspection:
     """`hands` is the reprojection error in pixels, in the cameras named."""
-    result, residuals = Inspection({}, {}, {}, []), measures.residuals(fit, take)
+    result = Inspection({}, {}, {}, [])
+    residuals = measures.residuals(fit, take)
     causes = [*findings.of_status(fit), *repairs, *of_markers(fit, subject, take, residuals)]
     if take.markers.labels:
         _markers(result, fit, subject, take, 1000 * residuals)
@@ -68,7 +71,8 @@ def inspect(
     if hands is not None and np.isfinite(hands).any():
         _hands(result, hands, cameras)
 
-    frames, floor = sampled(fit, PENETRATION_FRAMES), ground(fit, subject, take)
+    frames = sampled(fit, PENETRATION_FRAMES)
+    floor = ground(fit, subject, take)
     volumes = surface.coarse_penetration(fit, frames)
     result.figures.update(
         penetration_cm3=1e6 * volumes.mean(), penetration_frames=len(frames), jitter_m_s2=measures.jitter(fit)
@@ -100,12 +104,13 @@ def inspect_contact(result: Inspection, fit: Fit, others_at: Callable[[int], Seq
 
 
 def _markers(result: Inspection, fit: Fit, subject: Subject, take: Take, residuals: Float[np.ndarray, "T K"]) -> None:
-    frames, labels, regions = sampled(fit, SURFACE_FRAMES), np.array(take.markers.labels), regions_of(fit, subject)
-    signed, wands = (
-        1000 * surface.marker_surface(fit, take, frames),
-        np.array([subject.markers[label].wand for label in labels]),
-    )
-    distances, deviations = np.abs(signed), np.where(wands, np.nan, np.abs(signed - 1000 * subject.given.standoff))
+    frames = sampled(fit, SURFACE_FRAMES)
+    labels = np.array(take.markers.labels)
+    regions = regions_of(fit, subject)
+    signed = 1000 * surface.marker_surface(fit, take, frames)
+    wands = np.array([subject.markers[label].wand for label in labels])
+    distances = np.abs(signed)
+    deviations = np.where(wands, np.nan, np.abs(signed - 1000 * subject.given.standoff))
 
     def figures(columns: np.ndarray) -> dict[str, float | None]:
         return {

@@ -14,9 +14,13 @@ from bodyfit.capture.take import Take
 from bodyfit.evaluation.findings import Finding, stretches
 from bodyfit.geometry.rotations import rotate, transpose
 
-BRIEFLY_AWAY, AWAY, AWAY_FOR_LONG, USUAL_RESIDUAL = 0.06, 0.045, 0.025, 0.008
+BRIEFLY_AWAY = 0.06
+AWAY = 0.045
+AWAY_FOR_LONG = 0.025
+USUAL_RESIDUAL = 0.008
 """Metres from its site: for a moment, for longer, for seconds on end, and for the middling marker of a take."""
-LONG_SECONDS, SPIKE_SECONDS = 1.5, 0.1
+LONG_SECONDS = 1.5
+SPIKE_SECONDS = 0.1
 
 
 def of_markers(fit: Fit, subject: Subject, take: Take, residuals: Float[np.ndarray, "T K"]) -> Iterator[Finding]:
@@ -29,7 +33,9 @@ def of_markers(fit: Fit, subject: Subject, take: Take, residuals: Float[np.ndarr
             0, len(fit), "wrong subject", detail, 2 * usual / USUAL_RESIDUAL, ("--subject", f"{subject.name}_new")
         )
         return
-    placed, away, labels = place_subject(fit.body, subject, take), residuals > AWAY, take.markers.labels
+    placed = place_subject(fit.body, subject, take)
+    away = residuals > AWAY
+    labels = take.markers.labels
     for marker, own in enumerate(residuals.T):
         for first, last in stretches(own > AWAY_FOR_LONG, fit.fps, LONG_SECONDS):
             away[first:last, marker] |= own[first:last] > AWAY_FOR_LONG
@@ -39,16 +45,15 @@ def of_markers(fit: Fit, subject: Subject, take: Take, residuals: Float[np.ndarr
     for marker in np.flatnonzero(away.any(0)).tolist():
         for first, last in stretches(away[:, marker], fit.fps):
             rows = _some(first + np.flatnonzero(away[first:last, marker]))
-            recorded, sites = take.markers.positions[rows], fit.markers[rows]
+            recorded = take.markers.positions[rows]
+            sites = fit.markers[rows]
             crossed = np.linalg.norm(recorded[:, [marker]] - sites, axis=-1) + np.linalg.norm(
                 recorded - sites[:, [marker]], axis=-1
             )
             votes = (crossed < 0.6 * (residuals[rows] + residuals[rows, marker, None])).mean(0)
             if votes[other := int(votes.argmax())] > 0.6:
-                edit, away[first:last, [marker, other]] = (
-                    Edit("swap", (labels[marker], labels[other]), first, last),
-                    False,
-                )
+                edit = Edit("swap", (labels[marker], labels[other]), first, last)
+                away[first:last, [marker, other]] = False
                 detail = f"{labels[marker]} and {labels[other]} are each nearer to the other's site."
                 yield Finding(
                     first, last, "swapped labels", detail, 2 * residuals[rows, marker].mean() / AWAY, edits=(edit,)
@@ -56,7 +61,8 @@ def of_markers(fit: Fit, subject: Subject, take: Take, residuals: Float[np.ndarr
     for limb, name in enumerate(LIMB_NAMES):
         for first, last in stretches(away[:, limbs == limb].sum(1) > 1, fit.fps):
             own = np.nan_to_num(residuals[first:last]) * away[first:last] * (limbs == limb)
-            worst, away[first:last, limbs == limb] = first + int(own.sum(1).argmax()), False
+            worst = first + int(own.sum(1).argmax())
+            away[first:last, limbs == limb] = False
             missed = ", ".join(np.array(labels)[own.any(0)])
             detail = f"The {name.replace('_', ' ')} is up to {1000 * own.max():.0f} mm from {missed}."
             yield Finding(
@@ -72,12 +78,16 @@ def of_markers(fit: Fit, subject: Subject, take: Take, residuals: Float[np.ndarr
     for marker in np.flatnonzero(away.any(0)).tolist():
         for first, last in stretches(away[:, marker], fit.fps):
             flagged = first + np.flatnonzero(away[first:last, marker])
-            rows, worst = _some(flagged), int(flagged[residuals[flagged, marker].argmax()])
+            rows = _some(flagged)
+            worst = int(flagged[residuals[flagged, marker].argmax()])
             if len(flagged) <= SPIKE_SECONDS * fit.fps and residuals[worst, marker] < BRIEFLY_AWAY:
                 continue
-            recorded, sites = take.markers.positions[rows, marker], fit.markers[rows, marker]
+            recorded = take.markers.positions[rows, marker]
+            sites = fit.markers[rows, marker]
             misses = rotate(transpose(offset_turns(fit.body, placed, fit.pose(rows))[:, marker]), recorded - sites)
-            shift, cause, edit = np.median(misses, axis=0), "stray marker", Edit("drop", (labels[marker],), first, last)
+            shift = np.median(misses, axis=0)
+            cause = "stray marker"
+            edit = Edit("drop", (labels[marker],), first, last)
             if len(flagged) <= SPIKE_SECONDS * fit.fps:
                 cause = "spike"
             elif recorded.std(0).sum() < 0.1 * sites.std(0).sum():
@@ -85,10 +95,8 @@ def of_markers(fit: Fit, subject: Subject, take: Take, residuals: Float[np.ndarr
             elif residuals[worst, marker] < AWAY and first > fit.fps / 2 and last < len(fit) - fit.fps / 2:
                 continue  # It came back, so it was the skin that moved.
             elif last - first > LONG_SECONDS * fit.fps and misses.std(0).sum() < 0.5 * np.linalg.norm(shift) < 0.1:
-                cause, edit = (
-                    "moved marker",
-                    edit._replace(action="move", shift_mm=tuple(np.round(1000 * shift).tolist())),
-                )
+                cause = "moved marker"
+                edit = edit._replace(action="move", shift_mm=tuple(np.round(1000 * shift).tolist()))
             detail = f"{labels[marker]} is up to {1000 * residuals[worst, marker]:.0f} mm from its site."
             yield Finding(
                 first, last, cause, detail, max(1, residuals[flagged, marker].mean() / AWAY), edits=(edit,), worst=worst

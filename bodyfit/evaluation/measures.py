@@ -33,7 +33,8 @@ def residuals(fit: Fit, take: Take) -> Float[np.ndarray, "T K"]:
 def longest_stray(fit: Fit, subject: Subject, take: Take, distance: float = 0.05) -> float:
     """The most seconds on end for which one limb's markers are, on average, over `distance` from their sites."""
     limbs = LIMB_OF_JOINT[site_joints(fit.body, [subject.markers[label].site for label in take.markers.labels])]
-    misses, longest = np.ma.masked_invalid(residuals(fit, take)), 0
+    misses = np.ma.masked_invalid(residuals(fit, take))
+    longest = 0
     for limb in range(len(LIMB_NAMES)):
         far = np.r_[False, (misses[:, limbs == limb].mean(1) > distance).filled(False), False]
         longest = max(longest, np.diff(np.flatnonzero(np.diff(far)))[::2].max(initial=0))
@@ -57,7 +58,8 @@ def hand_reprojection(fit: Fit, views: Views) -> Float[np.ndarray, "T C 2 21"]:
     """The same for the mesh's own 21 joints of each hand, with no allowance for any detector's bias."""
     names = [f"{side}_hand_{point}" for side in SIDES for point in HAND_POINTS]
     levers = anchor_levers(fit.body, fit.betas, named_sites(fit.body, [KEYPOINT_SITES[name].site for name in names]))
-    misses, shown = np.full((*views.confidence.shape[:2], len(names)), np.nan, np.float32), np.isin(names, views.names)
+    misses = np.full((*views.confidence.shape[:2], len(names)), np.nan, np.float32)
+    shown = np.isin(names, views.names)
     if shown.any():
         columns = [views.names.index(name) for name in names if name in views.names]
         misses[..., shown] = _misses(

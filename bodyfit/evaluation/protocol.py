@@ -20,7 +20,8 @@ from bodyfit.evaluation import metrics
 
 FOURTEEN = [6, 5, 4, 1, 2, 3, 16, 15, 14, 11, 12, 13, 8, 10]
 OTHER_LEG = [0, 4, 5, 6, 1, 2, 3, *range(7, 17)]
-LEAST_OVERLAP, AT_ONCE = 0.1, 64
+LEAST_OVERLAP = 0.1
+AT_ONCE = 64
 NOBODY = -1
 BODY_SPREAD = (0.02, 15.0)
 """The joints' standard deviations along the three axes add up to about 0.7 m. Beyond these, they are in other units."""
@@ -43,7 +44,8 @@ class Posed:
 
     @staticmethod
     def of(person: Person, truth: Sequence, rules: Rules) -> "Posed":
-        if (own := person.parameters) is None:
+        own = person.parameters
+        if own is None:
             return Posed(person, None)
         body = rules.smplx if own.kind == "smplx" else body_of(str(truth.about.get("model", DEFAULT)))
         if body is None and person.joints is None:
@@ -68,7 +70,8 @@ class Posed:
     def pose(self) -> Pose:
         assert self.person.parameters is not None and self.body is not None
         kind, rotations, _, transl = self.person.parameters
-        rotations, transl = np.where(self.present[:, None, None, None], rotations, np.eye(3)), np.nan_to_num(transl)
+        rotations = np.where(self.present[:, None, None, None], rotations, np.eye(3))
+        transl = np.nan_to_num(transl)
         if kind == "smplx":
             return pose_from_smpl(self.body, rotations, self.betas, transl)
         return Pose(to_world(rotations), self.body.rest_pelvis(self.betas) + transl)
@@ -96,7 +99,8 @@ def scored(submitted: Sequence, truth: Sequence, true_people: list[Posed], rules
     if rules.right_leg_first:
         people = [_left_leg_first(own) for own in people]
     _check(submitted, truth, people, true_people)
-    matches, errors = _matched(people, true_people), dict[str, list[np.ndarray]]()
+    matches = _matched(people, true_people)
+    errors = dict[str, list[np.ndarray]]()
     dense = truth.frames is None or bool((np.diff(truth.frames) == 1).all())
     for true, chosen in zip(true_people, matches.T, strict=True):
         joints = np.full_like(true.joints, np.nan)
@@ -115,7 +119,8 @@ def scored(submitted: Sequence, truth: Sequence, true_people: list[Posed], rules
 
 
 def _errors(own: Posed, true: Posed, rows: np.ndarray, rules: Rules) -> Iterator[tuple[str, np.ndarray]]:
-    predicted, wanted = own.joints[rows], true.joints[rows]
+    predicted = own.joints[rows]
+    wanted = true.joints[rows]
     pair = _scored_joints(predicted, rules), _scored_joints(wanted, rules)
     yield "translation_mm", 1000 * metrics.distance(predicted[:, :1], wanted[:, :1])
     yield "mpjpe_mm", 1000 * metrics.distance(*pair)
@@ -125,11 +130,9 @@ def _errors(own: Posed, true: Posed, rows: np.ndarray, rules: Rules) -> Iterator
         yield "with_legs_exchanged", 1000 * metrics.procrustes(crossed, pair[1])[0]
     if own.body is None or own.body is not true.body:
         return
-    points, vertices, joints = (
-        (own.points(rows), true.points(rows)),
-        slice(-JOINT_COUNT),
-        slice(-JOINT_COUNT, BODY_JOINT_COUNT - JOINT_COUNT),
-    )
+    points = (own.points(rows), true.points(rows))
+    vertices = slice(-JOINT_COUNT)
+    joints = slice(-JOINT_COUNT, BODY_JOINT_COUNT - JOINT_COUNT)
     yield "mpvpe_mm", 1000 * metrics.distance(*(each[:, vertices] for each in points))
     yield "pa_mpvpe_mm", 1000 * metrics.procrustes(*(each[:, vertices] for each in points))[0]
     count = max(own.betas.shape[1], true.betas.shape[1])

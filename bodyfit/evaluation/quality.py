@@ -13,7 +13,8 @@ from bodyfit.geometry.arrays import of_known
 def quality_of(fit: Fit, subject: Subject, take: Take) -> Quality:
     body_px = hand_px = None
     if take.views:
-        misses, hands = measures.reprojection(fit, subject, take), measures.on_hands(take)
+        misses = measures.reprojection(fit, subject, take)
+        hands = measures.on_hands(take)
         body_px, hand_px = (of_known(np.median, misses[..., group]) for group in (~hands, hands))
     return Quality(
         frames=len(fit),

@@ -17,7 +17,8 @@ from bodyfit.geometry.meshes import Mesh
 
 def marker_surface(fit: Fit, take: Take, frames: np.ndarray) -> Float[np.ndarray, "frames K"]:
     """Each recorded marker's exact distance from the posed mesh, negative inside it. NaN in gaps."""
-    markers, faces = take.markers.at(frames), fit.faces.astype(np.int64)
+    markers = take.markers.at(frames)
+    faces = fit.faces.astype(np.int64)
     distances = np.full(markers.seen.shape, np.nan)
     for row, frame, seen, positions in zip(distances, frames, markers.seen, markers.positions, strict=True):
         if seen.any():
@@ -39,7 +40,8 @@ def penetration(fit: Fit, frames: np.ndarray) -> Float[np.ndarray, " frames"]:
 
 def coarse_penetration(fit: Fit, frames: np.ndarray) -> Float[np.ndarray, " frames"]:
     """The same on the collision proxy, which is fifteen times quicker, and only where the data determine the pose."""
-    body, joints = fit.body, proxy_joints(fit)
+    body = fit.body
+    joints = proxy_joints(fit)
     meshes = pose_points(body, proxy_levers(body, fit.betas), fit.pose(frames))
     known = fit.observed[frames][:, joints]
     return np.array(
@@ -68,7 +70,8 @@ def _signed_distances(vertices: Float[np.ndarray, "V 3"], faces: np.ndarray, poi
     nearest vertex is, plus the face's longest edge over √3."""
     a, b, c = vertices[faces.T]
     longest = np.sqrt(np.maximum(np.maximum(dot(a - b, a - b), dot(b - c, b - c)), dot(c - a, c - a)))
-    tree, slack = KDTree(vertices, balanced_tree=False, compact_nodes=False), np.full(len(vertices), np.inf)
+    tree = KDTree(vertices, balanced_tree=False, compact_nodes=False)
+    slack = np.full(len(vertices), np.inf)
     nearest = tree.query(points)[0]
     for point, bound, around in zip(
         points, nearest, tree.query_ball_point(points, nearest + longest.max()), strict=True
@@ -86,7 +89,10 @@ def _areas(vertices: Float[np.ndarray, "V 3"], faces: Int[np.ndarray, "F 3"]) ->
 def _overlap(
     vertices: np.ndarray, faces: np.ndarray, joints: Int[np.ndarray, " V"], counted: Bool[np.ndarray, " V"]
 ) -> float:
-    vertices, faces, parts, volume = vertices.astype(float), faces.astype(np.int64), PART_OF_JOINT[joints], 0.0
+    vertices = vertices.astype(float)
+    faces = faces.astype(np.int64)
+    parts = PART_OF_JOINT[joints]
+    volume = 0.0
     areas = _areas(vertices, faces)
     inside = counted & (
         igl.fast_winding_number(vertices, faces, vertices + LIFT * vertex_normals(vertices, faces)) > 0.5

@@ -16,23 +16,28 @@ from bodyfit.evaluation.measures import on_hands, projected_keypoints
 from bodyfit.geometry.arrays import known_median
 from bodyfit.geometry.projection import to_camera
 
-CAMERA_AWAY, OTHERS, HAND_AWAY = 0.03, 2.5, 0.03
+CAMERA_AWAY = 0.03
+OTHERS = 2.5
+HAND_AWAY = 0.03
 """Metres at the subject's distance. A camera must also miss by so many times as much as the others do."""
 SHORTEST = 0.1
 LONGEST_SHIFT = 0.3
 
 
 def of_views(fit: Fit, subject: Subject, take: Take, reprojection: Float[np.ndarray, "T C N"]) -> Iterator[Finding]:
-    views, hands = take.views, on_hands(take)
+    views = take.views
+    hands = on_hands(take)
     assert views is not None
     depths = np.abs(to_camera(views.cameras, fit.joints[:, :1])[..., 2])
     metres = reprojection * (depths / views.cameras.focal.mean(1)[:, None]).astype(np.float32)
     by_camera = known_median(metres[..., ~hands] if not hands.all() else metres, axis=2)
     for camera, name in enumerate(views.camera_names):
-        own, others = by_camera[:, camera], np.nan_to_num(known_median(np.delete(by_camera, camera, 1), axis=1))
+        own = by_camera[:, camera]
+        others = np.nan_to_num(known_median(np.delete(by_camera, camera, 1), axis=1))
         for first, last in stretches((own > CAMERA_AWAY) & (own > OTHERS * others), fit.fps, SHORTEST):
             cause, detail = _camera_fault(fit, subject, take, camera, first, last)
-            size, edit = np.nanmedian(own[first:last]) / CAMERA_AWAY, Edit("drop", (name,), first, last)
+            size = np.nanmedian(own[first:last]) / CAMERA_AWAY
+            edit = Edit("drop", (name,), first, last)
             yield Finding(
                 first,
                 last,
@@ -60,9 +65,11 @@ def of_views(fit: Fit, subject: Subject, take: Take, reprojection: Float[np.ndar
 
 
 def _camera_fault(fit: Fit, subject: Subject, take: Take, camera: int, first: int, last: int) -> tuple[str, str]:
-    views, reach = take.views, round(LONGEST_SHIFT * fit.fps)
+    views = take.views
+    reach = round(LONGEST_SHIFT * fit.fps)
     assert views is not None
-    rows, shifts = np.arange(first, last, 1 + (last - first) // 30), np.arange(-reach, reach + 1, 1 + reach // 20)
+    rows = np.arange(first, last, 1 + (last - first) // 30)
+    shifts = np.arange(-reach, reach + 1, 1 + reach // 20)
     detected = np.where(views.confidence[rows, camera, :, None] > 0, views.pixels[rows, camera], np.nan)
     times = np.clip(np.r_[0, shifts][:, None] + rows, 0, len(fit) - 1)
     pixels = projected_keypoints(fit, subject, take, times.ravel())[:, camera].reshape(len(times), *detected.shape)
@@ -70,7 +77,8 @@ def _camera_fault(fit: Fit, subject: Subject, take: Take, camera: int, first: in
     def miss(projected: np.ndarray) -> np.ndarray:
         return np.nanmean(np.minimum(np.linalg.norm(projected - detected, axis=-1), 200), axis=(-2, -1))
 
-    now, later = miss(pixels[0]), miss(pixels[1:])
+    now = miss(pixels[0])
+    later = miss(pixels[1:])
     if miss(pixels[0][:, mirror_order(views.names)]) < 0.6 * now:
         return "left and right swapped", "has the subject's left and right the wrong way round."
     if later.min() < 0.6 * now:

@@ -21,7 +21,9 @@ EDGE_SECONDS = 0.05
 
 def with_gaps(take: Take, seed: int = 0) -> tuple[Take, Bool[np.ndarray, "T K"]]:
     """Five random markers are hidden in every other second. Also returns the samples that were lost."""
-    rng, length, count = np.random.default_rng(seed), round(GAP_SECONDS * take.fps), len(take.markers.labels)
+    rng = np.random.default_rng(seed)
+    length = round(GAP_SECONDS * take.fps)
+    count = len(take.markers.labels)
     hidden = np.zeros(take.markers.seen.shape, bool)
     for first in range(length // 2, len(take) - length, 2 * length):
         hidden[first : first + length, rng.choice(count, min(HIDDEN_AT_ONCE, count // 4), replace=False)] = True
@@ -41,9 +43,11 @@ def edge_jumps(
 
     The window is some frames wide, or smoothing would pass for a cure.
     """
-    misses, reach = sites - take.markers.positions, max(1, round(EDGE_SECONDS * take.fps))
+    misses = sites - take.markers.positions
+    reach = max(1, round(EDGE_SECONDS * take.fps))
     frames, markers = np.nonzero(np.diff(hidden, axis=0))
-    before, after = (frames + 1 - reach).clip(0), (frames + reach).clip(max=len(take) - 1)
+    before = (frames + 1 - reach).clip(0)
+    after = (frames + reach).clip(max=len(take) - 1)
     jumps = np.linalg.norm(misses[after, markers] - misses[before, markers], axis=-1)
     return jumps[np.isfinite(jumps)]
 

@@ -20,12 +20,15 @@ from bodyfit.io.files import writing
 INFLUENCES = 8
 COMPONENTS = {"uint16": 5123, "uint32": 5125, "float32": 5126}
 SHAPES = {(): "SCALAR", (3,): "VEC3", (4,): "VEC4", (4, 4): "MAT4"}
-VERTICES, INDICES = 34962, 34963
+VERTICES = 34962
+INDICES = 34963
 
 
 class _Buffer:
     def __init__(self) -> None:
-        self.content, self.views, self.accessors = bytearray(), list[dict](), list[dict]()
+        self.content = bytearray()
+        self.views = list[dict]()
+        self.accessors = list[dict]()
 
     def add(self, array: np.ndarray, target: int | None = None, bounded: bool = False) -> int:
         array = np.ascontiguousarray(array, np.float32 if array.dtype.kind == "f" else None)
@@ -41,7 +44,8 @@ class _Buffer:
 
 def write_glb(path: Path, *fits: Fit, names: Sequence[str] = ("body",)) -> None:
     """One scene, with a mesh of each name. The twist helpers are bones of their own. glTF has no pose correctives."""
-    buffer, parts = _Buffer(), defaultdict[str, list](list)
+    buffer = _Buffer()
+    parts = defaultdict[str, list](list)
     for name, fit in zip(names, fits, strict=True):
         start = (fit.first_frame - min(each.first_frame for each in fits)) / fit.fps
         _add_person(buffer, parts, name, replace(fit, up_axis=fits[0].up_axis).upright("+y"), start)
@@ -63,9 +67,11 @@ def write_glb(path: Path, *fits: Fit, names: Sequence[str] = ("body",)) -> None:
 
 
 def _add_person(buffer: _Buffer, parts: dict[str, list], title: str, fit: Fit, start: float) -> None:
-    first, person = len(parts["nodes"]), len(parts["meshes"])
+    first = len(parts["nodes"])
+    person = len(parts["meshes"])
     body, pose, shaped = fit.body, fit.pose(), fit.body.shaped(fit.betas)
-    vertices, pivots = shaped[:-JOINT_COUNT], shaped[-JOINT_COUNT:][bone_joints()]
+    vertices = shaped[:-JOINT_COUNT]
+    pivots = shaped[-JOINT_COUNT:][bone_joints()]
     parents = np.r_[PARENTS, TWIST_HOSTS]
     names = [*JOINT_NAMES, *(f"{JOINT_NAMES[host]}_twist" for host in TWIST_HOSTS)]
 

@@ -18,14 +18,16 @@ TIPS = {"head": "head_top", "left_foot": "left_toe_tip", "right_foot": "right_to
 
 def write_bvh(path: Path, fit: Fit) -> None:
     """Y up, in metres, from the T-pose."""
-    fit, order = fit.upright("+y"), list[int]()
+    fit = fit.upright("+y")
+    order = list[int]()
     at = t_posed_sites(fit.body, fit.betas, JOINT_NAMES)
 
     def offset(vector: np.ndarray) -> str:
         return "OFFSET {:.6f} {:.6f} {:.6f}".format(*vector)
 
     def described(joint: int) -> Iterator[str]:
-        name, children = JOINT_NAMES[joint], np.flatnonzero(joint == PARENTS).tolist()
+        name = JOINT_NAMES[joint]
+        children = np.flatnonzero(joint == PARENTS).tolist()
         order.append(joint)
         channels = "3" if joint else "6 Xposition Yposition Zposition"
         inside = [offset(at[joint] - at[max(PARENTS[joint], 0)]), f"CHANNELS {channels} Zrotation Xrotation Yrotation"]
@@ -48,8 +50,10 @@ def write_points_c3d(path: Path, fit: Fit) -> None:
 
 
 def write_points_trc(path: Path, fit: Fit) -> None:
-    points, first = _points(fit), max(fit.first_frame, 1)
-    labels, rate = ["_".join(label.split()) for label in points.labels], f"{fit.fps:g}"
+    points = _points(fit)
+    first = max(fit.first_frame, 1)
+    labels = ["_".join(label.split()) for label in points.labels]
+    rate = f"{fit.fps:g}"
     head: list[list] = [
         ["PathFileType", "4", "(X/Y/Z)", "_".join(path.name.split())],
         "DataRate CameraRate NumFrames NumMarkers Units OrigDataRate OrigDataStartFrame OrigNumFrames".split(),  # noqa: SIM905

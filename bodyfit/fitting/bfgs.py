@@ -22,9 +22,11 @@ ABSOLUTE_TOLERANCE = 1e-3
 LONGEST_STEP = 0.6
 """In radians or metres, for any one unknown."""
 SUFFICIENT_DECREASE = 1e-4
-FIRST_DOUBT, BEST_FIRST = 2.0, 0.004
+FIRST_DOUBT = 2.0
+BEST_FIRST = 0.004
 """A first step is expected to leave this many times the share that the last function's did, and no less than this."""
-LATER_DOUBT, BEST_LATER = 10.0, 0.05
+LATER_DOUBT = 10.0
+BEST_LATER = 0.05
 """Likewise a later step, by the one before it. What is left by then lies in directions that the seed knows least."""
 
 

@@ -29,7 +29,8 @@ REACH = 0.045
 """Metres in front of or behind a point within which a surface may be its own."""
 NOISE_AT_ONE_METRE = 0.001
 """A stereo camera's noise grows with the square of the distance."""
-SKIN_NOISE, USUAL_SPEED = 0.005, 0.5
+SKIN_NOISE = 0.005
+USUAL_SPEED = 0.5
 """Metres by which skin differs from the mesh, and metres a second."""
 
 
@@ -59,10 +60,12 @@ def planes_seen(body: Body, patches: Patches, depth: Depth, poses: Pose) -> Dept
     for frame, exposures in enumerate(depth.exposures):
         lifts, certainty = np.zeros((2, points.shape[1]))
         for camera, read, late in exposures:
-            distances, sight = to_camera(camera, points[frame])[0, :, 2], camera.positions - points[frame]
+            distances = to_camera(camera, points[frame])[0, :, 2]
+            sight = camera.positions - points[frame]
             pixels = project(camera, points[frame])[0].T[::-1]
             nearer = distances - map_coordinates(read(), pixels, order=1, cval=np.nan, prefilter=False)
-            facing, noise = dot(unit(sight), normals[frame]), NOISE_AT_ONE_METRE * distances**2
+            facing = dot(unit(sight), normals[frame])
+            noise = NOISE_AT_ONE_METRE * distances**2
             own = (facing > LEAST_FACING) & (distances > 0) & (np.abs(nearer) * facing < REACH)
             # Seen aslant, the noise along the ray matters less, but a pixel spans more of the skin's curve.
             weights = own / ((noise * facing) ** 2 + (0.002 / facing.clip(0.1) ** 2) ** 2 + (USUAL_SPEED * late) ** 2)

@@ -19,15 +19,20 @@ from bodyfit.geometry.rotations import frame_from
 
 SHORT_GAP = 0.05
 """Seconds. Up to this a marker's own path says enough."""
-FEWEST_NEIGHBOURS, MOST_NEIGHBOURS = 3, 12
-FEWEST_EXAMPLES, MOST_EXAMPLES = 8, 80
+FEWEST_NEIGHBOURS = 3
+MOST_NEIGHBOURS = 12
+FEWEST_EXAMPLES = 8
+MOST_EXAMPLES = 80
 EDGE_STEPS = np.array([0, 2, 8, 26])
 """Frames from each end of a gap that are examples too."""
-LEARNING_REACH, PREDICTIONS_PER_SECOND = 15.0, 30
+LEARNING_REACH = 15.0
+PREDICTIONS_PER_SECOND = 30
 """Examples lie within this many seconds of the gap. Between predictions, the place in the frame is interpolated."""
 NEARNESS = 0.03
 """Neighbours are ranked by how much their distance from the marker varies, plus this share of it."""
-POSE_SCALE, DRIFT_TIME, WOBBLE_TIME = 4.0, 0.3, 0.15
+POSE_SCALE = 4.0
+DRIFT_TIME = 0.3
+WOBBLE_TIME = 0.15
 MIXTURES = np.array([[1, 1, 0.002, 0.002, 1e-4], [1, 1, 0.1, 0.003, 0.01], [0.1, 0.3, 1, 1e-4, 1e-5]])
 """Of kernels: linear and curved in the neighbours, smooth and rough in time, and noise. A gap takes the likeliest."""
 SURE = 0.02
@@ -56,12 +61,16 @@ def predicted(recorded: Float[np.ndarray, "T K 3"], fps: float) -> Predicted:
     """The shorter gaps come first, so that those which are predicted well can serve the longer ones."""
     positions = _with_short_gaps_closed(recorded, SHORT_GAP * fps)
     seen = np.isfinite(positions[..., 0])
-    known, variances, gaps = seen.copy(), np.zeros(seen.shape, np.float32), _gaps(seen | ~seen.any(0))
+    known = seen.copy()
+    variances = np.zeros(seen.shape, np.float32)
+    gaps = _gaps(seen | ~seen.any(0))
     if not len(gaps):
         return Predicted(positions, variances)
-    remoteness, reach = _remoteness(positions), round(LEARNING_REACH * fps)
+    remoteness = _remoteness(positions)
+    reach = round(LEARNING_REACH * fps)
     for marker, first, last in gaps[np.argsort(gaps[:, 2] - gaps[:, 1], kind="stable")].tolist():
-        gap, start = slice(first, last), max(first - reach, 0)
+        gap = slice(first, last)
+        start = max(first - reach, 0)
         doubts = np.sqrt(variances[gap].mean(0))
         usable = known[max(first - 1, 0) : last + 1].all(0) & (seen[gap].mean(0) > 0.5)
         ranked = np.where(usable, remoteness[marker] + 2 * doubts, np.inf)
@@ -78,7 +87,8 @@ def predicted(recorded: Float[np.ndarray, "T K 3"], fps: float) -> Predicted:
         # A marker that was only seen briefly, as in a static pose, has not shown how much it can vary.
         ends = sightings[np.clip(np.searchsorted(sightings, first) - np.array([1, 0]), 0, len(sightings) - 1)]
         variance *= (1 + np.abs(np.arange(first, last) - ends[:, None]).min(0) / len(sightings)) ** 2
-        variances[gap, marker], known[gap, marker] = variance, variance < SURE**2
+        variances[gap, marker] = variance
+        known[gap, marker] = variance < SURE**2
     return Predicted(positions, variances)
 
 
@@ -90,15 +100,19 @@ def _gaps(known: Bool[np.ndarray, "T K"]) -> Int[np.ndarray, "N 3"]:
 
 def _with_short_gaps_closed(recorded: Float[np.ndarray, "T K 3"], longest: float) -> Float[np.ndarray, "T K 3"]:
     """By a cubic that leaves and arrives at the marker's velocities, or at its mean one where those are unknown."""
-    gaps, positions = _gaps(np.isfinite(recorded[..., 0])), recorded.copy()
+    gaps = _gaps(np.isfinite(recorded[..., 0]))
+    positions = recorded.copy()
     gaps = gaps[(gaps[:, 2] - gaps[:, 1] <= longest) & (gaps[:, 1] > 1) & (gaps[:, 2] < len(recorded) - 1)]
     lengths = gaps[:, 2] - gaps[:, 1]
     marker, first, last = gaps.repeat(lengths, axis=0).T
-    steps, span = np.arange(len(first)) - (lengths.cumsum() - lengths).repeat(lengths), (last - first + 1)[:, None]
+    steps = np.arange(len(first)) - (lengths.cumsum() - lengths).repeat(lengths)
+    span = (last - first + 1)[:, None]
     earlier, start, end, later = (recorded[frame, marker] for frame in (first - 2, first - 1, last, last + 1))
-    share, velocity = (steps[:, None] + 1) / span, (end - start) / span
+    share = (steps[:, None] + 1) / span
+    velocity = (end - start) / span
     # The neighbouring samples fix the acceleration at each end.
-    leaving, arriving = np.nan_to_num(start - earlier - velocity), np.nan_to_num(later - end - velocity)
+    leaving = np.nan_to_num(start - earlier - velocity)
+    arriving = np.nan_to_num(later - end - velocity)
     bend = span**2 / (span + 1) * share * (1 - share) * ((1 - share) * leaving - share * arriving)
     positions[first + steps, marker] = start + share * (end - start) + bend
     return positions
@@ -122,7 +136,8 @@ def _examples(
     beside = known[sightings][:, neighbours]
     # One that is often missing would cost more examples than it is worth.
     usual = beside.mean(0) > 0.5
-    neighbours, together = neighbours[usual], np.logical_and.accumulate(beside[:, usual], axis=1)
+    neighbours = neighbours[usual]
+    together = np.logical_and.accumulate(beside[:, usual], axis=1)
     count = int((together.sum(0) >= max(FEWEST_EXAMPLES, len(sightings) / 3)).sum())
     if not count:
         return neighbours[:0], sightings[:0]
@@ -140,7 +155,8 @@ def _from_neighbours(
     fps: float,
 ) -> tuple[Float[np.ndarray, "N 3"], Float[np.ndarray, " N"]]:
     """The first E rows are the examples', and the rest the gap's."""
-    count, closeness = len(examples), remoteness[0] / remoteness
+    count = len(examples)
+    closeness = remoteness[0] / remoteness
     shares = closeness**4 + 1e-3
     shares /= shares.sum()
     centres = shares @ neighbours
@@ -165,7 +181,8 @@ def _regressed(
     features: Float[np.ndarray, "E+N F"], times: Float[np.ndarray, " E+N"], known: Float[np.ndarray, "E 3"]
 ) -> Float[np.ndarray, "N 4"]:
     """The posterior's mean, and then its variance."""
-    count, mean = len(known), known.mean(0)
+    count = len(known)
+    mean = known.mean(0)
     lags = np.abs(times[:, None] - times[:count]).astype(np.float32)
     kernels = np.stack(
         [

@@ -65,7 +65,8 @@ def total_and_gradient(
     value, gradient = jax.value_and_grad(lambda at: sum(_ever_present(loss, frame, at).values()))(at)
     for acts, term, field in _optional(loss, contacts).values():
         more, slope = if_so(acts, jax.value_and_grad(term), getattr(at, field))
-        value, gradient = value + more, gradient._replace(**{field: getattr(gradient, field) + slope})
+        value = value + more
+        gradient = gradient._replace(**{field: getattr(gradient, field) + slope})
     return value, gradient_by_step(start, step, at, gradient, loss.twist_axes)
 
 
@@ -76,7 +77,8 @@ def _ever_present(loss: Loss, frame: Frame, at: Skeleton) -> dict[str, jax.Array
 
 def _optional(loss: Loss, contacts: Contacts) -> dict[str, tuple[jax.Array, Callable[[jax.Array], jax.Array], str]]:
     """For each of the other terms, whether it acts, and the term as a function of one field of the skeleton."""
-    body, hand = loss.body_prior, loss.hand_prior
+    body = loss.body_prior
+    hand = loss.hand_prior
     terms = {
         "collision": (contacts.active.any(), partial(loss.collision.loss, contacts), "bones"),
         "body_prior": ((body.weight > 0) | body.rest_stiffness.any(), partial(body_prior.loss, body), "local"),
@@ -101,7 +103,8 @@ def precisions(frame: Frame) -> Float[jax.Array, " weights"]:
 def _data_terms(loss: Loss, frame: Frame, sites: jax.Array) -> Iterator[tuple[str, ModuleType, tuple]]:
     """Those that the take has, each with its constants, its data and its own sites."""
     for name, module in DATA_TERMS.items():
-        if (data := getattr(frame, name)) is not None:
+        data = getattr(frame, name)
+        if data is not None:
             count = data.precision.shape[-1]
             yield name, module, (getattr(loss, name), data, sites[:count])
             sites = sites[count:]
@@ -123,7 +126,8 @@ def gauss_newton(loss: Loss, frame: Frame, contacts: Contacts, pose: Pose) -> Fl
     flow, stops = body_prior.curvature(loss.body_prior, at.local)
     if loss.hand_prior is not None:
         hands, finger_stops = hand_prior.curvature(loss.hand_prior, at.local)
-        flow, stops = flow + hands, stops + finger_stops
+        flow = flow + hands
+        stops = stops + finger_stops
     diagonal = temporal.curvature(frame.temporal).at[: len(stops)].add(stops).T.ravel()
     identity = np.eye(len(matrix), dtype=np.float32)
     return (matrix + flow) * (2 + 2e-5 * identity) + 2 * identity * (diagonal + 0.1)[:, None]

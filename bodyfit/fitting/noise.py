@@ -56,7 +56,8 @@ def keypoint_noise(take: Take) -> KeypointNoise:
     numbers = 2 * np.maximum((views.confidence > 0).sum(1, keepdims=True), 2)
     misses = misses * views.confidence * np.sqrt(numbers / (numbers - 3))
     known = [KEYPOINT_SITES[name] for name in views.names]
-    on_hand, metres = np.array([site.on_hand for site in known]), np.full(len(known), UNMEASURED_NOISE)
+    on_hand = np.array([site.on_hand for site in known])
+    metres = np.full(len(known), UNMEASURED_NOISE)
     for group in (on_hand, ~on_hand):
         measured = misses[..., group][(views.confidence[..., group] > 0) & np.isfinite(misses[..., group])]
         if measured.size:

@@ -33,7 +33,8 @@ from bodyfit.geometry.arrays import single
 from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.geometry.tracks import between_frames
 
-KEY_RATE, MOST_ROUNDS = 40.0, 6
+KEY_RATE = 40.0
+MOST_ROUNDS = 6
 WITHIN_REACH = 0.5
 """Metres between two people's joints, beyond which their skins can't meet."""
 SETTLED = 0.003
@@ -59,7 +60,8 @@ def parted(people: Sequence[Person]) -> list[Track]:
     """They share a timeline. Frames in which nobody touches are returned as they were."""
     # Fingers that no data show are free to give way, rather than push the hand off its markers.
     people = [one._replace(problem=replace(one.problem, fingers=one.problem.body.name != "smpl")) for one in people]
-    count, fps = len(people[0].problem.take), people[0].problem.take.fps
+    count = len(people[0].problem.take)
+    fps = people[0].problem.take.fps
     keys = np.union1d(np.arange(0, count, max(1, round(fps / KEY_RATE))), [count - 1])
     steps = [np.zeros((len(keys), unknown_count(person.problem.joint_count)), np.float32) for person in people]
     for block in blocks(len(keys)):
@@ -72,7 +74,8 @@ def parted(people: Sequence[Person]) -> list[Track]:
 
 
 def _within_reach(people: Sequence[Person], rows: np.ndarray) -> Bool[np.ndarray, "N P P"]:
-    joints, near = [], np.zeros((len(rows), len(people), len(people)), bool)
+    joints = []
+    near = np.zeros((len(rows), len(people), len(people)), bool)
     for problem, track, weights in people:
         levers = problem.solvable(joint_levers(problem.body, problem.placed.betas))[:BODY_JOINT_COUNT]
         there = (weights[rows] > 0) & (track.status[rows] & Status.NO_DATA.value == 0)
@@ -87,11 +90,15 @@ def _steps(
     people: Sequence[Person], row: np.ndarray, near: Bool[np.ndarray, "P P"], step: np.ndarray
 ) -> list[np.ndarray]:
     """From the last key frame's `step`, so that a hand stays on the side of an arm that it came from."""
-    alone, losses = [person.poses(row).at(0) for person in people], [person.problem.loss for person in people]
+    alone = [person.poses(row).at(0) for person in people]
+    losses = [person.problem.loss for person in people]
     edges = np.cumsum([0, *(unknown_count(len(pose.world)) for pose in alone)])
-    factors, strain = list[tuple](), 0.0
+    factors = list[tuple]()
+    strain = 0.0
     # Contacts that were found earlier stay, or a limb would swing back into what it was pushed out of.
-    jacobian, depths, softness = np.zeros((0, edges[-1])), np.zeros(0), np.zeros(0)
+    jacobian = np.zeros((0, edges[-1]))
+    depths = np.zeros(0)
+    softness = np.zeros(0)
     for _ in range(MOST_ROUNDS):
         poses = [
             stepped(pose, cast(jax.Array, single(own)))
@@ -104,7 +111,8 @@ def _steps(
             new = np.zeros((active.sum(), edges[-1]))
             new[:, edges[a] : edges[a + 1]], new[:, edges[b] : edges[b + 1]] = (own[active] for own in rows)
             weight = min(people[a].weights[row[0]], people[b].weights[row[0]])
-            jacobian, depths = np.vstack([jacobian, new]), np.r_[depths, depth[active] + new @ step]
+            jacobian = np.vstack([jacobian, new])
+            depths = np.r_[depths, depth[active] + new @ step]
             softness = np.r_[softness, 1 / (2 * weight * firmness(depth[active].clip(0)))]
             deepest = depth[active].max(initial=deepest)
         if deepest < SETTLED and (factors or (deepest < 0 and not step.any())):
@@ -120,7 +128,8 @@ def _steps(
         root = cholesky(jacobian @ yielding + np.diag(softness))
         forces = nnls(root, solve_triangular(root, depths, trans="T"), maxiter=30 * len(depths))[0]
         step = yielding @ forces
-        if (strain := step @ jacobian.T @ forces / 2 / MOST_STRAIN) > 3:
+        strain = step @ jacobian.T @ forces / 2 / MOST_STRAIN
+        if strain > 3:
             break
     # Two recordings may have been merged into one file. Where the data insist that people overlap, they are right.
     return np.split(step * np.clip(1.5 - strain / 2, 0, 1), edges[1:-1])
@@ -142,7 +151,8 @@ def _pressing(
     proxy: Proxy, axes: jax.Array, pose: Pose, other: Proxy, other_axes: jax.Array, other_pose: Pose
 ) -> tuple[jax.Array, ...]:
     """For each slot: whether it is used, how deep its vertex is, and how each person's step takes it out."""
-    bones, other_bones = bone_orientations(pose.world, axes), bone_orientations(other_pose.world, other_axes)
+    bones = bone_orientations(pose.world, axes)
+    other_bones = bone_orientations(other_pose.world, other_axes)
     apart = other_pose.pelvis - pose.pelvis
     found = touches_between_people(proxy, bones, other, other_bones, apart)
     spokes = carry(found.levers, bones) - carry(found.partner_levers, other_bones) - apart
@@ -154,11 +164,13 @@ def _pressing(
 
 
 def _moved(person: Person, keys: np.ndarray, steps: Float[np.ndarray, "N n"]) -> Track:
-    track, places = person.track, np.interp(np.arange(len(person.weights)), keys, np.arange(len(keys)))
+    track = person.track
+    places = np.interp(np.arange(len(person.weights)), keys, np.arange(len(keys)))
     touched = np.flatnonzero(np.interp(places, np.arange(len(keys)), steps.any(1)))
     track = track._replace(poses=track.poses.copy(), pelvis=track.pelvis.copy())
     for rows in (touched[block] for block in blocks(len(touched))):
-        poses, own = person.poses(rows), between_frames(steps[:, None], places[rows])[:, 0]
+        poses = person.poses(rows)
+        own = between_frames(steps[:, None], places[rows])[:, 0]
         moved = Pose(*map(np.stack, zip(*(stepped(poses.at(n), step) for n, step in enumerate(own)), strict=True)))
         track.poses[rows], track.pelvis[rows], _, _ = Track.of(person.problem.with_fingers(moved), *track[2:])
     return track

@@ -110,11 +110,14 @@ class Problem:
 
     @cached_property
     def loss(self) -> Loss:
-        weight, robust, joints = self.settings.weight, not self.settings.paper, self.joint_count
+        weight = self.settings.weight
+        robust = not self.settings.paper
+        joints = self.joint_count
         padding = np.zeros((-self.marker_count % MARKER_PADDING, *self.levers.shape[1:]))
         coarse = self.solvable(proxy_levers(self.body, self.placed.betas))
         collision_term = collision.CollisionTerm if robust else collision.PaperCollisionTerm
-        views, (body, hand) = self.take.views, self.priors
+        views = self.take.views
+        body, hand = self.priors
         mirror = np.tile([1, -1, -1], HAND_JOINT_COUNT)
         on_skin = [self.solvable(self.patches.levers)] if self.patches else []
         loss = Loss(
@@ -165,7 +168,9 @@ class Problem:
 
     def frames(self, which: np.ndarray, softness: float = 1.0) -> Frame:
         """The data, with its noise multiplied by `softness`, and no temporal pull."""
-        take, paper, count = self.take.at(which), self.settings.paper, len(which)
+        take = self.take.at(which)
+        paper = self.settings.paper
+        count = len(which)
         padding = (0, -self.marker_count % MARKER_PADDING)
         precision = take.markers.weights * self.marker_precision
         marker_data = markers.MarkerData(
@@ -197,7 +202,8 @@ class Problem:
 
         Zero where there is no data.
         """
-        take, sites = self.take.at(which), self.sites(poses)
+        take = self.take.at(which)
+        sites = self.sites(poses)
         misses = np.linalg.norm(sites[:, : self.marker_count] - take.markers.positions, axis=-1) / markers.NOISE
         misses *= np.sqrt(take.markers.weights)
         if take.views and self.noise:
@@ -234,10 +240,8 @@ class Problem:
 
     @cached_property
     def without_collision(self) -> "Problem":
-        other, off = (
-            self.on(self.take, self.planes),
-            self.loss.collision._replace(weight=jax.device_put(np.float32(0), processor())),
-        )
+        other = self.on(self.take, self.planes)
+        off = self.loss.collision._replace(weight=jax.device_put(np.float32(0), processor()))
         vars(other).update(loss=self.loss._replace(collision=off))
         return other
 

@@ -25,7 +25,8 @@ from bodyfit.fitting.tracking import lost_limbs, pass_count, track
 from bodyfit.geometry.arrays import dot
 from bodyfit.priors.prior import Priors
 
-LEAP, TOP_SPEED = 0.2, 12.0
+LEAP = 0.2
+TOP_SPEED = 12.0
 """Metres, and metres a second, that most of a body's markers never move from one frame to the next."""
 
 
@@ -43,8 +44,10 @@ def problem_of(body: Body, priors: Priors, settings: Settings, subject: Subject,
 
 def fit_frames(problem: Problem, advance: Advance) -> Track:
     """`advance` is told of each frame once, in shares."""
-    take, solution = problem.take, solved(problem, advance)
-    points, detected = take.seen.sum(1), take.detected.any(1)
+    take = problem.take
+    solution = solved(problem, advance)
+    points = take.seen.sum(1)
+    detected = take.detected.any(1)
     flags = {
         Status.NO_DATA: ~detected,
         Status.LITTLE_DATA: detected & (points < max(FEWEST_POINTS, np.median(points[detected]) / 3)),

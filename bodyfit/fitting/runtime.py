@@ -14,12 +14,14 @@ from platformdirs import user_cache_path
 from bodyfit.capture.errors import InputError
 from bodyfit.io.files import writing
 
-GPU_LANES, MOST_LANES = 512, 4096
+GPU_LANES = 512
+MOST_LANES = 4096
 CPU_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 """The older code generator compiles these programs a third sooner. Later releases of XLA may not have it."""
 
 # Whichever platforms are asked for, the CPU is needed too.
-if (_asked := jax.config.jax_platforms) and "cpu" not in _asked.split(","):  # type: ignore[attr-defined]
+_asked = jax.config.jax_platforms  # type: ignore[attr-defined]
+if _asked and "cpu" not in _asked.split(","):
     jax.config.update("jax_platforms", f"{_asked},cpu")
 
 

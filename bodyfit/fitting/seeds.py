@@ -17,7 +17,8 @@ LARGEST_TURN = 0.06
 """Radians at any joint."""
 LARGEST_CHANGE = 0.5
 """In any site's precision or temporal weight, as a share of the greater."""
-FRESH_CONTRACTION, WORST_CONTRACTION = 0.01, 0.05
+FRESH_CONTRACTION = 0.01
+WORST_CONTRACTION = 0.05
 REACH = 0.4
 """Metres by which two parts are taken to close in for each radian of the joint that turns most."""
 UNNOTICED = 0.002
@@ -49,7 +50,9 @@ def nothing_kept(loss: Loss, frame: Frame, pose: Pose) -> Kept:
 
 def suited(kept: Kept, loss: Loss, frame: Frame, pose: Pose, afresh: Bool[jax.Array, ""]) -> Kept:
     """With whatever no longer suits this frame made anew."""
-    seed, local, weights = kept.seed, to_local(pose.world), precisions(frame)
+    seed = kept.seed
+    local = to_local(pose.world)
+    weights = precisions(frame)
     travel = REACH * jnp.abs(local - kept.local)[1:BODY_JOINT_COUNT].max()
     contacts, found_in = jax.lax.cond(
         in_any_lane(afresh | (travel > kept.contacts.clearance + UNNOTICED)),

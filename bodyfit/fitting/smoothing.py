@@ -30,10 +30,12 @@ COASTING_TIME = 0.06
 """Seconds for which a bone keeps its velocity on entering a gap."""
 RELAXING_TIME = 0.8
 """Seconds in which fingers that go unseen get most of the way to a relaxed hand."""
-MARKER_PULL, KEYPOINT_PULL = 0.03, 0.3
+MARKER_PULL = 0.03
+KEYPOINT_PULL = 0.3
 """The spline's pull on a joint, as a share of its data's."""
 GAP_PULL = 300.0
-MARKER_POLISH, KEYPOINT_POLISH = (10.0, 0.002), (6.0, 0.012)
+MARKER_POLISH = (10.0, 0.002)
+KEYPOINT_POLISH = (6.0, 0.012)
 """A cutoff in Hz, and the metres by which noise alone could have moved the joints."""
 FINGER_POLISH_HZ = 4.0
 STIFFEST = 1e11
@@ -41,14 +43,17 @@ STIFFEST = 1e11
 
 
 def expectations(problem: Problem, tracked: Pose) -> TemporalData:
-    fps, strength, joints = problem.take.fps, problem.settings.weight("temporal"), problem.joint_count
+    fps = problem.take.fps
+    strength = problem.settings.weight("temporal")
+    joints = problem.joint_count
     precision = _site_precision(problem)
     support = _support(problem, precision)
 
     # How firmly the data hold each joint and the pelvis's position, from the sites' lever arms in the T-pose.
     arms = np.einsum("sbi,jb->sji", problem.levers, SUBTREE[:joints, bone_joints(joints)].astype(np.float32))
     holds = precision.mean(0)[:, None] * np.column_stack([(arms**2).sum(-1) * 2 / 3, np.ones(len(arms))])
-    by_markers, by_keypoints = holds[: problem.marker_count].sum(0), holds[problem.marker_count :].sum(0)
+    by_markers = holds[: problem.marker_count].sum(0)
+    by_keypoints = holds[problem.marker_count :].sum(0)
     cutoffs = np.full(joints + 1, KEYPOINT_CUTOFF_HZ)
     cutoffs[BODY_JOINT_COUNT:joints] = FINGER_CUTOFF_HZ
     marked = by_markers > by_keypoints
@@ -58,7 +63,8 @@ def expectations(problem: Problem, tracked: Pose) -> TemporalData:
     rotations = to_6d(to_local(tracked.world))
     trust = support + (GAP_CUTOFF_HZ / cutoffs) ** 4
     if problem.fingers:
-        fingers, relaxed = slice(BODY_JOINT_COUNT, joints), problem.priors.hand.examples[0]
+        fingers = slice(BODY_JOINT_COUNT, joints)
+        relaxed = problem.priors.hand.examples[0]
         blind = support[:, fingers] == 0
         at_rest = to_6d(with_hands(to_local(tracked.world[:1, :BODY_JOINT_COUNT]), relaxed))[:, fingers]
         rotations[:, fingers] = np.where(blind[..., None], at_rest, rotations[:, fingers])
@@ -70,10 +76,12 @@ def expectations(problem: Problem, tracked: Pose) -> TemporalData:
     ]
     nearby_support = uniform_filter1d(support, 1 + 2 * round(COASTING_TIME * fps / 2), axis=0)
     weights = strength * (GAP_PULL + pull * nearby_support**2)
-    local, pelvis = from_6d(np.stack(smooth[:-1], axis=1)), smooth[-1]
+    local = from_6d(np.stack(smooth[:-1], axis=1))
+    pelvis = smooth[-1]
     if problem.take.views:  # Their cutoff is low enough to blunt a quick movement.
         body = slice(BODY_JOINT_COUNT)
-        turns, shifts = to_world(local[:, body]) - tracked.world[:, body], pelvis - tracked.pelvis
+        turns = to_world(local[:, body]) - tracked.world[:, body]
+        shifts = pelvis - tracked.pelvis
         kept = (1 - _share_of_noise(problem, turns, shifts))[:, None] * support
         local[:, body] = from_6d(to_6d(local[:, body]) + kept[:, body, None] * (rotations - to_6d(local))[:, body])
         pelvis = pelvis - kept[:, -1:] * shifts
@@ -88,8 +96,10 @@ def polished(problem: Problem, poses: Pose) -> Pose:
     each were smoothed alone, and a planted foot stays where it is. Wherever that would take out more than noise,
     as in a sprint or a landing, it gives way. The fingers are smoothed within their hands.
     """
-    fps, strength = problem.take.fps, problem.settings.weight("temporal")
-    body, count = slice(BODY_JOINT_COUNT), len(poses.pelvis)
+    fps = problem.take.fps
+    strength = problem.settings.weight("temporal")
+    body = slice(BODY_JOINT_COUNT)
+    count = len(poses.pelvis)
 
     def smooth(track: Float[np.ndarray, "T ..."], cutoff: float) -> np.ndarray:
         bands = _roughness(count, fps, 3) * min(strength / (2 * np.pi * cutoff) ** 6, STIFFEST / (2 * fps) ** 6)
@@ -111,7 +121,8 @@ def _share_of_noise(
     problem: Problem, turns: Float[np.ndarray, "T 22 3 3"], shifts: Float[np.ndarray, "T 3"]
 ) -> Float[np.ndarray, " T"]:
     """Near 1 where smoothing moves the joints no further than noise could have, and near 0 where much further."""
-    (cutoff, noise), body = MARKER_POLISH if problem.marker_count else KEYPOINT_POLISH, slice(BODY_JOINT_COUNT)
+    cutoff, noise = MARKER_POLISH if problem.marker_count else KEYPOINT_POLISH
+    body = slice(BODY_JOINT_COUNT)
     moves = carry(joint_levers(problem.body, problem.placed.betas)[body, body], turns) + shifts[:, None]
     power = uniform_filter1d(dot(moves, moves).mean(1), 1 + 2 * round(problem.take.fps / cutoff))
     return 1 / (1 + (power / (problem.settings.weight("temporal") * noise**2)) ** 2)
@@ -119,7 +130,8 @@ def _share_of_noise(
 
 def _site_precision(problem: Problem) -> Float[np.ndarray, "T S"]:
     """Per m², roughly, along each axis."""
-    take, weight = problem.take, problem.settings.weight
+    take = problem.take
+    weight = problem.settings.weight
     parts = [take.markers.weights * np.float32(weight("markers") / markers.NOISE**2)]
     if take.views and problem.noise:
         per_view = (weight("keypoints") * 2 / 3 / problem.noise.metres**2).astype(np.float32)
@@ -139,7 +151,8 @@ def _support(problem: Problem, precision: Float[np.ndarray, "T S"]) -> Float[np.
 
 def _roughness(count: int, fps: float, order: int) -> Float[np.ndarray, "4 T"]:
     """The lower bands of the matrix that sums squared velocities, accelerations or jerks."""
-    stencil, bands = fps**order * np.diff(np.eye(order + 1), order)[:, 0], np.zeros((4, count))
+    stencil = fps**order * np.diff(np.eye(order + 1), order)[:, 0]
+    bands = np.zeros((4, count))
     for first, second in combinations_with_replacement(range(order + 1), 2):
         bands[second - first, first : first + max(count - order, 0)] += stencil[first] * stencil[second]
     return bands

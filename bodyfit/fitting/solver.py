@@ -118,10 +118,13 @@ def solve_in_lanes(loss: Loss, frames: Frame, heads: np.ndarray, starts: Pose, w
 
     Frames that are solved in turn have one start a lane.
     """
-    counts, steps, lanes = np.diff(heads, append=len(frames.markers.precision)), np.arange(LANE_LENGTH), lane_count()
+    counts = np.diff(heads, append=len(frames.markers.precision))
+    steps = np.arange(LANE_LENGTH)
+    lanes = lane_count()
     rows = padded(heads[:, None] + steps % counts[:, None], lanes)
     own = padded(np.arange(len(heads))[:, None].repeat(LANE_LENGTH, 1), lanes) if way.in_turn else rows
-    frames, starts = jax.tree.map(itemgetter(rows), frames), jax.tree.map(single, starts.at(own))
+    frames = jax.tree.map(itemgetter(rows), frames)
+    starts = jax.tree.map(single, starts.at(own))
     solution = _solve_lanes(loss, frames, starts, padded(counts, lanes).astype(np.int32), jax.tree.map(np.float32, way))
     return jax.tree.map(lambda array: np.asarray(array)[: len(heads)][steps < counts[:, None]], solution)
 
@@ -132,7 +135,8 @@ def padded(tree: Array, length: int) -> Array:
 
 
 def _run(solver: str, loss: Loss, frames: Frame, starts: Pose, way: Way) -> Solution:
-    count, whole = len(frames.markers.precision), padded((frames, jax.tree.map(single, starts)), RUN_LENGTH)
+    count = len(frames.markers.precision)
+    whole = padded((frames, jax.tree.map(single, starts)), RUN_LENGTH)
     solution = _solve_run[solver](loss, *whole, np.int32(count), jax.tree.map(np.float32, way))
     return jax.tree.map(lambda array: np.asarray(array)[:count].copy(), solution)
 

@@ -19,7 +19,8 @@ SOFTENING = (25.0, 6.0)
 STAGE_SLACK = 10.0
 """Those stages need only lead to the right valley."""
 TRUNK_WEIGHT = 4.0
-SAMPLED_EVERY, WORTHWHILE_GAIN = 8, 0.02
+SAMPLED_EVERY = 8
+WORTHWHILE_GAIN = 0.02
 
 
 def start(problem: Problem, which: np.ndarray, softness: float = 1.0) -> Solution:
@@ -31,7 +32,8 @@ def start(problem: Problem, which: np.ndarray, softness: float = 1.0) -> Solutio
         poses = unhindered.solve(repeated, poses, stage, STAGE_SLACK).pose
     tried = problem.solve(repeated, poses, softness)
 
-    frames, losses = np.arange(len(which)), tried.loss.reshape(-1, TRIES)
+    frames = np.arange(len(which))
+    losses = tried.loss.reshape(-1, TRIES)
     best = frames * TRIES + losses.argmin(1)
     by_limb = np.log1p((problem.misses(repeated, tried.pose) / (4 * softness)) ** 2) @ limbs_of_sites(problem)
     by_limb[best] -= 0.5  # Another try's limb must be clearly nearer its data.
@@ -50,7 +52,8 @@ def restarted(problem: Problem, solution: Solution, softness: float) -> Solution
     for which in (frames[sampled], frames[~sampled]):
         if not len(which):
             break
-        fresh, rows = start(problem, which, softness), frames.copy()
+        fresh = start(problem, which, softness)
+        rows = frames.copy()
         gains = solution.loss[which] - fresh.loss
         rows[which[gains > 0]] = len(frames) + np.flatnonzero(gains > 0)
         solution = Solution.joined([solution, fresh]).at(rows)
@@ -81,7 +84,8 @@ def example_poses(problem: Problem) -> Pose:
 def _nearest_examples(problem: Problem, points: Float[np.ndarray, "T S 3"]) -> Pose:
     """`TRIES` poses for each frame, in a row."""
     examples = example_poses(problem)
-    world, sites = examples.world, problem.sites(examples)
+    world = examples.world
+    sites = problem.sites(examples)
     limbs = limbs_of_sites(problem)
     # Each limb counts the same however many points it carries, and fingers hardly at all.
     importance = np.where(problem.placed.shows.argmax(1) < BODY_JOINT_COUNT, 1, 0.05)

@@ -87,14 +87,16 @@ def jacobian_rows(
     follows_pelvis: bool,
 ) -> list[Float[jax.Array, "n S"]]:
     """For each coordinate. They are kept apart, since XLA does not vectorise a loop whose last axis is reshaped."""
-    joints, (axes, rates) = len(bones) - len(TWIST_HOSTS), _twists(bones, twist_axes)
+    joints = len(bones) - len(TWIST_HOSTS)
+    axes, rates = _twists(bones, twist_axes)
     beyond = np.pad(SUBTREE[:joints, bone_joints(joints)], ((0, 1), (0, 0))).astype(np.float32)
     hosting = np.arange(joints + 1)[:, None] == TWIST_HOSTS
     pieces = [dot(bones[:, c, None], levers.mT) for c in range(3)]
     hinges = jnp.pad(bones[:joints], ((0, 1), (0, 0), (0, 0))).transpose(1, 2, 0)
     turning = _cross(hinges[..., None], [beyond @ piece for piece in pieces])
     twisting = _cross(axes.T[..., None], [piece[joints:] for piece in pieces])
-    halves, helpers = (rates[hosting.argmax(1)].T * hosting.any(1))[..., None] / 2, hosting.argmax(1)
+    halves = (rates[hosting.argmax(1)].T * hosting.any(1))[..., None] / 2
+    helpers = hosting.argmax(1)
     shifting = (
         np.eye(3, dtype=np.float32)[..., None, None] * (np.arange(joints + 1) == joints)[:, None] * follows_pelvis
     )
@@ -105,14 +107,16 @@ def site_curvature(
     jacobian: list[Float[jax.Array, "n S"]], stiffness: Float[jax.Array, "S 3 3"]
 ) -> Float[jax.Array, "n n"]:
     """Σ JᵀWJ over the sites."""
-    (x, y, z), weighted = jacobian, weighted_rows(jacobian, stiffness)
+    x, y, z = jacobian
+    weighted = weighted_rows(jacobian, stiffness)
     return x @ weighted[0].T + y @ weighted[1].T + z @ weighted[2].T
 
 
 def weighted_rows(jacobian: list[Float[jax.Array, "n S"]], stiffness: Float[jax.Array, "S 3 3"]) -> list[jax.Array]:
     """WJ, by coordinate."""
     # As a product, the transpose is done once rather than for every unknown.
-    (x, y, z), by_entry = jacobian, np.eye(9, dtype=np.float32) @ stiffness.reshape(-1, 9).T
+    x, y, z = jacobian
+    by_entry = np.eye(9, dtype=np.float32) @ stiffness.reshape(-1, 9).T
     return [by_entry[c] * x + by_entry[c + 1] * y + by_entry[c + 2] * z for c in (0, 3, 6)]
 
 
@@ -121,14 +125,16 @@ def gradient_by_step(
 ) -> Float[jax.Array, " n"]:
     """The chain rule, from a gradient by the entries of the skeleton that the step leads to."""
     joints = len(at.local)
-    on_bones, (axes, rates) = _torques(at.bones, gradient.bones), _twists(at.bones, twist_axes)
+    on_bones = _torques(at.bones, gradient.bones)
+    axes, rates = _twists(at.bones, twist_axes)
     untwisting = dot(axes, on_bones.T[joints:])[:, None] * rotate(at.bones[TWIST_HOSTS], rates) / -2
     in_joints = rotate(at.bones[:joints], rotate(transpose(at.local), _torques(at.local, gradient.local).T))
     # A torque in a joint acts on its bone, and oppositely on the parent.
     own = np.eye(joints)
     opposed = own - (PARENTS[:joints, None] == np.arange(joints))
     shares = np.concatenate([own[bone_joints(joints)], opposed, opposed[TWIST_HOSTS]])
-    torques, turns = _times(jnp.concatenate([on_bones, in_joints.T, untwisting.T], 1), shares), _turns(start, step)
+    torques = _times(jnp.concatenate([on_bones, in_joints.T, untwisting.T], 1), shares)
+    turns = _turns(start, step)
     by_turn = (4 * torques + 2 * jnp.stack(_cross(torques, turns))) / (
         4 + dot(turns.T, turns.T)
     )  # Cayley's map's derivative.
@@ -143,7 +149,8 @@ def _torques(rotations: Float[jax.Array, "N 3 3"], gradient: Float[jax.Array, "N
 
 def _twists(bones: Float[jax.Array, "bones 3 3"], twist_axes: jax.Array) -> tuple[jax.Array, jax.Array]:
     """For each helper, its axis in the world and ∂τ/∂ε."""
-    hosts, parents = bones[TWIST_HOSTS], bones[PARENTS[TWIST_HOSTS]]
+    hosts = bones[TWIST_HOSTS]
+    parents = bones[PARENTS[TWIST_HOSTS]]
     unswung = rotate(transpose(hosts), rotate(parents, twist_axes))
     return rotate(hosts, twist_axes), (twist_axes + unswung) / (1.0001 + dot(twist_axes, unswung))[:, None]
 

@@ -34,8 +34,11 @@ def stretch_count(frame_count: int) -> int:
 
 def stretches_of(take: Take, schedule: Mapping[int, Settings]) -> list[Stretch]:
     """`schedule` gives the settings from each frame on, beginning with frame 0."""
-    count, overlap, well_seen = stretch_count(len(take)), round(OVERLAP_SECONDS * take.fps) + 2, take.well_seen
-    fewest_nearby, leeway = minimum_filter1d(take.seen.sum(1), 2 * overlap + 1), STRETCH_LENGTH // 8
+    count = stretch_count(len(take))
+    overlap = round(OVERLAP_SECONDS * take.fps) + 2
+    well_seen = take.well_seen
+    fewest_nearby = minimum_filter1d(take.seen.sum(1), 2 * overlap + 1)
+    leeway = STRETCH_LENGTH // 8
     cuts = {*schedule, len(take)}
     for even in np.arange(1, count) * len(take) // count:
         # Where the data are fullest, since a gap that straddled a cut would be bridged from one end only.
@@ -63,15 +66,18 @@ def stretches_of(take: Take, schedule: Mapping[int, Settings]) -> list[Stretch]:
 
 def joined(take: Take, stretches: list[Stretch], tracks: Iterable[Track]) -> Track:
     """Each fades in over the one before."""
-    whole, fade = None, round(FADE_SECONDS * take.fps) + 1
+    whole = None
+    fade = round(FADE_SECONDS * take.fps) + 1
     for (own, fitted, _), track in zip(stretches, tracks, strict=True):
         whole = whole or Track(*(np.zeros((len(take), *part.shape[1:]), part.dtype) for part in track))
         frames = np.arange(max(own.start - fade, 0), min(own.stop + fade, len(take)))
         track = Track(*(part[frames - fitted.start] for part in track))
         if own.start:
             shared = frames[frames < own.start + fade]
-            rows, share = shared - frames[0], (1 + np.sin((shared - own.start + 0.5) / fade * np.pi / 2))[:, None] / 2
-            old, new = from_axis_angle(whole.poses[shared]), from_axis_angle(track.poses[rows])
+            rows = shared - frames[0]
+            share = (1 + np.sin((shared - own.start + 0.5) / fade * np.pi / 2))[:, None] / 2
+            old = from_axis_angle(whole.poses[shared])
+            new = from_axis_angle(track.poses[rows])
             track.poses[rows] = to_axis_angle(old @ partial(transpose(old) @ new, share))
             track.pelvis[rows] = (1 - share) * whole.pelvis[shared] + share * track.pelvis[rows]
         for destination, part in zip(whole, track, strict=True):

@@ -28,15 +28,18 @@ from bodyfit.geometry.rotations import from_6d
 
 MOMENTUM = 0.8
 """The share of its velocity that a bone is expected to keep."""
-SLACK, NOISY_SLACK = 3.0, 30.0
+SLACK = 3.0
+NOISY_SLACK = 30.0
 """Of the tolerance, where smoothing follows and takes out the noise that is left; and where a whole pass does too."""
 SLOWEST_WITH_SLACK = 45.0
 """Hz. Below it a frame starts too far from its solution."""
-BODY_PULL, FINGER_PULL = 60.0, 3.0
+BODY_PULL = 60.0
+FINGER_PULL = 3.0
 """Of the first pass's temporal term, at 120 Hz: enough to hold what the data leave free, too little to cause lag."""
 HOLDING_PULL = 1e7
 """Keeps a blank frame where its neighbours put it, rather than where the prior would."""
-LOST_MARKER, LOST_KEYPOINT = 9.0, 5.0
+LOST_MARKER = 9.0
+LOST_KEYPOINT = 5.0
 """Misses, in units of noise. A limb with two such sites, or with no others, has lost track."""
 RETRY_INTERVAL = 0.2
 """Seconds to wait after a fresh start has failed to help. It doubles while the data stay at fault."""
@@ -76,18 +79,22 @@ def _has_lanes(problem: Problem) -> bool:
 
 def _second_pass(problem: Problem, tracked: Solution, everywhere: bool, advance: Advance) -> Solution:
     """Where markers hold every bone, the pull would change next to nothing, so those frames are left as they are."""
-    expected, count = expectations(problem, tracked.pose), len(problem.take)
+    expected = expectations(problem, tracked.pose)
+    count = len(problem.take)
     weak = (expected.weights < WEAKLY_HELD * expected.weights.max(0)).any(1) | ~tracked.converged | everywhere
     again = np.flatnonzero(maximum_filter1d(weak, 1 + 2 * round(AROUND_THE_WEAK * problem.take.fps)))
-    at_once, parts = LANE_LENGTH * (lane_count() if _has_lanes(problem) else RUN_LENGTH), [tracked]
+    at_once = LANE_LENGTH * (lane_count() if _has_lanes(problem) else RUN_LENGTH)
+    parts = [tracked]
     way = Way(slack=SLACK)
     advance(count - len(again))
     for first in range(0, len(again), at_once):
         which = again[first : first + at_once]
-        pull, starts = TemporalData(*(part[which] for part in expected)), tracked.pose.at(which)
+        pull = TemporalData(*(part[which] for part in expected))
+        starts = tracked.pose.at(which)
         blank = _blank(problem, which)
         pull.weights[blank] = HOLDING_PULL
-        starts.world[blank], starts.pelvis[blank] = to_world(from_6d(pull.rotations[blank])), pull.pelvis[blank]
+        starts.world[blank] = to_world(from_6d(pull.rotations[blank]))
+        starts.pelvis[blank] = pull.pelvis[blank]
         frames = problem.frames(which)._replace(temporal=pull)
         if _has_lanes(problem):
             parts.append(solve_in_lanes(problem.loss, frames, np.arange(0, len(which), LANE_LENGTH), starts, way))
@@ -111,7 +118,8 @@ def lost_limbs(problem: Problem, which: np.ndarray, poses: Pose) -> Bool[np.ndar
 
 def _first_pass(problem: Problem, advance: Advance) -> Solution:
     """From the first well-seen frame, forward to the end and backward to the beginning."""
-    frames, origin = np.arange(len(problem.take)), problem.take.well_seen[0]
+    frames = np.arange(len(problem.take))
+    origin = problem.take.well_seen[0]
     pose = start(problem, frames[[origin]]).pose
     parts = [follow(problem, frames[origin:], pose, advance)]
     if origin:
@@ -124,10 +132,12 @@ def _first_pass_in_lanes(problem: Problem, advance: Advance) -> Solution:
     take, spacing = problem.take, int(np.clip(problem.take.fps // FEWEST_HEADS, 1, LANE_LENGTH))
     heads = np.union1d([0], np.arange(take.well_seen[0] % spacing, len(take), spacing))
     starts = _first_pass(problem.on(replace(take.at(heads), fps=take.fps / spacing)), lambda _: None).pose
-    bounds, parts = np.r_[heads, len(take)], []
+    bounds = np.r_[heads, len(take)]
+    parts = []
     for first in range(0, len(heads), lane_count()):
         some = bounds[first : first + lane_count() + 1]
-        which, own = np.arange(some[0], some[-1]), starts.at(slice(first, first + len(some) - 1))
+        which = np.arange(some[0], some[-1])
+        own = starts.at(slice(first, first + len(some) - 1))
         parts.append(solve_in_lanes(problem.loss, _pulled(problem, which), some[:-1] - some[0], own, _onward(problem)))
         advance(len(which))
     solution = Solution.joined(parts)
@@ -148,8 +158,11 @@ def _suspect(problem: Problem, which: np.ndarray, poses: Pose) -> Bool[np.ndarra
 
 def follow(problem: Problem, order: np.ndarray, pose: Pose, advance: Advance) -> Solution:
     """Through these frames, from the last one or two poses before them."""
-    parts, last_two = [], pose.at(np.array([-len(pose.pelvis[-2:]), -1]))
-    done, next_retry, interval = 0, 0, RETRY_INTERVAL
+    parts = []
+    last_two = pose.at(np.array([-len(pose.pelvis[-2:]), -1]))
+    done = 0
+    next_retry = 0
+    interval = RETRY_INTERVAL
     startable = problem.take.at(order).seen.sum(1) >= FEWEST_POINTS
     while done < len(order):
         which = order[done : done + RUN_LENGTH]
@@ -160,12 +173,14 @@ def follow(problem: Problem, order: np.ndarray, pose: Pose, advance: Advance) ->
         for at in np.flatnonzero(suspect & startable[done : done + len(which)]).tolist():
             if done + at < next_retry:
                 continue
-            fresh, again = start(problem, which[[at]]), problem.solve(which[[at]], run.pose.at(slice(at, at + 1)))
+            fresh = start(problem, which[[at]])
+            again = problem.solve(which[[at]], run.pose.at(slice(at, at + 1)))
             # A single pass has no slack, and its temporal term is meant to cost something.
             stopped_short = pass_count(problem) > 1 and again.loss[0] < STOPPED_SHORT * run.loss[at]
             if stopped_short or fresh.loss[0] < CLEARLY_BETTER * again.loss[0]:
                 fresh = min(fresh, again, key=lambda solution: solution.loss[0])
-                run, last_two = Solution.joined([run.at(slice(at)), fresh]), fresh.pose.at(np.array([0, 0]))
+                run = Solution.joined([run.at(slice(at)), fresh])
+                last_two = fresh.pose.at(np.array([0, 0]))
                 interval = RETRY_INTERVAL
                 break
             next_retry = done + at + max(1, round(interval * problem.take.fps))

@@ -28,7 +28,8 @@ def known_median(values: np.ndarray, axis: int) -> np.ndarray:
     """Of those that are not NaN, and NaN if there are none. NumPy's own is far slower along a short axis."""
     if not values.shape[axis]:
         return np.full(np.delete(values.shape, axis), np.nan)
-    ranked, count = np.sort(values, axis), np.isfinite(values).sum(axis, keepdims=True)
+    ranked = np.sort(values, axis)
+    count = np.isfinite(values).sum(axis, keepdims=True)
     middles = (np.take_along_axis(ranked, np.maximum(count - step, 0) // 2, axis) for step in (0, 1))
     return np.add(*middles).squeeze(axis) / 2
 

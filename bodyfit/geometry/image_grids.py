@@ -23,7 +23,8 @@ def turned(camera: Cameras, quarters: int) -> Cameras:
         if lens_kinds(camera)[0] != FISHEYE:
             distortion[:, 2:4] = camera.distortion[:, [3, 2]] * (1, -1)
         centre = np.column_stack([camera.size[:, 1] - 1 - camera.centre[:, 1], camera.centre[:, 0]])
-        rotation, translation = QUARTER_TURN @ camera.rotation, camera.translation @ QUARTER_TURN.T
+        rotation = QUARTER_TURN @ camera.rotation
+        translation = camera.translation @ QUARTER_TURN.T
         camera = Cameras(rotation, translation, camera.focal[:, ::-1], centre, distortion, camera.size[:, ::-1])
     return camera
 

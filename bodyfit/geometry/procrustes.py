@@ -11,7 +11,8 @@ def align(
 ) -> tuple[Float[np.ndarray, "... 3 3"], Float[np.ndarray, "... 3"]]:
     """The rotation and translation that take `source` closest to `target`. Never a reflection."""
     share = (weights / weights.sum(-1, keepdims=True))[..., None]
-    source_centre, target_centre = (share * source).sum(-2), (share * target).sum(-2)
+    source_centre = (share * source).sum(-2)
+    target_centre = (share * target).sum(-2)
     covariance = transpose(share * (target - target_centre[..., None, :])) @ (source - source_centre[..., None, :])
     rotation = best_rotation(covariance)
     return rotation, target_centre - rotate(rotation, source_centre)

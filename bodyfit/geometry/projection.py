@@ -52,7 +52,8 @@ def project(cameras: Cameras, points: Float[Array, "... N 3"]) -> Float[Array, "
 def rays(cameras: Cameras, pixels: Float[np.ndarray, "... C N 2"]) -> Float[np.ndarray, "... C N 3"]:
     """Unit world directions from each camera through its pixels."""
     distorted = (pixels - cameras.centre[:, None]) / cameras.focal[:, None]
-    ideal, size = distorted, np.sqrt((distorted**2).sum(-1, keepdims=True)) + 1e-9
+    ideal = distorted
+    size = np.sqrt((distorted**2).sum(-1, keepdims=True)) + 1e-9
     # A fisheye is far from a pinhole, so its steps are scaled by the slope of the tangent.
     fisheye = (lens_kinds(cameras) == FISHEYE)[:, None, None]
     slope = np.where(fisheye, np.tan(np.minimum(size, 1.4)) / np.minimum(size, 1.4), 1) if fisheye.any() else 1

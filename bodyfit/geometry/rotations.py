@@ -42,7 +42,8 @@ def from_axis_angle(vectors: Float[np.ndarray, "... 3"]) -> Float[np.ndarray, ".
 def to_axis_angle(rotations: Float[np.ndarray, "... 3 3"]) -> Float[np.ndarray, "... 3"]:
     # SciPy's own `as_rotvec` takes four times as long.
     quaternions = Rotation.from_matrix(rotations.reshape(-1, 3, 3), assume_valid=True).as_quat()
-    axes, cosine = quaternions[:, :3], quaternions[:, 3]
+    axes = quaternions[:, :3]
+    cosine = quaternions[:, 3]
     angles = np.copysign(2 * np.arctan2(np.sqrt(dot(axes, axes)), np.abs(cosine)), cosine)
     return (unit(axes) * angles[:, None]).reshape(rotations.shape[:-1])
 

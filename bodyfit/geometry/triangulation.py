@@ -27,7 +27,8 @@ def meeting_points(
     trust = weights
     for _ in range(4):
         weighted = trust[..., None, None] * across
-        normal, right = weighted.sum(-4) + 1e-9 * np.eye(3), (weighted @ origins[..., None]).sum(-4)
+        normal = weighted.sum(-4) + 1e-9 * np.eye(3)
+        right = (weighted @ origins[..., None]).sum(-4)
         points = np.linalg.solve(normal, right)[..., 0]
         miss = np.cross(points[..., None, :, :] - origins, directions)
         trust = weights / (1 + dot(miss, miss) / OUTLIER_DISTANCE**2)

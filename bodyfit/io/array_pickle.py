@@ -61,7 +61,8 @@ def _check_structure(handle: BinaryIO) -> None:
     marks: list[int] = []
     memo: dict[Any, int] = {}
     for count, (opcode, argument, _) in enumerate(pickletools.genops(handle)):
-        name, before = opcode.name, opcode.stack_before
+        name = opcode.name
+        before = opcode.stack_before
         if name == "MARK":
             marks.append(len(sizes))
         elif name.endswith("PUT") or name == "MEMOIZE":
@@ -101,7 +102,9 @@ def _array(stand: _Stand) -> np.ndarray | None:
     if stand.state:
         _, shape, kind, fortran, content = stand.state
     elif len(stand.arguments) == 2:
-        (kind, content), shape, fortran = stand.arguments, (), False
+        kind, content = stand.arguments
+        shape = ()
+        fortran = False
     else:
         content, kind, shape, order = stand.arguments
         fortran = order == "F"

@@ -22,10 +22,13 @@ def read_bvh(path: Path) -> Motion:
 
 
 def parse_bvh(text: str, source: str) -> Motion:
-    if (head := MOTION_HEAD.search(text)) is None:
+    head = MOTION_HEAD.search(text)
+    if head is None:
         raise InputError("it has no MOTION section with `Frames:` and `Frame Time:`. Export the motion as BVH again.")
     names, parents, offsets, channels = _hierarchy(text[: head.start()])
-    frame_count, frame_time, numbers = int(head[1]), float(head[2]), text[head.end() :].split()
+    frame_count = int(head[1])
+    frame_time = float(head[2])
+    numbers = text[head.end() :].split()
     check_points(frame_count, len(names), bytes_each=72)
     if len(numbers) != frame_count * len(channels) or not numbers:
         raise InputError(
@@ -58,7 +61,10 @@ def _hierarchy(text: str) -> tuple[list[str], list[int], list[list[float]], list
     """The joints' names, parents and offsets, and each column's joint and channel."""
     words = iter(re.findall(r"[{}]|[^\s{}]+", text))
     names: list[str] = []
-    parents, offsets, channels, open_joints = [], [], [], [-1]
+    parents = []
+    offsets = []
+    channels = []
+    open_joints = [-1]
     for word in map(str.upper, words):
         if word in ("ROOT", "JOINT", "END"):
             parents.append(open_joints[-1])

@@ -19,8 +19,12 @@ from bodyfit.io.files import check_points, reading, writing
 C3D_KEY = 0x50
 """The second byte of every C3D file."""
 BLOCK = 512
-INTEL, DEC, MIPS = 84, 85, 86
-LAST_SHORT_FRAME, LONGEST_LIST, LONGEST_LABEL = 65535, 255, 120
+INTEL = 84
+DEC = 85
+MIPS = 86
+LAST_SHORT_FRAME = 65535
+LONGEST_LIST = 255
+LONGEST_LABEL = 120
 COMPUTED = ("ANGLES", "FORCES", "MOMENTS", "POWERS", "SCALARS", "REACTIONS", "MODELED_MARKERS")
 """The parameters in which a gait model lists the points that it computed."""
 
@@ -41,13 +45,15 @@ def read_c3d(path: Path) -> MarkerFile:
         count, analog_words, first, last, _, _, _, data_block = _numbers(raw[2:18], 2, processor).view("u2").tolist()
         scale, rate = (float(_numbers(raw[at : at + 4], 4, processor)[0]) for at in (12, 20))
         # Where the two disagree, as in files of Motion Analysis, it is the header that gives a body of human size.
-        scale, rate = scale or float(parameters["POINT:SCALE"][0]), rate or float(parameters["POINT:RATE"][0])
+        scale = scale or float(parameters["POINT:SCALE"][0])
+        rate = rate or float(parameters["POINT:RATE"][0])
         if not count:
             raise InputError("it holds no points. Reconstruct the markers and export it again.")
         if data_block < 2 or not np.isfinite(scale):
             raise InputError("its header is damaged. Copy or export it again.")
 
-        width, words = (4 if scale < 0 else 2), 4 * count + analog_words
+        width = 4 if scale < 0 else 2
+        words = 4 * count + analog_words
         data = memoryview(raw)[(data_block - 1) * BLOCK :]
         held = len(data) // (width * words)
         first, frames = _frame_span(parameters, first, last, held)
@@ -72,7 +78,8 @@ def write_c3d(
     path: Path, markers: Markers, fps: float, first_frame: int = 1, filled: Bool[np.ndarray, "T K"] | None = None
 ) -> None:
     """From metres, as millimetres. A residual of zero is the format's mark of a sample that was not measured."""
-    (frames, count), first = markers.seen.shape, max(first_frame, 1)
+    frames, count = markers.seen.shape
+    first = max(first_frame, 1)
     samples = np.zeros((frames, count, 4), "<f4")
     samples[..., :3] = 1000 * np.nan_to_num(markers.positions)
     samples[..., 3] = np.where(markers.seen, 1 if filled is None else ~filled, -1)
@@ -88,7 +95,8 @@ def write_c3d(
     point |= {"LONG_FRAMES": real(frames)} if frames >= LAST_SHORT_FRAME else {}
     for part, begin in enumerate(range(0, count, LONGEST_LIST), 1):
         labels = [label.encode() for label in markers.labels[begin : begin + LONGEST_LIST]]
-        if (width := max(1, *map(len, labels))) > LONGEST_LABEL:
+        width = max(1, *map(len, labels))
+        if width > LONGEST_LABEL:
             raise InputError(f"{path}: a label is over {LONGEST_LABEL} bytes long, too long for C3D. Rename it.")
         more = f"{part}" * (part > 1)
         point |= {f"LABELS{more}": np.strings.ljust(labels, width), f"DESCRIPTIONS{more}": np.full(len(labels), b" ")}
@@ -140,7 +148,8 @@ def _parameters(raw: bytes, at: int, processor: int) -> Parameters:
     end = min(len(raw), at + 255 * BLOCK)
     while at + 4 < end and raw[at] and raw[at + 1]:
         length, group = struct.unpack_from("bb", raw, at)
-        name, at = raw[at + 2 : at + 2 + abs(length)].decode("latin-1").upper(), at + 2 + abs(length)
+        name = raw[at + 2 : at + 2 + abs(length)].decode("latin-1").upper()
+        at = at + 2 + abs(length)
         onward = int(_numbers(raw[at : at + 2], 2, processor).view("u2")[0])
         if group < 0:
             groups[-group] = name
@@ -173,6 +182,7 @@ def _frame_span(parameters: Parameters, first: int, last: int, held: int) -> tup
         first, last = (int(field.view("u2") @ np.array([1, 1 << 16])) for field in fields)
         return first, last - first + 1
     for name in ("LONG_FRAMES", "FRAMES"):
-        if (frames := parameters.get(f"POINT:{name}", np.zeros(0))).dtype == np.float32:
+        frames = parameters.get(f"POINT:{name}", np.zeros(0))
+        if frames.dtype == np.float32:
             return first, int(frames[0])
     return first, held

@@ -17,7 +17,8 @@ def camera_of(
 ) -> Cameras:
     """World-to-camera. The rotation is a matrix or Rodrigues' vector. With no size, the centre is the middle."""
     matrix, distortion, rotation = (np.array(field, float) for field in (matrix, distortion, rotation))
-    matrix, distortion = matrix.reshape(3, 3), distortion.ravel()
+    matrix = matrix.reshape(3, 3)
+    distortion = distortion.ravel()
     if np.abs(matrix[[1, 2, 2, 2], [0, 0, 1, 2]] - (0, 0, 0, 1)).max() > 1e-6:
         raise InputError("a camera's matrix does not end in the row 0, 0, 1. If it is MATLAB's, transpose it.")
     if abs(matrix[0, 1]) > 1e-3 * matrix[0, 0] or distortion[4 if lens == FISHEYE else 8 :].any():
@@ -45,7 +46,8 @@ def rig_of(cameras: dict[str, Cameras], sized: bool = True) -> Rig:
 
 
 def matrix_of(focal: Any, centre: Any) -> np.ndarray:
-    (fx, fy), (cx, cy) = np.ravel(focal), np.ravel(centre)
+    fx, fy = np.ravel(focal)
+    cx, cy = np.ravel(centre)
     return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]], float)
 
 

@@ -28,7 +28,9 @@ READERS: dict[str, Callable[..., Rig]] = {
     ".pkl": read_opencap_rig,
 }
 FIX = "Give one of Pose2Sim, Anipose, Caliscope, Qualisys, Vicon, EasyMocap, Panoptic, OpenCap or Fit3D."
-FARTHEST_CAMERA, LARGEST_IMAGE, LONGEST_OFFSET = 200.0, 2**15, 36_000
+FARTHEST_CAMERA = 200.0
+LARGEST_IMAGE = 2**15
+LONGEST_OFFSET = 36_000
 """Metres, pixels and seconds."""
 
 
@@ -56,7 +58,8 @@ def read_rig(path: Path, take: str = "") -> Rig:
             if file.is_file() and not file.stat().st_size:
                 raise InputError("it is empty. Export the calibration again.")
     with reading(path, "a camera calibration", FIX):
-        if (reader := READERS.get(files[0].suffix.lower())) is None or files[0].is_dir():
+        reader = READERS.get(files[0].suffix.lower())
+        if reader is None or files[0].is_dir():
             raise InputError(f"no camera calibration is known by such a name{f', for {take}' * path.is_dir()}. {FIX}")
         rig = reader(*files)
         cameras = rig.cameras

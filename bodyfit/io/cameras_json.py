@@ -32,8 +32,10 @@ def read_json_rig(*paths: Path) -> Rig:
 
 
 def _fit3d(document: dict) -> Cameras:
-    lens, rotation = document["intrinsics_w_distortion"], np.array(document["extrinsics"]["R"], float)
-    (k1, k2, k3), (p1, p2) = np.ravel(lens["k"]), np.ravel(lens["p"])
+    lens = document["intrinsics_w_distortion"]
+    rotation = np.array(document["extrinsics"]["R"], float)
+    k1, k2, k3 = np.ravel(lens["k"])
+    p1, p2 = np.ravel(lens["p"])
     translation = -rotation @ np.array(document["extrinsics"]["T"], float).ravel()
     return camera_of(matrix_of(lens["f"], lens["c"]), [k1, k2, p1, p2, k3], rotation, translation, lens=FIT3D)
 
@@ -43,15 +45,18 @@ def fit3d_camera(camera: Cameras) -> dict:
     grid = np.mgrid[0:1:21j, 0:1:21j].reshape(2, -1).T * camera.size
     ahead = rays(camera, grid[None])[0] @ camera.rotation[0].T
     ideal = ahead[:, :2] / ahead[:, 2:]
-    squared, (x, y) = (ideal**2).sum(1, keepdims=True), ideal.T[..., None]
+    squared = (ideal**2).sum(1, keepdims=True)
+    x, y = ideal.T[..., None]
     columns = [
         *(ideal * squared**power for power in (1, 2, 3)),
         ideal * y + squared * (0, 1),
         ideal * x + squared * (1, 0),
     ]
-    basis, wanted = np.stack(columns, axis=-1).reshape(-1, 5), ((grid - camera.centre) / camera.focal - ideal).ravel()
+    basis = np.stack(columns, axis=-1).reshape(-1, 5)
+    wanted = ((grid - camera.centre) / camera.focal - ideal).ravel()
     coefficients = np.linalg.lstsq(basis, wanted)[0]
-    if (miss := np.percentile(np.abs(basis @ coefficients - wanted), 75) * camera.focal.max()) > WORST_LENS_PX:
+    miss = np.percentile(np.abs(basis @ coefficients - wanted), 75) * camera.focal.max()
+    if miss > WORST_LENS_PX:
         raise InputError(f"Fit3D's lens model misses one of these cameras by {miss:.0f} px. Undistort its video first.")
     pinhole = {"f": camera.focal[0], "c": camera.centre[0]}
     return {

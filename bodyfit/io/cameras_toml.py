@@ -15,7 +15,8 @@ from bodyfit.io.camera_fields import camera_of, rig_of
 from bodyfit.io.files import read_toml, write_text
 
 NO_CAMERAS = ("metadata", "charuco", "checkerboard", "capture_volume")
-SURELY_METRES, SURELY_MILLIMETRES = 60.0, 1000.0
+SURELY_METRES = 60.0
+SURELY_MILLIMETRES = 1000.0
 """The distance of the farthest camera from the origin. Anipose keeps the board's unit, and does not say which."""
 
 

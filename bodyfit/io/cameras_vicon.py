@@ -19,11 +19,10 @@ def read_vicon_rig(path: Path) -> Rig:
     ]
     cameras = {}
     for camera, frame in [pair for pair in listed if _is_video(pair[0])] or listed:
-        size, centre = _numbers(camera.attrib["SENSOR_SIZE"]), _numbers(frame.attrib["PRINCIPAL_POINT"])
-        focal, rotation = (
-            float(frame.attrib["FOCAL_LENGTH"]),
-            Rotation.from_quat(_numbers(frame.attrib["ORIENTATION"])).as_matrix(),
-        )
+        size = _numbers(camera.attrib["SENSOR_SIZE"])
+        centre = _numbers(frame.attrib["PRINCIPAL_POINT"])
+        focal = float(frame.attrib["FOCAL_LENGTH"])
+        rotation = Rotation.from_quat(_numbers(frame.attrib["ORIENTATION"])).as_matrix()
         # VICON_RADIAL2 begins with its model's name and its centre, which is the principal point.
         radial = frame.get("VICON_RADIAL2", "").split()[3:] or frame.get("VICON_RADIAL", "").split()
         cameras[camera.attrib["DEVICEID"]] = camera_of(

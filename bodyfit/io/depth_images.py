@@ -16,7 +16,9 @@ from bodyfit.io.camera_fields import camera_of, matrix_of
 from bodyfit.io.files import natural_key, read_text, reading, visible, write_text, writing
 from bodyfit.io.video import by_frame
 
-LEVELS_ABOVE, LARGEST_DESCRIPTION, TELLING_IMAGES = 5, 2**20, 8
+LEVELS_ABOVE = 5
+LARGEST_DESCRIPTION = 2**20
+TELLING_IMAGES = 8
 
 
 class Sensor(NamedTuple):
@@ -71,10 +73,12 @@ def read_sensor(path: Path) -> Sensor:
     with reading(path, "a RealSense camera's description", "Write it as docs/people.md shows."):
         fields = json.loads(read_text(path))
         # librealsense gives the rotation column by column, so its rows as written take colour to depth.
-        to_depth, lens = np.reshape(fields["depth_to_color_rot"], (3, 3)), fields.get("dist_coeffs_depth", ())
+        to_depth = np.reshape(fields["depth_to_color_rot"], (3, 3))
+        lens = fields.get("dist_coeffs_depth", ())
         if np.any(lens) and fields.get("model_depth", "brown_conrady") != "brown_conrady":
             raise InputError(f"its depth lens is {fields['model_depth']}. Only brown_conrady may have coefficients.")
-        matrix, shift = matrix_of(fields["depth_fx_fy"], fields["depth_ppx_ppy"]), fields["depth_to_color_trans"]
+        matrix = matrix_of(fields["depth_fx_fy"], fields["depth_ppx_ppy"])
+        shift = fields["depth_to_color_trans"]
         camera = camera_of(matrix, lens, to_depth, -to_depth @ shift, fields["size_depth"])
         finite = all(np.isfinite(field).all() for field in camera)
         if not (finite and 0 < fields["depth_scale"] <= 0.01 and camera.focal.min() > 0 and np.abs(shift).max() < 0.5):

@@ -21,16 +21,15 @@ def read_fbx(path: Path) -> list[Motion]:
         scene = ufbx.load_memory(path.read_bytes(), ignore_geometry=True, ignore_embedded=True)
         if not len(scene.anim_stacks):
             raise InputError("it holds no animation. Export it again, with its animation baked.")
-        stack, fps = (
-            max(map(_held, scene.anim_stacks), key=lambda own: own.time_end - own.time_begin),
-            scene.settings.frames_per_second,
-        )
+        stack = max(map(_held, scene.anim_stacks), key=lambda own: own.time_end - own.time_begin)
+        fps = scene.settings.frames_per_second
         nodes = sorted(map(_held, scene.nodes), key=lambda node: node.node_depth)
         number = {node.typed_id: index for index, node in enumerate(nodes)}
         parents = np.array([-1, *(number[_held(node.parent).typed_id] for node in nodes[1:])])
         count = round((stack.time_end - stack.time_begin) * fps) + 1
         check_points(count, len(nodes), bytes_each=128)
-        times, anim = (stack.time_begin + np.arange(count) / fps).tolist(), stack.anim
+        times = (stack.time_begin + np.arange(count) / fps).tolist()
+        anim = stack.anim
         local = np.stack([_matrices([node.evaluate_transform(anim, at) for at in times]) for node in nodes], axis=1)
         saved = _matrices([node.local_transform for node in nodes])
         unturned = saved.copy()
@@ -38,7 +37,8 @@ def read_fbx(path: Path) -> list[Motion]:
         bound = _chained(saved, parents)
         for bone in (bone for pose in map(_held, scene.poses) if pose.is_bind_pose for bone in pose.bone_poses):
             bound[number[_held(bone.bone_node).typed_id], :3] = np.transpose(bone.bone_to_world)
-        names, world = tuple(node.name for node in nodes), _chained(local, parents)
+        names = tuple(node.name for node in nodes)
+        world = _chained(local, parents)
         world[..., :3, 3] *= scene.settings.unit_meters
         rests = bound, _chained(unturned, parents), _chained(saved, parents)
         motions = [_motion(path, fps, names, parents, world, rest, scene.settings.unit_meters) for rest in rests]
@@ -55,7 +55,8 @@ def _held(element: Any) -> Any:
 def _matrices(transforms: list[Any]) -> Float[np.ndarray, "N 4 4"]:
     shifts, turns, scales = (np.array(part) for part in zip(*transforms, strict=True))
     matrices = np.tile(np.eye(4), (len(shifts), 1, 1))
-    matrices[:, :3, :3], matrices[:, :3, 3] = Rotation.from_quat(turns).as_matrix() * scales[:, None], shifts
+    matrices[:, :3, :3] = Rotation.from_quat(turns).as_matrix() * scales[:, None]
+    matrices[:, :3, 3] = shifts
     return matrices
 
 
@@ -82,7 +83,8 @@ def _motion(
     unit: float,
 ) -> Motion:
     now, then = (own[..., :3, :3] / np.linalg.norm(own[..., :3, :3], axis=-2, keepdims=True) for own in (world, rest))
-    turned, at = now @ then.mT, unit * rest[:, :3, 3]
+    turned = now @ then.mT
+    at = unit * rest[:, :3, 3]
     rotations = np.concatenate([turned[:, :1], turned[:, parents[1:]].mT @ turned[:, 1:]], axis=1)
     offsets = at - np.r_[np.zeros((1, 3)), at[parents[1:]]]
     return Motion(str(path), fps, names, parents, offsets, rotations, world[..., :3, 3])

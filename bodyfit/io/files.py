@@ -22,7 +22,9 @@ LARGEST_INPUT = 4 * 2**30
 """Bytes, unpacked. An hour of 53 markers at 120 Hz is under 0.4 GB as C3D and 0.8 GB as TRC."""
 LARGEST_SETTINGS = 16 * 2**20
 """Of calibrations and the files that people type. A subject takes 20 kB, and a rig of 500 cameras 300 kB."""
-MOST_FRAMES, MOST_POINTS, DEEPEST = 2_000_000, 20_000, 100
+MOST_FRAMES = 2_000_000
+MOST_POINTS = 20_000
+DEEPEST = 100
 """Over four hours at 120 Hz; a file's columns of markers or joints; and levels of nesting in TOML and YAML."""
 DRAFT_PATTERN = ".bodyfit-*.part"
 
@@ -94,7 +96,8 @@ def check_shapes(arrays: Mapping[str, np.ndarray], shapes: Mapping[str, str]) ->
     """Shapes are written as "T K 3". A name stands for the same length wherever it occurs."""
     lengths: dict[str, int] = {}
     for key, shape in shapes.items():
-        names, found = shape.split(), arrays[key].shape
+        names = shape.split()
+        found = arrays[key].shape
         for name, length in zip(names, found, strict=False):
             lengths.setdefault(name, int(name) if name.isdecimal() else length)
         if found != (wanted := tuple(lengths.get(name, name) for name in names)):

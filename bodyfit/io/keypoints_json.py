@@ -46,11 +46,10 @@ def read_json_keypoints(path: Path) -> tuple[Float[np.ndarray, "C T P N 3"], int
     counts = {len(pose) for pose, _ in people}
     if len(counts) != 1:
         raise InputError(f"{path}: it holds {'poses of different sizes' if counts else 'no detections'}. {FIX}")
-    (count,), hands = counts, any(own is not None for _, own in people)
-    frame_count, most = (
-        max(max(frames, default=0) for frames in by_view) + 1,
-        max(len(own) for frames in by_view for own in frames.values()),
-    )
+    (count,) = counts
+    hands = any(own is not None for _, own in people)
+    frame_count = max(max(frames, default=0) for frames in by_view) + 1
+    most = max(len(own) for frames in by_view for own in frames.values())
     if frame_count > 1000 * max(map(len, by_view)):
         raise InputError(f"{path}: its frames are numbered up to {frame_count:,}, far beyond those that it holds.")
     with naming(path):

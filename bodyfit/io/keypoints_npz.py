@@ -16,8 +16,10 @@ def read_keypoints(path: Path) -> KeypointFile:
     with reading(path, "a keypoint file", FIX):
         arrays = {key.lower(): value for key, value in read_arrays(path).items()}
         names, views = (tuple(map(str, arrays[key])) if key in arrays else None for key in ("names", "views"))
-        keypoints, fps = arrays["keypoints"].astype(np.float32), arrays["fps"].astype(float).squeeze()
-        sizes, stride = arrays.get("sizes"), arrays.get("stride", np.array(1))
+        keypoints = arrays["keypoints"].astype(np.float32)
+        fps = arrays["fps"].astype(float).squeeze()
+        sizes = arrays.get("sizes")
+        stride = arrays.get("stride", np.array(1))
         if any(
             each is not None and np.ndim(each) and len(each) != len(keypoints) for each in (fps, views, sizes, stride)
         ):

@@ -17,10 +17,12 @@ def read_layout(path: Path, body: Body) -> Layout:
         table = read_toml(path)
         entries = table["markers"] if isinstance(table.get("markers"), dict) else table
         layout = Layout.checked({"markers": dict(_entries(entries))})
-        valid, markers = [*body.site_names, *LANDMARKS, *REGIONS, IGNORE], {}
+        valid = [*body.site_names, *LANDMARKS, *REGIONS, IGNORE]
+        markers = {}
         for label, laid in layout.markers.items():
             site = plain_key(laid.site)
-            if (site := site if site in valid else places_of_labels([site]).get(site, site)) not in valid:
+            site = site if site in valid else places_of_labels([site]).get(site, site)
+            if site not in valid:
                 raise unknown("place", laid.site, valid)
             markers[label] = laid.changed(site=site)
         return Layout(markers=markers)

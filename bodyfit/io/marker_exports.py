@@ -35,7 +35,8 @@ def is_marker_export(path: Path) -> bool:
 def read_marker_export(path: Path) -> MarkerFile:
     with reading(path, "a marker export", FIX), opened(path) as lines:
         for skipped, line in enumerate(lines):  # noqa: B007
-            if heading := HEADING.match(line):
+            heading = HEADING.match(line)
+            if heading:
                 break
         else:
             raise InputError(f"it has no Trajectories, Format Version or NO_OF_FRAMES line, or is not UTF-8. {FIX}")
@@ -51,7 +52,8 @@ def _kind(heading: re.Match[str]) -> str:
 def _nexus(rows: Rows) -> MarkerFile:
     """The rate, the labels, the axes and, in the newer dialect, the units. Another section may follow."""
     _, (rate, *_), names, axes = (next_row(rows)[1] for _ in range(4))
-    starts, first = marker_columns(axes), next_row(rows)
+    starts = marker_columns(axes)
+    first = next_row(rows)
     unit = "mm" if first[1][0] else first[1][starts[0]]
     samples = takewhile(lambda row: not NEXUS_SECTION.match(row[1][0]), chain([first] * bool(first[1][0]), rows))
     table = table_of(samples, starts, len(axes), timed=False)
@@ -61,7 +63,8 @@ def _nexus(rows: Rows) -> MarkerFile:
 def _motive(rows: Rows) -> MarkerFile:
     """Only columns of the type Marker are measured. Bones, rigid bodies and their markers are solved."""
     fields = [" ".join(cell.lower().split()) for cell in next_row(rows)[1]]
-    header, titled = dict(zip(fields[::2], fields[1::2], strict=False)), []
+    header = dict(zip(fields[::2], fields[1::2], strict=False))
+    titled = []
     while (axes := next_row(rows)[1])[0].lower() != "frame":
         titled.append(axes)
     kinds, names = ([*row, *[""] * len(axes)] for row in [*titled, [], []][:2])
@@ -69,7 +72,8 @@ def _motive(rows: Rows) -> MarkerFile:
     if not starts:
         raise InputError("its second row gives no column the type Marker. Export it from Motive with Markers on.")
     table = table_of(rows, starts, len(axes), int(number(header.get("total exported frames", "1"))))
-    rate, unit = number(header["export frame rate"]), unit_symbol(header.get("length units", ""))
+    rate = number(header["export frame rate"])
+    unit = unit_symbol(header.get("length units", ""))
     return on_timeline([names[column] for column in starts], table, rate, unit)
 
 
@@ -86,7 +90,8 @@ def _qualisys(rows: Rows) -> MarkerFile:
         starts = list(range(2 * (len(row[1]) >= 3 * len(labels) + 2), 3 * len(labels), 3))
     if len(starts) != len(labels):
         raise InputError(f"it names {counted(len(labels), 'marker')}, but has columns for {len(starts)}. {FIX}")
-    width, declared = len(titles or ()) or starts[-1] + 3, int(number(header["no_of_frames"][1]))
+    width = len(titles or ()) or starts[-1] + 3
+    declared = int(number(header["no_of_frames"][1]))
     table = table_of(chain([row], rows), starts, width, declared, timed=starts[0] > 1)
     if not starts[0]:
         table = table._replace(frames=1 + np.arange(len(table.frames)))

@@ -11,7 +11,8 @@ from bodyfit.capture.wording import counted
 from bodyfit.io.files import check_size, reading, writing
 
 SCAN_SUFFIXES = (".ply", ".obj", ".stl", ".glb")
-KEPT_POINTS, FEWEST_POINTS = 80_000, 500
+KEPT_POINTS = 80_000
+FEWEST_POINTS = 500
 
 
 def read_scan(path: Path) -> Float[np.ndarray, "N 3"]:
@@ -25,7 +26,8 @@ def read_scan(path: Path) -> Float[np.ndarray, "N 3"]:
         parts: list[Any] = [part for part in scene.dump() if len(getattr(part, "vertices", ()))]
         if any(part.vertices.shape[1:] != (3,) for part in parts):
             raise InputError("not all of its points have three coordinates. Export the scan again.")
-        if meshes := [part for part in parts if len(getattr(part, "faces", ()))]:
+        meshes = [part for part in parts if len(getattr(part, "faces", ()))]
+        if meshes:
             check_size(72 * sum(len(mesh.faces) for mesh in meshes))
             corners = np.concatenate([mesh.vertices[mesh.faces] for mesh in meshes])
             points = on_triangles(corners[np.isfinite(corners).all((1, 2))])
@@ -45,7 +47,8 @@ def write_mesh(path: Path, vertices: Float[np.ndarray, "V 3"], faces: Int[np.nda
 
 
 def on_triangles(corners: Float[np.ndarray, "F 3 3"]) -> Float[np.ndarray, "N 3"]:
-    rng, areas = np.random.default_rng(0), np.linalg.norm(np.cross(*np.diff(corners, axis=1).swapaxes(0, 1)), axis=1)
+    rng = np.random.default_rng(0)
+    areas = np.linalg.norm(np.cross(*np.diff(corners, axis=1).swapaxes(0, 1)), axis=1)
     if not 0 < areas.sum() < np.inf:
         raise InputError("its triangles have no area. Export the scan again.")
     chosen = corners[rng.choice(len(corners), KEPT_POINTS, p=areas / areas.sum())]

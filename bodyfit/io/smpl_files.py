@@ -42,9 +42,11 @@ def read_model(path: Path) -> ModelFile:
         fields = _fields(path, MODEL_KEYS)
         vertices, faces, shapes, poses, regressor, weights, tree = (np.asarray(fields[key]) for key in MODEL_KEYS)
         names = {count: name for name, count in JOINT_COUNTS.items()}
-        if (count := weights.shape[1]) not in names:
+        count = weights.shape[1]
+        if count not in names:
             raise InputError(f"it has {count} joints, where SMPL has 24, SMPL-H 52 and SMPL-X 55.")
-        shared, size = shared_joints(count), len(vertices)
+        shared = shared_joints(count)
+        size = len(vertices)
         if (tree[0, shared[1:]] != shared[PARENTS[1 : len(shared)]]).any():
             raise InputError("its joints are not in the SMPL family's order.")
         if not all(np.isfinite(array).all() for array in (vertices, shapes, poses, regressor, weights)):
@@ -73,8 +75,10 @@ def read_smpl_motion(path: Path) -> SmplMotion:
     with reading(path, "an AMASS or MoSh++ file", "It needs `poses` or `fullpose`, `trans` and `betas`."):
         fields = _fields(path, ("poses", "trans", "betas", "mocap_frame_rate", "mocap_framerate"))
         poses = np.asarray(fields["fullpose"] if "fullpose" in fields else fields["poses"], float)
-        poses, rate = poses.reshape(len(poses), -1, 3), fields.get("mocap_frame_rate", fields.get("mocap_framerate"))
-        trans, betas = np.asarray(fields["trans"], float).reshape(len(poses), 3), np.asarray(fields["betas"], float)
+        poses = poses.reshape(len(poses), -1, 3)
+        rate = fields.get("mocap_frame_rate", fields.get("mocap_framerate"))
+        trans = np.asarray(fields["trans"], float).reshape(len(poses), 3)
+        betas = np.asarray(fields["betas"], float)
         if poses.shape[1] not in JOINT_COUNTS.values() or not np.isfinite(poses.sum() + trans.sum() + betas.sum()):
             raise InputError("its poses must be finite, and of 24, 52 or 55 joints.")
         if rate is not None and not 0 < float(rate) < np.inf:

@@ -22,7 +22,8 @@ TABLES = {
 
 
 def describe(subject: Subject) -> str:
-    body, betas = body_of(subject.model), np.array(subject.betas)
+    body = body_of(subject.model)
+    betas = np.array(subject.betas)
     sex = subject.sex if subject.given.sex else f"{subject.sex} (guessed)"
     wands = ", ".join(label for label, marker in subject.markers.items() if marker.wand)
     size = f"{stature(body, betas):.2f} m, {mass(body, betas):.0f} kg, hands {1000 * hand_length(body, betas):.0f} mm"

@@ -52,7 +52,8 @@ def _about(name: str) -> dict[str, str]:
 def _npz(path: Path) -> Sequence:
     with reading(path, "a file of joints", "It needs `joints`, (frames, 17, 3), in metres."):
         arrays = read_arrays(path, JOINT_KEYS)
-        if (key := next((key for key in JOINT_KEYS if key in arrays), None)) is None:
+        key = next((key for key in JOINT_KEYS if key in arrays), None)
+        if key is None:
             raise InputError("it has no `joints`. Save them as (frames, 17, 3), in metres.")
         several = arrays[key].ndim == 4
         people = arrays[key].swapaxes(0, 1) if several else [arrays[key]]
@@ -60,7 +61,8 @@ def _npz(path: Path) -> Sequence:
 
 
 def _sequence(entry: Any, action: str) -> Sequence:
-    other, persons = _field(entry, "other"), _field(entry, "persons")
+    other = _field(entry, "other")
+    persons = _field(entry, "persons")
     frames = _field(other, "video_fr_ids", "other")
     if not (isinstance(frames, list) and frames and isinstance(persons, list)):
         raise InputError("`other.video_fr_ids` and `persons` must be lists, as in the template.")

@@ -14,7 +14,8 @@ from bodyfit.capture.wording import counted
 from bodyfit.io.files import check_points
 
 MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
-TIME_ROUNDING, RATE_ROUNDING = 0.011, 0.02
+TIME_ROUNDING = 0.011
+RATE_ROUNDING = 0.02
 """Seconds, and a share: spreadsheets keep two decimals, and some exporters write 29.97 Hz as 30 or 29.5."""
 
 Rows = Iterator[tuple[int, list[str]]]
@@ -30,10 +31,12 @@ class Table(NamedTuple):
 
 
 def rows_of(lines: Iterable[str], separator: str, skipped: int = 0) -> Rows:
-    last_line, width = "", 0
+    last_line = ""
+    width = 0
     reader = csv.reader(((last_line := text) for text in lines), delimiter=separator, skipinitialspace=True)
     for row in reader:
-        cells, line = [cell.strip() for cell in row], skipped + reader.line_num
+        cells = [cell.strip() for cell in row]
+        line = skipped + reader.line_num
         if any(cells):
             if len(cells) < width and not last_line.endswith("\n"):
                 raise InputError(f"it ends in the middle of line {line}. Copy it again, or end that line.")
@@ -42,7 +45,8 @@ def rows_of(lines: Iterable[str], separator: str, skipped: int = 0) -> Rows:
 
 
 def next_row(rows: Rows) -> tuple[int, list[str]]:
-    if (row := next(rows, None)) is None:
+    row = next(rows, None)
+    if row is None:
         raise InputError("it ends within its header. Copy or export it again.")
     return row
 
@@ -71,7 +75,8 @@ def marker_columns(axes: Sequence[str]) -> list[int]:
 def table_of(rows: Rows, starts: Sequence[int], width: int, declared: int = 1, timed: bool = True) -> Table:
     """The markers that begin in these columns, of rows that are `width` long. A row may leave off its last ones."""
     columns = [start + axis for start in starts for axis in range(3)]
-    clocks, positions = [], list[np.ndarray]()
+    clocks = []
+    positions = list[np.ndarray]()
     for line, cells in rows:
         check_points(len(positions) + 1, len(starts))
         if any(cells[width:]):
@@ -98,7 +103,8 @@ def on_timeline(labels: Sequence[str], table: Table, rate: float, unit: str) -> 
         raise InputError("its frame numbers, in the first column, do not count upward. Export it again.")
     # A file that was thinned may keep its old numbers, and its old rate or its new one.
     step = max(int(np.gcd.reduce(counts.astype(int))), 1)
-    places, seconds = counts.astype(int) // step, table.times[-1] - table.times[0]
+    places = counts.astype(int) // step
+    seconds = table.times[-1] - table.times[0]
     rates = [
         own
         for own in (rate / step, rate)

@@ -23,7 +23,8 @@ VIEW_SHAPES = {
 def write_take(path: Path, take: Take) -> None:
     arrays: dict[str, Any] = {"name": take.name, "fps": take.fps, "first_frame": take.first_frame}
     arrays |= {"marker_labels": np.array(take.markers.labels, str), "markers": take.markers.positions}
-    if views := take.views:
+    views = take.views
+    if views:
         arrays |= {"keypoint_names": views.names, "pixels": views.pixels, "confidence": views.confidence}
         arrays |= {} if views.clocks is None else {"camera_clocks": views.clocks}
         arrays |= {
@@ -34,7 +35,8 @@ def write_take(path: Path, take: Take) -> None:
 
 def read_take(path: Path) -> Take:
     with reading(path, *EXPECTED):
-        arrays, views = read_arrays(path), None
+        arrays = read_arrays(path)
+        views = None
         if "pixels" in arrays:
             check_shapes(arrays, VIEW_SHAPES)
             cameras = Cameras(*(arrays[f"camera_{key}"] for key in Cameras._fields))

@@ -14,7 +14,8 @@ FIX = "Export it again as TRC or C3D."
 def read_trc(path: Path) -> MarkerFile:
     with reading(path, "a TRC file", FIX), opened(path) as lines:
         for skipped, line in enumerate(lines, 1):  # noqa: B007
-            if heading := re.match(r'[\s"]*datarate[" ]*?([\t,;|]| (?=\w))', line, re.IGNORECASE):
+            heading = re.match(r'[\s"]*datarate[" ]*?([\t,;|]| (?=\w))', line, re.IGNORECASE)
+            if heading:
                 break
         else:
             raise InputError(f"it has no line beginning DataRate, or is not UTF-8 text. {FIX}")
@@ -22,7 +23,8 @@ def read_trc(path: Path) -> MarkerFile:
         keys = [key.lower() for key in next_row(rows_of([line], separator))[1]]
         rows = rows_of(lines, separator, skipped)
         header = dict(zip(keys, next_row(rows)[1], strict=False))
-        names, axes = next_row(rows)[1][2:], [axis for axis in next_row(rows)[1] if re.match("(?i)[xyz]", axis)]
+        names = next_row(rows)[1][2:]
+        axes = [axis for axis in next_row(rows)[1] if re.match("(?i)[xyz]", axis)]
         # A label stands over its X. Where each one does, a blank there is a point with no name.
         labels = list(filter(None, names))
         if not any(names[1::3] + names[2::3]) and len(axes) > 3 * len(labels):

@@ -81,11 +81,15 @@ class Footage:
     @staticmethod
     def of(path: Path) -> "Footage":
         if path.is_dir():
-            if not (images := by_frame(images_in(path))):
+            images = by_frame(images_in(path))
+            if not images:
                 raise InputError(f"{path}: it holds no images. Give a video, or a folder of JPEG or PNG files.")
             return Footage(path, read_image(images[0]).shape[1::-1], max(images) + 1, None)
-        cv2, video = opencv(), _capture(path)
-        (found, picture), count, fps = video.read(), video.get(cv2.CAP_PROP_FRAME_COUNT), video.get(cv2.CAP_PROP_FPS)
+        cv2 = opencv()
+        video = _capture(path)
+        found, picture = video.read()
+        count = video.get(cv2.CAP_PROP_FRAME_COUNT)
+        fps = video.get(cv2.CAP_PROP_FPS)
         video.release()
         if not (found and 0 < count <= MOST_FRAMES and fps > 0):
             raise InputError(f"{path}: not a video that OpenCV can read. Check the file, or convert it to H.264.")
@@ -95,7 +99,8 @@ class Footage:
         """RGB, in rising order. Frames that it does not have are left out."""
         wanted = sorted({frame for frame in frames if 0 <= frame < self.count})
         if self.path.is_dir():
-            images, black = by_frame(images_in(self.path)), np.zeros((*self.size[::-1], 3), np.uint8)
+            images = by_frame(images_in(self.path))
+            black = np.zeros((*self.size[::-1], 3), np.uint8)
             for frame in wanted:
                 picture = read_image(images[frame]) if frame in images else black
                 if picture.shape != black.shape:
@@ -103,14 +108,16 @@ class Footage:
                 yield frame, picture
             return
         cv2 = opencv()
-        video, position = _capture(self.path, cv2.CAP_PROP_N_THREADS, 1), 0
+        video = _capture(self.path, cv2.CAP_PROP_N_THREADS, 1)
+        position = 0
         try:
             for frame in wanted:
                 if frame - position > LONGEST_SKIP and video.set(cv2.CAP_PROP_POS_FRAMES, frame):
                     position = frame
                 for _ in range(frame - position):
                     video.grab()
-                (found, picture), position = video.read(), frame + 1
+                found, picture = video.read()
+                position = frame + 1
                 if not found:
                     self._check_whole()
                     return
@@ -132,7 +139,8 @@ class Footage:
 
 def write_video(path: Path, pictures: Iterable[Image.Image], fps: float) -> None:
     """As WebM, which browsers play and OpenCV's wheels can encode."""
-    cv2, writer = opencv(), None
+    cv2 = opencv()
+    writer = None
     with drafting(path, path.suffix) as draft:
         for picture in pictures:
             writer = writer or cv2.VideoWriter(_for_opencv(draft), cv2.VideoWriter.fourcc(*"VP80"), fps, picture.size)

@@ -18,7 +18,9 @@ from bodyfit.render.pictures import contact_sheet, draw_mesh
 
 TILE = (330, 420)
 HAND_INSET = 110
-VIEWING_DISTANCE, BEYOND_THE_IMAGE, SMALLEST_WINDOW = 5.0, 1.3, 20
+VIEWING_DISTANCE = 5.0
+BEYOND_THE_IMAGE = 1.3
+SMALLEST_WINDOW = 20
 
 Photographs = Mapping[tuple[int, int], Image.Image]
 """By frame and camera."""
@@ -35,7 +37,8 @@ def telling_frames(fit: Fit, count: int) -> list[int]:
     sound = np.flatnonzero(fit.status == 0) if (fit.status == 0).any() else np.arange(len(fit))
     sound = sound[:: 1 + len(sound) // 5000]
     postures = (fit.joints[sound] - fit.joints[sound, :1]).reshape(len(sound), -1)
-    chosen, distances = [0], np.full(len(sound), np.inf)
+    chosen = [0]
+    distances = np.full(len(sound), np.inf)
     for _ in range(count - 1):
         distances = np.minimum(distances, np.linalg.norm(postures - postures[chosen[-1]], axis=1))
         chosen.append(int(distances.argmax()))
@@ -66,7 +69,8 @@ def draw_frame(
 def _tiles(
     fit: Fit, take: Take, frame: int, photographs: Photographs, caption: str, others: Sequence[Mesh]
 ) -> list[Image.Image]:
-    vertices, views = fit.vertices(frame)[0], take.views
+    vertices = fit.vertices(frame)[0]
+    views = take.views
     if views is None:
         return [_over_markers(fit, take, frame, vertices, turn, caption, others) for turn in np.radians([20, 110])]
     cameras = range(len(views.camera_names))
@@ -85,7 +89,8 @@ def _over_markers(
     caption: str,
     others: Sequence[Mesh],
 ) -> Image.Image:
-    up, joints = up_vector(fit.up_axis), fit.joints[frame]
+    up = up_vector(fit.up_axis)
+    joints = fit.joints[frame]
     ahead = unit(np.cross(joints[JOINT["left_hip"]] - joints[JOINT["right_hip"]], up))
     centre = (vertices.min(0) + vertices.max(0)) / 2
     eye = centre + VIEWING_DISTANCE * (np.cos(turn) * ahead + np.sin(turn) * np.cross(up, ahead) + 0.1 * up)
@@ -106,8 +111,10 @@ def _in_camera(
 ) -> Image.Image:
     views = take.views
     assert views is not None
-    camera, detected = views.cameras.select([index]), views.confidence[frame, index] > 0
-    faces, others = _in_view(camera, Mesh(vertices, fit.faces)).faces, [_in_view(camera, other) for other in others]
+    camera = views.cameras.select([index])
+    detected = views.confidence[frame, index] > 0
+    faces = _in_view(camera, Mesh(vertices, fit.faces)).faces
+    others = [_in_view(camera, other) for other in others]
     pixels = np.clip(project(camera, vertices)[0], 0, camera.size[0])
 
     def window(framed: np.ndarray, size: tuple[int, int], caption: str) -> Image.Image:
@@ -141,6 +148,7 @@ def _in_view(camera: Cameras, mesh: Mesh) -> Mesh:
 
 def _window(pixels: Float[np.ndarray, "N 2"], size: tuple[int, int]) -> tuple[np.ndarray, float]:
     """The corner and the enlargement that frame these pixels."""
-    low, high = pixels.min(0), pixels.max(0)
+    low = pixels.min(0)
+    high = pixels.max(0)
     scale = float((np.array(size) / np.maximum(1.14 * (high - low), SMALLEST_WINDOW)).min())
     return (low + high) / 2 - np.array(size) / scale / 2, scale

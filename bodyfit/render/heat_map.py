@@ -8,7 +8,9 @@ from bodyfit.geometry.projection import look_at, project, to_camera
 from bodyfit.render.pictures import contact_sheet
 from bodyfit.render.raster import rasterise
 
-TILE, DISTANCE, LARGEST_MM = (340, 420), 6.0, 20
+TILE = (340, 420)
+DISTANCE = 6.0
+LARGEST_MM = 20
 COLOURS = np.array([(30, 70, 200), (235, 235, 235), (210, 30, 30)])
 HOLE = (120, 120, 120)
 
@@ -25,12 +27,14 @@ def draw_heat_map(
     left, up, forward = axes.T
     middle = axes @ ((vertices @ axes).max(0) + (vertices @ axes).min(0)) / 2
     cameras = look_at(middle + DISTANCE * np.array([forward, left, -forward, -left]), middle, up, 190 * DISTANCE, TILE)
-    bodies, scans = [], []
+    bodies = []
+    scans = []
     for camera in (cameras.select([index]) for index in range(4)):
         shade, depth = rasterise(camera, vertices, faces)
         tints = np.stack([rasterise(camera, vertices, faces, channel)[0] for channel in _colours(to_scan).T], axis=-1)
         bodies.append(np.where(np.isfinite(depth)[..., None], tints * (0.4 + 0.6 * shade[..., None]), 255))
-        order, picture = np.argsort(-to_camera(camera, points)[0, :, 2]), np.full((*TILE[::-1], 3), 40.0)
+        order = np.argsort(-to_camera(camera, points)[0, :, 2])
+        picture = np.full((*TILE[::-1], 3), 40.0)
         x, y = project(camera, points)[0, order].clip(0, np.subtract(TILE, 2)).astype(int).T
         picture[y[:, None] + (0, 0, 1, 1), x[:, None] + (0, 1, 0, 1)] = _colours(to_body)[order, None]
         scans.append(picture)

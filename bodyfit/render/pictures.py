@@ -13,8 +13,11 @@ from bodyfit.render.raster import rasterise
 
 SKIN = np.array([214.0, 224.0, 240.0])
 OTHERS = ((240, 200, 150), (175, 220, 170), (225, 175, 215))
-OPACITY_OVER_PHOTOGRAPH, OPACITY_OVER_SUBJECT = 0.7, 0.35
-SEEN_MARKER, HIDDEN_MARKER, KEYPOINT = "#d62020", "#f0b060", "#10a040"
+OPACITY_OVER_PHOTOGRAPH = 0.7
+OPACITY_OVER_SUBJECT = 0.35
+SEEN_MARKER = "#d62020"
+HIDDEN_MARKER = "#f0b060"
+KEYPOINT = "#10a040"
 
 
 def draw_mesh(
@@ -29,11 +32,14 @@ def draw_mesh(
 ) -> Image.Image:
     """Markers behind the mesh are drawn small and pale. Points that are NaN are left out."""
     brightness, depth = rasterise(camera, vertices, faces)
-    colours, own, nearest = brightness[..., None] * SKIN, np.isfinite(depth), depth
+    colours = brightness[..., None] * SKIN
+    own = np.isfinite(depth)
+    nearest = depth
     for other, tint in zip(others, cycle(OTHERS), strict=False):
         shade, distances = rasterise(camera, *other)
         covering = ((distances < nearest) * np.where(own, OPACITY_OVER_SUBJECT, 1))[..., None]
-        colours, nearest = colours + covering * (shade[..., None] * tint - colours), np.minimum(distances, nearest)
+        colours = colours + covering * (shade[..., None] * tint - colours)
+        nearest = np.minimum(distances, nearest)
     behind = np.full((*depth.shape, 3), 255.0) if background is None else np.asarray(background, float)
     opacity = np.isfinite(nearest)[..., None] * (1 if background is None else OPACITY_OVER_PHOTOGRAPH)
     picture = Image.fromarray((opacity * colours + (1 - opacity) * behind).astype(np.uint8))

@@ -22,7 +22,8 @@ def rasterise(
     width, height = camera.size[0].astype(int)
     if not len(faces):
         return np.zeros((height, width)), np.full((height, width), np.inf)
-    pixels, depths = project(camera, vertices)[0], to_camera(camera, vertices)[0, :, 2]
+    pixels = project(camera, vertices)[0]
+    depths = to_camera(camera, vertices)[0, :, 2]
     if shades is None:
         normals = vertex_normals(vertices, faces) @ camera.rotation[0].T
         shades = 0.25 + 0.55 * np.maximum(normals @ LIGHT, 0) + 0.2 * np.abs(normals[:, 2])
@@ -33,7 +34,8 @@ def rasterise(
     span = np.clip(np.floor(corners.max(1)) + 1, 0, (width, height)).astype(int) - low
     counts = span.prod(1) * (area < 0) * (depths[faces].min(1) > NEAREST_DEPTH)
 
-    brightness, depth = np.zeros(height * width), np.full(height * width, np.inf)
+    brightness = np.zeros(height * width)
+    depth = np.full(height * width, np.inf)
     batch_of_face = counts.cumsum() // SAMPLES_AT_ONCE
     for batch in np.unique(batch_of_face):
         members = np.flatnonzero(batch_of_face == batch)
@@ -43,7 +45,9 @@ def rasterise(
         spokes = corners[face] - at[:, None]
         shares = _cross(np.roll(spokes, -1, 1), np.roll(spokes, -2, 1)) / area[face, None]
         covered = (shares >= 0).all(1)
-        shares, corner_ids, index = shares[covered], faces[face[covered]], at[covered] @ (1, width)
+        shares = shares[covered]
+        corner_ids = faces[face[covered]]
+        index = at[covered] @ (1, width)
         sample_depth = 1 / (shares / depths[corner_ids]).sum(1)
         np.minimum.at(depth, index, sample_depth)
         front = sample_depth == depth[index]

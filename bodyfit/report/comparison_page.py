@@ -23,7 +23,8 @@ from bodyfit.session.saved import Saved, saved_in
 from bodyfit.session.store import Store
 from bodyfit.session.workers import Workers
 
-OURS, THEIRS = "bodyfit", "MoSh++ (reimplementation)"
+OURS = "bodyfit"
+THEIRS = "MoSh++ (reimplementation)"
 MEASURES = {
     "hand reprojection, px": ("hands", "mean"),
     "hands on which it is the worse, %": ("hands", "worse"),
@@ -56,7 +57,8 @@ def write_comparison(
     model: Path | None,
 ) -> Comparison:
     """`results` names MoSh++'s own files, with {take} and {subject}. Without them the reimplementation runs."""
-    pages, fits = Pages(out / "compare"), [saved for saved in saved_in(out, only) if saved.summary.quality.residual_mm]
+    pages = Pages(out / "compare")
+    fits = [saved for saved in saved_in(out, only) if saved.summary.quality.residual_mm]
     if not fits:
         raise InputError(f"{out}: none of these takes has markers, and MoSh++ fits nothing else.")
     check_second_keypoints(fits, options)
@@ -78,7 +80,8 @@ def write_comparison(
             return errors, basis, picture
 
         errors, bases, pictures = zip(*workers.each(run, fits), strict=True)
-        table, basis = _table(errors, list(MEASURES)), " or ".join(sorted(set(filter(None, bases))))
+        table = _table(errors, list(MEASURES))
+        basis = " or ".join(sorted(set(filter(None, bases))))
         takes: list[dict[str, Any]] = [
             {"name": saved.name, "picture": f"images/{slug(saved.name)}.jpg", "table": _table([own], BY_TAKE)}
             for saved, own in zip(fits, errors, strict=True)
@@ -147,7 +150,8 @@ def _row(take: Any, rival: str, title: str, estimates: Sequence[Estimate]) -> di
 
 def _side_by_side(our_path: Path, their_path: Path, rival: str, footage: bool) -> bytes:
     """At a frame where they differ more than in nine of ten, so neither at its most usual nor at a glitch."""
-    ours, theirs = Saved(our_path), Saved(their_path).fit
+    ours = Saved(our_path)
+    theirs = Saved(their_path).fit
     apart = np.linalg.norm(ours.fit.joints - theirs.joints, axis=-1).mean(1) * (ours.fit.status == 0)
     frame = int(np.argsort(apart)[int(0.9 * len(apart))])
     behind = photographs(ours, [frame]) if footage else {}

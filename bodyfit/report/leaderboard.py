@@ -28,7 +28,8 @@ METRICS = {
     "accel_mm_per_frame2": "acceleration",
 }
 COUNTS = {"misses": "misses", "identity_swaps": "identity swaps"}
-SIGNIFICANT, CLEARLY_THE_OTHER_LEG = 0.05, 0.75
+SIGNIFICANT = 0.05
+CLEARLY_THE_OTHER_LEG = 0.75
 
 Scores = dict[str, dict[str, float]]
 """By sequence and metric."""
@@ -40,11 +41,13 @@ def write_leaderboard(
     check_output(out, is_folder=True)
     if (out / "index.html").exists() and not (out / "leaderboard.csv").exists():
         raise InputError(f"{out} holds another index.html. Choose a folder of its own.")
-    truth, names = read_sequences(truth_path), _names(paths)
+    truth = read_sequences(truth_path)
+    names = _names(paths)
     if not truth or not all(sequence.persons for sequence in truth.values()):
         raise InputError(f"{truth_path}: a truth needs someone in every sequence.")
     submissions = [_aligned(read_sequences(path), truth, path) for path in paths]
-    scores, advance = {name: Scores() for name in names}, progress.stage("scoring", len(truth), "sequences")
+    scores = {name: Scores() for name in names}
+    advance = progress.stage("scoring", len(truth), "sequences")
     for key, sequence in truth.items():
         with naming(truth_path), naming(Path(key)):
             true_people = [Posed.of(person, sequence, rules) for person in sequence.persons]
@@ -56,9 +59,8 @@ def write_leaderboard(
                 scores[name][key] = scored(submission[key], sequence, true_people, rules)
         advance(1)
     for name, path in zip(names, paths, strict=True):
-        if (means := _means(scores[name], list(truth), ["with_legs_exchanged", "pa_mpjpe_mm"])) and means.get(
-            "with_legs_exchanged", np.inf
-        ) < CLEARLY_THE_OTHER_LEG * means["pa_mpjpe_mm"]:
+        means = _means(scores[name], list(truth), ["with_legs_exchanged", "pa_mpjpe_mm"])
+        if means and means.get("with_legs_exchanged", np.inf) < CLEARLY_THE_OTHER_LEG * means["pa_mpjpe_mm"]:
             advice = "Leave out" if rules.right_leg_first else "If joints 1 to 3 are its right leg, add"
             raise InputError(f"{path}: its legs fit far better exchanged. {advice} --right-leg-first.")
     joints = count if rules.joints == 17 else rules.joints
@@ -78,9 +80,11 @@ def _names(paths: Sequence[Path]) -> list[str]:
 def _aligned(submission: Sequences, truth: Sequences, path: Path) -> Sequences:
     if len(submission) == len(truth) == 1 and ONLY in (*submission, *truth):
         return dict(zip(truth, submission.values(), strict=True))
-    if missing := [key for key in truth if key not in submission]:
+    missing = [key for key in truth if key not in submission]
+    if missing:
         raise InputError(f"{path}: {missing[0]} is missing ({len(missing)} of {len(truth)} are). Predict every take.")
-    if extra := submission.keys() - truth.keys():
+    extra = submission.keys() - truth.keys()
+    if extra:
         raise InputError(f"{path}: {min(extra)} is not in the benchmark. Check --truth.")
     return submission
 

@@ -25,7 +25,8 @@ class Pages:
     def __init__(self, folder: Path) -> None:
         if any(folder.glob("*.fit.npz")):
             raise InputError(f"{folder} holds the fit of a take by that name. Rename the take and its folder.")
-        self.folder, self.written = folder, set[Path]()
+        self.folder = folder
+        self.written = set[Path]()
 
     def page(self, name: str, template: str, /, **values: Any) -> None:
         self.put(name, _environment().get_template(template).render(root="../" * name.count("/"), **values).encode())

@@ -25,7 +25,8 @@ class Figure:
     def __init__(
         self, scene: viser.SceneApi, node: str, saved: Saved, title: str, colour: tuple[int, int, int]
     ) -> None:
-        self.saved, fit = saved, saved.fit
+        self.saved = saved
+        fit = saved.fit
         self.root = scene.add_frame(node, show_axes=False)
         self.mesh = scene.add_mesh_simple(f"{node}/mesh", fit.vertices(0)[0], fit.faces, color=colour)
         nowhere = np.zeros((0, 3))
@@ -37,23 +38,25 @@ class Figure:
     def show(self, row: int, up: np.ndarray) -> Float[np.ndarray, " K"]:
         """Returns the residuals in millimetres."""
         fit, row = self.saved.fit, int(np.clip(row, 0, len(self.saved.fit) - 1))
-        recorded, sites = self.saved.take.markers, fit.markers[row]
+        recorded = self.saved.take.markers
+        sites = fit.markers[row]
         points = recorded.positions[row] if recorded.labels else np.full_like(sites, np.nan)
-        residuals, vertices = 1000 * np.linalg.norm(points - sites, axis=1), fit.vertices(row)[0]
+        residuals = 1000 * np.linalg.norm(points - sites, axis=1)
+        vertices = fit.vertices(row)[0]
         self.mesh.vertices = vertices
-        self.markers.points, self.markers.colors = (
-            np.where(np.isnan(points), sites, points),
-            residual_colours(residuals),
-        )
+        self.markers.points = np.where(np.isnan(points), sites, points)
+        self.markers.colors = residual_colours(residuals)
         self.label.position = fit.joints[row, 0] + up * ((vertices @ up).max() - fit.joints[row, 0] @ up + 0.05)
         return residuals
 
 
 def add_cameras(scene: viser.SceneApi, node: str, saved: Saved) -> viser.FrameHandle:
-    root, views = scene.add_frame(node, show_axes=False), saved.take.views
+    root = scene.add_frame(node, show_axes=False)
+    views = saved.take.views
     for index, name in enumerate(views.camera_names if views else ()):
         assert views is not None
-        (width, height), position = views.cameras.size[index], views.cameras.positions[index]
+        width, height = views.cameras.size[index]
+        position = views.cameras.positions[index]
         turn = Rotation.from_matrix(views.cameras.rotation[index].T).as_quat(scalar_first=True)
         angle = 2 * np.arctan(height / 2 / views.cameras.focal[index, 1])
         scene.add_camera_frustum(f"{node}/{index}", angle, width / height, scale=0.25, wxyz=turn, position=position)

@@ -21,7 +21,8 @@ from bodyfit.session.workers import Workers
 
 FEW_FRAMES = 6000
 """Going through this many is quicker than starting workers."""
-LISTED, LISTED_OF_A_TAKE = 12, 2
+LISTED = 12
+LISTED_OF_A_TAKE = 2
 COLUMNS = (
     "take subject frames seconds score likely_cause suspect_seconds repairs review residual_mm marker_surface_mm "
     "marker_surface_median_mm standoff_deviation_mm hand_reprojection_px hand_reprojection_median_px hand_scored_on "
@@ -31,10 +32,13 @@ COLUMNS = (
 
 
 def write_report(out: Path, only: Sequence[str], options: Options, jobs: int | None, progress: Progress) -> Path:
-    fits, pages, store = saved_in(out, only), Pages(out / "report"), Store(out)
+    fits = saved_in(out, only)
+    pages = Pages(out / "report")
+    store = Store(out)
     check_second_keypoints(fits, options)
     with store.locked(progress):
-        errors, marks = _work_out(fits, options, jobs, progress), read_marks(out)
+        errors = _work_out(fits, options, jobs, progress)
+        marks = read_marks(out)
         takes = [_take(pages, saved, options, marks) for saved in fits if saved.name not in errors]
         errors |= {
             name: error
@@ -97,7 +101,9 @@ def _work_out(fits: Sequence[Saved], options: Options, jobs: int | None, progres
 
 
 def _take(pages: Pages, saved: Saved, options: Options, marks: Sequence[Mark]) -> dict[str, Any]:
-    folder, name, key = kept_in(saved, options), slug(saved.name), saved.summary.key
+    folder = kept_in(saved, options)
+    name = slug(saved.name)
+    key = saved.summary.key
     take = json.loads((folder / DATA_FILE).read_bytes())
     for picture in [*take["pictures"], *([{"file": "overlay.webm"}] * options.film)]:
         pages.put(f"images/{name}-{picture['file']}", (folder / picture["file"]).read_bytes())

@@ -25,7 +25,9 @@ from bodyfit.session.saved import Saved
 from bodyfit.session.scoring import Scoring, hand_score
 from bodyfit.session.store import STATE_FOLDER
 
-MOST_FINDINGS, MOST_PICTURES, FRAMES_PER_PICTURE = 40, 4, 400
+MOST_FINDINGS = 40
+MOST_PICTURES = 4
+FRAMES_PER_PICTURE = 400
 DATA_FILE = "qa.json"
 
 
@@ -57,8 +59,12 @@ def kept_in(saved: Saved, options: Options) -> Path:
 
 def work_out(path: Path, options: Options) -> None:
     saved = Saved(path)
-    fit, take, subject, first = saved.fit, saved.take, saved.subject, saved.first_row
-    folder, score = kept_in(saved, options), hand_score(saved, options.scoring)
+    fit = saved.fit
+    take = saved.take
+    subject = saved.subject
+    first = saved.first_row
+    folder = kept_in(saved, options)
+    score = hand_score(saved, options.scoring)
     repairs = [*of_repairs([edit.later_by(-first) for edit in saved.edits("found")], fit)]
     repairs += [
         Finding(0, len(fit), cause, detail, 2, repaired=True) for cause, detail in saved.record.get("corrections", ())
@@ -119,11 +125,9 @@ def _worst_frame(finding: Finding) -> int:
 
 
 def _described(saved: Saved, finding: Finding) -> dict[str, Any]:
-    first, last, prefix = (
-        saved.first_row + finding.first,
-        saved.first_row + finding.last,
-        saved.record.get("prefix", ""),
-    )
+    first = saved.first_row + finding.first
+    last = saved.first_row + finding.last
+    prefix = saved.record.get("prefix", "")
     words = [
         "bodyfit",
         "fit",

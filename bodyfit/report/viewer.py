@@ -26,24 +26,30 @@ from bodyfit.session.store import Store
 
 NOTHING = "none"
 COLOURS = (200, 212, 235), (235, 205, 180)
-APART, TICK = 1.1, 1 / 25
+APART = 1.1
+TICK = 1 / 25
 
 
 class Viewer:
     def __init__(self, path: Path, other: Path | None = None, only: Sequence[str] = (), port: int = 8080) -> None:
         fits = saved_in(path, only) if path.is_dir() else [Saved(path)]
-        self.paths, self.other = {saved.name: saved.path for saved in fits}, other
+        self.paths = {saved.name: saved.path for saved in fits}
+        self.other = other
         _ = fits[0].fit, other and Saved(other).fit  # Raises before anything is served.
-        self.server, self.lock = private_server(port), threading.RLock()
-        self.address, self.figures = f"http://{HOST}:{self.server.get_port()}", list[Figure]()
+        self.server = private_server(port)
+        self.lock = threading.RLock()
+        self.address = f"http://{HOST}:{self.server.get_port()}"
+        self.figures = list[Figure]()
         self.company: list[Figure] = []
         gui: Any = self.server.gui  # Its annotations call the controls' values read-only, which they are not.
         self.take = gui.add_dropdown("Take", list(self.paths))
         self.beside = gui.add_dropdown("Beside", [NOTHING])
         self.overlaid = gui.add_checkbox("Overlaid", False)
         self.frame = gui.add_slider("Frame", 0, 1, 1, 0)
-        self.playing, self.speed = gui.add_checkbox("Play", False), gui.add_slider("Speed", 0.1, 2.0, 0.1, 1.0)
-        self.see_through, self.with_cameras = gui.add_checkbox("See through", False), gui.add_checkbox("Cameras", True)
+        self.playing = gui.add_checkbox("Play", False)
+        self.speed = gui.add_slider("Speed", 0.1, 2.0, 0.1, 1.0)
+        self.see_through = gui.add_checkbox("See through", False)
+        self.with_cameras = gui.add_checkbox("Cameras", True)
         self.readout = gui.add_html("")
         with gui.add_folder("Move a marker on the body"):
             self.marker = gui.add_dropdown("Marker", [NOTHING], hint="Then drag its handle, or type its offset.")
@@ -52,10 +58,8 @@ class Viewer:
             )
             save = gui.add_button("Save to the subject")
         with gui.add_folder("Review"):
-            self.stretch, self.note = (
-                gui.add_text("Frames", "", hint="A:B. Blank for the whole take."),
-                gui.add_text("Note", ""),
-            )
+            self.stretch = gui.add_text("Frames", "", hint="A:B. Blank for the whole take.")
+            self.note = gui.add_text("Note", "")
             verdicts = gui.add_button_group("Mark", ("accepted", "rejected", "cleared"))
         self.message = gui.add_html("")
         self.handle = self.server.scene.add_transform_controls(
@@ -74,7 +78,8 @@ class Viewer:
 
     def play(self, stop: threading.Event) -> None:
         """Runs the timeline until told to stop."""
-        then, behind = time.monotonic(), 0.0
+        then = time.monotonic()
+        behind = 0.0
         while not stop.wait(TICK):
             now = time.monotonic()
             steps, behind = divmod(
@@ -113,9 +118,12 @@ class Viewer:
         rival = saved.out / "compare" / "fits" / saved.path.parent.name / saved.path.name
         others = [*filter(None, [self.other]), *[rival] * rival.exists(), *versions]
         self.others = {f"{number}. {Saved(path).title}": path for number, path in enumerate(others, 1)}
-        self.beside.options, self.marker.options = (NOTHING, *self.others), (NOTHING, *saved.take.markers.labels)
-        self.beside.value, self.marker.value = next(iter(self.others)) if self.other else NOTHING, NOTHING
-        self.frame.min, self.frame.max = saved.first_row, saved.first_row + max(len(fit) - 1, 1)
+        self.beside.options = (NOTHING, *self.others)
+        self.marker.options = (NOTHING, *saved.take.markers.labels)
+        self.beside.value = next(iter(self.others)) if self.other else NOTHING
+        self.marker.value = NOTHING
+        self.frame.min = saved.first_row
+        self.frame.max = saved.first_row + max(len(fit) - 1, 1)
         self.frame.value = saved.first_row
 
         scene.set_up_direction(fit.up_axis)  # type: ignore[arg-type]
@@ -126,7 +134,8 @@ class Viewer:
         target = middle + APART / 2 * self.sideways * bool(self.other)
         cameras: list[Any] = [client.camera for client in self.server.get_clients().values()]
         for camera in (self.server.initial_camera, *cameras):
-            camera.position, camera.look_at = target + 2.6 * np.cross(self.sideways, up) + 0.5 * up, target
+            camera.position = target + 2.6 * np.cross(self.sideways, up) + 0.5 * up
+            camera.look_at = target
         self.server.initial_camera.up = up
         self.cameras = add_cameras(scene, "/cameras", saved)
         for figure in self.company:
@@ -147,8 +156,10 @@ class Viewer:
         self._draw()
 
     def _draw(self) -> None:
-        saved, row = self.saved, self.row
-        up, seconds = up_vector(saved.fit.up_axis), (saved.first_row + row) / saved.fit.fps
+        saved = self.saved
+        row = self.row
+        up = up_vector(saved.fit.up_axis)
+        seconds = (saved.first_row + row) / saved.fit.fps
         with self.server.atomic():
             for number, figure in enumerate(self.figures):
                 own = figure.saved
@@ -163,7 +174,8 @@ class Viewer:
                 figure.show(theirs, up)
                 figure.root.visible = is_there(figure.saved.fit, theirs)
                 figure.mesh.opacity = self.figures[0].mesh.opacity
-            self.cameras.visible, self.handle.visible = self.with_cameras.value, self.marker.value != NOTHING
+            self.cameras.visible = self.with_cameras.value
+            self.handle.visible = self.marker.value != NOTHING
             if self.handle.visible:
                 site, turn, offset = self._site()
                 self.handle.position = site + turn @ (np.array(self.offset.value) - offset) / 1000
@@ -171,7 +183,8 @@ class Viewer:
     def _site(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Of the chosen marker as it was fitted: where it is now, how it moves with its offset, and that offset."""
         saved, column = self.saved, self.saved.take.markers.labels.index(self.marker.value)
-        placed, pose = place_subject(saved.fit.body, saved.subject, saved.take), saved.fit.pose(self.row)
+        placed = place_subject(saved.fit.body, saved.subject, saved.take)
+        pose = saved.fit.pose(self.row)
         site = pose_points(saved.fit.body, placed.levers[[column]], pose)[0, 0]
         return (
             site,
@@ -192,7 +205,8 @@ class Viewer:
         )
 
     def _save(self) -> None:
-        store, label = Store(self.saved.out), self.marker.value
+        store = Store(self.saved.out)
+        label = self.marker.value
         path = store.subject_file(self.saved.place.subject)
         if label == NOTHING or not path.exists():
             raise InputError("Choose a marker first." if label == NOTHING else f"{path} is not there to save to.")

@@ -54,7 +54,8 @@ class Benchmark(Record):
 def make_benchmark(request: Benchmark, progress: Progress) -> dict[str, list[str]]:
     """Returns the split."""
     check_empty(request.out, "no benchmark in use is changed")
-    body, released = body_from(request.model) if request.model else None, sorted(request.source.glob("*/joints3d_25"))
+    body = body_from(request.model) if request.model else None
+    released = sorted(request.source.glob("*/joints3d_25"))
     fits = [] if released else saved_in(request.source)
     split = _split(
         request, sorted({folder.parent.name for folder in released} | {saved.place.subject for saved in fits})
@@ -63,7 +64,8 @@ def make_benchmark(request: Benchmark, progress: Progress) -> dict[str, list[str
     # A take of several people is one sequence, under the first of them.
     tested = [saved for number, saved in enumerate(tested) if not any(o in tested[:number] for o in saved.company)]
     entries = _of_release(request, split["test"], body) if released else _of_fits(request, tested, body, progress)
-    truth, template = dict[str, dict](), dict[str, dict]()
+    truth = dict[str, dict]()
+    template = dict[str, dict]()
     for subject, action, entry in entries:
         truth.setdefault(subject, {})[action] = entry
         blank = {"joints3d": {"joints3d": np.zeros((len(entry["other"]["video_fr_ids"]), len(H36M), 3))}}
@@ -88,9 +90,12 @@ def _split(request: Benchmark, subjects: Sequence[str]) -> dict[str, list[str]]:
 def _of_fits(request: Benchmark, fits: Sequence[Saved], body: Body | None, progress: Progress) -> Iterator[Entry]:
     advance = progress.stage("sampling", len(fits), "takes")
     for saved in fits:
-        subject, action, clips = saved.place.subject, saved.path.parent.name, list(clips_of(saved))
+        subject = saved.place.subject
+        action = saved.path.parent.name
+        clips = list(clips_of(saved))
         advance(1)
-        if not (clips := [clip for clip in clips if clip.sound[request.spaced(len(clip.frames))].any()]):
+        clips = [clip for clip in clips if clip.sound[request.spaced(len(clip.frames))].any()]
+        if not clips:
             progress.note(f"{saved.name} is left out: it has no cameras, or no frames that pass QA.")
             continue
         clip = clips[request.camera(subject, action, len(clips))]
@@ -132,13 +137,17 @@ def _parameters(fit: Fit) -> dict[str, dict[str, np.ndarray]]:
 
 def _of_release(request: Benchmark, subjects: Sequence[str], body: Body | None) -> Iterator[Entry]:
     for path in (path for name in subjects for path in sorted((request.source / name / "joints3d_25").glob("*.json"))):
-        home, action = path.parents[1], path.stem
-        if not (cameras := sorted(file for file in home.glob("camera_parameters/*/*.json") if file.stem == action)):
+        home = path.parents[1]
+        action = path.stem
+        cameras = sorted(file for file in home.glob("camera_parameters/*/*.json") if file.stem == action)
+        if not cameras:
             raise InputError(f"{home / 'camera_parameters'}: it has no camera for {action}. Unpack the release whole.")
         file = cameras[request.camera(home.name, action, len(cameras))]
         with reading(path, "Fit3D's, with its cameras and parameters", "Unpack the release again."):
-            camera, joints = _json(file), np.array(_json(path)["joints3d_25"])
-            turn, centre = np.array(camera["extrinsics"]["R"]), np.ravel(camera["extrinsics"]["T"])
+            camera = _json(file)
+            joints = np.array(_json(path)["joints3d_25"])
+            turn = np.array(camera["extrinsics"]["R"])
+            centre = np.ravel(camera["extrinsics"]["T"])
             which = request.spaced(len(joints))
             person = {"joints3d": {"joints3d": (joints[which, : len(H36M)] - centre) @ turn.T}}
             if body and body.name == "smplx":
@@ -155,7 +164,8 @@ def _repetitions(folders: Sequence[Path], action: str) -> dict[str, Any]:
     for path in (folder / "rep_ann.json" for folder in folders):
         if path.exists():
             with reading(path, "Fit3D's repetitions", "It needs a list of frames for each action."):
-                if frames := _json(path).get(action):
+                frames = _json(path).get(action)
+                if frames:
                     return {"repetitions": frames}
     return {}
 

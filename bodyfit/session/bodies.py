@@ -12,11 +12,13 @@ from bodyfit.io.fit_npz import read_fit
 
 
 def body_from(model: Path) -> Body:
-    if (name := str(model).lower()) in (FIRST, DEFAULT, "default"):
+    name = str(model).lower()
+    if name in (FIRST, DEFAULT, "default"):
         return body_of(DEFAULT if name == "default" else name)
     with reading(model, "a body model", "Give an SMPL, SMPL-H or SMPL-X file, or `default`."):
         sha256 = digest(model)
-    if not (kept := kept_model(sha256)).exists():
+    kept = kept_model(sha256)
+    if not kept.exists():
         from bodyfit.calibration.models.registration import registered
         from bodyfit.io.smpl_files import read_model
 
@@ -33,7 +35,8 @@ def opened_fit(path: Path) -> Fit:
     try:
         most = len(fit.body.shape_directions)
     except InputError:
-        if (source := Path(json.loads(fit.settings).get("model_file") or "")).is_file():
+        source = Path(json.loads(fit.settings).get("model_file") or "")
+        if source.is_file():
             body_from(source)
         return fit
     if len(fit.betas) > most:

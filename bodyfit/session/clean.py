@@ -72,10 +72,8 @@ def clean_file(request: Request, progress: Progress) -> CleanedFile:
 
     given = people[0][1]
     file = read_markers(source, given)
-    metres, computed = (
-        people_in(default_body(), file, source.read_layout(), str(source.markers), lambda _: None)[2],
-        computed_labels(file),
-    )
+    metres = people_in(default_body(), file, source.read_layout(), str(source.markers), lambda _: None)[2]
+    computed = computed_labels(file)
     tracks = {
         label: (track * np.float32(metres),) * 2
         for label, track in zip(file.markers.labels, file.markers.positions.swapaxes(0, 1), strict=True)

@@ -56,7 +56,8 @@ class Cleaned(NamedTuple):
 def own_take(source: Source, prefix: str, cleaning: Cleaning) -> tuple[Take, list[Edit]]:
     """One person's, edited, with any of their markers back from other people; and the swaps that brought those."""
     given = cleaning.with_those_of(source)
-    takes, swaps = read_takes(source, edits=given), list[Edit]()
+    takes = read_takes(source, edits=given)
+    swaps = list[Edit]()
     if cleaning.repair and REPAIR_OFF not in given and len(takes) > 1:
         takes, swaps = returned(takes, np.hstack([decided(given, own, take.markers) for own, take in takes.items()]))
     return takes[prefix], [edit for edit in swaps if prefix in (split_prefix(label)[0] for label in edit.labels)]
@@ -66,7 +67,8 @@ def cleaned(source: Source, prefix: str, subject: Subject, frames: tuple[int, in
     from bodyfit.cleanup.repair import registration, repaired  # Imports JAX.
     from bodyfit.priors.prior import default_priors
 
-    body, given = body_of(subject.model), cleaning.with_those_of(source)
+    body = body_of(subject.model)
+    given = cleaning.with_those_of(source)
     take, jumps = own_take(source, prefix, cleaning)
     jumps = [edit for edit in jumps if edit.first < frames[1] and (edit.last or 0) > frames[0]]
     take = with_subjects_labels(take.at(slice(*frames)), subject)
@@ -84,8 +86,10 @@ def cleaned(source: Source, prefix: str, subject: Subject, frames: tuple[int, in
         registered = [
             e for e in registration(body, default_priors(), subject, shown) if e.labels[0] in take.markers.labels
         ]
-        moves, given = [*registered, *moves], [*registered, *given]
-    result, repairing = Cleaned(take, given, [], moves), cleaning.repair and REPAIR_OFF not in given
+        moves = [*registered, *moves]
+        given = [*registered, *given]
+    result = Cleaned(take, given, [], moves)
+    repairing = cleaning.repair and REPAIR_OFF not in given
     if take.markers.labels and (repairing or (take.unnamed and not take.markers.seen.any())):
         # The markers are judged by themselves: a bad view must not make a good marker look wrong.
         repair = repaired(
@@ -99,7 +103,8 @@ def cleaned(source: Source, prefix: str, subject: Subject, frames: tuple[int, in
     if take.views and repairing:
         fixed = np.zeros(take.views.confidence.shape[:2], bool)
         for edit in own:
-            if (camera := camera_of_edit(edit, take.views.camera_names)) is not None:
+            camera = camera_of_edit(edit, take.views.camera_names)
+            if camera is not None:
                 fixed[edit.frames, camera] = True
         take, found = repaired_views(result.take, fixed)
         result = result._replace(take=take, found=result.found + found)

@@ -56,7 +56,8 @@ class Clip:
         """Returns which of them the video has: it may state a few too many."""
         if self.footage is None:
             return np.ones(len(which), bool)
-        names, written = dict(zip(self.frames[which].tolist(), self.image_names(which), strict=True)), []
+        names = dict(zip(self.frames[which].tolist(), self.image_names(which), strict=True))
+        written = []
         for frame, pixels in self.footage.pictures(names):
             with writing(folder / names[frame]) as handle:
                 at_camera_size(pixels, self.camera.size[0]).save(handle, "JPEG", quality=95)
@@ -65,25 +66,30 @@ class Clip:
 
 
 def clips_of(saved: Saved) -> Iterator[Clip]:
-    fit, views, videos = saved.fit, saved.take.views, footage_of(saved)
+    fit = saved.fit
+    views = saved.take.views
+    videos = footage_of(saved)
     if views is None:
         return
     for camera, (name, sound) in enumerate(zip(views.camera_names, _sound(saved, views.camera_names), strict=True)):
-        (rate, offset), footage = (fit.fps, 0) if views.clocks is None else views.clocks[camera], videos.get(camera)
+        rate, offset = (fit.fps, 0) if views.clocks is None else views.clocks[camera]
+        footage = videos.get(camera)
         rate = (footage and footage.fps) or float(rate)
         frames = np.arange(
             footage.count if footage else int(((saved.first_row + len(fit)) / fit.fps - offset) * rate) + 1
         )
         rows = np.round((frames / rate + offset) * fit.fps - saved.first_row, 3)
         covered = (rows >= 0) & (rows <= len(fit) - 1)
-        frames, rows = frames[covered], rows[covered]
+        frames = frames[covered]
+        rows = rows[covered]
         both = sound[np.floor(rows).astype(int)] & sound[np.ceil(rows).astype(int)]
         yield Clip(saved, name, views.cameras.select([camera]), rate, frames, rows, both, footage)
 
 
 def _sound(saved: Saved, cameras: Sequence[str]) -> Bool[np.ndarray, "C T"]:
     """Frames that pass QA, or that a reviewer accepted; but none that one rejected."""
-    fit, first = saved.fit, saved.first_row
+    fit = saved.fit
+    first = saved.first_row
     sound = np.tile(fit.status == 0, (len(cameras), 1))
     for finding in inspect(fit, saved.subject, saved.take, [], None, ()).findings:
         own = np.equal(cameras, finding.edits[0].labels[0]) if finding.cause in FAULTS_OF_A_VIEW else slice(None)

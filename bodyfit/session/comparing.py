@@ -56,10 +56,8 @@ def calibrate_ours(paths: Sequence[Path]) -> Subject:
     from bodyfit.calibration.subject.calibrate import calibrate
     from bodyfit.calibration.subject.frames import thinned
 
-    subject, takes = (
-        Saved(paths[0]).subject,
-        [thinned(compared_take(Saved(path), gaps=True), len(paths)) for path in paths],
-    )
+    subject = Saved(paths[0]).subject
+    takes = [thinned(compared_take(Saved(path), gaps=True), len(paths)) for path in paths]
     again = calibrate(
         body_of(subject.model),
         priors_with(()),
@@ -79,8 +77,12 @@ def compare_take(
     """Saves their fit at `destination`. Returns the paired errors by measure, and what the hands were scored on."""
     from bodyfit.baselines import mosh
 
-    saved, hand = Saved(path), priors_with(()).hand.examples[0]
-    body, take, subject, up_axis = saved.fit.body, compared_take(saved, gaps=False), saved.subject, saved.fit.up_axis
+    saved = Saved(path)
+    hand = priors_with(()).hand.examples[0]
+    body = saved.fit.body
+    take = compared_take(saved, gaps=False)
+    subject = saved.subject
+    up_axis = saved.fit.up_axis
     fits = (
         saved.fit,
         rivals if isinstance(rivals, Fit) else mosh.track(body, hand, rivals.theirs, subject, take, up_axis),
@@ -88,7 +90,9 @@ def compare_take(
     write_fit(destination, fits[1])
     copy_file(saved.place.path(".take.npz"), Saved(destination).place.path(".take.npz"))
 
-    every, frames, regions = np.arange(len(take)), sampled(saved.fit, SURFACE_FRAMES), regions_of(saved.fit, subject)
+    every = np.arange(len(take))
+    frames = sampled(saved.fit, SURFACE_FRAMES)
+    regions = regions_of(saved.fit, subject)
     signed = 1000 * np.array([marker_surface(fit, take, frames) for fit in fits])
     on_skin = [not subject.markers[label].wand for label in take.markers.labels]
     on_mesh = {
@@ -109,7 +113,8 @@ def compare_take(
         )
         ours, theirs = (np.where(hidden, 1000 * measures.residuals(fit, take), np.nan) for fit in blind)
         errors["gap"] = Paired.of(ours, theirs, every, take.fps)
-    if score := hand_score(saved, scoring):
+    score = hand_score(saved, scoring)
+    if score:
         ours, theirs = (
             np.ma.masked_invalid(own).mean(-1).filled(np.nan)
             for own in (score.errors, measures.hand_reprojection(fits[1], score.views))
@@ -120,7 +125,9 @@ def compare_take(
 
 def real_result(path: Path, body: Body, saved: Saved) -> Fit:
     """MoSh++'s own, on the fit's timeline. It has no markers at fixed sites."""
-    motion, fit, shown = read_smpl_motion(path), saved.fit, saved.take.markers.seen.any(1)
+    motion = read_smpl_motion(path)
+    fit = saved.fit
+    shown = saved.take.markers.seen.any(1)
     if motion.poses.shape[1] != JOINT_COUNTS.get(body.name):
         raise InputError(
             f"{path}: it has {motion.poses.shape[1]} joints. Give the model that it was made with, with --model."

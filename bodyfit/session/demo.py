@@ -16,9 +16,11 @@ def run_demo(folder: Path, jobs: int | None, progress: Progress) -> tuple[list[O
     session = folder / "session"
     if not session.exists():
         simulate_session(session, (), 1, None, None, 50.0, 0, progress)
-    outcomes, errors = run(Request(inputs=(session,), out=folder / "out", jobs=jobs), progress), {}
+    outcomes = run(Request(inputs=(session,), out=folder / "out", jobs=jobs), progress)
+    errors = {}
     for outcome in (outcome for outcome in outcomes if outcome.path):
-        fit, truth = outcome.load(), read_fit(session / "truth" / outcome.take / f"{outcome.subject}.fit.npz")
+        fit = outcome.load()
+        truth = read_fit(session / "truth" / outcome.take / f"{outcome.subject}.fit.npz")
         joints = 1000 * measures.joint_errors(fit, truth)
         errors[outcome.take] = {
             "vertices mm": 1000 * measures.vertex_errors(fit, truth, measures.spread_frames(fit, 30)).mean(),

@@ -22,9 +22,12 @@ from bodyfit.io.video import view_names
 
 COARSE_FOCAL = 220
 """Pixels are averaged in blocks of about 14 mm at 3 m."""
-EDGE, EDGE_AT_ONE_METRE = 0.05, 0.006
+EDGE = 0.05
+EDGE_AT_ONE_METRE = 0.006
 """A step between blocks of this many metres, plus this many times the squared distance, is an edge."""
-CHECKED_FRAMES, DEEPEST_JOINT, FEWEST_MET = 4, 0.16, 0.4
+CHECKED_FRAMES = 4
+DEEPEST_JOINT = 0.16
+FEWEST_MET = 0.4
 MILLIMETRES = 0.001
 
 
@@ -38,14 +41,17 @@ class _Stream(NamedTuple):
 
 def depth_of(folders: Sequence[Path], take: Take, note: Callable[[str], None]) -> Depth:
     """A camera whose depth is not where the keypoints put this person is left out."""
-    views, frames = take.views, list[tuple[Exposure, ...]]([()] * len(take))
+    views = take.views
+    frames = list[tuple[Exposure, ...]]([()] * len(take))
     assert views is not None and views.clocks is not None
     names = [camera_folder(folder) for folder in folders]
     with naming(folders[0]):
         order = camera_order(view_names(names), views.camera_names)
-    times, astray = np.arange(len(take)) / take.fps, []
+    times = np.arange(len(take)) / take.fps
+    astray = []
     for folder, index in zip(folders, order, strict=True):
-        (rate, offset), images = views.clocks[index], depth_images(folder)
+        rate, offset = views.clocks[index]
+        images = depth_images(folder)
         if abs(len(images) - len(take) / take.fps * rate) > 0.05 * len(images) + rate / 4:
             raise InputError(
                 f"{folder}: it has {len(images)} images, and the video {len(take) / take.fps * rate:.0f} frames. "
@@ -75,7 +81,8 @@ def depth_of(folders: Sequence[Path], take: Take, note: Callable[[str], None]) -
 
 def coarse(path: Path, metres_per_unit: float, block: int, size: tuple[int, int]) -> Float[np.ndarray, "h w"]:
     """In metres, with NaN in holes and on both sides of an edge, where pixels fly between a body and its background."""
-    if (image := read_depth(path)).shape != size[::-1]:
+    image = read_depth(path)
+    if image.shape != size[::-1]:
         raise InputError(f"{path}: it is not {size[0]}×{size[1]}, as the others in its folder are. Replace it.")
     height, width = (length - length % block for length in image.shape)
     parts = [image[row:height:block, column:width:block] for row in range(block) for column in range(block)]
@@ -91,11 +98,14 @@ def coarse(path: Path, metres_per_unit: float, block: int, size: tuple[int, int]
 
 def _ways(folder: Path, image: Path, colour: Cameras) -> list[tuple[Cameras, float]]:
     """Recorders save depth as the sensor sees it, or aligned to the colour image, and their files don't say which."""
-    size, description = read_depth(image).shape[::-1], description_of(folder)
-    sensor, ways = description and read_sensor(description), []
+    size = read_depth(image).shape[::-1]
+    description = description_of(folder)
+    sensor = description and read_sensor(description)
+    ways = []
     if sensor and tuple(sensor.camera.size[0]) == size:
         ways.append((sensor.beside(colour), sensor.metres_per_unit))
-    if abs((scales := size / colour.size[0])[0] / scales[1] - 1) < 0.002:
+    scales = size / colour.size[0]
+    if abs(scales[0] / scales[1] - 1) < 0.002:
         aligned = cropped(colour, np.zeros(2), scales[0], (size[0], size[1]))
         ways.append((aligned, sensor.metres_per_unit if sensor else MILLIMETRES))
     if not ways:

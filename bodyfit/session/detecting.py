@@ -79,18 +79,20 @@ class _Piece(NamedTuple):
 
 def detect(job: Detection, workers: Workers, progress: Progress, title: str = "detecting") -> None:
     check_release()
-    footage, models, names = list(map(Footage.of, job.videos)), find_models(progress), view_names(job.videos)
-    if unknown_rate := next((own.path for own in footage if not (job.fps or own.fps)), None):
+    footage = list(map(Footage.of, job.videos))
+    models = find_models(progress)
+    names = view_names(job.videos)
+    unknown_rate = next((own.path for own in footage if not (job.fps or own.fps)), None)
+    if unknown_rate:
         raise InputError(f"{unknown_rate}: a folder of images has no frame rate. Give it with --fps.")
-    rates, sizes = np.array([job.fps or own.fps for own in footage]), np.array([own.size for own in footage])
+    rates = np.array([job.fps or own.fps for own in footage])
+    sizes = np.array([own.size for own in footage])
     strides = np.maximum(np.round(rates / (job.rate or np.inf)), 1).astype(int)
     with naming(job.videos[0].parent):
         rig = job.rig and job.rig.select(camera_order(names, job.rig.names))
         ways = rig and candidates(rig, sizes)
-    offsets, counts = (
-        rig.offsets if rig else np.zeros(len(footage)),
-        -(-np.array([own.count for own in footage]) // strides),
-    )
+    offsets = rig.offsets if rig else np.zeros(len(footage))
+    counts = -(-np.array([own.count for own in footage]) // strides)
     pieces = [
         _Piece(
             camera,
@@ -104,7 +106,8 @@ def detect(job: Detection, workers: Workers, progress: Progress, title: str = "d
         for rows in [slice(first, min(first + PIECE_LENGTH, int(counts[camera])))]
     ]
     kept = job.path.with_name(f".{job.path.stem}-{job.key}")
-    runner, whereabouts = _Runner(pieces, models, kept, workers, progress, title), job.whereabouts() if rig else None
+    runner = _Runner(pieces, models, kept, workers, progress, title)
+    whereabouts = job.whereabouts() if rig else None
 
     scouted = None if whereabouts and ways and all(len(own) == 1 for own in ways) else runner.scout()
     with naming(job.videos[0].parent):
@@ -118,7 +121,8 @@ def detect(job: Detection, workers: Workers, progress: Progress, title: str = "d
         )
         if (keypoints[..., 2] > 0).sum() < FEWEST_AIMED_HANDS * 42 * counts.sum():
             progress.note(f"{job.videos[0].parent}: few hands are where they were expected, so the body is sought too.")
-            keypoints, whereabouts = None, None
+            keypoints = None
+            whereabouts = None
     if keypoints is None and not whereabouts:
         scouted = runner.scout() if scouted is None else scouted
         subject, count = _best_seen(cameras if cameras and len(footage) > 1 else None, scouted)
@@ -196,7 +200,8 @@ class _Runner:
     def _run(
         self, kind: str, piece: _Piece, advance: Advance, task: Callable[..., np.ndarray], *arguments: Any
     ) -> np.ndarray:
-        if not (path := self._file(kind, piece)).exists():
+        path = self._file(kind, piece)
+        if not path.exists():
             write_arrays(path, {"keypoints": self.workers.run(task, self.models, piece, *arguments, advance=advance)})
         return read_arrays(path)["keypoints"]
 
@@ -206,7 +211,8 @@ def _best_seen(
 ) -> tuple[Float[np.ndarray, "T C 33 3"], int]:
     """The one whom most cameras agree on in each frame, and the most who are ever seen about as well."""
     core, names = people.core_of(scouted, BLAZEPOSE)
-    chosen, count = people.largest(core), 1
+    chosen = people.largest(core)
+    count = 1
     for frame, detections in enumerate(core if cameras else ()):
         assert cameras is not None
         scene = Scene(cameras, detections, mirror_order(names))

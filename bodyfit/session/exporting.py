@@ -89,7 +89,8 @@ FORMATS = {
 
 def export(request: Export, progress: Progress) -> list[Path]:
     by_suffix = {kind.suffix: name for name, kind in FORMATS.items() if kind.suffix}
-    if (name := plain_key(request.format or by_suffix.get(request.out.suffix.lower(), ""))) not in FORMATS:
+    name = plain_key(request.format or by_suffix.get(request.out.suffix.lower(), ""))
+    if name not in FORMATS:
         raise (
             unknown("format", name, FORMATS)
             if name
@@ -122,7 +123,9 @@ def export(request: Export, progress: Progress) -> list[Path]:
 
 def convert(source: Path, out: Path, model: Path, only: Sequence[str], progress: Progress) -> dict[Path, float]:
     """Returns the millimetres that each is left from its source."""
-    body, pairs, misses = body_from(model), list(_destinations(source, only, out, FIT_SUFFIX)), {}
+    body = body_from(model)
+    pairs = list(_destinations(source, only, out, FIT_SUFFIX))
+    misses = {}
     _check_free(pairs, model, overwrite=True)
     advance = progress.stage("converting", sum(len(saved.fit) for saved, _ in pairs), "frames")
     for saved, path in pairs:
@@ -176,8 +179,10 @@ def _check_free(pairs: Sequence[tuple[Saved, Path]], model: Path | None, overwri
 
 def _resampled(saved: Saved, frames: tuple[int, int | None] | None, fps: float | None) -> Fit:
     """`frames` are the take's."""
-    fit, (first, last) = saved.fit, frames or (saved.first_row, None)
-    first, last = max(first - saved.first_row, 0), min(len(fit), (last or MOST_FRAMES) - saved.first_row)
+    fit = saved.fit
+    first, last = frames or (saved.first_row, None)
+    first = max(first - saved.first_row, 0)
+    last = min(len(fit), (last or MOST_FRAMES) - saved.first_row)
     if first >= last:
         raise InputError(f"{saved.path} has frames {saved.first_row}:{saved.first_row + len(fit)}. Check --frames.")
     if (last - first) * (fps or fit.fps) / fit.fps > MOST_FRAMES:

@@ -30,7 +30,9 @@ class Roster:
     """The subjects so far. Takes keep the subject that they were first given, whatever is added or removed later."""
 
     def __init__(self, distances: dict[str, dict[str, float]], earlier: dict[str, str], progress: Progress) -> None:
-        self.distances, self.assigned, self._progress = distances, earlier, progress
+        self.distances = distances
+        self.assigned = earlier
+        self._progress = progress
 
     def names_for(self, source: Source, survey: Survey) -> list[str]:
         names: list[str] = []
@@ -44,7 +46,8 @@ class Roster:
             )
             alone_key = f"{recording} {person.prefix} "
             key = alone_key + (folder or "")
-            if told := person.prefix if source.people_named else alone and source.subject:
+            told = person.prefix if source.people_named else alone and source.subject
+            if told:
                 name = self._as_told(file_name(told), source, person)
             elif (earlier := self.assigned.get(key, "")) in self.distances and earlier not in names:
                 name = earlier

@@ -67,7 +67,8 @@ def write_session_file(folder: Path, progress: Progress) -> Path:
         listed = [entry(key, value) for key, value in fields.items() if value]
         return ["", f"[[takes]]  # {' '.join(remark.split())}", *listed, *videos]
 
-    lines, scans = [HEAD.rstrip()], find_scans(folder)
+    lines = [HEAD.rstrip()]
+    scans = find_scans(folder)
     unread = [
         source.folder_subject
         for source in (*plan.undetected, *(source for source, _ in plan.unreadable))
@@ -77,7 +78,8 @@ def write_session_file(folder: Path, progress: Progress) -> Path:
         scan = scans.get(name) or (scans.get("") if len(plan.subjects) == 1 else None)
         lines += ["", f"[subjects.{inline(name)}]", *([entry("scan", relative(scan))] if scan else []), SUBJECT_HINTS]
     for found in plan.entries:
-        people, static = found.survey.people, STATIC.search(found.source.name)
+        people = found.survey.people
+        static = STATIC.search(found.source.name)
         if found.person is people[0]:
             remark = f"{counted(found.person.frames, 'frame')} at {found.person.fps:g} Hz" + ", static trial" * bool(
                 static

@@ -15,7 +15,8 @@ from bodyfit.session.saved import Saved
 
 DEFAULT_FRAME_COUNT = 6
 MOST_FRAMES = 48
-FILM_RATE, FILM_BATCH = 15.0, 12
+FILM_RATE = 15.0
+FILM_BATCH = 12
 
 
 def picture_of(saved: Saved, frames: Sequence[int] = (), videos: Sequence[Path] = ()) -> Image.Image:
@@ -52,7 +53,8 @@ def footage_of(saved: Saved, chosen: Sequence[Path] = ()) -> dict[int, Footage]:
 
 
 def photographs(saved: Saved, frames: Sequence[int], chosen: Sequence[Path] = ()) -> Photographs:
-    views, found = saved.take.views, dict[tuple[int, int], Image.Image]()
+    views = saved.take.views
+    found = dict[tuple[int, int], Image.Image]()
     for camera, footage in footage_of(saved, chosen).items():
         assert views is not None
         rate, offset = (saved.fit.fps, 0) if views.clocks is None else views.clocks[camera]
@@ -66,5 +68,6 @@ def photographs(saved: Saved, frames: Sequence[int], chosen: Sequence[Path] = ()
 
 def at_camera_size(pixels: Picture, size: Float[np.ndarray, " 2"]) -> Image.Image:
     """The keypoints may have been detected on a copy of another size."""
-    picture, wanted = Image.fromarray(pixels), tuple(size.astype(int))
+    picture = Image.fromarray(pixels)
+    wanted = tuple(size.astype(int))
     return picture if np.allclose(picture.size, wanted, rtol=0.02) else picture.resize(wanted)

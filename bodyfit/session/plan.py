@@ -60,7 +60,8 @@ class Plan:
         if first >= entry.person.frames:
             held = counted(entry.person.frames, "frame")
             raise InputError(f"--frames begins at {first}, but {entry.source.name} has {held}.")
-        last, current = min(last or entry.person.frames, entry.person.frames), entry.place.summary()
+        last = min(last or entry.person.frames, entry.person.frames)
+        current = entry.place.summary()
         if current and current.frames[1] <= entry.person.frames:
             within = current.frames[0] <= first and last <= current.frames[1]
             if within if self.request.frames else self.request.undo:
@@ -71,7 +72,8 @@ class Plan:
         """The entry's one job, or one for each step of a sweep, with that step's name."""
         if not _has_places(entry, subject):
             raise InputError(f"{subject.name} was calibrated with other markers than these. Use --recalibrate.")
-        frames, jobs = self.frames(entry), []
+        frames = self.frames(entry)
+        jobs = []
         others = ((other, self.subjects[other.subject].subject) for other in self.company[entry.source.origin])
         company = [(other, known) for other, known in others if known and _has_places(other, known)]
         for step in self.request.sweep or (None,):
@@ -89,11 +91,13 @@ class Plan:
         return Choices(schedule, up_axis, Cleaning.of(layers))
 
     def _job(self, entry: Entry, subject: Subject, frames: tuple[int, int], step: Layer | None) -> Job:
-        choices, command = self.choices(entry, frames, step), self.request.command
+        choices = self.choices(entry, frames, step)
+        command = self.request.command
         return Job(entry.source, entry.survey, entry.person, subject, frames, *choices, entry.place, command)
 
     def keep_overrides(self) -> None:
-        kept, request = dict(self.store.overrides().takes), self.request
+        kept = dict(self.store.overrides().takes)
+        request = self.request
         for entry in self.entries:
             own = () if request.reset else kept.get(entry.name, ())[: -1 if request.undo else None]
             if request.layer != Layer() and (new := self._override(request.layer),) != own[-1:]:
@@ -103,7 +107,8 @@ class Plan:
 
     def with_kept_files(self, sources: list[Source]) -> list[Source]:
         """An edit list or a layout that a command once gave goes on applying, as its other settings do."""
-        request, files = self.request, dict(self.store.overrides().files)
+        request = self.request
+        files = dict(self.store.overrides().files)
         chosen = [
             s for s in sources if any(matches([glob.rpartition("/")[2]], "", s.name) for glob in request.only or ["*"])
         ]
@@ -144,15 +149,15 @@ def make_plan(request: Request, workers: Workers, progress: Progress, detecting:
         rate = next((rate for rate in (plan.overrides.detection_rate, config.detection_rate) if rate is not None), None)
         chosen = matches(request.only or ["*"], source.subject or source.folder_subject or "", source.name)
         try:
-            if (
-                with_keypoints := detected(source, store, rate, workers if detecting and chosen else None, progress)
-            ) is not None:
+            with_keypoints = detected(source, store, rate, workers if detecting and chosen else None, progress)
+            if with_keypoints is not None:
                 ready.append((with_keypoints, config))
             elif chosen:
                 plan.undetected.append(source)
         except BodyfitError as error:
             plan.unreadable.append((source, str(error)))
-    sources, configs = [source for source, _ in ready], [config for _, config in ready]
+    sources = [source for source, _ in ready]
+    configs = [config for _, config in ready]
     surveys = survey_all(sources, plan.state["surveys"], workers, progress)
     sources = [
         source.changed(time_offsets=survey.time_offsets) for source, survey in zip(sources, surveys, strict=True)
@@ -171,7 +176,8 @@ def make_plan(request: Request, workers: Workers, progress: Progress, detecting:
             )
         for person, name in zip(survey.people, roster.names_for(source, survey), strict=True):
             entry = Entry(source, survey, person, name, config.spelling(name), store.place(source.name, name))
-            if (other := everyone.setdefault((entry.place.folder.name.casefold(), name), entry)) is not entry:
+            other = everyone.setdefault((entry.place.folder.name.casefold(), name), entry)
+            if other is not entry:
                 raise InputError(
                     f"{other.source.origin} and {source.origin} are both {entry.name}. Rename one of them."
                 )

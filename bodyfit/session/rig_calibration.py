@@ -88,14 +88,14 @@ def calibrate_rig(request: RigRequest, progress: Progress) -> CalibratedRig:
                 corners = np.stack(
                     [own[: min(len(own) for _, own in seen.values())] for _, own in seen.values()], axis=1
                 )
-                rig, placed = (
-                    placed_by_board(rig._replace(cameras=joined([own[0] for own in ways])), board, corners),
-                    True,
-                )
+                rig = placed_by_board(rig._replace(cameras=joined([own[0] for own in ways])), board, corners)
+                placed = True
             misses = bundle.misses(rig.cameras, np.concatenate(corners, axis=1))
         if request.keypoints or request.videos:
             found = _by_subject(request, rig, placed, workers, progress)
-            rig, misses, placed = found.rig, rig_by_subject.misses(found), True
+            rig = found.rig
+            misses = rig_by_subject.misses(found)
+            placed = True
     if placed and (
         astray := [
             name
@@ -187,7 +187,8 @@ def _corners(board: Board, source: list[Path] | Footage, frames: range) -> tuple
 def _lenses(
     board: Board, seen: dict[str, tuple[tuple[int, int], np.ndarray]], fisheye: bool, progress: Progress
 ) -> tuple[Rig, np.ndarray]:
-    cameras, errors = {}, []
+    cameras = {}
+    errors = []
     for name, (size, corners) in seen.items():
         with naming(Path(name)):
             cameras[name], error, used = lens_from(board, list(corners), size, fisheye)
@@ -208,7 +209,8 @@ def _by_subject(request: RigRequest, rig: Rig, placed: bool, workers: Workers, p
         source = Source(
             name="take", keypoints=path, videos=request.videos, keypoint_set=request.keypoint_set, fps=request.fps
         )
-        file, fit = read_any_keypoints(source, progress.note), None
+        file = read_any_keypoints(source, progress.note)
+        fit = None
         if request.markers:
             markers = Request(
                 inputs=(request.markers,), out=Path(scratch, "out"), traits=request.traits, jobs=request.jobs

@@ -187,7 +187,8 @@ def _shape(planned: SubjectPlan, workers: Workers, progress: Progress) -> Subjec
 def _foreseen(plan: Plan, entry: Entry, failure: str | None = None) -> list[tuple[Outcome, Job | None]]:
     overrides = "; ".join(map(str, plan.overrides.takes.get(entry.name, ())))
     outcome = Outcome(entry.source.name, entry.subject, "to fit", entry.person.frames, overrides=overrides)
-    subject, current = plan.subjects[entry.subject].subject, entry.place.summary()
+    subject = plan.subjects[entry.subject].subject
+    current = entry.place.summary()
     if failure or subject is None:
         return [(replace(outcome, state="failed", error=failure) if failure else outcome, None)]
     try:
@@ -216,10 +217,12 @@ def _fit(plan: Plan, foreseen: list[tuple[Outcome, Job | None]], workers: Worker
     unsolved = [[jobs[index] for index in group if foreseen[index][0].state == "to fit"] for group in groups.values()]
     sizes = [len(todo[0]) * (len(todo[0].company) or 1) if todo else 0 for todo in unsolved]
     total = sum(sizes)
-    advance, outcomes = progress.stage("fitting", total, "frames"), [outcome for outcome, _ in foreseen]
+    advance = progress.stage("fitting", total, "frames")
+    outcomes = [outcome for outcome, _ in foreseen]
 
     def finish(work: tuple[int, list[int], list[Job]]) -> None:
-        (size, group, todo), errors = work, {}
+        size, group, todo = work
+        errors = {}
         try:
             with _accounted(advance, size) as advanced:
                 errors = _solve(todo, workers, advanced, shared=size > total / workers.count / 2) if todo else {}

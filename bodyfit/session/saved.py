@@ -73,10 +73,12 @@ class Saved:
     @cached_property
     def take(self) -> Take:
         """With no data, if the fit was copied away from its own."""
-        beside, fit = self.place.path(".take.npz"), self.fit
+        beside = self.place.path(".take.npz")
+        fit = self.fit
         if not beside.exists():
             return Take(self.path.name, fit.fps, fit.first_frame, no_markers(len(fit)))
-        if len(take := read_take(beside)) != len(fit):
+        take = read_take(beside)
+        if len(take) != len(fit):
             raise InputError(
                 f"{beside}: it is not the take that {self.path.name} was fitted to. Delete it, and fit again."
             )
@@ -95,7 +97,8 @@ class Saved:
 
     @cached_property
     def summary(self) -> Summary:
-        if (summary := self.place.summary()) is None:
+        summary = self.place.summary()
+        if summary is None:
             if "converted_from" in self.record:
                 raise InputError(f"{self.path}: a converted fit has no recording beside it. Use the original.")
             raise InputError(f"{self.path}: the files that belong beside it are missing. Run `bodyfit fit` again.")

@@ -33,7 +33,8 @@ def write_shape(path: Path, model: str, traits: Traits, folder: Path) -> dict[st
         if own.exists() and (own.resolve() == path.resolve() or not (folder / "shape.json").exists()):
             raise InputError(f"{own} would be overwritten. Choose another folder.")
     found = _fitted(path, model, traits)
-    body, betas = found.figure.body, found.figure.betas
+    body = found.figure.body
+    betas = found.figure.betas
     vertices = found.figure.points[: body.vertex_count]
     axes = found.figure.pose.world[0]
     write_picture(
@@ -62,7 +63,8 @@ def _fitted(path: Path, model: str, traits: Traits) -> ScanFit:
 
 
 def _subject(path: Path, found: ScanFit, traits: Traits, advice: str = "") -> Subject:
-    if fault := found.fault:
+    fault = found.fault
+    if fault:
         raise FitError(f"{path}: {fault}{advice}")
     name = path.absolute().parent.name if path.stem.lower() == "scan" else path.stem
     betas = tuple(np.round(found.figure.betas, 3).tolist())

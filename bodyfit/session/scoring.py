@@ -20,8 +20,11 @@ from bodyfit.session.saved import Saved
 from bodyfit.session.sources import Source, read_any_keypoints
 from bodyfit.session.tasks import fitted
 
-FITTED, SECOND, UNSEEN = "the fitted detections", "a second detector", "cameras left out of the fit"
-UNSEEN_SECONDS, UNSEEN_STRETCHES = 2.0, 3
+FITTED = "the fitted detections"
+SECOND = "a second detector"
+UNSEEN = "cameras left out of the fit"
+UNSEEN_SECONDS = 2.0
+UNSEEN_STRETCHES = 3
 
 
 class Scoring(Record):
@@ -41,10 +44,12 @@ class HandScore(NamedTuple):
 
 
 def hand_score(saved: Saved, scoring: Scoring) -> HandScore | None:
-    take, path = saved.take, scoring.second_file(saved)
+    take = saved.take
+    path = scoring.second_file(saved)
     if take.views is None:
         return None
-    views, basis = take.views, FITTED
+    views = take.views
+    basis = FITTED
     if path and path.exists():
         offsets = np.zeros(len(views.camera_names)) if views.clocks is None else views.clocks[:, 1]
         rate = None if views.clocks is None else views.clocks[0, 0]
@@ -53,7 +58,8 @@ def hand_score(saved: Saved, scoring: Scoring) -> HandScore | None:
             joints = np.pad(saved.fit.joints, ((saved.first_row, 0), (0, 0), (0, 0)), mode="edge")
             crowd = Crowd.of(file, Rig(views.cameras, views.camera_names, offsets), lambda _: None)
             found = crowd.one(Take(take.name, take.fps, 0, Markers(JOINT_NAMES, joints)))
-        views, basis = on_clock(found, take.fps, saved.first_row + len(take)).at(slice(saved.first_row, None)), SECOND
+        views = on_clock(found, take.fps, saved.first_row + len(take)).at(slice(saved.first_row, None))
+        basis = SECOND
         if not on_hands(replace(take, views=views)).any():
             raise InputError(f"{path}: it holds no hand keypoints to score against.")
     if not scoring.unseen_camera or len(views.camera_names) < (2 if take.markers.labels else 3):
@@ -61,12 +67,14 @@ def hand_score(saved: Saved, scoring: Scoring) -> HandScore | None:
 
     # Each camera in turn is left out of a fit of a few stretches, with the subject as calibrated.
     errors = np.full((len(take), len(views.camera_names), 2, 21), np.nan, np.float32)
-    length, well_seen = round(UNSEEN_SECONDS * take.fps), take.well_seen
+    length = round(UNSEEN_SECONDS * take.fps)
+    well_seen = take.well_seen
     starts = well_seen[
         np.linspace(0, len(well_seen) - 1, min(UNSEEN_STRETCHES, -(-len(take) // length)), endpoint=False).astype(int)
     ]
     for span in (slice(first, first + length) for first in starts.tolist()):
-        part, moves = take.at(span), [move.later_by(-span.start) for move in saved.edits("moves")]
+        part = take.at(span)
+        moves = [move.later_by(-span.start) for move in saved.edits("moves")]
         for camera in range(len(views.camera_names)):
             assert part.views is not None
             # Its keypoints are blanked rather than removed, so that the solver need not be compiled anew.

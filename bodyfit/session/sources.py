@@ -143,7 +143,8 @@ class Source(Record):
 def read_markers(source: Source, edits: Sequence[Edit]) -> MarkerFile:
     """Tidied and edited, but in the file's own unit."""
     assert source.markers is not None
-    if (reader := MARKER_READERS.get(source.markers.suffix.lower())) is None:
+    reader = MARKER_READERS.get(source.markers.suffix.lower())
+    if reader is None:
         raise InputError(f"{source.markers}: not a marker file. Export it as one of {', '.join(MARKER_READERS)}.")
     file = tidied(reader(source.markers))
     with naming(source.edits or source.markers):
@@ -156,7 +157,8 @@ def read_takes(
     """By their labels' prefix, which may be blank, or by number. The edits are by default those of its edit file."""
     if "keypoints" in source.faults:
         raise InputError(source.faults["keypoints"])
-    takes, edits = {}, source.read_edits() if edits is None else edits
+    takes = {}
+    edits = source.read_edits() if edits is None else edits
     rig = source.read_rig() if source.keypoints else None
     of_views = [edit for edit in edits if camera_of_edit(edit, rig.names if rig else ()) is not None]
     of_markers = [edit for edit in edits if edit not in of_views and edit.action != "repair"]
@@ -210,7 +212,8 @@ def _with_views(
     def told(message: str) -> None:
         note(f"{path}: {message}")
 
-    file, names = read_any_keypoints(source, told), source.people_named
+    file = read_any_keypoints(source, told)
+    names = source.people_named
     with naming(path):
         crowd = Crowd.of(file, rig, told)
         if not takes and len(crowd.rig.names) < 2:

@@ -64,7 +64,8 @@ class Place:
 
     def make_current(self, key: str) -> None:
         """The fit that it replaces becomes a version."""
-        if current := self.summary():
+        current = self.summary()
+        if current:
             self._copy_to(self.version(current.key))
         self.version(key)._copy_to(self)
         shutil.rmtree(self.version(key).folder)
@@ -109,7 +110,8 @@ class Store:
     def state(self, name: str) -> dict:
         """Kept only to save work: anything missing is worked out again."""
         with suppress(OSError, ValueError):
-            if isinstance(state := json.loads((self.root / STATE_FOLDER / f"{name}.json").read_bytes()), dict):
+            state = json.loads((self.root / STATE_FOLDER / f"{name}.json").read_bytes())
+            if isinstance(state, dict):
                 return state
         return {}
 

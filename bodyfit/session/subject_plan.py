@@ -89,7 +89,8 @@ def subject_plan(
         if at.by == "hand" or label in (known.layout if known and not files else ())
     }
     layout = Layout(markers=by_hand | layout.markers)
-    file, earlier = request.model or entries[0].config.model, shape or known
+    file = request.model or entries[0].config.model
+    earlier = shape or known
     model = body_from(file).label if file else earlier.model if earlier else DEFAULT
     if str(file).lower() == "default" and earlier and earlier.model == FIRST and (shape or not request.recalibrate):
         model = FIRST  # That was the default when the subject was made.
@@ -120,7 +121,8 @@ def _scan_of(request: Request, name: str, entries: list[Entry]) -> tuple[Path | 
     """Also whether the user named it."""
     if request.no_scan:
         return None, False
-    if named := request.scan or entries[0].subject_entry.scan:
+    named = request.scan or entries[0].subject_entry.scan
+    if named:
         return named.absolute(), True
     scans = {own: path for folder in request.inputs if folder.is_dir() for own, path in find_scans(folder).items()}
     # A subject's own folder may be the one given.

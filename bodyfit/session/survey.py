@@ -48,7 +48,8 @@ class Survey(Record):
 
 def survey_all(sources: Sequence[Source], remembered: dict, workers: Workers, progress: Progress) -> list[Survey]:
     """Updates `remembered`, in which each take's entry is stamped with its files' sizes and times."""
-    names, stamps = [str(source.origin or source.name) for source in sources], list(map(_stamp, sources))
+    names = [str(source.origin or source.name) for source in sources]
+    stamps = list(map(_stamp, sources))
     surveys = {
         index: Survey.model_validate(remembered[name]["survey"])
         for index, (name, stamp) in enumerate(zip(names, stamps, strict=True))
@@ -74,7 +75,9 @@ def survey_all(sources: Sequence[Source], remembered: dict, workers: Workers, pr
 
 def surveyed(source: Source) -> Survey:
     notes: list[str] = []
-    people, offsets, corrections = [], None, tuple[tuple[str, str], ...]()
+    people = []
+    offsets = None
+    corrections = tuple[tuple[str, str], ...]()
     for prefix, take in read_takes(source, notes.append).items():
         try:
             _ = (take.unnamed and not take.markers.labels) or take.well_seen
@@ -131,9 +134,8 @@ def _check_against_markers(source: Source, take: Take) -> None:
         ]
     )
     # The nearer ones, since markers need not cover the body.
-    if (
-        miss := of_known(lambda known: np.percentile(known, 30), misses[sample.views.confidence > 0])
-    ) and miss > OFF_THE_MARKERS:
+    miss = of_known(lambda known: np.percentile(known, 30), misses[sample.views.confidence > 0])
+    if miss and miss > OFF_THE_MARKERS:
         raise InputError(
             f"{source.origin}: its keypoints pass {miss:.2f} m from the nearest marker. Put {source.cameras} in the "
             "markers' frame and on their clock with `bodyfit calibrate --markers`."

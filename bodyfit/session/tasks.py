@@ -140,7 +140,8 @@ def fit_take(jobs: Sequence[Job], mapper: Mapper = map) -> dict[str, str]:
 def _write(job: Job, result: Cleaned, solved: Tracked) -> None:
     edits = {kind: list(map(str, getattr(result, kind))) for kind in ("given", "found", "moves")}
     fit = solved.fit(json.dumps(job.record | {"edits": edits | {"complete": result.complete}}), job.up_axis)
-    place, repairs = job.place.version(job.key), Counter(edit.action for edit in result.found)
+    place = job.place.version(job.key)
+    repairs = Counter(edit.action for edit in result.found)
     quality = quality_of(fit, job.subject, result.take).changed(repairs=dict(repairs), repaired_share=result.touched)
     write_take(place.path(".take.npz"), result.take)
     write_fit(place.path(), fit)
@@ -163,7 +164,9 @@ def _parted(people: Sequence[Tracked]) -> list[Track]:
     from bodyfit.fitting.result import problem_of
 
     def person(parts: Split, schedule: dict[int, Settings], track: Track) -> Person:
-        weights, (body, priors) = np.zeros(len(parts.take)), (body_of(parts.subject.model), schedule[0].priors)
+        weights = np.zeros(len(parts.take))
+        body = body_of(parts.subject.model)
+        priors = schedule[0].priors
         for first, settings in schedule.items():
             weights[first:] = settings.weight("collision") * (not settings.paper)
         take = replace(parts.take, depth=None)

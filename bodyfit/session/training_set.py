@@ -24,7 +24,8 @@ from bodyfit.session.exporting import in_model, needed_body
 from bodyfit.session.layers import Rate
 from bodyfit.session.saved import saved_in
 
-MARGIN, SMALLEST_BOX = 1.2, 16
+MARGIN = 1.2
+SMALLEST_BOX = 16
 
 Arrays = dict[str, np.ndarray]
 
@@ -43,9 +44,12 @@ class TrainingSet(Record):
 def write_training_set(request: TrainingSet, progress: Progress) -> tuple[int, int]:
     """Returns how many samples were written, and how many left out."""
     check_empty(request.out, "no rejected frame lingers in it")
-    parts, kept, left_out = list[Arrays](), 0, 0
+    parts = list[Arrays]()
+    kept = 0
+    left_out = 0
     for clip, arrays, dropped in _samples(request, progress):
-        kept, left_out = kept + len(arrays.get("imgname", ())), left_out + dropped
+        kept = kept + len(arrays.get("imgname", ()))
+        left_out = left_out + dropped
         if arrays and request.format == "hum4d":
             write_arrays(request.out / clip.saved.name / f"{file_name(clip.name)}.npz", arrays)
         elif arrays:
@@ -58,11 +62,13 @@ def write_training_set(request: TrainingSet, progress: Progress) -> tuple[int, i
 
 
 def _samples(request: TrainingSet, progress: Progress) -> Iterator[tuple[Clip, Arrays, int]]:
-    fits, for_hmr = saved_in(request.source, request.only), request.format == "4dhumans"
+    fits = saved_in(request.source, request.only)
+    for_hmr = request.format == "4dhumans"
     if request.split:
         with reading(request.split, "a benchmark's split", "Give the split.json that `bodyfit benchmark` wrote."):
             train = list(json.loads(read_text(request.split))["train"])
-            if not (fits := [saved for saved in fits if saved.place.subject in train]):
+            fits = [saved for saved in fits if saved.place.subject in train]
+            if not fits:
                 raise InputError(f"none of its training subjects {train} has a fit here. Check their names.")
     advance = progress.stage("sampling", len(fits), "takes")
     for saved in fits:
@@ -70,7 +76,8 @@ def _samples(request: TrainingSet, progress: Progress) -> Iterator[tuple[Clip, A
         for clip in clips_of(saved):
             stride = max(clip.rate / request.rate, 1)
             which = np.flatnonzero(np.isin(clip.frames, np.round(np.arange(0, clip.frames.max(initial=0) + 1, stride))))
-            sampled, which = len(which), which[clip.sound[which]]
+            sampled = len(which)
+            which = which[clip.sound[which]]
             if len(which):
                 boxes = clip.boxes(clip.seen(saved.fit, which))
                 which = which[(boxes[:, 2:] - boxes[:, :2]).min(1) > SMALLEST_BOX]
@@ -90,7 +97,9 @@ def _samples(request: TrainingSet, progress: Progress) -> Iterator[tuple[Clip, A
 
 
 def _placed(clip: Clip, seen: Fit, which: np.ndarray) -> Arrays:
-    boxes, ((fx, fy), (cx, cy)) = clip.boxes(seen), (clip.camera.focal[0], clip.camera.centre[0])
+    boxes = clip.boxes(seen)
+    fx, fy = clip.camera.focal[0]
+    cx, cy = clip.camera.centre[0]
     return {
         "imgname": np.array(clip.image_names(which)),
         "frame": clip.frames[which],
@@ -113,7 +122,8 @@ def _for_hum4d(clip: Clip, seen: Fit) -> Arrays:
 
 def _for_hmr(clip: Clip, seen: Fit, placed: Arrays) -> Arrays:
     """Its loader divides `scale` by 200 itself."""
-    ones, poses = np.ones(len(seen)), to_axis_angle(smpl_rotations(seen.body, seen.pose())).reshape(len(seen), -1)
+    ones = np.ones(len(seen))
+    poses = to_axis_angle(smpl_rotations(seen.body, seen.pose())).reshape(len(seen), -1)
     arrays = {"scale": 200 * placed["scale"], "body_pose": poses, "has_body_pose": ones, "has_betas": ones}
     for kind, names in (("body", OPENPOSE_25), ("extra", HMR_EXTRA)):
         joints = joints_of(seen, names)

@@ -68,7 +68,8 @@ def _import_solver() -> None:
 class Workers:
     def __init__(self, count: int) -> None:
         self.count = count
-        self._free, self._stopped = threading.Semaphore(count), threading.Event()
+        self._free = threading.Semaphore(count)
+        self._stopped = threading.Event()
 
     def run(self, task: Callable[..., Result], *arguments: Any, advance: Advance = lambda _: None) -> Result:
         """Waits for a free worker, and then for the result."""

@@ -28,7 +28,8 @@ from bodyfit.simulation.exercises import EXERCISES
 
 X, Y, Z = np.eye(3)
 TO_Z_UP = from_axis_angle(np.pi / 2 * X)
-BODY_SWAY, FINGER_SWAY = np.radians(1.5), np.radians(6)
+BODY_SWAY = np.radians(1.5)
+FINGER_SWAY = np.radians(6)
 FIST = np.radians([78, 95, 55])
 THUMB_IN_FIST = np.radians([12, 30, 35])
 SLIM_CHEST = 0.115
@@ -93,12 +94,15 @@ def _with_room_for_the_arms(body: Body, betas: np.ndarray, keys: Sequence[dict])
     """The keyframes suit a slim body. A wider one holds its arms further out, and crosses them further forward."""
     points = pose_points(body, point_levers(body, betas, slice(None)), t_pose())
     shoulder, elbow = (points[JOINT[f"left_{name}"] - JOINT_COUNT] for name in ("shoulder", "elbow"))
-    upper_arm, below = np.linalg.norm(elbow - shoulder), (shoulder - points)[:, 1]
-    trunk, hips = points[(below > 0.1) & (below < 0.35)], points[(below > 0.35) & (below < 0.7)]
+    upper_arm = np.linalg.norm(elbow - shoulder)
+    below = (shoulder - points)[:, 1]
+    trunk = points[(below > 0.1) & (below < 0.35)]
+    hips = points[(below > 0.35) & (below < 0.7)]
     flanks = trunk[trunk[:, 1] < shoulder[1] - 0.8 * upper_arm]
     outward = max((hips[:, 0].max() + 0.03 - shoulder[0]) / 2, flanks[:, 0].max() + 0.03 - shoulder[0]) / upper_arm
     forward = (trunk[:, 2].max() - shoulder[2] - SLIM_CHEST) / upper_arm
-    wider, further = max(np.degrees(outward) - 6, 0), 1.3 * max(np.degrees(forward), 0)
+    wider = max(np.degrees(outward) - 6, 0)
+    further = 1.3 * max(np.degrees(forward), 0)
     return tuple(
         key
         | {"arm_out": key["arm_out"] + wider}
@@ -144,15 +148,18 @@ def _hand(body: Body, grip: Float[np.ndarray, " T"], times: np.ndarray, rng: np.
 
 def _wander(times: Float[np.ndarray, " T"], shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """Smooth noise of unit variance, under 1 Hz."""
-    frequencies, phases = rng.uniform(0.1, 0.9, (*shape, 4)), rng.uniform(0, 1, (*shape, 4))
+    frequencies = rng.uniform(0.1, 0.9, (*shape, 4))
+    phases = rng.uniform(0, 1, (*shape, 4))
     return np.sin(2 * np.pi * (np.multiply.outer(times, frequencies) + phases)).sum(-1) / np.sqrt(2)
 
 
 def _levelled(body: Body, levers: np.ndarray, world: np.ndarray, level: Float[np.ndarray, " T"]) -> np.ndarray:
     """Pitched so that the lowest points of the hands and of the feet are at one height."""
     joints = joint_weights(proxy_anchors(body).blend(body.skin_weights)).argmax(1)
-    hands, feet = joints >= JOINT["left_wrist"], LIMB_OF_JOINT[joints] >= LIMB_OF_JOINT[JOINT["left_hip"]]
-    points, pitch = pose_points(body, levers, Pose(world, np.zeros((len(world), 3)))), np.zeros(len(world))
+    hands = joints >= JOINT["left_wrist"]
+    feet = LIMB_OF_JOINT[joints] >= LIMB_OF_JOINT[JOINT["left_hip"]]
+    points = pose_points(body, levers, Pose(world, np.zeros((len(world), 3))))
+    pitch = np.zeros(len(world))
     for _ in range(2):
         pitched = rotate(from_axis_angle(pitch[:, None, None] * X), points)
         apart = _footprint(pitched[:, hands]) - _footprint(pitched[:, feet])

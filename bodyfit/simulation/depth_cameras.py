@@ -11,7 +11,8 @@ from bodyfit.io.camera_fields import camera_of, matrix_of
 from bodyfit.io.depth_images import Sensor
 from bodyfit.render.raster import rasterise
 
-RGBD_RATE, RGBD_NAMES = 15.0, tuple(f"cam{number}" for number in range(1, 7))
+RGBD_RATE = 15.0
+RGBD_NAMES = tuple(f"cam{number}" for number in range(1, 7))
 SENSOR = Sensor(
     camera_of(
         matrix_of((428, 428), (424.9, 243.2)), (), from_axis_angle(np.array([0, 0.004, 0])), (0.059, 0, 0), (848, 480)
@@ -19,8 +20,11 @@ SENSOR = Sensor(
     0.001,
 )
 """Like a RealSense D455's."""
-NOISE_AT_ONE_METRE, FARTHEST = 0.002, 6.0
-BLOTCH, HOLES, FLYING = 8, 1.9, 0.5
+NOISE_AT_ONE_METRE = 0.002
+FARTHEST = 6.0
+BLOTCH = 8
+HOLES = 1.9
+FLYING = 0.5
 """The pixels over which half of the noise is shared; the deviations beyond which a blotch is a hole, as 3% are; and the
 share of the pixels at an edge that fly between its two sides."""
 
@@ -45,7 +49,8 @@ class DepthCamera:
         """In metres, of these triangles and the floor. Zero is a hole."""
         true = np.minimum(rasterise(self.camera, vertices, faces, np.zeros(len(vertices)))[1], self.floor)
         true = true.astype(np.float32)
-        shape, mixed = np.array(true.shape), uniform_filter(true, 3)
+        shape = np.array(true.shape)
+        mixed = uniform_filter(true, 3)
         blotches, holes = (
             np.asarray(Image.fromarray(rng.standard_normal(shape // size, np.float32)).resize(true.shape[::-1], how))
             for size, how in ((BLOTCH, Image.Resampling.BILINEAR), (BLOTCH // 2, Image.Resampling.NEAREST))

@@ -72,7 +72,8 @@ def _stride(size: float, ahead: str, behind: str) -> dict:
 
 
 def _gait(size: float, seconds: float) -> list:
-    left, right = _stride(size, "left", "right"), _stride(size, "right", "left")
+    left = _stride(size, "left", "right")
+    right = _stride(size, "right", "left")
     return [(0, left), (seconds / 2, right), (seconds, left)]
 
 
@@ -80,7 +81,8 @@ _LEANING = STAND | {"pitch": 3, "hip": 6, "knee": 8, "ankle": 5, "neck": -8, "ar
 _EMBRACE = _LEANING | {"left_arm_forward": 4, "left_elbow": 18, "right_arm_forward": -24}
 
 # For takes of several people, who are also carried along paths.
-WALK, RUN = _gait(1, 1.1), _gait(1.6, 0.7)
+WALK = _gait(1, 1.1)
+RUN = _gait(1.6, 0.7)
 SPIN = [(0, STAND), (0.6, STAND | {"arm_out": 35}), (1.2, STAND)]
 JUMP = [(0, _LAND), (0.25, _REACH), (0.45, _REACH | {"lift": 0.22}), (0.65, _REACH | {"arm_forward": 90}), (0.9, _LAND)]
 HUDDLE = [

@@ -25,9 +25,11 @@ from bodyfit.simulation.groups import perform_together
 from bodyfit.simulation.recording import Faults, detected, random_subject, recorded_markers, truth_of
 
 MARKER_RATE = 120.0
-BYSTANDER, FURNITURE = np.array([-3.3, 2.6, 0], np.float32), np.array([[0.4, -2.1, 0], [1.1, -1.6, 0.95]])
+BYSTANDER = np.array([-3.3, 2.6, 0], np.float32)
+FURNITURE = np.array([[0.4, -2.1, 0], [1.1, -1.6, 0.95]])
 """Where one stands, outside the ring, and the corners of a cabinet."""
-FEWEST_DETECTED, JUMP_REACH = 8, 0.3
+FEWEST_DETECTED = 8
+JUMP_REACH = 0.3
 """Body keypoints that a detector must see to find someone, and the metres across which a label may jump."""
 
 
@@ -50,7 +52,8 @@ def record_together(
     labels = tuple(f"{subject.name}:{label}" for subject in subjects for label in subject.markers)
 
     filmed = [pose.at(slice(None, None, round(MARKER_RATE / RGBD_RATE))) for pose in poses]
-    bystander, count = random_subject(body, "bystander", faults, rng), len(filmed[0].pelvis)
+    bystander = random_subject(body, "bystander", faults, rng)
+    count = len(filmed[0].pelvis)
     idling = perform(body, np.array(bystander.betas), "arms_crossed", count / RGBD_RATE, RGBD_RATE, rng)
     everyone = list(
         zip([*subjects, bystander], [*filmed, idling._replace(pelvis=idling.pelvis + BYSTANDER)], strict=True)
@@ -86,16 +89,16 @@ def _furnished(people: list[Mesh]) -> Mesh:
 def _with_jumps(people: list[Float[np.ndarray, "T K 3"]], rng: np.random.Generator) -> Float[np.ndarray, "T PK 3"]:
     """Twice a second, the labels of two near markers on different people are exchanged for a while, each once."""
     true = np.concatenate(people, axis=1)
-    positions, owners = true.copy(), np.arange(true.shape[1]) // people[0].shape[1]
+    positions = true.copy()
+    owners = np.arange(true.shape[1]) // people[0].shape[1]
     jumped = np.zeros(len(owners), bool)
     for first in range(round(MARKER_RATE / 4), len(true), round(MARKER_RATE / 2)):
         apart = np.linalg.norm(true[first, :, None] - true[first], axis=-1)
         usable = (owners[:, None] != owners) & np.isfinite(apart) & ~jumped
         apart = np.where(usable & usable.T, apart, np.inf)
         if apart.min() < JUMP_REACH:
-            pair, span = (
-                list(np.unravel_index(apart.argmin(), apart.shape)),
-                slice(first, first + rng.integers(20, 150)),
-            )
-            positions[span, pair], jumped[pair] = positions[span, pair[::-1]], True
+            pair = list(np.unravel_index(apart.argmin(), apart.shape))
+            span = slice(first, first + rng.integers(20, 150))
+            positions[span, pair] = positions[span, pair[::-1]]
+            jumped[pair] = True
     return positions

@@ -19,7 +19,8 @@ from bodyfit.simulation.animation import TO_Z_UP, on_the_spot
 from bodyfit.simulation.exercises import HUDDLE, JUMP, RUN, SPIN, WALK
 
 USUAL_SECONDS = 6.0
-FLESH, CHECKED_RATE = 0.012, 8.0
+FLESH = 0.012
+CHECKED_RATE = 8.0
 """Metres by which people press into each other, and how often a second that is seen to."""
 
 
@@ -72,7 +73,8 @@ def perform_together(
     body: Body, shapes: Sequence[np.ndarray], kind: str, seconds: float | None, fps: float, rng: np.random.Generator
 ) -> list[Pose]:
     """Z up, round the origin."""
-    times, everyone = np.arange(round((seconds or USUAL_SECONDS) * fps)) / fps, []
+    times = np.arange(round((seconds or USUAL_SECONDS) * fps)) / fps
+    everyone = []
     for number, betas in enumerate(shapes):
         keyframes, place, heading = KINDS[kind](number, 2 * np.pi * (number + 0.1) / len(shapes), times)
         world, pelvis = on_the_spot(body, betas, keyframes, times + 0.13 * number * (keyframes is not HUDDLE), rng)
@@ -84,9 +86,11 @@ def perform_together(
 
 def _kept_apart(body: Body, shapes: Sequence[np.ndarray], everyone: list[Pose], fps: float) -> list[Pose]:
     """Spread out from their middle wherever they would press into each other by more than flesh yields."""
-    count, faces = len(everyone[0].pelvis), body.proxy_faces.astype(np.int64)
+    count = len(everyone[0].pelvis)
+    faces = body.proxy_faces.astype(np.int64)
     checked = np.linspace(0, count - 1, 2 + round(count / fps * CHECKED_RATE)).round().astype(int)
-    checked, levers = np.unique(checked), [proxy_levers(body, betas) for betas in shapes]
+    checked = np.unique(checked)
+    levers = [proxy_levers(body, betas) for betas in shapes]
     outward = np.array([pose.pelvis for pose in everyone]) * (1, 1, 0)
     outward -= outward.mean(0)
 

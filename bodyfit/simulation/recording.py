@@ -90,7 +90,8 @@ def record(
     body: Body, subject: Subject, name: str, poses: Pose, fps: float, faults: Faults, rng: np.random.Generator
 ) -> tuple[Take, Fit]:
     """The take, and the truth in the form of a fit."""
-    markers, cameras = recorded_markers(body, subject, poses, fps, faults, rng), standard_cameras()
+    markers = recorded_markers(body, subject, poses, fps, faults, rng)
+    cameras = standard_cameras()
     proxies = pose_points(body, proxy_levers(body, np.array(subject.betas)), poses)
     points = detected(body, subject, poses, cameras, [Mesh(own, body.proxy_faces) for own in proxies], faults, rng)
     views = Views(cameras, CAMERA_NAMES, MEDIAPIPE, points[..., :2].copy(), points[..., 2].copy())
@@ -98,7 +99,8 @@ def record(
 
 
 def truth_of(body: Body, subject: Subject, poses: Pose, fps: float) -> Fit:
-    count, labels = len(poses.pelvis), tuple(subject.markers)
+    count = len(poses.pelvis)
+    labels = tuple(subject.markers)
     take = Take("truth", fps, 1, no_markers(count).select(labels))
     track = Track.of(poses, np.zeros(count, np.uint8), np.ones((count, JOINT_COUNT), bool))
     return packed(body, _placed(body, subject), take, track, "{}", "+z")
@@ -155,7 +157,8 @@ def _gaps(shape: tuple[int, ...], fps: float, faults: Faults, rng: np.random.Gen
     missing = np.zeros(shape, bool)
     wanted = faults.markers_missing * missing.size
     while wanted > 0:
-        first, length = rng.integers(shape[0]), 1 + int(rng.exponential(faults.mean_gap_seconds * fps))
+        first = rng.integers(shape[0])
+        length = 1 + int(rng.exponential(faults.mean_gap_seconds * fps))
         run = missing[first : first + length, rng.integers(shape[1])]
         wanted -= (~run).sum()
         run[:] = True
@@ -169,7 +172,9 @@ def _occluded(
     origins = cameras.positions.repeat(keypoints.shape[1], axis=0)
     hidden = []
     for points, scene in zip(keypoints, scenes, strict=True):
-        vertices, faces, tree = scene.vertices.astype(float), scene.faces.astype(np.int64), igl.AABB()
+        vertices = scene.vertices.astype(float)
+        faces = scene.faces.astype(np.int64)
+        tree = igl.AABB()
         tree.init(vertices, faces)
         toward = np.tile(points, (len(cameras.size), 1)) - origins
         face, distance, _ = tree.intersect_ray_first(vertices, faces, origins, unit(toward))

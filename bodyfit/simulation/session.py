@@ -30,7 +30,8 @@ from bodyfit.simulation.groups import KINDS
 from bodyfit.simulation.recording import CAMERA_NAMES, Faults, random_subject, record, standard_cameras
 
 SCAN_POINTS = 50_000
-MOST_FRAMES, MOST_TOGETHER = 50_000, 4
+MOST_FRAMES = 50_000
+MOST_TOGETHER = 4
 
 
 def simulate_session(
@@ -61,7 +62,9 @@ def simulate_session(
         _simulate_groups(folder, together, subjects, takes or len(together), seconds, seed, progress)
         return
     sources = [_source(motion) for motion in motions or EXERCISES]
-    body, faults, takes = default_body(), Faults(), takes or len(sources)
+    body = default_body()
+    faults = Faults()
+    takes = takes or len(sources)
     advance = progress.stage("simulating", subjects * takes, "takes")
     write_rig(folder / "cameras.toml", Rig(standard_cameras(), CAMERA_NAMES, np.zeros(len(CAMERA_NAMES))))
     for number in range(subjects):
@@ -87,13 +90,16 @@ def simulate_session(
 def _simulate_groups(
     folder: Path, kinds: list[str], count: int, takes: int, seconds: float | None, seed: int, progress: Progress
 ) -> None:
-    body, faults, advance = default_body(), Faults(), progress.stage("simulating", takes, "takes")
+    body = default_body()
+    faults = Faults()
+    advance = progress.stage("simulating", takes, "takes")
     write_rig(folder / "cameras.toml", Rig(ring_cameras(), RGBD_NAMES, np.zeros(len(RGBD_NAMES))))
     subjects = [random_subject(body, f"s{n + 1:02}", faults, np.random.default_rng([seed, n])) for n in range(count)]
     for subject in subjects:
         write_subject(folder / "truth" / "subjects" / f"{subject.name}.toml", subject)
     for index in range(takes):
-        kind, rng = kinds[index % len(kinds)], np.random.default_rng([seed, count, index])
+        kind = kinds[index % len(kinds)]
+        rng = np.random.default_rng([seed, count, index])
         name = kind + f"_{index // len(kinds) + 1:02}" * (takes > len(kinds))
         take = record_together(body, subjects, kind, seconds, faults, rng)
         write_group_take(folder / name, take, rng)
@@ -105,7 +111,8 @@ def _simulate_groups(
 def _source(motion: str | Path) -> tuple[str, str | Motion]:
     if Path(motion).suffix:
         return Path(motion).stem, read_bvh(Path(motion))
-    if (name := plain_key(str(motion))) not in EXERCISES:
+    name = plain_key(str(motion))
+    if name not in EXERCISES:
         raise unknown("exercise", name, [*EXERCISES, *KINDS])
     return name, name
 

@@ -77,7 +77,8 @@ def train(
 
 def held_out_likelihoods(flow: Flow, poses: np.ndarray, odds: np.ndarray, held_out: np.ndarray) -> dict[str, float]:
     """Mean log-likelihood in nats. Every density is trained and tested with the same odds and the same noise."""
-    seen, unseen = noisy_sample(poses, odds, 60_000, seed=0), noisy_sample(held_out, None, 20_000, seed=1)
+    seen = noisy_sample(poses, odds, 60_000, seed=0)
+    unseen = noisy_sample(held_out, None, 20_000, seed=1)
     scores = {"flow": float(log_density(flow, unseen).mean())}
     for name, components in (("Gaussian", 1), ("mixture of 8 Gaussians", 8), ("mixture of 32 Gaussians", 32)):
         mixture = GaussianMixture(components, tol=0.05, random_state=0).fit(seen.astype(float))
@@ -87,7 +88,8 @@ def held_out_likelihoods(flow: Flow, poses: np.ndarray, odds: np.ndarray, held_o
 
 def _first_couplings(size: int, hidden: int) -> tuple[Coupling, ...]:
     """Layers that start as the identity but for swapping the halves, so that training starts from the Gaussian."""
-    rng, half = np.random.default_rng(0), size // 2
+    rng = np.random.default_rng(0)
+    half = size // 2
     swap = np.roll(np.eye(size), half, axis=1)
     layers = [
         (rng.normal(0, half**-0.5, (half, hidden)), rng.normal(0, 0.5, hidden), np.zeros((hidden, half)), swap)

@@ -102,7 +102,8 @@ def body_poses(body: Body, world: np.ndarray, loosen: bool, rng: np.random.Gener
 
 def hand_poses(body: Body, path: Path) -> Float[np.ndarray, "N 15 3 3"]:
     with reading(path, "a file of hand poses", "It needs `points`, (N, 21, 3), of right hands in MediaPipe's order."):
-        if (points := read_arrays(path, ["points"]).get("points")) is None:
+        points = read_arrays(path, ["points"]).get("points")
+        if points is None:
             left, right = (local_rotations(path, slice(first, first + 15)) for first in (22, 37))
             return single(np.concatenate([left, mirrored(right)]))
         if points.shape[1:] != (21, 3) or not len(points) or not np.isfinite(points).all():
@@ -119,8 +120,10 @@ def anatomical_hand_poses(body: Body, count: int, rng: np.random.Generator) -> F
         return 1 / (1 + np.exp(0.7 - shared - 0.9 * rng.normal(size=(count, 4)) @ coupling.T))
 
     grip = 1.1 * rng.normal(size=(count, 4)) @ coupling.T
-    knuckle, middle = np.radians(-20 + 115 * curl(grip)), np.radians(-3 + 113 * curl(grip))
-    flexion, spread = np.zeros((count, 5, 3)), np.zeros((count, 5))
+    knuckle = np.radians(-20 + 115 * curl(grip))
+    middle = np.radians(-3 + 113 * curl(grip))
+    flexion = np.zeros((count, 5, 3))
+    spread = np.zeros((count, 5))
     flexion[:, :THUMB] = np.stack([knuckle, middle, middle * rng.normal(0.62, 0.12, (count, 4))], axis=-1)
     fan = rng.normal(0.05, 0.14, (count, 1)) * (1.5 - across_hand) / 1.5 + rng.normal(0, 0.05, (count, 4))
     spread[:, :THUMB] = fan * np.cos(knuckle).clip(0.15)

@@ -21,13 +21,20 @@ def draw_samples(body: Body, prior: Prior, count: int = 24) -> Image.Image:
     """Random draws, after the likeliest pose."""
     latents = np.random.default_rng(0).normal(0, TEMPERATURE, (count, len(prior.flow.mean)))
     latents[0] = 0
-    drawn, flat = pose_of(prior.flow, latents), t_pose().world
+    drawn = pose_of(prior.flow, latents)
+    flat = t_pose().world
     if prior.kind == "body":
         local = with_hands(np.concatenate([np.tile(flat[:1], (count, 1, 1, 1)), drawn], axis=1), flat[:15])
-        target, eye, up, zoom = np.zeros(3), (2.0, 0.3, 3.5), (0, 1, 0), 1.9
+        target = np.zeros(3)
+        eye = (2.0, 0.3, 3.5)
+        up = (0, 1, 0)
+        zoom = 1.9
     else:
         local = with_hands(np.tile(flat[:BODY_JOINT_COUNT], (count, 1, 1, 1)), drawn)
-        target, eye, up, zoom = t_posed_sites(body, np.zeros(1), ["left_middle1"])[0], (0.1, -0.45, 0.5), (1, 0, 0), 2.8
+        target = t_posed_sites(body, np.zeros(1), ["left_middle1"])[0]
+        eye = (0.1, -0.45, 0.5)
+        up = (1, 0, 0)
+        zoom = 2.8
     camera = look_at(target + np.array([eye]), target, np.array(up), zoom * SIZE, (SIZE, SIZE))
     meshes = pose_points(body, vertex_levers(body, np.zeros(1)), Pose(to_world(local), np.zeros((count, 3))))
     return contact_sheet([draw_mesh(camera, vertices, body.faces) for vertices in meshes], columns=8)

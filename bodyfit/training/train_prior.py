@@ -60,11 +60,14 @@ def train_prior(
 
 
 def _clips(kind: Kind, sources: Sequence[Path], progress: Progress) -> Iterator[tuple[str, np.ndarray]]:
-    body, rng, advance = default_body(), np.random.default_rng(0), progress.stage("reading poses", None)
+    body = default_body()
+    rng = np.random.default_rng(0)
+    advance = progress.stage("reading poses", None)
     if kind == "hand":
         for source in sources:
             for path in sorted(filter(is_clip, source.rglob("*.npz"))) if source.is_dir() else [source]:
-                if len(poses := hand_poses(body, path)):
+                poses = hand_poses(body, path)
+                if len(poses):
                     yield path.as_posix(), poses
         return
     for name, world, is_skeleton in clips_in(body, sources):

@@ -17,7 +17,8 @@ from bodyfit.io.camera_fields import camera_of
 from bodyfit.io.files import LARGEST_SETTINGS, read_toml, reading
 from bodyfit.io.video import Picture, opencv
 
-FEWEST_CORNERS, FEWEST_VIEWS = 6, 3
+FEWEST_CORNERS = 6
+FEWEST_VIEWS = 3
 MOST_DOUBT = 0.05
 """Of the focal length, as a share of it."""
 EXAMPLES = (
@@ -44,7 +45,8 @@ class Board:
                 return Board.parsed(f"charuco:{sizes}:{table['dictionary']}")
         size = r"(\d\d?)[x×](\d\d?):(\d+\.?\d*)"
         board = None
-        if found := re.fullmatch(f"(?i)(?:checker|chess)(?:board)?:{size}", text.strip()):
+        found = re.fullmatch(f"(?i)(?:checker|chess)(?:board)?:{size}", text.strip())
+        if found:
             board = Board(int(found[1]), int(found[2]), float(found[3]) / 1000)
         elif found := re.fullmatch(rf"(?i)charuco:{size}:(\d+\.?\d*)(?::(\w+))?", text.strip()):
             lengths = float(found[3]) / 1000, float(found[4]) / 1000
@@ -70,7 +72,8 @@ class Board:
 
     def corners(self, picture: Picture) -> Float[np.ndarray, "N 2"]:
         """NaN where one is not found."""
-        cv2, found = opencv(), np.full((self.rows * self.columns, 2), np.nan)
+        cv2 = opencv()
+        found = np.full((self.rows * self.columns, 2), np.nan)
         grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
         if self.marker is None:
             flags = cv2.CALIB_CB_ADAPTIVE_THRESH | cv2.CALIB_CB_NORMALIZE_IMAGE | cv2.CALIB_CB_FAST_CHECK
@@ -92,7 +95,8 @@ class Board:
     def _detector(self, legacy: bool) -> Any:
         aruco = opencv().aruco
         numbers = {name.upper(): getattr(aruco, name) for name in dir(aruco) if name.startswith("DICT_")}
-        if (number := numbers.get(self.dictionary)) is None:
+        number = numbers.get(self.dictionary)
+        if number is None:
             raise InputError(
                 f"OpenCV has no dictionary called {self.dictionary}. They have names like {Board.dictionary}."
             )
@@ -107,10 +111,12 @@ def lens_from(
     board: Board, views: Sequence[Float[np.ndarray, "N 2"]], size: tuple[int, int], fisheye: bool
 ) -> tuple[Cameras, float, int]:
     """The camera, at the origin; its RMS error in pixels; and the number of views used."""
-    cv2, seen = opencv(), [(view, known) for view in views if (known := np.isfinite(view[:, 0])).any()]
+    cv2 = opencv()
+    seen = [(view, known) for view in views if (known := np.isfinite(view[:, 0])).any()]
     if len(seen) < FEWEST_VIEWS:
         raise InputError(f"the board is in {len(seen)} of its pictures, and {FEWEST_VIEWS} are needed. Check --board.")
-    points, pixels = [board.points[known] for _, known in seen], [view[known] for view, known in seen]
+    points = [board.points[known] for _, known in seen]
+    pixels = [view[known] for view, known in seen]
     try:
         if fisheye:
             home = cv2 if hasattr(cv2, "CALIB_FIX_SKEW") else cv2.fisheye  # OpenCV 5 moved these flags.
@@ -140,7 +146,8 @@ def seen_from(
     camera: Cameras, points: Float[np.ndarray, "N 3"], pixels: Float[np.ndarray, "N 2"], planar: bool
 ) -> Cameras:
     """The camera, placed so that it sees these points at those pixels."""
-    cv2, known = opencv(), np.isfinite(points[:, 0] + pixels[:, 0])
+    cv2 = opencv()
+    known = np.isfinite(points[:, 0] + pixels[:, 0])
     arguments = np.ascontiguousarray(points[known], float), ideal_pixels(camera, pixels[known]), np.eye(3), None
     if planar:
         _, turn, shift = cv2.solvePnP(*arguments, flags=cv2.SOLVEPNP_IPPE)

@@ -18,7 +18,8 @@ from bodyfit.geometry.triangulation import triangulate
 from bodyfit.io.video import opencv
 
 FEWEST_SHARED = 30
-ODD, MENDED = 2.2, 0.72
+ODD = 2.2
+MENDED = 0.72
 """How many times as much as the others a camera must miss by, and the share of that which may remain once turned."""
 
 Sightings = Float[np.ndarray, "C M 2"]
@@ -71,9 +72,12 @@ def solved(
 
 def roughly_placed(cameras: Cameras, names: Sequence[str], pixels: Sightings) -> Cameras:
     """The pair that agrees best by its essential matrix, three metres apart, and then each other by their points."""
-    cv2, seen, pairs = opencv(), np.isfinite(pixels[..., 0]), []
+    cv2 = opencv()
+    seen = np.isfinite(pixels[..., 0])
+    pairs = []
     for a, b in combinations(range(len(seen)), 2):
-        if (both := seen[a] & seen[b]).sum() >= FEWEST_SHARED:
+        both = seen[a] & seen[b]
+        if both.sum() >= FEWEST_SHARED:
             first, second = (ideal_pixels(cameras.select([c]), pixels[c, both]) for c in (a, b))
             essential, kept = cv2.findEssentialMat(first, second, np.eye(3), cv2.USAC_MAGSAC, 0.9999, 0.006)
             if essential is not None:
@@ -100,7 +104,8 @@ def adjusted(
     cameras: Cameras, sightings: Callable[[np.ndarray], Sightings], noise: float
 ) -> tuple[Cameras, Float[np.ndarray, " C"]]:
     """Bundle adjustment with the points eliminated. `sightings` takes each camera's delay in frames, found too."""
-    count, spread = len(cameras.size), cameras.positions.std(0).sum()
+    count = len(cameras.size)
+    spread = cameras.positions.std(0).sum()
 
     def unpacked(x: np.ndarray) -> tuple[Cameras, np.ndarray]:
         steps = np.vstack([np.zeros(7), x.reshape(-1, 7)])
@@ -127,7 +132,8 @@ def misses(cameras: Cameras, pixels: Sightings) -> Float[np.ndarray, " C"]:
 
 def odd_one_out(cameras: Cameras, pixels: Sightings) -> tuple[int, Cameras] | None:
     """A camera that misses what the others agree on, as one does that was bumped, and that camera turned to suit."""
-    count, verdicts = len(pixels), []
+    count = len(pixels)
+    verdicts = []
     for camera in range(count if count > 2 else 0):
         others = [other for other in range(count) if other != camera]
         points = points_from(cameras.select(others), pixels[others])

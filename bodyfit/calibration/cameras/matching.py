@@ -61,7 +61,8 @@ def candidates(rig: Rig, sizes: Float[np.ndarray, "C 2"]) -> list[list[Cameras]]
             ways = [as_it_is] if as_it_is else [_stretched(turned(camera, quarters), size) for quarters in (1, 3)]
         else:
             ways = [camera._replace(size=size[None])] * bool((np.abs(camera.centre / size - 0.5) < OFF_CENTRE).all())
-        if fitting := [way for way in ways if way]:
+        fitting = [way for way in ways if way]
+        if fitting:
             found.append(fitting)
         else:
             was = "{:.0f}×{:.0f}".format(*camera.size[0])
@@ -81,7 +82,8 @@ def agreeing(ways: list[list[Cameras]], keypoints: Float[np.ndarray, "T C N 3"])
     keypoints = keypoints[:: 1 + len(keypoints) // 50]
 
     def gap(a: int, first: Cameras, b: int, second: Cameras) -> float:
-        pair, own = joined([first, second]), keypoints[:, [a, b]]
+        pair = joined([first, second])
+        own = keypoints[:, [a, b]]
         gaps = ray_gaps(pair, rays(pair, own[..., :2]), 0)[:, 1]
         return float(np.nan_to_num(known_median(np.where((own[..., 2] > 0).all(1), gaps, np.nan).ravel(), 0), nan=1))
 

@@ -21,7 +21,8 @@ def placed_by_board(rig: Rig, board: Board, corners: Float[np.ndarray, "T C N 2"
         raise InputError("this board looks the same upside down. Use one with an odd and an even count, or a ChArUco.")
     seen = np.isfinite(corners[..., 0]).any(-1)
     origin = int(seen.sum(1).argmax())
-    placed, boards = {}, {origin: board.points}
+    placed = {}
+    boards = {origin: board.points}
     # Each camera is placed by a board whose place is known, and then places the other boards that it sees.
     while waiting := [(c, t) for c in range(len(rig.names)) for t in boards if c not in placed and seen[t, c]]:
         camera, frame = max(waiting, key=lambda pair: np.nan_to_num(np.nanstd(corners[pair[::-1]], axis=0).prod()))
@@ -36,11 +37,13 @@ def placed_by_board(rig: Rig, board: Board, corners: Float[np.ndarray, "T C N 2"
                 (rotate(view.rotation, board.points) + view.translation - placed[camera].translation)
                 @ placed[camera].rotation[0],
             )
-    if missing := [name for camera, name in enumerate(rig.names) if camera not in placed]:
+    missing = [name for camera, name in enumerate(rig.names) if camera not in placed]
+    if missing:
         raise InputError(
             f"{', '.join(missing)} never saw the board at the same time as the others. Check --board and the footage."
         )
-    cameras, shared = joined([placed[camera] for camera in range(len(rig.names))]), np.flatnonzero(seen.sum(1) > 1)
+    cameras = joined([placed[camera] for camera in range(len(rig.names))])
+    shared = np.flatnonzero(seen.sum(1) > 1)
     if len(shared) > 2 and np.ptp([boards[t].mean(0) for t in shared.tolist()], axis=0).max() > MOVING:
         pixels = np.concatenate(corners[shared], axis=1)
         cameras, _ = bundle.adjusted(cameras, lambda _: pixels, noise=1.0)

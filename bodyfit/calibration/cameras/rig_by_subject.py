@@ -22,13 +22,17 @@ from bodyfit.geometry.projection import Cameras, project
 from bodyfit.geometry.rotations import frame_from, from_axis_angle, rotate
 from bodyfit.geometry.tracks import between_frames
 
-SAMPLED_FRAMES, INDEPENDENT_FRAMES = 80, 20
+SAMPLED_FRAMES = 80
+INDEPENDENT_FRAMES = 20
 NOISE = 0.003
 """Of a keypoint, as a share of the focal length."""
 FIT_ERROR_MM = 4.0
 BONES = (("shoulder", "elbow"), ("elbow", "wrist"), ("hip", "knee"), ("knee", "ankle"), ("shoulder", "hip"))
-WORST_ALIGNMENT, FAR = 0.1, 0.3
-DELAY_STEP, RIVAL_DELAYS, SOON = 0.04, 12, 1.0
+WORST_ALIGNMENT = 0.1
+FAR = 0.3
+DELAY_STEP = 0.04
+RIVAL_DELAYS = 12
+SOON = 1.0
 
 
 def placed_by_subject(found: Detections, body: Body, height: float | None) -> Rig:
@@ -41,7 +45,9 @@ def placed_by_subject(found: Detections, body: Body, height: float | None) -> Ri
         (_in_any_frame(found, offsets) for offsets in guesses),
         key=lambda own: np.nan_to_num(misses(own), nan=np.inf).mean(),
     )
-    cameras, offsets, times = found.rig.cameras, found.rig.offsets, found.shared_times(SAMPLED_FRAMES)
+    cameras = found.rig.cameras
+    offsets = found.rig.offsets
+    times = found.shared_times(SAMPLED_FRAMES)
     joints = dict(
         zip(
             found.names,
@@ -86,21 +92,22 @@ def among_markers(found: Detections, fit: Fit, rigid: bool) -> Rig:
     placed = place(fit.body, fit.betas, [], [Placement(site=site.site) for site in sites])
     joints = placed.shows.argmax(1)
     used = np.flatnonzero((CARRIERS[joints] == joints) & fit.observed[:, joints].any(0))
-    poses, sound = fit.pose(), (fit.observed[:, joints[used]] & (fit.status == 0)[:, None])[..., None]
+    poses = fit.pose()
+    sound = (fit.observed[:, joints[used]] & (fit.status == 0)[:, None])[..., None]
     points = np.where(sound, pose_points(fit.body, placed.levers[used], poses), np.nan)
     cameras, offsets = _roughly_among(found, used, points, fit.fps, rigid)
 
     detected = found.tracks[:, :, used]
     times = found.on_rig(offsets=offsets).shared_times(SAMPLED_FRAMES, len(fit) / fit.fps)
     frames = np.round((times - offsets[:, None]) * found.rates[:, None]).astype(int).clip(0, detected.shape[1] - 1)
-    pixels, times = (
-        np.take_along_axis(detected, frames[..., None, None], axis=1),
-        frames / found.rates[:, None] + offsets[:, None],
-    )
+    pixels = np.take_along_axis(detected, frames[..., None, None], axis=1)
+    times = frames / found.rates[:, None] + offsets[:, None]
     rows = np.round(times * fit.fps).astype(int).clip(0, len(fit) - 1)
     turns = offset_turns(fit.body, placed, poses.at(rows.ravel()))[:, used].reshape(*pixels.shape[:3], 3, 3)
-    spreads, count = np.hypot([sites[k].spread_mm for k in used], FIT_ERROR_MM)[:, None] / 1000, len(offsets)
-    middle, moves = np.nanmean(points, axis=(0, 1)), 6 if rigid else 6 * count
+    spreads = np.hypot([sites[k].spread_mm for k in used], FIT_ERROR_MM)[:, None] / 1000
+    count = len(offsets)
+    middle = np.nanmean(points, axis=(0, 1))
+    moves = 6 if rigid else 6 * count
 
     repeats = SAMPLED_FRAMES // INDEPENDENT_FRAMES
 
@@ -114,7 +121,8 @@ def among_markers(found: Detections, fit: Fit, rigid: bool) -> Rig:
         return now, x[moves : moves + count] / 10
 
     def residuals(x: np.ndarray) -> np.ndarray:
-        (now, later), biases = unpacked(x), x[moves + count :].reshape(-1, 3)
+        now, later = unpacked(x)
+        biases = x[moves + count :].reshape(-1, 3)
         where = between_frames(points, (times + later[:, None]) * fit.fps) + rotate(turns, biases * spreads)
         misses = np.stack([project(now.select([c]), own)[:, 0] for c, own in enumerate(where)]) - pixels
         # The biases' rows are repeated rather than weighted, or the robust loss would let them go.
@@ -138,7 +146,8 @@ def misses(found: Detections) -> Float[np.ndarray, " C"]:
 
 
 def _in_any_frame(found: Detections, offsets: Float[np.ndarray, " C"]) -> Detections:
-    tracks, rates = sync.tracks_of(found.keypoints), found.rates
+    tracks = sync.tracks_of(found.keypoints)
+    rates = found.rates
     steady = [
         k
         for k, name in enumerate(found.names)
@@ -161,7 +170,8 @@ def _roughly_among(
     found: Detections, used: np.ndarray, points: Float[np.ndarray, "M n 3"], fps: float, rigid: bool
 ) -> tuple[Cameras, np.ndarray]:
     """By the delay at which the triangulated keypoints lie best on the fit's, over the whole overlap."""
-    rig, times = found.rig, found.shared_times(SAMPLED_FRAMES)
+    rig = found.rig
+    times = found.shared_times(SAMPLED_FRAMES)
     if len(rig.names) < 2:
         raise InputError("it takes two cameras to find their place among the markers.")
     seen = bundle.points_from(rig.cameras, found.at_times(times))[:, used]
@@ -170,9 +180,11 @@ def _roughly_among(
     def laid_on(delay: float) -> tuple[float, Cameras]:
         target = between_frames(points, (times + delay) * fps)
         known = np.isfinite(seen[..., 0] + target[..., 0])
-        if (overlap := known.any(1).mean()) < least_overlap or known.sum() <= bundle.FEWEST_SHARED:
+        overlap = known.any(1).mean()
+        if overlap < least_overlap or known.sum() <= bundle.FEWEST_SHARED:
             return FAR, rig.cameras
-        source, target = seen[known], target[known]
+        source = seen[known]
+        target = target[known]
         scale = 1.0 if rigid else np.sqrt(target.var(0).sum() / source.var(0).sum())
         rotation, shift = align(scale * source, target, np.ones(len(source)))
         miss = np.linalg.norm(scale * source @ rotation.T + shift - target, axis=1).clip(0, FAR).mean()

@@ -16,7 +16,9 @@ from bodyfit.geometry.triangulation import ray_gaps
 LIVELY = tuple(
     f"{side}_{name}" for name in ("wrist", "elbow", "knee", "ankle", "hand_wrist") for side in ("left", "right")
 )
-SAMPLES, ROUNDS, SHIFTS_AT_ONCE = 150, 3, 64
+SAMPLES = 150
+ROUNDS = 3
+SHIFTS_AT_ONCE = 64
 SMOOTHING = 1.2
 """Frames. Interpolating between two noisy frames averages them, which would favour offsets of half a frame."""
 LEAST_OVERLAP = 0.4
@@ -54,7 +56,8 @@ def among_views(
     cameras: Cameras, tracks: Float[np.ndarray, "C T N 2"], rates: np.ndarray, offsets: np.ndarray, reach: float
 ) -> list[Shift]:
     """The shifts under which the cameras' rays meet best. The middling camera keeps its time."""
-    times, shifts = np.linspace(offsets.max(), (offsets + tracks.shape[1] / rates).min(), SAMPLES), np.zeros(len(rates))
+    times = np.linspace(offsets.max(), (offsets + tracks.shape[1] / rates).min(), SAMPLES)
+    shifts = np.zeros(len(rates))
 
     def directions(camera: int, later: np.ndarray) -> Float[np.ndarray, "shifts samples N 3"]:
         pixels = between_frames(tracks[camera], (times - offsets[camera] - later[:, None]) * rates[camera])
@@ -91,7 +94,8 @@ def against_points(
     found = []
     for camera, (track, rate) in enumerate(zip(tracks, rates, strict=True)):
         detected = np.flatnonzero(np.isfinite(track[..., 0]).any(1))
-        frames, projected = detected[:: 1 + len(detected) // SAMPLES], project(cameras.select([camera]), points)[:, 0]
+        frames = detected[:: 1 + len(detected) // SAMPLES]
+        projected = project(cameras.select([camera]), points)[:, 0]
 
         def cost(
             later: np.ndarray, camera: int = camera, frames: np.ndarray = frames, projected: np.ndarray = projected
@@ -134,7 +138,9 @@ def _lowest(cost: Callable[[np.ndarray], np.ndarray], middle: float, reach: floa
     for _ in range(3):
         grid = middle + step * np.arange(-np.ceil(reach / step), np.ceil(reach / step) + 1)
         costs = np.concatenate([cost(grid[at : at + SHIFTS_AT_ONCE]) for at in range(0, len(grid), SHIFTS_AT_ONCE)])
-        middle, reach, step = float(grid[(costs * (1 + 0.1 * np.minimum(np.abs(grid), 2))).argmin()]), step, step / 5
+        middle = float(grid[(costs * (1 + 0.1 * np.minimum(np.abs(grid), 2))).argmin()])
+        reach = step
+        step = step / 5
     return middle
 
 

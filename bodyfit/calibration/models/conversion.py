@@ -22,8 +22,11 @@ from bodyfit.calibration.scan.figure import Figure
 from bodyfit.geometry.arrays import single
 from bodyfit.geometry.rotations import from_small_vector
 
-SHAPE_NOISE, SHAPE_ROUNDS, MOST_BETAS = 0.004, 4, 96
-STEPS, AT_ONCE = 2, 64
+SHAPE_NOISE = 0.004
+SHAPE_ROUNDS = 4
+MOST_BETAS = 96
+STEPS = 2
+AT_ONCE = 64
 STEADYING = 1e-4
 """Square metres of lever that hold each bone toward its parent's turn, for those with little skin of their own."""
 
@@ -41,8 +44,10 @@ def counterparts(body: Body, fingers: bool) -> Anchors:
 
 def converted(fit: Fit, body: Body, beta_count: int = MOST_BETAS) -> tuple[Fit, float, float]:
     """Also the mean distance left between corresponding points, and how much of it is left in the T-pose."""
-    fingers, upright = "smpl" not in (body.name, fit.body.name), t_pose().at(np.newaxis)
-    source, target = counterparts(fit.body, fingers), counterparts(body, fingers)
+    fingers = "smpl" not in (body.name, fit.body.name)
+    upright = t_pose().at(np.newaxis)
+    source = counterparts(fit.body, fingers)
+    target = counterparts(body, fingers)
     source_levers = anchor_levers(fit.body, fit.betas, source)
 
     def wanted(pose: Pose) -> Float[np.ndarray, "T N 3"]:
@@ -54,7 +59,9 @@ def converted(fit: Fit, body: Body, beta_count: int = MOST_BETAS) -> tuple[Fit, 
         figure = figure.improved(cost.plus(adult_belief(figure.betas, figure.size)))
     at_rest = np.linalg.norm(target.blend(figure.points) - wanted(upright)[0], axis=1).mean()
 
-    solver, parts, misses = _Solver(figure, target), [], 0.0
+    solver = _Solver(figure, target)
+    parts = []
+    misses = 0.0
     for first in range(0, len(fit), AT_ONCE):
         pose = fit.pose(slice(first, first + AT_ONCE))
         pelvis = pose.pelvis + pose.world[:, 0] @ figure.pose.pelvis
@@ -70,7 +77,8 @@ def converted(fit: Fit, body: Body, beta_count: int = MOST_BETAS) -> tuple[Fit, 
 
 class _Solver:
     def __init__(self, figure: Figure, anchors: Anchors) -> None:
-        self.body, self.anchors = figure.body, anchors
+        self.body = figure.body
+        self.anchors = anchors
         self.levers = anchor_levers(figure.body, figure.betas, anchors)
         self.merging = np.eye(JOINT_COUNT, dtype=np.float32)[bone_joints()]
         merged = np.einsum("nbi,bj->nji", self.levers, self.merging).reshape(len(self.levers), -1)
@@ -85,7 +93,8 @@ class _Solver:
             if step < STEPS:
                 bulging = corrections(self.body, pose, self.anchors)
             misses = wanted - bulging - pose_points(self.body, self.levers, pose)
-            pose, misses = pose._replace(pelvis=pose.pelvis + misses.mean(1)), misses - misses.mean(1, keepdims=True)
+            pose = pose._replace(pelvis=pose.pelvis + misses.mean(1))
+            misses = misses - misses.mean(1, keepdims=True)
             if step == STEPS:
                 break
             moments = (self.levers.reshape(len(self.levers), -1).T @ single(misses)).reshape(len(misses), -1, 3, 3)
@@ -101,10 +110,12 @@ class _Solver:
 
     def _normal_matrices(self, world: Float[np.ndarray, "T J 3 3"]) -> Float[np.ndarray, "T 3J 3J"]:
         """Block (a, b) is tr(S) I − Sᵀ, with S = G_a Σ c_a c_bᵀ G_bᵀ."""
-        count, size = len(world), 3 * JOINT_COUNT
+        count = len(world)
+        size = 3 * JOINT_COUNT
         half = (world @ self.gram.reshape(JOINT_COUNT, 3, size)).reshape(count, size, size)
         turned = (world @ half.mT.reshape(count, JOINT_COUNT, 3, size)).reshape(count, JOINT_COUNT, 3, JOINT_COUNT, 3)
-        matrices, traces = -turned.swapaxes(2, 4), np.einsum("taibi->tab", turned)
+        matrices = -turned.swapaxes(2, 4)
+        traces = np.einsum("taibi->tab", turned)
         for axis in range(3):
             matrices[:, :, axis, :, axis] += traces
         return matrices.reshape(count, size, size) + self.steadying

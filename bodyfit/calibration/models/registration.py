@@ -26,7 +26,7 @@ from bodyfit.body.skeleton import (
     to_local,
 )
 from bodyfit.body.skinning import Pose, bone_orientations
-from bodyfit.calibration import priors as beliefs
+from bodyfit.calibration import priors as calibration_priors
 from bodyfit.calibration.scan.figure import Figure, at_points
 from bodyfit.calibration.scan.shape import ROUGH_REACHES, Cloud
 from bodyfit.capture.errors import InputError
@@ -42,7 +42,8 @@ STIFFNESSES = (30.0, 10.0, 3.0)
 
 
 def registered(model: ModelFile, digest: str, source: str) -> Body:
-    ours, count = first_body(), len(model.vertices)
+    ours = first_body()
+    count = len(model.vertices)
     joints = model.regressor @ model.vertices
     turns = _turns_to_t_pose(joints)
     figure = _fitted(model, joints, turns)
@@ -66,10 +67,12 @@ def registered(model: ModelFile, digest: str, source: str) -> Body:
         corners = np.where(inner, anchors.corners - ours.vertex_count + count, found.corners)
         return Anchors(corners, single(np.where(inner, anchors.shares, found.shares)))
 
-    sites, proxy = handed_over(Anchors(ours.site_corners, ours.site_shares)), handed_over(proxy_anchors(ours))
+    sites = handed_over(Anchors(ours.site_corners, ours.site_shares))
+    proxy = handed_over(proxy_anchors(ours))
     at = template[-JOINT_COUNT:]
     children = [list(PARENTS).index(host) for host in TWIST_HOSTS]
-    twist_axes, betas = unit(rotate(turns[TWIST_HOSTS], at[children] - at[TWIST_HOSTS])), len(model.shape_directions)
+    twist_axes = unit(rotate(turns[TWIST_HOSTS], at[children] - at[TWIST_HOSTS]))
+    betas = len(model.shape_directions)
     proxy_turns = skin_turns(ours, proxy_anchors(ours).blend(ours.skin_weights), figure.pose.at(np.newaxis))[0]
     return Body(
         name=model.name,
@@ -101,7 +104,8 @@ def _turns_to_t_pose(joints: Float[np.ndarray, "N 3"]) -> Float[np.ndarray, "J 3
 
     A model that rests near a T-pose, as the real ones do, is not turned, so a fit's poses are its own parameters.
     """
-    ours, turns = t_posed_sites(first_body(), np.zeros(1), JOINT_NAMES), np.tile(np.eye(3), (JOINT_COUNT, 1, 1))
+    ours = t_posed_sites(first_body(), np.zeros(1), JOINT_NAMES)
+    turns = np.tile(np.eye(3), (JOINT_COUNT, 1, 1))
 
     def bones(start: str, end: str) -> np.ndarray:
         return np.array([own[JOINT[end]] - own[JOINT[start]] for own in (joints, ours)])
@@ -112,7 +116,8 @@ def _turns_to_t_pose(joints: Float[np.ndarray, "N 3"]) -> Float[np.ndarray, "J 3
     fingers = [(f"{f}{n}", f"{f}{n + 1}") for f in FINGERS for n in (1, 2)] * (len(joints) > BODY_JOINT_COUNT)
     for side in SIDES:
         for start, end in (*chain, *fingers):
-            (theirs, wanted), joint = bones(f"{side}_{start}", f"{side}_{end}"), JOINT[f"{side}_{start}"]
+            theirs, wanted = bones(f"{side}_{start}", f"{side}_{end}")
+            joint = JOINT[f"{side}_{start}"]
             turns[SUBTREE[joint]] = between(turns[joint] @ theirs, wanted) @ turns[joint]
             if (
                 start == "shoulder"
@@ -142,12 +147,15 @@ def _fitted(model: ModelFile, joints: Float[np.ndarray, "N 3"], turns: Float[np.
     )
     for _ in range(5):
         cost = figure.pulled_to(at_points(ours.vertex_count + shared), joints[shared], 0.015)
-        cost = cost.plus(figure.held_near(to_local(turns.mT))).plus(beliefs.adult_belief(figure.betas, figure.size))
+        cost = cost.plus(figure.held_near(to_local(turns.mT))).plus(
+            calibration_priors.adult_belief(figure.betas, figure.size)
+        )
         figure = figure.improved(cost)
     cloud = Cloud(on_triangles(model.vertices[model.faces].astype(float)))
     figure = cloud.followed(figure, to_local(figure.pose.world), ROUGH_REACHES[2:], 4000, 48)
     figure, _ = cloud.refined(figure, Traits(), to_local(figure.pose.world), 8)
-    if (miss := np.abs(cloud.signed_distances(figure, 4000)[1]).mean()) > WORST_REGISTRATION:
+    miss = np.abs(cloud.signed_distances(figure, 4000)[1]).mean()
+    if miss > WORST_REGISTRATION:
         raise InputError(
             f"its template is {1000 * miss:.0f} mm from the nearest human shape, so sites can't be placed."
         )
@@ -157,7 +165,8 @@ def _fitted(model: ModelFile, joints: Float[np.ndarray, "N 3"], turns: Float[np.
 def _draped(figure: Figure, model: ModelFile) -> Float[np.ndarray, "V 3"]:
     """Our vertices, moved smoothly the rest of the way onto their surface."""
     body = figure.body
-    start, adjacency = figure.points[: body.vertex_count], igl.adjacency_matrix(body.faces.astype(np.int64))
+    start = figure.points[: body.vertex_count]
+    adjacency = igl.adjacency_matrix(body.faces.astype(np.int64))
     laplacian = eye_array(len(start)).multiply(adjacency.sum(1)) - adjacency
     vertices = start
     for stiffness in STIFFNESSES:

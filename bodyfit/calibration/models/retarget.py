@@ -33,8 +33,11 @@ LIMB_CHAINS = (("hip", "knee", "ankle"), ("shoulder", "elbow", "wrist"))
 
 def retarget(body: Body, motion: Motion) -> Pose:
     """Y up, facing +Z at rest, in metres for the mean body."""
-    source, axes = match_joints(motion), standing_axes(motion)
-    rest, turned, ours = motion.rest @ axes.T, axes @ motion.turns @ axes.T, _t_pose_joints(body)
+    source = match_joints(motion)
+    axes = standing_axes(motion)
+    rest = motion.rest @ axes.T
+    turned = axes @ motion.turns @ axes.T
+    ours = _t_pose_joints(body)
 
     world = {name: turned[:, joint] for name, joint in source.items()}
     for side in SIDES:
@@ -55,7 +58,8 @@ def retarget(body: Body, motion: Motion) -> Pose:
     spine = [joint for joint in _lineage(motion, source["spine3"]) if joint >= source["pelvis"]]
     for name, share in (("spine1", 0.36), ("spine2", 0.7)):
         below, rest_of_way = divmod(share * (len(spine) - 1), 1)
-        lower_turn, upper_turn = turned[:, spine[int(below)]], turned[:, spine[min(int(below) + 1, len(spine) - 1)]]
+        lower_turn = turned[:, spine[int(below)]]
+        upper_turn = turned[:, spine[min(int(below) + 1, len(spine) - 1)]]
         world[name] = lower_turn @ partial(transpose(lower_turn) @ upper_turn, rest_of_way)
 
     leg = [f"left_{name}" for name in LIMB_CHAINS[0]]
@@ -143,9 +147,12 @@ def match_joints(motion: Motion) -> dict[str, int]:
         ]
 
     ends = [*sided("hand", "hand|wrist"), *sided("foot", "foot|ankle"), find("head", "head")]
-    if (count := min(map(len, ends))) > 1:
+    count = min(map(len, ends))
+    if count > 1:
         raise InputError(f"{motion.source}: it holds {count} skeletons. Export each to a file of its own.")
-    arms, legs, head = [own[0] for own in ends[:2]], [own[0] for own in ends[2:4]], ends[4][0]
+    arms = [own[0] for own in ends[:2]]
+    legs = [own[0] for own in ends[2:4]]
+    head = ends[4][0]
     chest = max(set(arms[0]) & set(arms[1]))
     found = {"pelvis": max(set(legs[0]) & set(legs[1]) & set(head)), "spine3": chest, "head": head[-1]}
     found["neck"] = next((joint for joint in head if joint > chest), head[-1])

@@ -26,7 +26,8 @@ FINGER_NAMES = {"THM": "thumb", "IDX": "index", "MDL": "middle|mid", "RNG": "rin
 
 def virtual_markers(body: Body, motion: Motion) -> MarkerFile:
     """In the file's axes and in metres. A skeleton in no usual unit gets the mean adult's legs."""
-    source, ours = match_joints(motion), t_posed_sites(body, np.zeros(1), JOINT_NAMES)
+    source = match_joints(motion)
+    ours = t_posed_sites(body, np.zeros(1), JOINT_NAMES)
     world = standing_axes(motion).T @ retarget(body, motion).world
     leg = [f"left_{name}" for name in ("hip", "knee", "ankle")]
     length, usual = (
@@ -34,7 +35,8 @@ def virtual_markers(body: Body, motion: Motion) -> MarkerFile:
         for own in (motion.rest[[source[name] for name in leg]], ours[[JOINT[name] for name in leg]])
     )
     metres = next((unit for unit in METRES_PER_UNIT.values() if 0.75 < unit * length / usual < 1.25), usual / length)
-    positions, size = metres * motion.positions, metres * length / usual
+    positions = metres * motion.positions
+    size = metres * length / usual
 
     def middle(name: str) -> tuple[np.ndarray, np.ndarray]:
         pair = [f"{side}_{name}" for side in SIDES]
@@ -88,7 +90,8 @@ def _sites(body: Body, labels: tuple[str, ...] | list[str]) -> dict[str, tuple[i
 
 def _fingers(motion: Motion, wrist: int) -> dict[str, list[int]]:
     """The three joints of each finger that has so many, without a metacarpal or a tip."""
-    below, chains = {wrist}, dict[str, list[int]]()
+    below = {wrist}
+    chains = dict[str, list[int]]()
     for joint, (name, parent) in enumerate(zip(map(str.lower, motion.names), motion.parents, strict=True)):
         if parent in below:
             below.add(joint)

@@ -10,16 +10,20 @@ from bodyfit.geometry.arrays import unit
 
 LENGTHS = (1.15, 2.3)
 """Metres that an adult's scan is long, even with its feet cut off."""
-PLANE_TRIES, MOST_PLANES, CELLS = 400, 4, 70
+PLANE_TRIES = 400
+MOST_PLANES = 4
+CELLS = 70
 
 
 def person_in(points: Float[np.ndarray, "N 3"]) -> Float[np.ndarray, "M 3"]:
     for _ in range(MOST_PLANES):
-        if (beyond := _beyond_a_plane(points)).all():
+        beyond = _beyond_a_plane(points)
+        if beyond.all():
             break
         points = points[beyond]
     low, high = np.percentile(points, [0.5, 99.5], axis=0)
-    if not (step := (high - low).max() / CELLS) > 0:
+    step = (high - low).max() / CELLS
+    if not step > 0:
         raise InputError("its points are all in one place. Export the scan again.")
     cells = (np.floor((points - low) / step).clip(-CELLS // 3, CELLS + CELLS // 3) + CELLS // 3).astype(int)
     filled = np.zeros(cells.max(0) + 1, bool)
@@ -46,7 +50,8 @@ def metres_per_unit(points: Float[np.ndarray, "N 3"], height: float | None) -> t
 
 def _beyond_a_plane(points: Float[np.ndarray, "N 3"]) -> Bool[np.ndarray, " N"]:
     """Those clear of the largest plane that bounds the scene, or all if there is none."""
-    rng, sample = np.random.default_rng(0), points[:4000]
+    rng = np.random.default_rng(0)
+    sample = points[:4000]
     thickness = 0.004 * np.ptp(np.percentile(sample @ principal_axes(sample), [1, 99], axis=0), axis=0).max()
     first = sample[rng.integers(len(sample), size=PLANE_TRIES)]
     near = np.argsort(np.linalg.norm(sample[:1000] - first[:, None], axis=-1), axis=1)[:, :40]
@@ -58,7 +63,8 @@ def _beyond_a_plane(points: Float[np.ndarray, "N 3"]) -> Bool[np.ndarray, " N"]:
     if on_it.mean() < 0.05 or on_it.mean() > 0.97:
         return np.ones(len(points), bool)
     for _ in range(2):
-        centre, normal = sample[on_it].mean(0), principal_axes(sample[on_it])[:, 0]
+        centre = sample[on_it].mean(0)
+        normal = principal_axes(sample[on_it])[:, 0]
         on_it = np.abs((sample - centre) @ normal) < thickness
     normal = normal * np.sign(np.sign((sample[~on_it] - centre) @ normal).sum() + 0.5)
     beyond = (points - centre) @ normal > 0.2 * thickness + 3.5 * ((sample[on_it] - centre) @ normal).std()

@@ -64,7 +64,8 @@ class Figure:
     ) -> Quadratic:
         """The sum of the squared misses along `directions`, whose lengths are the weights."""
         body, shapes, directions = self.body, self.body.shape_directions[: len(self.betas)], single(directions)
-        weights, at = anchors.blend(body.skin_weights), anchors.blend(self.points)
+        weights = anchors.blend(body.skin_weights)
+        at = anchors.blend(self.points)
         turns, by_shape = bone_transforms(body, shapes[:, -JOINT_COUNT:], self.pose)
         unturned = np.einsum("nij,ni->nj", np.tensordot(weights, single(turns), 1), directions)
         shape_columns = np.einsum("bnj,nj->nb", shapes[:, anchors.corners[:, 0]], unturned)
@@ -82,7 +83,8 @@ class Figure:
         return self.pulled(tripled, targets.repeat(3, axis=0), np.tile(np.eye(3), (len(targets), 1)) / noise)
 
     def held_near(self, local: Float[np.ndarray, "J 3 3"]) -> Quadratic:
-        jacobian, joints = np.zeros((JOINT_COUNT, 3, JOINT_COUNT, 3)), np.arange(JOINT_COUNT)
+        jacobian = np.zeros((JOINT_COUNT, 3, JOINT_COUNT, 3))
+        joints = np.arange(JOINT_COUNT)
         jacobian[joints, :, joints] = self.pose.world.mT / SPREADS[..., None]
         away = to_axis_angle(local.mT @ to_local(self.pose.world)) / SPREADS
         away[0] = 0

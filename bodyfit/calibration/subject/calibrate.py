@@ -16,7 +16,7 @@ from bodyfit.body.model import Body
 from bodyfit.body.placement import place
 from bodyfit.body.sites import site_joints
 from bodyfit.body.skeleton import JOINT, LIMB_NAMES, LIMB_OF_JOINT, SUBTREE
-from bodyfit.calibration import priors as beliefs
+from bodyfit.calibration import priors as calibration_priors
 from bodyfit.calibration.quadratic import Quadratic
 from bodyfit.calibration.subject import mislabelling
 from bodyfit.calibration.subject.frames import sample_frames
@@ -35,14 +35,21 @@ from bodyfit.priors.prior import Priors
 BETA_COUNT = 48
 SOFTENING = (10, 7, 5, 3, 2, 1.5) + (1,) * 10
 """Each round multiplies the data's noise by one of these."""
-SWAP_ROUND, DOUBT_ROUND, RESTART_ROUNDS, WAND_ROUND = 2, 4, (2, 6), 8
+SWAP_ROUND = 2
+DOUBT_ROUND = 4
+RESTART_ROUNDS = (2, 6)
+WAND_ROUND = 8
 INDEPENDENT_FRAMES = 10.0
 """The skin's errors repeat from frame to frame, so all the frames together count as only this many."""
-LONGEST_OFFSET_STEP, LONGEST_BETA_STEP = 0.04, 2.0
+LONGEST_OFFSET_STEP = 0.04
+LONGEST_BETA_STEP = 2.0
 SHORTEST_WAND = 0.015
 """Metres beyond the usual stand-off."""
-LOCATING_ROUNDS, LAST_LOCATING_ROUND = (0, 1, 2, 4, 6), 9
-MOST_FRAMES_LOST, ODDEST_BETA, MOST_LEFT_OUT = 0.6, 6.0, 0.5
+LOCATING_ROUNDS = (0, 1, 2, 4, 6)
+LAST_LOCATING_ROUND = 9
+MOST_FRAMES_LOST = 0.6
+ODDEST_BETA = 6.0
+MOST_LEFT_OUT = 0.5
 NO_LAYOUT = Layout()
 
 
@@ -56,7 +63,8 @@ def calibrate(
     layout: Layout = NO_LAYOUT,
     scanned: Subject | None = None,
 ) -> Subject:
-    advance, roll = progress.stage(f"calibrating {name}", len(SOFTENING)), Roll(body, layout, traits.standoff)
+    advance = progress.stage(f"calibrating {name}", len(SOFTENING))
+    roll = Roll(body, layout, traits.standoff)
     subject = Subject(
         name=name,
         model=body.label,
@@ -85,7 +93,8 @@ def calibrate(
             mislabelling.doubt_names(roll, subject, samples)
         if roll.regions and number in (*LOCATING_ROUNDS, LAST_LOCATING_ROUND):
             poses, markers = pooled(samples)
-            tracks, regions = markers.select(tuple(roll.regions)).positions, list(roll.regions.values())
+            tracks = markers.select(tuple(roll.regions)).positions
+            regions = list(roll.regions.values())
             spots = located(samples[0].problem, poses, tracks, regions, roll.standoff)
             subject = roll.moved_to(subject, spots, sure=number == LAST_LOCATING_ROUND)
         for sample in samples:
@@ -107,7 +116,8 @@ def _pooled_evidence(subject: Subject, samples: list[Sample], softness: float) -
     names = [*subject.markers, *subject.keypoints]
     count = len(subject.betas)
     size = count + 3 * len(names)
-    curvature, gradient = np.zeros((size, size)), np.zeros(size)
+    curvature = np.zeros((size, size))
+    gradient = np.zeros(size)
     for sample in samples:
         rows = [names.index(name) for name in (*subject.markers, *sample.problem.take.keypoint_names)]
         found = evidence(sample.problem, sample.poses, softness)
@@ -119,7 +129,10 @@ def _pooled_evidence(subject: Subject, samples: list[Sample], softness: float) -
 
 
 def _improved(roll: Roll, subject: Subject, seen: Quadratic, round_number: int, with_depth: bool) -> Subject:
-    body, betas, size, standoff = roll.body, np.array(subject.betas), len(seen.gradient), roll.standoff
+    body = roll.body
+    betas = np.array(subject.betas)
+    size = len(seen.gradient)
+    standoff = roll.standoff
     placed = place(body, betas, list(subject.markers.values()), list(subject.keypoints.values()))
     on_trunk = LIMB_OF_JOINT[placed.shows[: len(subject.markers)].argmax(1)] == LIMB_NAMES.index("trunk")
     girth_shown = (
@@ -131,15 +144,15 @@ def _improved(roll: Roll, subject: Subject, seen: Quadratic, round_number: int, 
         Quadratic.plus,
         [
             seen,
-            beliefs.measured_belief(body, betas, subject.given, girth_shown, size),
-            beliefs.slide_belief(subject.markers, roll.expected, subject.keypoints, len(betas)),
-            beliefs.standoff_belief(body, subject.markers, roll.expected, placed, standoff),
+            calibration_priors.measured_belief(body, betas, subject.given, girth_shown, size),
+            calibration_priors.slide_belief(subject.markers, roll.expected, subject.keypoints, len(betas)),
+            calibration_priors.standoff_belief(body, subject.markers, roll.expected, placed, standoff),
         ],
     )
     in_doubt = round_number == 0 and not (subject.given.sex or subject.scan)
-    sex = beliefs.likelier_sex(body, betas, shared) if in_doubt else subject.sex
-    held = beliefs.adult_belief(0 * betas, size, spread=1e-5)
-    cost = shared.plus(held if subject.scan else beliefs.shape_belief(body, betas, sex, size))
+    sex = calibration_priors.likelier_sex(body, betas, shared) if in_doubt else subject.sex
+    held = calibration_priors.adult_belief(0 * betas, size, spread=1e-5)
+    cost = shared.plus(held if subject.scan else calibration_priors.shape_belief(body, betas, sex, size))
     step = cost.best_step()
     longest = np.where(np.arange(size) < len(betas), LONGEST_BETA_STEP, LONGEST_OFFSET_STEP)
     step /= max(1, np.abs(step / longest).max())
@@ -151,7 +164,7 @@ def _improved(roll: Roll, subject: Subject, seen: Quadratic, round_number: int, 
     )
     if round_number >= WAND_ROUND:
         # A wand is a marker that stands further out than the skin beneath it could plausibly reach.
-        jacobian = beliefs.standoff_jacobian(body, subject.markers, placed)
+        jacobian = calibration_priors.standoff_jacobian(body, subject.markers, placed)
         doubt = np.sqrt(2 * (jacobian * np.linalg.solve(cost.curvature, jacobian.T).T).sum(1))
         clear = placed.standoffs + jacobian @ step - standoff > np.maximum(SHORTEST_WAND, 2.5 * doubt)
         markers = {
@@ -164,7 +177,8 @@ def _improved(roll: Roll, subject: Subject, seen: Quadratic, round_number: int, 
 def _check(roll: Roll, subject: Subject, samples: list[Sample]) -> None:
     """A subject is kept for later takes, so one that explains the data badly must not be."""
     lost = np.concatenate([lost_limbs(sample.problem, sample.frames, sample.poses).any(1) for sample in samples]).mean()
-    left_out, advice = len(roll.left_out), "If there is a body, name some of its markers in a layout file."
+    left_out = len(roll.left_out)
+    advice = "If there is a body, name some of its markers in a layout file."
     if left_out > MOST_LEFT_OUT * len(subject.markers) > len(subject.markers) - len(roll.regions) + FEWEST_POINTS:
         raise FitError(
             f"No body was found in the points of {subject.name}: {left_out} of {len(subject.markers)} don't move as "
@@ -175,12 +189,14 @@ def _check(roll: Roll, subject: Subject, samples: list[Sample]) -> None:
             f"No body was found in the points of {subject.name}: {', '.join(torn)} move together, but fit only on "
             f"different limbs. It takes markers on the trunk and on both legs or both arms. {advice}"
         )
-    if doubtful := roll.on_a_lone_limb(subject):
+    doubtful = roll.on_a_lone_limb(subject)
+    if doubtful:
         raise FitError(
             f"No body was found in the points of {subject.name}: {listing(doubtful)} could be on a limb or on a prop. "
             f"It takes markers on the trunk and on both legs or both arms. {advice}"
         )
-    height, oddness = stature(roll.body, np.array(subject.betas)), np.abs(subject.betas).max()
+    height = stature(roll.body, np.array(subject.betas))
+    oddness = np.abs(subject.betas).max()
     if (subject.given.height_m or subject.scan) and _outgrows_its_body(roll, subject):
         raise FitError(
             f"The markers of {subject.name} stand clear of both the head and the feet of a body of {height:.2f} m. "

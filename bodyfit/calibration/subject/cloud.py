@@ -48,7 +48,8 @@ def matches(
     """Best first. No more points are matched than the problem has markers. Points may be NaN."""
     seen = np.flatnonzero(np.isfinite(points[:, 0]))
     visible = targets._replace(allowed=targets.allowed[seen])
-    starts, found = _starts(problem, points[seen], visible, tries), []
+    starts = _starts(problem, points[seen], visible, tries)
+    found = []
     for index in range(len(starts.pelvis)):
         loss, pose, chosen = _closest_points(problem, frame, points[seen], visible, starts.at(slice(index, index + 1)))
         everyone = np.full(len(points), -1)
@@ -63,7 +64,8 @@ def squared_distances(a: Float[np.ndarray, "... A 3"], b: Float[np.ndarray, "...
 
 
 def _closest_points(problem: Problem, frame: int, points: np.ndarray, targets: Targets, pose: Pose) -> Match:
-    levers, centre = np.array(problem.loss.levers), points.mean(0)
+    levers = np.array(problem.loss.levers)
+    centre = points.mean(0)
     for softness in SOFTENING:
         squared = squared_distances(points - centre, pose_points(problem.body, targets.levers, pose)[0] - centre)
         costs = np.where(targets.allowed, np.log1p(squared / (0.008 * softness) ** 2), 1e3)
@@ -81,8 +83,10 @@ def _closest_points(problem: Problem, frame: int, points: np.ndarray, targets: T
 
 
 def _starts(problem: Problem, points: Float[np.ndarray, "P 3"], targets: Targets, count: int) -> Pose:
-    examples, centre = example_poses(problem), points.mean(0)
-    points, places = (points - centre).astype(np.float32), pose_points(problem.body, targets.levers, examples)
+    examples = example_poses(problem)
+    centre = points.mean(0)
+    points = (points - centre).astype(np.float32)
+    places = pose_points(problem.body, targets.levers, examples)
     sizes = targets.allowed.sum(1)
     anchors = sizes < targets.allowed.shape[1] / 4
     if anchors.sum() >= FEWEST_ANCHORS:
@@ -93,10 +97,8 @@ def _starts(problem: Problem, points: Float[np.ndarray, "P 3"], targets: Targets
     coarse = np.union1d(
         np.arange(0, len(targets.levers), 1 + len(targets.levers) // COARSE_TARGETS), targets.allowed.argmax(1)
     )
-    barred, costs = (
-        np.where(targets.allowed[:, coarse], 0, 100).astype(np.float32),
-        np.empty((len(shifts), shifts.shape[1])),
-    )
+    barred = np.where(targets.allowed[:, coarse], 0, 100).astype(np.float32)
+    costs = np.empty((len(shifts), shifts.shape[1]))
     for way in range(costs.shape[1]):
         local = ((points - shifts[:, way, None]) @ rotations[:, way]).astype(np.float32)
         squared = squared_distances(local, places[:, coarse]) / np.float32(NEAR**2)
@@ -119,7 +121,8 @@ def _along_the_long_axis(places: Float[np.ndarray, "E M 3"], points: np.ndarray)
         along = (centred @ frame)[..., 0]
         return frame, cloud.mean(-2) + frame[..., 0] * (along.min(-1) + along.max(-1))[..., None] / 2
 
-    (own, own_middle), (theirs, middle) = axes(places), axes(points)
+    own, own_middle = axes(places)
+    theirs, middle = axes(points)
     spins = from_axis_angle(np.outer(np.arange(HEADINGS) * 2 * np.pi / HEADINGS, [1, 0, 0]))
     rotations = theirs @ np.concatenate([spins, spins * np.array([-1, -1, 1])]) @ transpose(own)[:, None]
     return rotations, middle - rotate(rotations, own_middle[:, None])

@@ -58,7 +58,8 @@ def _spread(take: Take, count: int) -> np.ndarray:
     """
     if len(take) <= count:
         return np.arange(len(take))
-    seen, spans = take.seen, np.array_split(np.arange(len(take)), max(count // 2, 1))
+    seen = take.seen
+    spans = np.array_split(np.arange(len(take)), max(count // 2, 1))
     unusual = np.abs(_pose_descriptors(points_in_space(take))).mean(1)
     merit = unusual / (unusual.mean() + 1e-9) + 2 * seen.mean(1)
     chosen = [frame for span in spans for frame in (span[len(span) // 2], span[merit[span].argmax()])]

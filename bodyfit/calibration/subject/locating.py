@@ -18,7 +18,8 @@ from bodyfit.geometry.rotations import rotate, transpose
 SPACING = 0.03
 """Metres between the vertices that are tried."""
 SEARCHED_FRAMES = 8
-TRIES, TRIES_WITHOUT_NAMES = 3, 10
+TRIES = 3
+TRIES_WITHOUT_NAMES = 10
 DISAGREEMENT = 400.0
 """The loss that it costs for two frames' markers to be placed a metre apart on average."""
 STEADINESS = 1.5
@@ -45,7 +46,9 @@ class _Skin(NamedTuple):
 
 def searched(problem: Problem, regions: Mapping[str, str], standoff: float) -> tuple[np.ndarray, Pose]:
     """Some frames, and poses for them that agree on where the markers are. `regions` has the unplaced ones."""
-    skin, take, count = _skin(problem, standoff), problem.take, problem.marker_count
+    skin = _skin(problem, standoff)
+    take = problem.take
+    count = problem.marker_count
     named = np.array([label not in regions for label in take.markers.labels])
     allowed = [in_region(regions.get(label, "anywhere"))[skin.joints] for label in take.markers.labels]
     targets = Targets(
@@ -54,7 +57,8 @@ def searched(problem: Problem, regions: Mapping[str, str], standoff: float) -> t
         exclusive=False,
     )
     anchors = count - list(regions.values()).count("anywhere")
-    frames, tries = _outstretched(take.markers.positions), TRIES if anchors >= FEWEST_ANCHORS else TRIES_WITHOUT_NAMES
+    frames = _outstretched(take.markers.positions)
+    tries = TRIES if anchors >= FEWEST_ANCHORS else TRIES_WITHOUT_NAMES
     found = [matches(problem, frame, take.markers.positions[frame], targets, tries) for frame in frames]
     places = np.concatenate([skin.points, problem.placed.points[:count], np.full((1, 3), np.nan)])
 
@@ -93,7 +97,8 @@ def located(
         offsets = np.median(local, axis=0)
         wander = np.median(np.linalg.norm(local - offsets, axis=-1), axis=0)
         best = (distances[nearest] + STEADINESS * wander).argmin()
-        vertex, offset = nearest[best], offsets[best]
+        vertex = nearest[best]
+        offset = offsets[best]
         outward = offset @ skin.normals[vertex]
         height = standoff + (
             outward if np.linalg.norm(offset) < 2 * SPACING else np.copysign(np.linalg.norm(offset), outward)
@@ -114,7 +119,8 @@ def _outstretched(positions: Float[np.ndarray, "T K 3"]) -> np.ndarray:
 def _skin(problem: Problem, standoff: float) -> _Skin:
     body, vertices = problem.body, spread_vertices(problem.body, SPACING)
     shaped = body.shaped(problem.placed.betas)
-    normals, weights = vertex_normals(shaped, body.faces)[vertices], body.skin_weights[vertices]
+    normals = vertex_normals(shaped, body.faces)[vertices]
+    weights = body.skin_weights[vertices]
     points = shaped[vertices] + standoff * normals
     levers = levers_of(body, shaped[-JOINT_COUNT:], points, weights)
     return _Skin(points, normals, weights, levers, CARRIERS[body.point_joints[vertices]])

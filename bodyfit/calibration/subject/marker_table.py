@@ -28,7 +28,8 @@ TOGETHER = 0.13
 HEAD = LIMB_NAMES.index("head")
 """The arms and legs come after it."""
 ANYWHERE_NEAR = (UNKNOWN_SLIDE_MM,) * 3
-NEAR_LANDMARK, GUESSED_SLIDE_MM = 0.06, 16.0
+NEAR_LANDMARK = 0.06
+GUESSED_SLIDE_MM = 16.0
 
 
 @dataclass
@@ -48,7 +49,9 @@ class Roll:
             laid = self.layout.of(original)
             name = laid.site if laid else places.get(original, "anywhere")
             if name in REGIONS:
-                self.regions[label], self.left_out[label], name = name, "it is seen too seldom", "sacrum"
+                self.regions[label] = name
+                self.left_out[label] = "it is seen too seldom"
+                name = "sacrum"
             expected = expected_at(self.body, name, self.standoff)
             if laid and label not in self.regions:
                 given = laid.model_dump(exclude={"site"}, exclude_none=True)
@@ -65,13 +68,16 @@ class Roll:
 
     def moved_to(self, subject: Subject, spots: Sequence[Spot | None], sure: bool) -> Subject:
         """With the markers of `regions` at their spots, unless they are on that bone already."""
-        markers, betas, leeway = dict(subject.markers), np.array(subject.betas), 1 if sure else LEEWAY
+        markers = dict(subject.markers)
+        betas = np.array(subject.betas)
+        leeway = 1 if sure else LEEWAY
         joints = dict(zip(markers, site_joints(self.body, [at.site for at in markers.values()]), strict=True))
         for label, spot in zip(self.regions, spots, strict=True):
             if spot is None:
                 continue
             was_placed = self.left_out.pop(label, None) is None and markers[label].by == "motion"
-            if (fault := _fault(spot, leeway)) and not self.layout.of(label):
+            fault = _fault(spot, leeway)
+            if fault and not self.layout.of(label):
                 self.left_out[label] = fault
             elif not was_placed or joints[label] != spot.joint:
                 markers[label] = placement_at(self.body, betas, spot.point, spot.joint).changed(by="motion", wand=True)
@@ -92,7 +98,8 @@ class Roll:
         labels = [label for label, limb in limbs.items() if limb > HEAD]
         tracks = np.ma.masked_invalid(markers.select(tuple(labels)).positions)
         apart = np.sqrt(((tracks[:, :, None] - tracks[:, None]) ** 2).sum(-1))
-        own, travel = np.array([limbs[label] for label in labels]), np.sqrt(tracks.var(0).sum(-1))
+        own = np.array([limbs[label] for label in labels])
+        travel = np.sqrt(tracks.var(0).sum(-1))
         together = (apart.max(0) < TOGETHER) & (apart.std(0) < 0.15 * travel) & (travel > 0.03) & (own[:, None] != own)
         return [
             label
@@ -139,7 +146,8 @@ class Roll:
         for row, label in enumerate(labels):
             if row in matched:
                 expected = expected_at(body, free[matched[row]], self.standoff)
-                site, wand = expected.placement.site, markers[label].wand if sure else expected.placement.wand
+                site = expected.placement.site
+                wand = markers[label].wand if sure else expected.placement.wand
                 offset = 1000 * (placed.points[row] - nominal[matched[row]]) @ offset_axes(body, [site])[0]
                 markers[label] = Placement(site=site, offset_mm=offset.tolist(), wand=wand, by="motion")
                 self.expected[label] = expected._replace(

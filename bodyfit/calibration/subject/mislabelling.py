@@ -47,12 +47,14 @@ def undo_swaps_on_one_bone(roll: Roll, subject: Subject, samples: Sequence[Sampl
         return subject
     nominal, recorded = _expected_and_recorded(roll, subject, samples)
     apart = np.linalg.norm(recorded[:, None] - nominal, axis=-1)
-    joints, order = site_joints(roll.body, [marker.site for marker in markers.values()]), np.arange(len(labels))
+    joints = site_joints(roll.body, [marker.site for marker in markers.values()])
+    order = np.arange(len(labels))
     for a, b in combinations([index for index, label in enumerate(labels) if roll.is_named(label)], 2):
         gains = apart[[a, b], [a, b]] - apart[[a, b], [b, a]]
         if joints[a] == joints[b] and gains.min() > SWAP_GAIN_MM / 2 and gains.mean() > SWAP_GAIN_MM:
             markers |= {labels[k]: roll.expected[labels[k]].placement for k in (a, b)}
-            order[[a, b]], apart[[a, b]] = (b, a), np.nan
+            order[[a, b]] = (b, a)
+            apart[[a, b]] = np.nan
     for sample in samples:
         sample.relabel(order)
     return subject.changed(markers=markers)

@@ -57,9 +57,11 @@ class Sample:
     def _pose_problem(self, subject: Subject, left_out: Collection[str]) -> None:
         hidden = np.isin(self.take.markers.labels, list(left_out))[:, None]
         take = self.take.with_positions(np.where(hidden, np.nan, self.take.markers.positions))
-        if not (usable := take.seen.sum(1) >= FEWEST_POINTS // 2).any():
+        usable = take.seen.sum(1) >= FEWEST_POINTS // 2
+        if not usable.any():
             raise FitError(f"There is no body in the markers of {subject.name}: none of them move as one's would.")
-        self.take, self.poses = self.take.at(usable), self.poses.at(usable)
+        self.take = self.take.at(usable)
+        self.poses = self.poses.at(usable)
         self.problem = replace(
             self.problem, take=take.at(usable), planes=None, placed=place_subject(self.problem.body, subject, take)
         )

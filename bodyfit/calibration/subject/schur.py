@@ -35,7 +35,9 @@ BATCH = 32
 
 def evidence(problem: Problem, poses: Pose, softness: float) -> Quadratic:
     """Summed over the problem's frames."""
-    body, placed, count = problem.body, problem.placed, len(problem.take)
+    body = problem.body
+    placed = problem.placed
+    count = len(problem.take)
     frames = problem.frames(np.arange(count), softness)
     batches = [
         _linearised(problem.loss, padded(jax.tree.map(itemgetter(slice(first, first + BATCH)), (frames, poses)), BATCH))
@@ -43,8 +45,10 @@ def evidence(problem: Problem, poses: Pose, softness: float) -> Quadratic:
     ]
 
     directions = body.shape_directions[: len(placed.betas)]
-    moves, weights = named_sites(body, placed.sites).blend(directions), placed.weights
-    if patches := problem.patches:
+    moves = named_sites(body, placed.sites).blend(directions)
+    weights = placed.weights
+    patches = problem.patches
+    if patches:
         moves = np.concatenate([moves, patches.anchors.blend(directions)], axis=1)
         weights = np.concatenate([weights, patches.anchors.blend(body.skin_weights)])
     levers = problem.solvable(levers_of(body, directions[:, -JOINT_COUNT:], moves, weights))
@@ -77,10 +81,13 @@ def evidence(problem: Problem, poses: Pose, softness: float) -> Quadratic:
 
 def _linearise(loss: Loss, frame: Frame, pose: Pose) -> tuple[jax.Array, ...]:
     """With H = L Lᵀ: W J L⁻ᵀ, then W, the data's gradient by the sites, and L⁻¹ times the whole loss's by the pose."""
-    bones, size = bone_orientations(pose.world, loss.twist_axes), unknown_count(len(pose.world))
-    sites, contacts = arms(loss.levers, bones) + pose.pelvis, no_contacts(loss.collision.proxy, 1)
+    bones = bone_orientations(pose.world, loss.twist_axes)
+    size = unknown_count(len(pose.world))
+    sites = arms(loss.levers, bones) + pose.pelvis
+    contacts = no_contacts(loss.collision.proxy, 1)
     factor = jnp.linalg.cholesky(gauss_newton(loss, frame, contacts, pose))
-    whitening, stiffness = solve_triangular(factor, jnp.eye(size), lower=True), 2 * data_stiffness(loss, frame, sites)
+    whitening = solve_triangular(factor, jnp.eye(size), lower=True)
+    stiffness = 2 * data_stiffness(loss, frame, sites)
     weighted = weighted_rows(jacobian_rows(loss.levers, bones, loss.twist_axes, follows_pelvis=True), stiffness)
     return (
         jnp.stack([(whitening @ rows).T for rows in weighted], axis=1),

@@ -14,15 +14,18 @@ from bodyfit.body.skinning import Pose, t_pose
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.start import SOFTENING, STAGE_SLACK, start
 
-MOST_SWAPS, MOST_TRIED = 8, 6
+MOST_SWAPS = 8
+MOST_TRIED = 6
 CLEAR_GAIN = 12.0
 """Of the loss, in most frames."""
 
 
 def unswapped(problem: Problem, poses: Pose, softness: float, free: np.ndarray) -> tuple[Int[np.ndarray, " K"], Pose]:
     """For each marker, the column of the problem's take that holds it. Only `free` ones are swapped."""
-    frames, order = np.arange(len(problem.take)), np.arange(problem.marker_count)
-    positions, current = problem.take.markers.positions, problem.solve(np.arange(len(problem.take)), poses, softness)
+    frames = np.arange(len(problem.take))
+    order = np.arange(problem.marker_count)
+    positions = problem.take.markers.positions
+    current = problem.solve(np.arange(len(problem.take)), poses, softness)
     for _ in range(MOST_SWAPS):
         swaps = _suggestions(problem, positions[:, order], softness, free)
         if not swaps:
@@ -31,7 +34,8 @@ def unswapped(problem: Problem, poses: Pose, softness: float, free: np.ndarray) 
         trial = problem.on(
             problem.take.at(repeated).with_positions(np.concatenate([positions[:, order[s]] for s in swaps]))
         )
-        which, tried = np.arange(len(repeated)), current.pose.at(repeated)
+        which = np.arange(len(repeated))
+        tried = current.pose.at(repeated)
         for stage in SOFTENING:
             tried = trial.solve(which, tried, stage, STAGE_SLACK).pose
         solved = trial.solve(which, tried, softness)
@@ -47,7 +51,8 @@ def unswapped(problem: Problem, poses: Pose, softness: float, free: np.ndarray) 
             < CLEAR_GAIN
         ):
             break
-        order, current = order[swaps[best]], solved.at(best * len(frames) + frames)
+        order = order[swaps[best]]
+        current = solved.at(best * len(frames) + frames)
     return order, current.pose
 
 

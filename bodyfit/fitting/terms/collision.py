@@ -46,7 +46,8 @@ class CollisionTerm(NamedTuple):
         return self.weight * cauchy(_depths(contacts, bones) ** 2, YIELDING).sum()
 
     def stiffness(self, contacts: Contacts, bones: Float[jax.Array, "bones 3 3"]) -> Float[jax.Array, "slots 3 3"]:
-        depths, normals = _depths(contacts, bones), contacts.world_normals(bones)
+        depths = _depths(contacts, bones)
+        normals = contacts.world_normals(bones)
         pull = self.weight * (depths > 0) * firmness(depths * SOFTNESS)
         return pull[:, None, None] * normals[:, :, None] * normals[:, None, :]
 

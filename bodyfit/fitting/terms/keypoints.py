@@ -32,7 +32,8 @@ def loss(term: KeypointTerm, data: KeypointData, sites: Float[jax.Array, "N 3"])
 
 def stiffness(term: KeypointTerm, data: KeypointData, sites: Float[jax.Array, "N 3"]) -> Float[jax.Array, "N 3 3"]:
     """Half the Gauss-Newton second derivative by each site's position, leaving out the lens's distortion."""
-    local, axes = to_camera(term.cameras, sites), term.cameras.rotation[:, None]
+    local = to_camera(term.cameras, sites)
+    axes = term.cameras.rotation[:, None]
     depth = jnp.maximum(local[..., 2:], NEAREST_DEPTH)
     pull = term.weight * data.precision * cauchy_slope(_squared(term, data, sites), term.yielding)
     across = axes[..., :2, :] - (local[..., :2] / depth)[..., None] * axes[..., 2:, :]
