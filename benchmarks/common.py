@@ -9,7 +9,7 @@ import numpy as np
 import bodyfit
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take
-from bodyfit.io.take_npz import read_take
+from bodyfit.io.take_npz import read_stored_take
 
 DATA = Path(os.environ.get("BODYFIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
 if (DATA.parent / "models").is_dir():
@@ -33,7 +33,7 @@ def subject_of(fit):
 
 
 def fitted_take(outcome):
-    return read_take(outcome.path.with_name(f"{outcome.subject}.take.npz"))
+    return read_stored_take(outcome.path.with_name(f"{outcome.subject}.take.npz"))
 
 
 def fit_from_nothing(take: Take):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bodyfit.body.placement import offset_turns, place_subject
+from bodyfit.body.placement import bind_subject, offset_turns
 from bodyfit.cleanup.glitches import nearest_markers
 from bodyfit.geometry.arrays import unit
 from bodyfit.geometry.rotations import rotate
@@ -32,7 +32,7 @@ def planted(take, subject, fit, rng, per_second=1.0):
 
     moved = rng.integers(len(labels))
     first = int(count * rng.uniform(0.3, 0.7))
-    placed = place_subject(fit.body, subject, take)
+    placed = bind_subject(fit.body, subject, take)
     shift = unit(np.cross(placed.normals[moved], rng.normal(size=3))) * rng.uniform(0.03, 0.06)
     positions[first:, moved] += rotate(offset_turns(fit.body, placed, fit.pose(slice(first, None)))[:, moved], shift)
     faults = [Fault("moved", (moved,), slice(first, None), shift)]

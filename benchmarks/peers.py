@@ -15,9 +15,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from bodyfit.body.model import default_body
-from bodyfit.body.placement import place
+from bodyfit.body.placement import bind_sites
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, CARRIERS, JOINT, JOINT_COUNT, JOINT_NAMES, PARENTS, TWIST_HOSTS
-from bodyfit.calibration.subject.marker_table import Roll
+from bodyfit.calibration.subject.marker_table import MarkerTable
 from bodyfit.capture.subject import Layout, Subject, Traits
 from bodyfit.capture.take import Take
 from bodyfit.geometry.procrustes import align
@@ -54,14 +54,14 @@ class MomentumFit(NamedTuple):
 def momentum_fit(take: Take, subject: Subject | None = None, settings: dict = SMOOTHED) -> MomentumFit:
     """Momentum can't place a marker whose name says nothing. Those start from their places in `subject`, if given."""
     body = default_body()
-    roll = Roll(body, Layout(), Traits().standoff)
+    roll = MarkerTable(body, Layout(), Traits().standoff)
     found = subject.markers if subject else {}
     named = {
         label: found[label] if label in roll.regions else placement
         for label, placement in roll.enter(take.markers.labels).items()
         if label not in roll.regions or label in found
     }
-    placed = place(body, np.zeros(1), list(named.values()))
+    placed = bind_sites(body, np.zeros(1), list(named.values()))
     positions = take.markers.select(tuple(named)).positions
 
     # Euler angles can't start from just any direction, so the take is turned to face as the body does.

@@ -16,7 +16,7 @@ from common import DATA, print_table
 from peers import FASTEST, SMOOTHED, momentum_fit
 from timing import command_cost, cpu_timed
 
-from bodyfit.body.fit import packed
+from bodyfit.body.fit import fit_from_poses
 from bodyfit.body.model import default_body
 from bodyfit.body.skeleton import to_local
 from bodyfit.calibration.subject.calibrate import calibrate
@@ -28,7 +28,7 @@ from bodyfit.fitting.result import fit_frames, problem_of
 from bodyfit.fitting.runtime import lane_count
 from bodyfit.fitting.solver import solve_each
 from bodyfit.fitting.terms.temporal import TemporalData
-from bodyfit.fitting.tracking import first_pass_weights, track
+from bodyfit.fitting.tracking import first_pass_weights, track_poses
 from bodyfit.geometry.rotations import to_6d
 from bodyfit.priors.prior import default_priors
 from bodyfit.session.cleaning import Cleaning, cleaned
@@ -74,7 +74,7 @@ def timed_fit(subject, take, settings):
 
     fitted(take.at(take.well_seen[:20]))
     (problem, poses), seconds = cpu_timed(fitted, take)
-    return packed(body, problem.placed, take, poses, "{}", None), seconds
+    return fit_from_poses(body, problem.bound, take, poses, "{}", None), seconds
 
 
 def raced(take):
@@ -142,7 +142,7 @@ def against_the_reference(subject, takes):
     for take in takes:
         problem = problem_of(body, priors, Settings(), subject, take)
         which = np.linspace(1, len(take) - 1, FRAMES_RACED).astype(int)
-        starts = track(problem, quiet).pose.at(which - 1)
+        starts = track_poses(problem, quiet).pose.at(which - 1)
         pull = to_6d(to_local(starts.world)), starts.pelvis, np.tile(first_pass_weights(problem), (len(which), 1))
         frames = problem.frames(which)._replace(temporal=TemporalData(*map(np.float32, pull)))
         for solver in seconds:

@@ -11,7 +11,7 @@ from itertools import islice
 import c3d
 import numpy as np
 
-from bodyfit.body.fit import packed
+from bodyfit.body.fit import fit_from_poses
 from bodyfit.body.model import default_body
 from bodyfit.calibration.subject.calibrate import NO_LAYOUT, calibrate
 from bodyfit.capture.progress import Progress
@@ -76,7 +76,7 @@ def problem_for(take, subject=None, **settings):
 def tracked(take, subject=None, **settings):
     """Fitted in this process, with the subject known."""
     problem = problem_for(take, subject, **settings)
-    return packed(problem.body, problem.placed, problem.take, fit_frames(problem, lambda _: None), "{}", None)
+    return fit_from_poses(problem.body, problem.bound, problem.take, fit_frames(problem, lambda _: None), "{}", None)
 
 
 def subject_of(fit):

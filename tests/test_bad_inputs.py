@@ -24,7 +24,7 @@ import bodyfit
 from bodyfit.body.model import ASSETS
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.rig import Rig
-from bodyfit.capture.subject import Laid, Layout
+from bodyfit.capture.subject import Layout, LayoutEntry
 from bodyfit.capture.take import MarkerFile, Markers
 from bodyfit.cleanup.markers import people_in
 from bodyfit.io.bvh import read_bvh
@@ -38,7 +38,7 @@ from bodyfit.io.keypoints_json import read_json_keypoints
 from bodyfit.io.marker_exports import read_marker_export
 from bodyfit.io.scans import read_scan
 from bodyfit.io.subject_toml import read_subject
-from bodyfit.io.take_npz import read_take
+from bodyfit.io.take_npz import read_stored_take
 from bodyfit.io.trc import read_trc
 from bodyfit.io.video import Footage
 from bodyfit.session.motions import read_motion_markers
@@ -104,7 +104,7 @@ def damaged(content, is_npz, rng):
         ("a.edits.txt", read_edits),
         ("out/subjects/s01.toml", read_subject),
         ("out/squat/s01.fit.npz", lambda path: read_fit(path).upright("+y")),
-        ("out/squat/s01.take.npz", lambda path: read_take(path).seen),
+        ("out/squat/s01.take.npz", lambda path: read_stored_take(path).seen),
     ],
 )
 def test_a_damaged_file_is_read_or_refused_by_name(sound, tmp_path, rng, name, use):
@@ -225,7 +225,7 @@ def test_a_mirrored_lower_body_is_refused_whatever_else_a_layout_says(body):
     assert known_markers(body, MarkerFile(legs, 50))[""].labels == legs.labels
     mirrored = MarkerFile(replace(legs, positions=legs.positions * (1, -1, 1)), 50)
     with pytest.raises(InputError, match="mirror image"):
-        people_in(body, mirrored, Layout(markers={"Bat": Laid(site="ignore")}), "a.c3d", print)
+        people_in(body, mirrored, Layout(markers={"Bat": LayoutEntry(site="ignore")}), "a.c3d", print)
 
 
 def test_something_small_with_no_known_names_is_not_taken_for_a_body_in_other_units(body):

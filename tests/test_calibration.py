@@ -5,7 +5,7 @@ import pytest
 from helpers import calibrated_on, marker_take, simulated, tracked, true_subject
 
 from bodyfit.body.anthropometry import hand_length, mass, stature
-from bodyfit.body.placement import place_subject
+from bodyfit.body.placement import bind_subject
 from bodyfit.body.skeleton import JOINT
 from bodyfit.capture.errors import FitError
 from bodyfit.capture.take import no_markers
@@ -85,7 +85,7 @@ def test_what_the_user_gives_is_kept_to(body):
     assert (subject.sex, true_subject().sex) == ("female", "male")
     assert stature(body, np.array(subject.betas)) == pytest.approx(height, abs=0.006)
     assert mass(body, np.array(subject.betas)) == pytest.approx(weight, abs=1)
-    assert np.median(place_subject(body, subject, take).standoffs) == pytest.approx(0.0055, abs=0.001)
+    assert np.median(bind_subject(body, subject, take).standoffs) == pytest.approx(0.0055, abs=0.001)
 
 
 def test_a_height_that_the_markers_contradict_is_refused():

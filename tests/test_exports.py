@@ -22,7 +22,7 @@ from bodyfit.body.skeleton import JOINT, JOINT_NAMES, PARENTS
 from bodyfit.body.smpl_parameters import SMPLX_PARTS
 from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.fbx import read_fbx
-from bodyfit.io.take_npz import read_take
+from bodyfit.io.take_npz import read_stored_take
 from bodyfit.io.trc import read_trc
 from bodyfit.session.motions import read_motion_markers
 from bodyfit.training.poses import clips_in, hand_poses
@@ -222,7 +222,7 @@ def test_smpl_formats_need_their_model_and_hold_its_own_parameters(fitted_sessio
     agrees("smplx", smplx["betas"][60], np.concatenate([smplx[key][60] for key in SMPLX_PARTS]), smplx["transl"][60])
 
     joints = np.array(json.loads((folder / "joints3d_25/squat.json").read_text())["joints3d_25"])[60]
-    cameras = read_take(squat.with_name("ann.take.npz")).views.cameras
+    cameras = read_stored_take(squat.with_name("ann.take.npz")).views.cameras
     lens = camera["intrinsics_w_distortion"]
     seen = (joints - camera["extrinsics"]["T"]) @ np.transpose(camera["extrinsics"]["R"])
     matrix = np.array([[lens["f"][0][0], 0, lens["c"][0][0]], [0, lens["f"][0][1], lens["c"][0][1]], [0, 0, 1]])

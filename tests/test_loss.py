@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import problem_for, simulated, true_subject
 
-from bodyfit.body.placement import place_subject
+from bodyfit.body.placement import bind_subject
 from bodyfit.body.sites import proxy_levers, vertex_normals
 from bodyfit.body.skeleton import to_local
 from bodyfit.body.skinning import Pose, bone_orientations, carry, pose_points
@@ -45,7 +45,7 @@ def test_the_paper_preset_is_equations_1_to_5(body, priors):
     problem, frame, contacts, pose, earlier = one_frame(preset="paper")
     take = problem.take
     subject = true_subject(5)
-    placed = place_subject(body, subject, take, on_skin=True)
+    placed = bind_subject(body, subject, take, on_skin=True)
     markers, joints = np.split(pose_points(body, placed.levers, pose).astype(float), [53])
     mesh = simulated("arms_crossed", seed=5)[1].vertices(FRAME)[0].astype(float)
     assert np.sqrt(igl.point_mesh_squared_distance(markers, mesh, body.faces.astype(np.int64))[0]).mean() < 5e-4

@@ -7,7 +7,7 @@ from helpers import calibrated_on, marker_take, relabelled, tracked, true_subjec
 import bodyfit
 from bodyfit.body.landmarks import LANDMARKS, REGIONS, expected_at
 from bodyfit.body.marker_sets import VICON_53, places_of_labels
-from bodyfit.body.placement import place
+from bodyfit.body.placement import bind_sites
 from bodyfit.body.sites import site_joints
 from bodyfit.body.skeleton import JOINT, LIMB_OF_JOINT
 from bodyfit.capture.errors import FitError, InputError
@@ -42,7 +42,7 @@ def test_a_last_l_is_a_side_only_beside_its_twin():
 
 
 def test_every_landmark_is_on_the_skin_of_its_own_limb(body):
-    placed = place(body, np.zeros(1), [expected_at(body, name, 0.01).placement for name in LANDMARKS])
+    placed = bind_sites(body, np.zeros(1), [expected_at(body, name, 0.01).placement for name in LANDMARKS])
     np.testing.assert_allclose(placed.standoffs, 0.01, atol=0.003)
     for name, x in zip(LANDMARKS, placed.points[:, 0], strict=True):
         assert {"left": x > 0.02, "right": x < -0.02}.get(name.split("_")[0], abs(x) < 0.01), name

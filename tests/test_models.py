@@ -15,7 +15,7 @@ import bodyfit
 from bodyfit.body.correctives import marker_corrections
 from bodyfit.body.meshes import posed_points
 from bodyfit.body.model import body_of, kept_model
-from bodyfit.body.placement import place
+from bodyfit.body.placement import bind_sites
 from bodyfit.body.sites import t_posed_sites
 from bodyfit.body.smpl_parameters import pose_from_smpl, shared_joints, smpl_rotations
 from bodyfit.calibration.models.conversion import converted
@@ -159,7 +159,9 @@ def test_markers_ride_on_the_pose_correctives(model_file, rng):
     body = body_from(model_file("smplx"))
     betas, poses, transl = random_parameters(np.load(model_file("smplx")), rng)
     pose = pose_from_smpl(body, from_axis_angle(poses)[None], betas, transl[None])
-    placed = place(body, betas, [Placement(site=site) for site in ("left_lateral_knee", "right_medial_elbow", "t10")])
+    placed = bind_sites(
+        body, betas, [Placement(site=site) for site in ("left_lateral_knee", "right_medial_elbow", "t10")]
+    )
     shifts = marker_corrections(body, placed, pose)
     plain = replace(body, pose_directions=np.zeros((0, 0, 3)))
     bulged, smooth = (placed.skin.blend(posed_points(own, betas[None], pose)) for own in (body, plain))

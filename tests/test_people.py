@@ -11,7 +11,7 @@ from helpers import marker_take, problem_for, true_subject
 from scipy.optimize import brentq
 
 import bodyfit
-from bodyfit.body.fit import Track
+from bodyfit.body.fit import TrackedPoses
 from bodyfit.body.keypoint_sets import MEDIAPIPE, mirror_order
 from bodyfit.body.model import default_body
 from bodyfit.capture.errors import InputError
@@ -21,7 +21,7 @@ from bodyfit.cleanup.crowds import Crowd
 from bodyfit.cleanup.editing import edited
 from bodyfit.cleanup.jumps import returned
 from bodyfit.evaluation import measures, surface
-from bodyfit.fitting.parting import Person, parted
+from bodyfit.fitting.parting import SoloFit, parted
 from bodyfit.geometry.meshes import Mesh
 from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.c3d import write_c3d
@@ -166,8 +166,8 @@ def test_of_two_who_overlap_the_one_whose_data_are_weaker_gives_way():
     people = []
     for seed, (take, truth) in enumerate(pairs):
         take = take.with_positions(np.where(np.c_[np.arange(53) % 8 * seed > 0], np.nan, take.markers.positions))
-        track = Track(truth.poses, truth.joints[:, 0], truth.status, truth.observed)
-        people.append(Person(problem_for(take, true_subject(seed)), track, np.array([1.0, 1, 0])))
+        track = TrackedPoses(truth.poses, truth.joints[:, 0], truth.status, truth.observed)
+        people.append(SoloFit(problem_for(take, true_subject(seed)), track, np.array([1.0, 1, 0])))
     before = [truth for _, truth in pairs]
     after = [
         replace(truth, poses=track.poses, transl=truth.transl + track.pelvis - truth.joints[:, 0])

@@ -7,7 +7,7 @@ from bodyfit.body.anthropometry import hand_length, stature
 from bodyfit.body.skeleton import JOINT, hinge_flexion, to_local
 from bodyfit.evaluation import measures
 from bodyfit.evaluation.surface import standoff_deviation
-from bodyfit.io.take_npz import read_take
+from bodyfit.io.take_npz import read_stored_take
 
 
 def assert_believable(fit):
@@ -31,7 +31,7 @@ def assert_believable(fit):
 )
 def test_real_markers(data, tmp_path, name, residual_mm, up):
     fit = bodyfit.fit(data / "markers" / f"{name}.c3d", tmp_path)
-    take = read_take(next(tmp_path.glob("*/*.take.npz")))
+    take = read_stored_take(next(tmp_path.glob("*/*.take.npz")))
     assert_believable(fit)
     assert fit.up_axis == up
     assert 1000 * np.nanmean(measures.residuals(fit, take)) < residual_mm

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import bodyfit
 from bodyfit.body.marker_sets import VICON_53
-from bodyfit.body.placement import offset_turns, place_subject
+from bodyfit.body.placement import bind_subject, offset_turns
 from bodyfit.capture.edits import Edit, parsed
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.take import Markers
@@ -48,7 +48,7 @@ def with_edits(take, *lines):
 def with_move(take, label, shift, first=0):
     truth = marker_take("burpee", seconds=8)[1]
     positions = take.markers.positions.copy()
-    turns = offset_turns(truth.body, place_subject(truth.body, true_subject(), take), truth.pose(slice(first, None)))
+    turns = offset_turns(truth.body, bind_subject(truth.body, true_subject(), take), truth.pose(slice(first, None)))
     positions[first:, AT[label]] += turns[:, AT[label]] @ np.array(shift) / 1000
     return take.with_positions(positions)
 

@@ -13,7 +13,7 @@ from bodyfit.body.model import ASSETS, Body, first_body
 from bodyfit.body.sites import joint_weights, named_sites, site_joints
 from bodyfit.body.skeleton import JOINT, JOINT_COUNT, JOINT_NAMES, PARENTS, SIDES, TWIST_HOSTS
 from bodyfit.exports.gltf import INFLUENCES
-from bodyfit.geometry.arrays import dot, single
+from bodyfit.geometry.arrays import as_float32, dot
 
 PIVOT_SHIFTS_MM = {
     "hip": (0, 0, 8),
@@ -98,4 +98,4 @@ if __name__ == "__main__":
     template = moved_template(first_body())
     weights = skin_weights(first_body())
     arrays = {"joints": template[-JOINT_COUNT:], "skin_weights": weights} | binding(template, weights)
-    np.savez_compressed(ASSETS / "body_skinning.npz", **{name: single(array) for name, array in arrays.items()})
+    np.savez_compressed(ASSETS / "body_skinning.npz", **{name: as_float32(array) for name, array in arrays.items()})

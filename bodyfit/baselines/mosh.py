@@ -18,11 +18,11 @@ from scipy.spatial import KDTree
 
 from bodyfit.baselines.dogleg import Normal, dogleg
 from bodyfit.baselines.mosh_model import Mixture, angles_of, free_joints, from_frames, in_frames, mixture, posed
-from bodyfit.body.fit import Fit, Track, blocks, packed
+from bodyfit.body.fit import Fit, TrackedPoses, blocks, fit_from_poses
 from bodyfit.body.landmarks import REGIONS, expected_at
 from bodyfit.body.marker_sets import places_of_labels
 from bodyfit.body.model import Body
-from bodyfit.body.placement import place, place_subject
+from bodyfit.body.placement import bind_sites, bind_subject
 from bodyfit.body.sites import named_sites, nearest_on_surface, vertex_normals
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_COUNT, with_hands
 from bodyfit.body.skinning import hold_fingers, levers_of, pose_points, t_pose
@@ -148,7 +148,7 @@ def track(body: Body, hand: np.ndarray, calibration: Calibration, subject: Subje
 
     local = local if len(rest) == JOINT_COUNT else with_hands(local, hand)
     observed_joints = np.tile(np.arange(JOINT_COUNT) < len(rest), (len(take), 1))
-    found = Track(
+    found = TrackedPoses(
         to_axis_angle(local).astype(np.float32),
         pelvis.astype(np.float32),
         np.where(seen.any(1), 0, Status.NO_DATA.value).astype(np.uint8),
@@ -156,7 +156,7 @@ def track(body: Body, hand: np.ndarray, calibration: Calibration, subject: Subje
     )
     shaped = subject.changed(betas=tuple(calibration.betas.tolist()), keypoints={})
     settings = json.dumps({"method": NAME, "subject": shaped.model_dump(mode="json", exclude_none=True)})
-    fit = packed(body, place_subject(body, shaped, take), take, found, settings, up_axis)
+    fit = fit_from_poses(body, bind_subject(body, shaped, take), take, found, settings, up_axis)
     levers = _levers(body, None, calibration)
     columns = [calibration.labels.index(label) for label in take.markers.labels]
     corners = (
@@ -195,8 +195,8 @@ def _layout(
         else at
         for label, at in zip(labels, ours, strict=True)
     ]
-    standoffs = np.where([at.wand for at in ours], place(body, np.array(subject.betas), ours).standoffs, standoff)
-    placed = place(body, betas, nominal)
+    standoffs = np.where([at.wand for at in ours], bind_sites(body, np.array(subject.betas), ours).standoffs, standoff)
+    placed = bind_sites(body, betas, nominal)
     return list(placed.sites), placed.skin.blend(body.shaped(betas)) + standoffs[:, None] * placed.normals, standoffs
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from jaxtyping import Float
 
 from bodyfit.body.model import Body
-from bodyfit.body.placement import Placed, skin_turns
+from bodyfit.body.placement import BoundSites, skin_turns
 from bodyfit.body.sites import Anchors
 from bodyfit.body.skeleton import JOINT_COUNT, to_local
 from bodyfit.body.skinning import Pose
@@ -30,6 +30,6 @@ def corrections(body: Body, pose: Pose, anchors: Anchors) -> Float[np.ndarray, "
     return rotate(skin_turns(body, anchors.blend(body.skin_weights), pose), bulges(body, pose, anchors))
 
 
-def marker_corrections(body: Body, placed: Placed, pose: Pose) -> Float[np.ndarray, "T K 3"] | float:
+def marker_corrections(body: Body, bound: BoundSites, pose: Pose) -> Float[np.ndarray, "T K 3"] | float:
     """A wand moves with its bone alone."""
-    return corrections(body, pose, placed.skin._replace(shares=placed.skin.shares * ~placed.wands[:, None]))
+    return corrections(body, pose, bound.skin._replace(shares=bound.skin.shares * ~bound.wands[:, None]))

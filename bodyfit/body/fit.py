@@ -11,12 +11,12 @@ from jaxtyping import Bool, Float, Int, UInt8
 from bodyfit.body.correctives import marker_corrections
 from bodyfit.body.meshes import posed_points
 from bodyfit.body.model import Body, body_of
-from bodyfit.body.placement import Placed
+from bodyfit.body.placement import BoundSites
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, JOINT_COUNT, JOINT_NAMES, to_local, to_world
 from bodyfit.body.skinning import Pose, joint_levers, pose_from_parameters, pose_points, vertex_levers
 from bodyfit.capture.fit import FORMAT_VERSION, UP_AXES, FitArrays, up_vector
 from bodyfit.capture.take import Take
-from bodyfit.geometry.arrays import single, unit
+from bodyfit.geometry.arrays import as_float32, unit
 from bodyfit.geometry.rotations import between, from_6d, from_axis_angle, to_6d, to_axis_angle
 from bodyfit.geometry.tracks import between_frames
 
@@ -57,8 +57,8 @@ class Fit(FitArrays):
     def with_pose(self, pose: Pose) -> "Fit":
         return replace(
             self,
-            poses=single(to_axis_angle(to_local(pose.world))),
-            transl=single(pose.pelvis - self.body.rest_pelvis(self.betas)),
+            poses=as_float32(to_axis_angle(to_local(pose.world))),
+            transl=as_float32(pose.pelvis - self.body.rest_pelvis(self.betas)),
             joints=pose_points(self.body, joint_levers(self.body, self.betas), pose),
         )
 
@@ -83,7 +83,7 @@ class Fit(FitArrays):
         """Into other axes, such as a camera's."""
         pose = self.pose()
         turned = self.with_pose(Pose(turn @ pose.world, pose.pelvis @ turn.T + shift))
-        return replace(turned, markers=single(self.markers @ turn.T + shift))
+        return replace(turned, markers=as_float32(self.markers @ turn.T + shift))
 
     def upright(self, up_axis: str) -> "Fit":
         old = up_vector(self.up_axis)
@@ -99,7 +99,7 @@ class Fit(FitArrays):
         return f"<Fit: {len(self)} frames at {self.fps:g} Hz, {len(self.marker_labels)} markers, {self.up_axis} up>"
 
 
-class Track(NamedTuple):
+class TrackedPoses(NamedTuple):
     """What tracking finds in each frame."""
 
     poses: Float[np.ndarray, "T J 3"]
@@ -108,19 +108,21 @@ class Track(NamedTuple):
     observed: Bool[np.ndarray, "T J"]
 
     @staticmethod
-    def of(poses: Pose, status: np.ndarray, observed: np.ndarray) -> "Track":
+    def of(poses: Pose, status: np.ndarray, observed: np.ndarray) -> "TrackedPoses":
         angles = to_axis_angle(to_local(poses.world)).astype(np.float32)
-        return Track(angles, poses.pelvis.astype(np.float32), status.astype(np.uint8), observed)
+        return TrackedPoses(angles, poses.pelvis.astype(np.float32), status.astype(np.uint8), observed)
 
 
-def packed(body: Body, placed: Placed, take: Take, track: Track, settings: str, up_axis: str | None) -> Fit:
-    levers = np.concatenate([joint_levers(body, placed.betas), placed.levers[: len(take.markers.labels)]])
+def fit_from_poses(
+    body: Body, bound: BoundSites, take: Take, track: TrackedPoses, settings: str, up_axis: str | None
+) -> Fit:
+    levers = np.concatenate([joint_levers(body, bound.betas), bound.levers[: len(take.markers.labels)]])
     joints = np.empty(track.poses.shape, np.float32)
     markers = np.empty(take.markers.positions.shape, np.float32)
     for block in blocks(len(take)):
         pose = Pose(to_world(from_axis_angle(track.poses[block])), track.pelvis[block])
         joints[block], markers[block] = np.split(pose_points(body, levers, pose), [JOINT_COUNT], axis=1)
-        markers[block] += marker_corrections(body, placed, pose)
+        markers[block] += marker_corrections(body, bound, pose)
     return Fit(
         format_version=FORMAT_VERSION,
         model=body.identity,
@@ -128,9 +130,9 @@ def packed(body: Body, placed: Placed, take: Take, track: Track, settings: str, 
         fps=take.fps,
         first_frame=take.first_frame,
         up_axis=up_axis or find_up_axis(joints[:: 1 + len(joints) // 5000], bool(track.observed[:, FEET].any())),
-        betas=placed.betas.astype(np.float32),
+        betas=bound.betas.astype(np.float32),
         poses=track.poses,
-        transl=track.pelvis - single(body.rest_pelvis(placed.betas)),
+        transl=track.pelvis - as_float32(body.rest_pelvis(bound.betas)),
         joints=joints,
         joint_names=np.array(JOINT_NAMES),
         markers=markers,

@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float
 
 from bodyfit.body.marker_sets import places_of_labels
 from bodyfit.body.model import Body
-from bodyfit.body.placement import offset_axes, place, site_normals
+from bodyfit.body.placement import bind_sites, offset_axes, site_normals
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, SIDES
 from bodyfit.capture.subject import Placement
 from bodyfit.geometry.rotations import rotate, transpose
@@ -123,7 +123,7 @@ def expected_at(body: Body, name: str, standoff: float) -> Expected:
     normal = site_normals(body, [site])[0]
     offset = np.zeros(3)
     if shift:
-        placed = place(body, np.zeros(1), [Placement(site=site, offset_mm=shift)])
+        placed = bind_sites(body, np.zeros(1), [Placement(site=site, offset_mm=shift)])
         normal = rotate(transpose(offset_axes(body, [site])), placed.normals)[0]
         offset = np.array(shift) / 1000 - placed.standoffs[0] * normal
     slide = _LOOSE_SLIDE_MM.get(re.sub("^(left|right)_", "", name), (LANDMARK_SLIDE_MM if shift else SLIDE_MM,) * 3)

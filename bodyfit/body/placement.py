@@ -18,7 +18,7 @@ from bodyfit.geometry.arrays import dot, unit
 from bodyfit.geometry.rotations import rotate, transpose
 
 
-class Placed(NamedTuple):
+class BoundSites(NamedTuple):
     """K markers and then the keypoints, in the bind pose."""
 
     betas: Float[np.ndarray, " B"]
@@ -51,13 +51,13 @@ def _template_normals(body: Body) -> Float[np.ndarray, "P 3"]:
     return vertex_normals(body.template, body.faces)
 
 
-def place(
+def bind_sites(
     body: Body,
     betas: Float[np.ndarray, " B"],
     markers: Sequence[Placement],
     keypoints: Sequence[Placement] = (),
     on_skin: bool = False,
-) -> Placed:
+) -> BoundSites:
     """A marker moves with the skin beneath it, a wand with its bone. `on_skin` drops the skin markers' stand-off."""
     placements = [*markers, *keypoints]
     count = len(markers)
@@ -81,7 +81,7 @@ def place(
     at_joint = np.array([site in JOINT for site in sites]) & (joints > 0)
     shows[at_joint] = np.eye(JOINT_COUNT)[PARENTS[joints[at_joint]]]
     levers = levers_of(body, shaped[-JOINT_COUNT:], points, weights)
-    return Placed(
+    return BoundSites(
         np.asarray(betas), tuple(sites), points, weights, levers, shows, skin, normals, standoffs, wands[:, 0]
     )
 
@@ -102,13 +102,13 @@ def skin_turns(body: Body, weights: Float[np.ndarray, "S bones"], poses: Pose) -
     return (weights @ bones.reshape(*bones.shape[:2], 9)).reshape(len(bones), -1, 3, 3)
 
 
-def offset_turns(body: Body, placed: Placed, poses: Pose) -> Float[np.ndarray, "T S 3 3"]:
+def offset_turns(body: Body, bound: BoundSites, poses: Pose) -> Float[np.ndarray, "T S 3 3"]:
     """How each site moves in the world with its offset."""
-    return skin_turns(body, placed.weights, poses) @ offset_axes(body, placed.sites)
+    return skin_turns(body, bound.weights, poses) @ offset_axes(body, bound.sites)
 
 
-def place_subject(body: Body, subject: Subject, take: Take, on_skin: bool = False) -> Placed:
+def bind_subject(body: Body, subject: Subject, take: Take, on_skin: bool = False) -> BoundSites:
     """The take's markers and keypoints. Keypoints that the subject was not calibrated with stay on their sites."""
     markers = [subject.markers[label] for label in take.markers.labels]
     keypoints = [subject.keypoints.get(name, Placement(site=KEYPOINT_SITES[name].site)) for name in take.keypoint_names]
-    return place(body, np.array(subject.betas), markers, keypoints, on_skin)
+    return bind_sites(body, np.array(subject.betas), markers, keypoints, on_skin)

@@ -14,7 +14,7 @@ from bodyfit.body.anthropometry import mass, mass_gradient, stature, stature_gra
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.landmarks import Expected
 from bodyfit.body.model import Body
-from bodyfit.body.placement import Placed, offset_axes
+from bodyfit.body.placement import BoundSites, offset_axes
 from bodyfit.body.sites import named_sites
 from bodyfit.calibration.quadratic import Quadratic, least_squares
 from bodyfit.capture.subject import SEXES, Placement, Sex, Traits
@@ -39,7 +39,7 @@ BMI_SPREAD = 8.0
 UNSEEN_BMI_SPREAD = 1.2
 
 
-def shape_belief(
+def shape_prior(
     body: Body, betas: Float[np.ndarray, " B"], sex: Sex, size: int, spread: float = SHAPE_SPREAD
 ) -> Quadratic:
     mode = SEXES.index(sex)
@@ -50,14 +50,14 @@ def shape_belief(
     return belief._replace(value=belief.value + 2 * np.log(factor.diagonal()).sum())
 
 
-def adult_belief(betas: Float[np.ndarray, " B"], size: int, spread: float = 1.0) -> Quadratic:
+def adult_prior(betas: Float[np.ndarray, " B"], size: int, spread: float = 1.0) -> Quadratic:
     """Of either sex."""
     return least_squares(np.eye(len(betas)) / spread, betas / spread, size)
 
 
 def likelier_sex(body: Body, betas: Float[np.ndarray, " B"], others: Quadratic) -> Sex:
     """By the body's build where that is clear, and otherwise by its stature."""
-    female, male = (others.plus(shape_belief(body, betas, sex, len(others.gradient), spread=1)) for sex in SEXES)
+    female, male = (others.plus(shape_prior(body, betas, sex, len(others.gradient), spread=1)) for sex in SEXES)
     by_build = _implausibility(female) - _implausibility(male)
     height = stature(body, betas + (female.best_step() + male.best_step())[: len(betas)] / 2)
     for_male = by_build - np.clip(by_build, -SEX_NOISE, SEX_NOISE) + SEX_EVIDENCE_PER_METRE * (height - MIDDLE_STATURE)
@@ -69,7 +69,7 @@ def _implausibility(cost: Quadratic) -> float:
     return cost.value + cost.gradient @ cost.best_step() / 2 + np.linalg.slogdet(cost.curvature)[1]
 
 
-def measured_belief(
+def measured_prior(
     body: Body, betas: Float[np.ndarray, " B"], traits: Traits, girth_shown: bool, size: int
 ) -> Quadratic:
     """Joints say nothing of girth, and clusters overstate it. Without a weight, such a body keeps to a usual one."""
@@ -91,7 +91,7 @@ def measured_belief(
     return least_squares(np.reshape(rows, (-1, len(betas))), np.array(residuals), size)
 
 
-def slide_belief(
+def slide_prior(
     markers: Mapping[str, Placement],
     expected: Mapping[str, Expected],
     keypoints: Mapping[str, Placement],
@@ -117,26 +117,26 @@ def slide_belief(
     return least_squares(jacobian, np.concatenate(residuals), jacobian.shape[1])
 
 
-def standoff_jacobian(body: Body, markers: Mapping[str, Placement], placed: Placed) -> Float[np.ndarray, "K U"]:
+def standoff_jacobian(body: Body, markers: Mapping[str, Placement], bound: BoundSites) -> Float[np.ndarray, "K U"]:
     sites = [marker.site for marker in markers.values()]
-    directions = body.shape_directions[: len(placed.betas)]
-    apart = named_sites(body, sites).blend(directions) - placed.skin.blend(directions)
-    by_offset = block_diag(np.zeros((0, 0)), *(placed.normals[:, None] @ offset_axes(body, sites)))
-    unmoved = np.zeros((len(sites), 3 * (len(placed.points) - len(sites))))
-    return np.hstack([(apart * placed.normals).sum(-1).T, by_offset, unmoved])
+    directions = body.shape_directions[: len(bound.betas)]
+    apart = named_sites(body, sites).blend(directions) - bound.skin.blend(directions)
+    by_offset = block_diag(np.zeros((0, 0)), *(bound.normals[:, None] @ offset_axes(body, sites)))
+    unmoved = np.zeros((len(sites), 3 * (len(bound.points) - len(sites))))
+    return np.hstack([(apart * bound.normals).sum(-1).T, by_offset, unmoved])
 
 
-def standoff_belief(
-    body: Body, markers: Mapping[str, Placement], expected: Mapping[str, Expected], placed: Placed, standoff: float
+def standoff_prior(
+    body: Body, markers: Mapping[str, Placement], expected: Mapping[str, Expected], bound: BoundSites, standoff: float
 ) -> Quadratic:
     """A marker's centre is a known distance from the skin. A wand's is at least that."""
-    excess = (placed.standoffs - standoff) / STANDOFF_SPREAD
+    excess = (bound.standoffs - standoff) / STANDOFF_SPREAD
     free = np.array([marker.wand for marker in markers.values()], bool)
     # A point of unknown name may be a virtual one, which must not shrink the body to get out of it.
     named = np.array([marker.by != "motion" for marker in markers.values()], bool)
     yielding = 1 / np.sqrt(1 + (excess / FAR_OUT) ** 2)
     trust = np.where(excess < 0, np.where(named, 1, yielding), ~free * yielding)
-    jacobian = standoff_jacobian(body, markers, placed)
+    jacobian = standoff_jacobian(body, markers, bound)
     rows_by_label = zip(markers.items(), np.eye(len(markers)), strict=True)
     row_of = {at.site: row for (label, at), row in rows_by_label if expected[label].at_site}
     bars = [

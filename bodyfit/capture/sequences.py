@@ -14,7 +14,7 @@ class Parameters(NamedTuple):
     transl: Float[np.ndarray, "T 3"]
 
 
-class Person(NamedTuple):
+class PersonSequence(NamedTuple):
     """In metres, in the camera's frame. NaN in frames that they are not in."""
 
     joints: Float[np.ndarray, "T N 3"] | None
@@ -23,7 +23,7 @@ class Person(NamedTuple):
 
 
 class Sequence(NamedTuple):
-    persons: list[Person]
+    persons: list[PersonSequence]
     frames: list[int] | None = None
     """The video's. None where they simply follow each other."""
     about: dict[str, Any] = {}

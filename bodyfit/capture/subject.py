@@ -39,7 +39,7 @@ class Placement(Record):
     """What told where it is."""
 
 
-class Laid(Record):
+class LayoutEntry(Record):
     """What the user says of one label."""
 
     site: str
@@ -49,9 +49,9 @@ class Laid(Record):
 
 
 class Layout(Record):
-    markers: dict[str, Laid] = {}
+    markers: dict[str, LayoutEntry] = {}
 
-    def of(self, label: str) -> Laid | None:
+    def of(self, label: str) -> LayoutEntry | None:
         """In any letter case."""
         alike = (laid for name, laid in self.markers.items() if folded(name) == folded(label))
         return self.markers.get(label) or next(alike, None)
@@ -71,7 +71,7 @@ class Subject(Record):
     keypoints: dict[str, Placement] = {}
     left_out: dict[str, str] = {}
     """Labels that turned out not to be markers on the body, and why."""
-    layout: dict[str, Laid] = {}
+    layout: dict[str, LayoutEntry] = {}
     """As it was given."""
     calibrated_on: tuple[str, ...] = ()
     """The names of the takes."""

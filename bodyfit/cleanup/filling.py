@@ -26,10 +26,10 @@ def filled(problem: Problem, fit: Fit, wanted: Bool[np.ndarray, "T K"]) -> Float
     fps = problem.take.fps
     count = problem.marker_count
     positions, seen, (guesses, variances) = markers.positions.copy(), markers.seen, predicted(markers.positions, fps)
-    levers = problem.placed.levers[:count]
+    levers = problem.bound.levers[:count]
     sites = np.concatenate([pose_points(problem.body, levers, fit.pose(at)) for at in blocks(len(fit))])
     offsets = (guesses - sites) / (1 + variances[..., None] / BODY_DOUBT**2)
-    joints = CARRIERS[problem.placed.shows[:count].argmax(1)]
+    joints = CARRIERS[problem.bound.shows[:count].argmax(1)]
     for marker in np.flatnonzero(seen.any(0)).tolist():
         known = fit.observed[:, joints[marker]] | fit.observed[:, max(PARENTS[joints[marker]], 0)]
         for first, last in runs_of(~seen[:, marker]):

@@ -47,7 +47,7 @@ class Followed:
     @cached_property
     def turns(self) -> Float[np.ndarray, "N K 3 3"]:
         problem = self.problem
-        return offset_turns(problem.body, problem.placed, problem.with_fingers(self.poses))[:, : problem.marker_count]
+        return offset_turns(problem.body, problem.bound, problem.with_fingers(self.poses))[:, : problem.marker_count]
 
     @cached_property
     def misses(self) -> Float[np.ndarray, "N K 3"]:
@@ -58,7 +58,7 @@ class Followed:
     def change_of_posture(self, marker: int, before: np.ndarray, after: np.ndarray) -> float:
         """Roughly the radians by which the joints at the ends of its bone differ, on average, between these rows."""
         local = to_local(self.poses.world)[:, 1:]
-        joint = self.problem.placed.shows[marker].argmax()
+        joint = self.problem.bound.shows[marker].argmax()
         joints = np.arange(1, 1 + local.shape[1])
         apart = np.linalg.norm(local[before].mean(0) - local[after].mean(0), axis=(1, 2)) / np.sqrt(2)
         return float(apart[(joints == joint) | (PARENTS[joints] == joint)].max(initial=0))

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from bodyfit.body.fit import Fit
-from bodyfit.body.placement import offset_turns, place_subject
+from bodyfit.body.placement import bind_subject, offset_turns
 from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT
 from bodyfit.capture.edits import Edit
 from bodyfit.capture.subject import Subject
@@ -33,7 +33,7 @@ def of_markers(fit: Fit, subject: Subject, take: Take, residuals: Float[np.ndarr
             0, len(fit), "wrong subject", detail, 2 * usual / USUAL_RESIDUAL, ("--subject", f"{subject.name}_new")
         )
         return
-    placed = place_subject(fit.body, subject, take)
+    placed = bind_subject(fit.body, subject, take)
     away = residuals > AWAY
     labels = take.markers.labels
     for marker, own in enumerate(residuals.T):

@@ -10,7 +10,7 @@ from scipy.optimize import minimize_scalar
 from bodyfit.body.fit import Fit, blocks
 from bodyfit.body.hands import HAND_POINTS
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
-from bodyfit.body.placement import place_subject
+from bodyfit.body.placement import bind_subject
 from bodyfit.body.sites import anchor_levers, named_sites, site_joints
 from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT, SIDES
 from bodyfit.body.skinning import pose_points
@@ -71,7 +71,7 @@ def hand_reprojection(fit: Fit, views: Views) -> Float[np.ndarray, "T C 2 21"]:
 
 
 def _keypoint_levers(fit: Fit, subject: Subject, take: Take) -> Float[np.ndarray, "N bones 3"]:
-    return place_subject(fit.body, subject, replace(take, markers=no_markers(0))).levers
+    return bind_subject(fit.body, subject, replace(take, markers=no_markers(0))).levers
 
 
 def _misses(fit: Fit, levers: Float[np.ndarray, "N bones 3"], views: Views) -> Float[np.ndarray, "T C N"]:

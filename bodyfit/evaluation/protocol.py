@@ -15,7 +15,7 @@ from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_COUNT, to_world
 from bodyfit.body.skinning import Pose, t_pose
 from bodyfit.body.smpl_parameters import pose_from_smpl
 from bodyfit.capture.errors import InputError
-from bodyfit.capture.sequences import Person, Sequence
+from bodyfit.capture.sequences import PersonSequence, Sequence
 from bodyfit.evaluation import metrics
 
 FOURTEEN = [6, 5, 4, 1, 2, 3, 16, 15, 14, 11, 12, 13, 8, 10]
@@ -39,11 +39,11 @@ class Rules:
 class Posed:
     """A person, with what follows from their parameters. The truth's last meshes are kept for the next submission."""
 
-    person: Person
+    person: PersonSequence
     body: Body | None
 
     @staticmethod
-    def of(person: Person, truth: Sequence, rules: Rules) -> "Posed":
+    def of(person: PersonSequence, truth: Sequence, rules: Rules) -> "Posed":
         own = person.parameters
         if own is None:
             return Posed(person, None)

@@ -18,7 +18,7 @@ from jaxtyping import Bool, Float
 from scipy.linalg import cho_factor, cho_solve, cholesky, solve_triangular
 from scipy.optimize import nnls
 
-from bodyfit.body.fit import Track, blocks
+from bodyfit.body.fit import TrackedPoses, blocks
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, to_world
 from bodyfit.body.skinning import Pose, bone_orientations, carry, joint_levers, pose_points
 from bodyfit.capture.fit import Status
@@ -29,7 +29,7 @@ from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.runtime import compiled
 from bodyfit.fitting.steps import site_jacobian, stepped, unknown_count
 from bodyfit.fitting.terms.collision import firmness, pressed
-from bodyfit.geometry.arrays import single
+from bodyfit.geometry.arrays import as_float32
 from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.geometry.tracks import between_frames
 
@@ -45,9 +45,9 @@ HOLD = 300.0
 """Keeps what no data show from swinging far."""
 
 
-class Person(NamedTuple):
+class SoloFit(NamedTuple):
     problem: Problem
-    track: Track
+    track: TrackedPoses
     weights: Float[np.ndarray, " T"]
     """The collision term's, in each frame."""
 
@@ -56,7 +56,7 @@ class Person(NamedTuple):
         return Pose(world.astype(np.float32), self.track.pelvis[rows])
 
 
-def parted(people: Sequence[Person]) -> list[Track]:
+def parted(people: Sequence[SoloFit]) -> list[TrackedPoses]:
     """They share a timeline. Frames in which nobody touches are returned as they were."""
     # Fingers that no data show are free to give way, rather than push the hand off its markers.
     people = [one._replace(problem=replace(one.problem, fingers=one.problem.body.name != "smpl")) for one in people]
@@ -73,13 +73,13 @@ def parted(people: Sequence[Person]) -> list[Track]:
     return [_moved(person, keys, own) for person, own in zip(people, steps, strict=True)]
 
 
-def _within_reach(people: Sequence[Person], rows: np.ndarray) -> Bool[np.ndarray, "N P P"]:
+def _within_reach(people: Sequence[SoloFit], rows: np.ndarray) -> Bool[np.ndarray, "N P P"]:
     joints = []
     near = np.zeros((len(rows), len(people), len(people)), bool)
     for problem, track, weights in people:
-        levers = problem.solvable(joint_levers(problem.body, problem.placed.betas))[:BODY_JOINT_COUNT]
+        levers = problem.solvable(joint_levers(problem.body, problem.bound.betas))[:BODY_JOINT_COUNT]
         there = (weights[rows] > 0) & (track.status[rows] & Status.NO_DATA.value == 0)
-        poses = Person(problem, track, weights).poses(rows)
+        poses = SoloFit(problem, track, weights).poses(rows)
         joints.append(np.where(there[:, None, None], pose_points(problem.body, levers, poses), np.nan))
     for a, b in permutations(range(len(people)), 2):
         near[:, a, b] = (np.linalg.norm(joints[a][:, :, None] - joints[b][:, None], axis=-1) < WITHIN_REACH).any((1, 2))
@@ -87,7 +87,7 @@ def _within_reach(people: Sequence[Person], rows: np.ndarray) -> Bool[np.ndarray
 
 
 def _steps(
-    people: Sequence[Person], row: np.ndarray, near: Bool[np.ndarray, "P P"], step: np.ndarray
+    people: Sequence[SoloFit], row: np.ndarray, near: Bool[np.ndarray, "P P"], step: np.ndarray
 ) -> list[np.ndarray]:
     """From the last key frame's `step`, so that a hand stays on the side of an arm that it came from."""
     alone = [person.poses(row).at(0) for person in people]
@@ -101,7 +101,7 @@ def _steps(
     softness = np.zeros(0)
     for _ in range(MOST_ROUNDS):
         poses = [
-            stepped(pose, cast(jax.Array, single(own)))
+            stepped(pose, cast(jax.Array, as_float32(own)))
             for pose, own in zip(alone, np.split(step, edges[1:-1]), strict=True)
         ]
         deepest = -np.inf
@@ -135,7 +135,7 @@ def _steps(
     return np.split(step * np.clip(1.5 - strain / 2, 0, 1), edges[1:-1])
 
 
-def _curvature_of(person: Person, row: np.ndarray, pose: Pose) -> Float[np.ndarray, "n n"]:
+def _curvature_of(person: SoloFit, row: np.ndarray, pose: Pose) -> Float[np.ndarray, "n n"]:
     frame = jax.tree.map(lambda array: array[0], person.problem.frames(row))
     frame.temporal.weights[:] = HOLD
     return np.array(_curvature(person.problem.loss, frame, pose), float)
@@ -163,7 +163,7 @@ def _pressing(
     return found.active, pressed(spokes, found.normals, found.give), own, -theirs
 
 
-def _moved(person: Person, keys: np.ndarray, steps: Float[np.ndarray, "N n"]) -> Track:
+def _moved(person: SoloFit, keys: np.ndarray, steps: Float[np.ndarray, "N n"]) -> TrackedPoses:
     track = person.track
     places = np.interp(np.arange(len(person.weights)), keys, np.arange(len(keys)))
     touched = np.flatnonzero(np.interp(places, np.arange(len(keys)), steps.any(1)))
@@ -172,5 +172,5 @@ def _moved(person: Person, keys: np.ndarray, steps: Float[np.ndarray, "N n"]) ->
         poses = person.poses(rows)
         own = between_frames(steps[:, None], places[rows])[:, 0]
         moved = Pose(*map(np.stack, zip(*(stepped(poses.at(n), step) for n, step in enumerate(own)), strict=True)))
-        track.poses[rows], track.pelvis[rows], _, _ = Track.of(person.problem.with_fingers(moved), *track[2:])
+        track.poses[rows], track.pelvis[rows], _, _ = TrackedPoses.of(person.problem.with_fingers(moved), *track[2:])
     return track

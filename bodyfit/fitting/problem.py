@@ -12,7 +12,7 @@ from bodyfit.body.fit import blocks
 from bodyfit.body.hands import finger_axes
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.model import Body
-from bodyfit.body.placement import Placed
+from bodyfit.body.placement import BoundSites
 from bodyfit.body.sites import proxy_levers
 from bodyfit.body.skeleton import (
     BODY_JOINT_COUNT,
@@ -32,7 +32,7 @@ from bodyfit.fitting.depth_matching import Patches, no_planes, patches_of, plane
 from bodyfit.fitting.loss import Frame, Loss
 from bodyfit.fitting.noise import KeypointNoise, keypoint_noise
 from bodyfit.fitting.runtime import processor
-from bodyfit.fitting.solver import Solution, Way, solve_each
+from bodyfit.fitting.solver import Solution, SolveOptions, solve_each
 from bodyfit.fitting.steps import sites_last, spread_out
 from bodyfit.fitting.terms import body_prior, collision, depth, hand_prior, keypoints, markers, temporal
 from bodyfit.geometry.projection import project
@@ -52,7 +52,7 @@ class Problem:
     priors: Priors
     settings: Settings
     take: Take
-    placed: Placed
+    bound: BoundSites
     """The take's markers and keypoints, in its order."""
     fingers: bool
     """Whether the fingers are solved. If not, they keep the hand prior's likeliest pose."""
@@ -61,11 +61,11 @@ class Problem:
     """What the depth cameras see of the skin in each frame, once there are poses to look it up by."""
 
     @staticmethod
-    def of(body: Body, priors: Priors, settings: Settings, take: Take, placed: Placed) -> "Problem":
-        fingers = any(site.endswith(BEYOND_KNUCKLE) for site in placed.sites[: len(take.markers.labels)])
+    def of(body: Body, priors: Priors, settings: Settings, take: Take, bound: BoundSites) -> "Problem":
+        fingers = any(site.endswith(BEYOND_KNUCKLE) for site in bound.sites[: len(take.markers.labels)])
         fingers |= any(KEYPOINT_SITES[name].on_hand for name in take.keypoint_names)
         fingers &= body.name != "smpl"
-        return Problem(body, priors, settings, take, placed, fingers, keypoint_noise(take) if take.views else None)
+        return Problem(body, priors, settings, take, bound, fingers, keypoint_noise(take) if take.views else None)
 
     @property
     def joint_count(self) -> int:
@@ -82,16 +82,16 @@ class Problem:
     @cached_property
     def rows(self) -> np.ndarray:
         """Where each of the take's sites lies among the loss's padded ones."""
-        rows = np.arange(len(self.placed.points))
+        rows = np.arange(len(self.bound.points))
         return rows + (rows >= self.marker_count) * (-self.marker_count % MARKER_PADDING)
 
     @cached_property
     def levers(self) -> Float[np.ndarray, "S bones 3"]:
-        return self.solvable(self.placed.levers)
+        return self.solvable(self.bound.levers)
 
     @cached_property
     def patches(self) -> Patches | None:
-        return patches_of(self.body, self.placed.betas) if self.take.depth else None
+        return patches_of(self.body, self.bound.betas) if self.take.depth else None
 
     def solvable(self, levers: Float[np.ndarray, "... bones 3"]) -> Float[np.ndarray, "... fewer 3"]:
         return levers if self.fingers else hold_fingers(levers, self.priors.hand.examples[0])
@@ -114,7 +114,7 @@ class Problem:
         robust = not self.settings.paper
         joints = self.joint_count
         padding = np.zeros((-self.marker_count % MARKER_PADDING, *self.levers.shape[1:]))
-        coarse = self.solvable(proxy_levers(self.body, self.placed.betas))
+        coarse = self.solvable(proxy_levers(self.body, self.bound.betas))
         collision_term = collision.CollisionTerm if robust else collision.PaperCollisionTerm
         views = self.take.views
         body, hand = self.priors
@@ -161,7 +161,7 @@ class Problem:
     def _never_shown(self) -> Bool[np.ndarray, " J"]:
         """The legs, if no site on them is ever known, and then the spine beneath the lowest site."""
         known = self.take.detected.any(0) | (not self.take.detected.any())  # Unnamed points could be any marker.
-        shown = np.asarray((self.placed.shows[known] > 0.25).any(0))
+        shown = np.asarray((self.bound.shows[known] > 0.25).any(0))
         legs = SUBTREE[[JOINT["left_hip"], JOINT["right_hip"]]].any(0)
         spine = np.isin(np.arange(JOINT_COUNT), [JOINT[f"spine{number}"] for number in (1, 2, 3)])
         return (legs | (spine & ~(shown & SUBTREE.T & ~np.eye(JOINT_COUNT, dtype=bool)).any(1))) & ~shown[legs].any()
@@ -192,7 +192,7 @@ class Problem:
 
     def solve(self, which: np.ndarray, starts: Pose, softness: float = 1.0, slack: float = 1.0) -> Solution:
         """Frames by themselves, with no temporal term. `slack` multiplies the tolerance."""
-        return solve_each("fast", self.loss, self.frames(which, softness), starts, Way(slack=slack))
+        return solve_each("fast", self.loss, self.frames(which, softness), starts, SolveOptions(slack=slack))
 
     def sites(self, poses: Pose) -> Float[np.ndarray, "T S 3"]:
         return pose_points(self.body, self.levers, poses)
@@ -234,7 +234,7 @@ class Problem:
         if not len(self.body.pose_directions) or not self.marker_count:
             return self
         shifts = [
-            marker_corrections(self.body, self.placed, self.with_fingers(poses.at(at))) for at in blocks(len(self.take))
+            marker_corrections(self.body, self.bound, self.with_fingers(poses.at(at))) for at in blocks(len(self.take))
         ]
         return self.on(self.take.with_positions(self.take.markers.positions - np.concatenate(shifts)))
 

@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 from jaxtyping import Bool
 
-from bodyfit.body.fit import Track
+from bodyfit.body.fit import TrackedPoses
 from bodyfit.body.model import Body
-from bodyfit.body.placement import place_subject
+from bodyfit.body.placement import bind_subject
 from bodyfit.body.skeleton import JOINT_COUNT, PARENTS, SUBTREE
 from bodyfit.capture.fit import Status
 from bodyfit.capture.progress import Advance
@@ -21,7 +21,7 @@ from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.smoothing import polished
 from bodyfit.fitting.solver import Solution
 from bodyfit.fitting.terms import markers
-from bodyfit.fitting.tracking import lost_limbs, pass_count, track
+from bodyfit.fitting.tracking import lost_limbs, pass_count, track_poses
 from bodyfit.geometry.arrays import dot
 from bodyfit.priors.prior import Priors
 
@@ -39,10 +39,10 @@ def problem_of(body: Body, priors: Priors, settings: Settings, subject: Subject,
     if not settings.weight("depth"):
         take = replace(take, depth=None)
     _ = take.well_seen  # Raises if nothing is left.
-    return Problem.of(body, priors, settings, take, place_subject(body, subject, take, on_skin=settings.paper))
+    return Problem.of(body, priors, settings, take, bind_subject(body, subject, take, on_skin=settings.paper))
 
 
-def fit_frames(problem: Problem, advance: Advance) -> Track:
+def fit_frames(problem: Problem, advance: Advance) -> TrackedPoses:
     """`advance` is told of each frame once, in shares."""
     take = problem.take
     solution = solved(problem, advance)
@@ -55,18 +55,18 @@ def fit_frames(problem: Problem, advance: Advance) -> Track:
         Status.OFF_TRACK: lost_limbs(problem, np.arange(len(take)), solution.pose).any(1),
     }
     status = np.sum([flag.value * frames for flag, frames in flags.items()], axis=0)
-    return Track.of(problem.with_fingers(solution.pose), status, _observed(problem))
+    return TrackedPoses.of(problem.with_fingers(solution.pose), status, _observed(problem))
 
 
 def solved(problem: Problem, advance: Advance) -> Solution:
     """Bridging gaps and polishing belong to the default temporal term. Without it a frame has only its own data."""
     take = problem.take
     if problem.settings.paper or not problem.settings.weight("temporal"):
-        return track(problem, advance)
+        return track_poses(problem, advance)
     parts = []
     for part in (take.at(slice(*ends)) for ends in pairwise([0, *_cuts(take), len(take)])):
         own = problem.on(replace(part, markers=bridged(part.markers, part.fps, markers.NOISE)))
-        solution = track(own, partial(_in_shares, advance, pass_count(own)))
+        solution = track_poses(own, partial(_in_shares, advance, pass_count(own)))
         parts.append(solution._replace(pose=polished(own, solution.pose)))
     return Solution.joined(parts)
 
@@ -85,7 +85,7 @@ def _cuts(take: Take) -> list[int]:
 
 def _observed(problem: Problem) -> Bool[np.ndarray, "T J"]:
     """A joint is determined by data on its own bone, or by data on two sides of it."""
-    shown = problem.take.seen.astype(np.float32) @ (problem.placed.shows > 0.25).astype(np.float32)
+    shown = problem.take.seen.astype(np.float32) @ (problem.bound.shows > 0.25).astype(np.float32)
     beyond = shown @ SUBTREE.T.astype(np.float32)
     branches = (beyond > 0).astype(np.float32) @ (PARENTS[:, None] == np.arange(JOINT_COUNT)).astype(np.float32)
     sides = branches + (beyond < beyond[:, :1])

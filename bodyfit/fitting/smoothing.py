@@ -110,7 +110,7 @@ def polished(problem: Problem, poses: Pose) -> Pose:
     share = _share_of_noise(problem, turns, shifts)
     world = from_6d(to_6d(poses.world[:, body] + share[:, None, None, None] * turns))
     if problem.fingers:
-        marked = any(site.endswith(BEYOND_KNUCKLE) for site in problem.placed.sites[: problem.marker_count])
+        marked = any(site.endswith(BEYOND_KNUCKLE) for site in problem.bound.sites[: problem.marker_count])
         in_hands = to_6d(to_local(poses.world)[:, BODY_JOINT_COUNT:])
         fingers = from_6d(smooth(in_hands, cutoff if marked else FINGER_POLISH_HZ))
         world = to_world(np.concatenate([to_local(world), fingers], axis=1))
@@ -123,7 +123,7 @@ def _share_of_noise(
     """Near 1 where smoothing moves the joints no further than noise could have, and near 0 where much further."""
     cutoff, noise = MARKER_POLISH if problem.marker_count else KEYPOINT_POLISH
     body = slice(BODY_JOINT_COUNT)
-    moves = carry(joint_levers(problem.body, problem.placed.betas)[body, body], turns) + shifts[:, None]
+    moves = carry(joint_levers(problem.body, problem.bound.betas)[body, body], turns) + shifts[:, None]
     power = uniform_filter1d(dot(moves, moves).mean(1), 1 + 2 * round(problem.take.fps / cutoff))
     return 1 / (1 + (power / (problem.settings.weight("temporal") * noise**2)) ** 2)
 
@@ -141,7 +141,7 @@ def _site_precision(problem: Problem) -> Float[np.ndarray, "T S"]:
 
 def _support(problem: Problem, precision: Float[np.ndarray, "T S"]) -> Float[np.ndarray, "T J+1"]:
     """From 0 to 1: each bone's data as a share of its usual best. A bone with no sites of its own goes by all."""
-    shows = problem.placed.shows[:, : problem.joint_count]
+    shows = problem.bound.shows[:, : problem.joint_count]
     shows = np.column_stack([np.where(shows > 0.25, shows, 0), np.zeros(len(shows))]).astype(np.float32)
     shows[:, ~(precision.any(0) @ shows > 0)] = 1
     amount = precision @ shows

@@ -17,7 +17,7 @@ from bodyfit.fitting.loss import Frame, Loss, find_contacts, total, total_and_gr
 from bodyfit.fitting.runtime import compiled, lane_count, traced_once
 from bodyfit.fitting.seeds import Kept, nothing_kept, suited
 from bodyfit.fitting.steps import stepped, unknown_count
-from bodyfit.geometry.arrays import Array, single
+from bodyfit.geometry.arrays import Array, as_float32
 from bodyfit.geometry.rotations import compose, from_6d, from_small_vector, to_6d, transpose
 
 RUN_LENGTH = 128
@@ -44,7 +44,7 @@ class Solution(NamedTuple):
         return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
 
 
-class Way(NamedTuple):
+class SolveOptions(NamedTuple):
     """How to go through a run of frames."""
 
     in_turn: bool = False
@@ -54,7 +54,7 @@ class Way(NamedTuple):
     """Multiplies the fast solver's tolerance."""
 
 
-APART = Way()
+APART = SolveOptions()
 
 
 def solve_fast(loss: Loss, frame: Frame, start: Pose, kept: Kept, allowance: Callable) -> tuple[Solution, Kept]:
@@ -99,7 +99,7 @@ def solve_reference(loss: Loss, frame: Frame, start: Pose, kept: Kept, allowance
 SOLVERS = {"fast": solve_fast, "reference": solve_reference}
 
 
-def solve_each(solver: str, loss: Loss, frames: Frame, starts: Pose, way: Way = APART) -> Solution:
+def solve_each(solver: str, loss: Loss, frames: Frame, starts: Pose, way: SolveOptions = APART) -> Solution:
     """Any number of frames, each from its own start."""
     runs = []
     for first in range(0, len(starts.pelvis), RUN_LENGTH):
@@ -108,12 +108,12 @@ def solve_each(solver: str, loss: Loss, frames: Frame, starts: Pose, way: Way = 
     return Solution.joined(runs)
 
 
-def solve_in_turn(solver: str, loss: Loss, frames: Frame, last_two: Pose, way: Way) -> Solution:
+def solve_in_turn(solver: str, loss: Loss, frames: Frame, last_two: Pose, way: SolveOptions) -> Solution:
     """Up to `RUN_LENGTH` consecutive frames."""
     return _run(solver, loss, frames, last_two, way)
 
 
-def solve_in_lanes(loss: Loss, frames: Frame, heads: np.ndarray, starts: Pose, way: Way) -> Solution:
+def solve_in_lanes(loss: Loss, frames: Frame, heads: np.ndarray, starts: Pose, way: SolveOptions) -> Solution:
     """Up to `lane_count()` lanes at once, each from its head to the next one's, at most `LANE_LENGTH` frames on.
 
     Frames that are solved in turn have one start a lane.
@@ -124,7 +124,7 @@ def solve_in_lanes(loss: Loss, frames: Frame, heads: np.ndarray, starts: Pose, w
     rows = padded(heads[:, None] + steps % counts[:, None], lanes)
     own = padded(np.arange(len(heads))[:, None].repeat(LANE_LENGTH, 1), lanes) if way.in_turn else rows
     frames = jax.tree.map(itemgetter(rows), frames)
-    starts = jax.tree.map(single, starts.at(own))
+    starts = jax.tree.map(as_float32, starts.at(own))
     solution = _solve_lanes(loss, frames, starts, padded(counts, lanes).astype(np.int32), jax.tree.map(np.float32, way))
     return jax.tree.map(lambda array: np.asarray(array)[: len(heads)][steps < counts[:, None]], solution)
 
@@ -134,9 +134,9 @@ def padded(tree: Array, length: int) -> Array:
     return jax.tree.map(lambda array: array if len(array) == length else array[np.arange(length) % len(array)], tree)
 
 
-def _run(solver: str, loss: Loss, frames: Frame, starts: Pose, way: Way) -> Solution:
+def _run(solver: str, loss: Loss, frames: Frame, starts: Pose, way: SolveOptions) -> Solution:
     count = len(frames.markers.precision)
-    whole = padded((frames, jax.tree.map(single, starts)), RUN_LENGTH)
+    whole = padded((frames, jax.tree.map(as_float32, starts)), RUN_LENGTH)
     solution = _solve_run[solver](loss, *whole, np.int32(count), jax.tree.map(np.float32, way))
     return jax.tree.map(lambda array: np.asarray(array)[:count].copy(), solution)
 

@@ -69,7 +69,7 @@ def _better_of(first: Solution, second: Solution) -> Solution:
 
 
 def limbs_of_sites(problem: Problem) -> Float[np.ndarray, "S limbs"]:
-    return np.eye(len(LIMB_NAMES))[LIMB_OF_JOINT[problem.placed.shows.argmax(1)]]
+    return np.eye(len(LIMB_NAMES))[LIMB_OF_JOINT[problem.bound.shows.argmax(1)]]
 
 
 def example_poses(problem: Problem) -> Pose:
@@ -88,7 +88,7 @@ def _nearest_examples(problem: Problem, points: Float[np.ndarray, "T S 3"]) -> P
     sites = problem.sites(examples)
     limbs = limbs_of_sites(problem)
     # Each limb counts the same however many points it carries, and fingers hardly at all.
-    importance = np.where(problem.placed.shows.argmax(1) < BODY_JOINT_COUNT, 1, 0.05)
+    importance = np.where(problem.bound.shows.argmax(1) < BODY_JOINT_COUNT, 1, 0.05)
     importance *= limbs @ (np.where(np.arange(limbs.shape[1]) == 0, TRUNK_WEIGHT, 1) / (importance @ limbs + 1))
     chosen = []
     for target in points:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import minimum_filter1d
 
-from bodyfit.body.fit import Track
+from bodyfit.body.fit import TrackedPoses
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.take import Take
 from bodyfit.geometry.rotations import from_axis_angle, partial, to_axis_angle, transpose
@@ -64,14 +64,14 @@ def stretches_of(take: Take, schedule: Mapping[int, Settings]) -> list[Stretch]:
     return stretches
 
 
-def joined(take: Take, stretches: list[Stretch], tracks: Iterable[Track]) -> Track:
+def joined(take: Take, stretches: list[Stretch], tracks: Iterable[TrackedPoses]) -> TrackedPoses:
     """Each fades in over the one before."""
     whole = None
     fade = round(FADE_SECONDS * take.fps) + 1
     for (own, fitted, _), track in zip(stretches, tracks, strict=True):
-        whole = whole or Track(*(np.zeros((len(take), *part.shape[1:]), part.dtype) for part in track))
+        whole = whole or TrackedPoses(*(np.zeros((len(take), *part.shape[1:]), part.dtype) for part in track))
         frames = np.arange(max(own.start - fade, 0), min(own.stop + fade, len(take)))
-        track = Track(*(part[frames - fitted.start] for part in track))
+        track = TrackedPoses(*(part[frames - fitted.start] for part in track))
         if own.start:
             shared = frames[frames < own.start + fade]
             rows = shared - frames[0]

@@ -21,7 +21,15 @@ from bodyfit.fitting.loss import Frame
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.runtime import lane_count
 from bodyfit.fitting.smoothing import expectations
-from bodyfit.fitting.solver import LANE_LENGTH, RUN_LENGTH, Solution, Way, solve_each, solve_in_lanes, solve_in_turn
+from bodyfit.fitting.solver import (
+    LANE_LENGTH,
+    RUN_LENGTH,
+    Solution,
+    SolveOptions,
+    solve_each,
+    solve_in_lanes,
+    solve_in_turn,
+)
 from bodyfit.fitting.start import limbs_of_sites, start
 from bodyfit.fitting.terms.temporal import TemporalData
 from bodyfit.geometry.rotations import from_6d
@@ -59,7 +67,7 @@ def pass_count(problem: Problem) -> int:
     return 2 if not problem.settings.paper and problem.settings.weight("temporal") > 0 and len(problem.take) > 2 else 1
 
 
-def track(problem: Problem, advance: Advance) -> Solution:
+def track_poses(problem: Problem, advance: Advance) -> Solution:
     """`advance` hears of every frame once in each pass."""
     first_pass = _first_pass_in_lanes if _has_lanes(problem) else _first_pass
     solution = first_pass(problem, advance)
@@ -85,7 +93,7 @@ def _second_pass(problem: Problem, tracked: Solution, everywhere: bool, advance:
     again = np.flatnonzero(maximum_filter1d(weak, 1 + 2 * round(AROUND_THE_WEAK * problem.take.fps)))
     at_once = LANE_LENGTH * (lane_count() if _has_lanes(problem) else RUN_LENGTH)
     parts = [tracked]
-    way = Way(slack=SLACK)
+    way = SolveOptions(slack=SLACK)
     advance(count - len(again))
     for first in range(0, len(again), at_once):
         which = again[first : first + at_once]
@@ -109,7 +117,7 @@ def _second_pass(problem: Problem, tracked: Solution, everywhere: bool, advance:
 def lost_limbs(problem: Problem, which: np.ndarray, poses: Pose) -> Bool[np.ndarray, "T limbs"]:
     limbs = limbs_of_sites(problem)
     is_marker = np.arange(len(limbs)) < problem.marker_count
-    limbs[~is_marker & (problem.placed.shows.argmax(1) >= BODY_JOINT_COUNT)] /= 8  # Fingers are detected badly.
+    limbs[~is_marker & (problem.bound.shows.argmax(1) >= BODY_JOINT_COUNT)] /= 8  # Fingers are detected badly.
     misses = problem.misses(which, poses)
     misses *= problem.take.at(which).seen  # One camera's word for it is not enough.
     far = (misses > np.where(is_marker, LOST_MARKER, LOST_KEYPOINT)) @ limbs
@@ -205,10 +213,10 @@ def _in_turn(problem: Problem, which: np.ndarray, last_two: Pose) -> Solution:
     return solve_in_turn(problem.settings.solver, problem.loss, _pulled(problem, which), last_two, _onward(problem))
 
 
-def _onward(problem: Problem) -> Way:
+def _onward(problem: Problem) -> SolveOptions:
     momentum = 0.0 if problem.settings.paper else MOMENTUM
     strict = pass_count(problem) == 1 or problem.take.fps < SLOWEST_WITH_SLACK
-    return Way(True, momentum, 1.0 if strict else NOISY_SLACK if _noisy(problem) else SLACK)
+    return SolveOptions(True, momentum, 1.0 if strict else NOISY_SLACK if _noisy(problem) else SLACK)
 
 
 def _noisy(problem: Problem) -> bool:

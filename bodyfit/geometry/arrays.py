@@ -39,5 +39,5 @@ def of_known(summary: Callable[[np.ndarray], np.floating], values: np.ndarray) -
     return float(summary(known)) if known.size else None
 
 
-def single(values: Array) -> np.ndarray:
+def as_float32(values: Array) -> np.ndarray:
     return np.asarray(values, np.float32)

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, JOINT_COUNT, PARENTS
 from bodyfit.body.smpl_parameters import JOINT_COUNTS, shared_joints
 from bodyfit.capture.errors import InputError
-from bodyfit.geometry.arrays import single
+from bodyfit.geometry.arrays import as_float32
 from bodyfit.io.array_pickle import read_array_pickle
 from bodyfit.io.files import read_arrays, reading
 
@@ -62,12 +62,14 @@ def read_model(path: Path) -> ModelFile:
         betas = 10 if names[count] == "smplx" and shapes.shape[2] < MOST_BETAS else MOST_BETAS
         return ModelFile(
             names[count],
-            single(vertices.reshape(size, 3)),
+            as_float32(vertices.reshape(size, 3)),
             faces.reshape(-1, 3).astype(np.int32),
-            single(shapes.reshape(size, 3, -1)[..., :betas].transpose(2, 0, 1)),
-            single(poses.reshape(size, 3, count - 1, 9)[:, :, shared[1:] - 1].reshape(size, 3, -1).transpose(2, 0, 1)),
-            single(regressor.reshape(count, size)[shared]),
-            single(weights.reshape(size, count) @ np.eye(len(shared))[owners]),
+            as_float32(shapes.reshape(size, 3, -1)[..., :betas].transpose(2, 0, 1)),
+            as_float32(
+                poses.reshape(size, 3, count - 1, 9)[:, :, shared[1:] - 1].reshape(size, 3, -1).transpose(2, 0, 1)
+            ),
+            as_float32(regressor.reshape(count, size)[shared]),
+            as_float32(weights.reshape(size, count) @ np.eye(len(shared))[owners]),
         )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from bodyfit.body.smpl_parameters import SMPLX_PARTS
 from bodyfit.capture.errors import InputError
-from bodyfit.capture.sequences import Parameters, Person, Sequence, Sequences
+from bodyfit.capture.sequences import Parameters, PersonSequence, Sequence, Sequences
 from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.files import naming, read_arrays, read_text, reading, visible
 
@@ -57,7 +57,7 @@ def _npz(path: Path) -> Sequence:
             raise InputError("it has no `joints`. Save them as (frames, 17, 3), in metres.")
         several = arrays[key].ndim == 4
         people = arrays[key].swapaxes(0, 1) if several else [arrays[key]]
-        return Sequence([Person(_joints(own, key, len(own))) for own in people])
+        return Sequence([PersonSequence(_joints(own, key, len(own))) for own in people])
 
 
 def _sequence(entry: Any, action: str) -> Sequence:
@@ -73,7 +73,7 @@ def _sequence(entry: Any, action: str) -> Sequence:
     )
 
 
-def _person(fields: Any, where: str, count: int) -> Person:
+def _person(fields: Any, where: str, count: int) -> PersonSequence:
     def array(kind: str, key: str, *shape: int) -> np.ndarray:
         return _array(
             _field(_field(fields, kind, where), key, f"{where}.{kind}"), f"{where}.{kind}.{key}", count, *shape
@@ -92,7 +92,7 @@ def _person(fields: Any, where: str, count: int) -> Person:
         if (np.abs(rotations @ rotations.mT - np.eye(3)) > 0.02).any():
             raise InputError(f"`{where}.smplx` holds matrices that are not rotations.")
         parameters = Parameters("smplx", rotations, array("smplx", "betas", -1), array("smplx", "transl", 3))
-    return Person(joints, parameters, array("bbox", "bbox", 4) if "bbox" in fields else None)
+    return PersonSequence(joints, parameters, array("bbox", "bbox", 4) if "bbox" in fields else None)
 
 
 def _joints(values: Any, name: str, count: int) -> np.ndarray:

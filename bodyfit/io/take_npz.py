@@ -33,7 +33,7 @@ def write_take(path: Path, take: Take) -> None:
     write_arrays(path, arrays)
 
 
-def read_take(path: Path) -> Take:
+def read_stored_take(path: Path) -> Take:
     with reading(path, *EXPECTED):
         arrays = read_arrays(path)
         views = None

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bodyfit.body.placement import offset_turns, place_subject
+from bodyfit.body.placement import bind_subject, offset_turns
 from bodyfit.body.skeleton import JOINT
 from bodyfit.body.skinning import pose_points
 from bodyfit.capture.errors import BodyfitError, InputError
@@ -183,7 +183,7 @@ class Viewer:
     def _site(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Of the chosen marker as it was fitted: where it is now, how it moves with its offset, and that offset."""
         saved, column = self.saved, self.saved.take.markers.labels.index(self.marker.value)
-        placed = place_subject(saved.fit.body, saved.subject, saved.take)
+        placed = bind_subject(saved.fit.body, saved.subject, saved.take)
         pose = saved.fit.pose(self.row)
         site = pose_points(saved.fit.body, placed.levers[[column]], pose)[0, 0]
         return (

@@ -20,7 +20,7 @@ from bodyfit.evaluation.comparison import Paired
 from bodyfit.evaluation.inspection import regions_of, sampled
 from bodyfit.evaluation.surface import marker_surface
 from bodyfit.evaluation.withholding import with_gaps
-from bodyfit.geometry.arrays import single
+from bodyfit.geometry.arrays import as_float32
 from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.files import copy_file
 from bodyfit.io.fit_npz import write_fit
@@ -138,7 +138,7 @@ def real_result(path: Path, body: Body, saved: Saved) -> Fit:
         )
     # It leaves out frames with no markers.
     rows = np.arange(len(fit)) if len(motion.poses) == len(fit) else (shown.cumsum() - 1).clip(0)
-    betas = single(motion.betas[: len(body.shape_directions)])
+    betas = as_float32(motion.betas[: len(body.shape_directions)])
     pose = pose_from_smpl(body, from_axis_angle(motion.poses[rows]), betas, motion.trans[rows])
     record = json.dumps(saved.record | {"method": "MoSh++", "model_file": body.source})
     theirs = replace(fit, model=body.identity, betas=betas, markers=np.nan * fit.markers, settings=record).with_pose(

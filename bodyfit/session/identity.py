@@ -13,7 +13,7 @@ import numpy as np
 from bodyfit.capture.progress import Progress
 from bodyfit.io.files import file_name
 from bodyfit.session.sources import Source
-from bodyfit.session.survey import Person, Survey
+from bodyfit.session.survey import Survey, SurveyedPerson
 
 SAME_PERSON_MM = 5.0
 """The median difference. Skin movement makes under 3 mm of it; another person, or markers put on again, over 7."""
@@ -58,7 +58,7 @@ class Roster:
             names.append(name)
         return names
 
-    def _as_told(self, name: str, source: Source, person: Person) -> str:
+    def _as_told(self, name: str, source: Source, person: SurveyedPerson) -> str:
         difference = difference_mm(self.distances.get(name, {}), person.rigid_distances_mm)
         if difference is not None and difference > SAME_PERSON_MM:
             self._progress.note(
@@ -67,7 +67,7 @@ class Roster:
             )
         return name
 
-    def _recognised(self, suggested: str, person: Person, trusted: bool, taken: list[str]) -> str:
+    def _recognised(self, suggested: str, person: SurveyedPerson, trusted: bool, taken: list[str]) -> str:
         """With no markers to compare, only the folder tree can join two takes."""
         family = [
             name

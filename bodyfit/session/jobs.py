@@ -16,21 +16,21 @@ from bodyfit.capture.subject import Subject
 from bodyfit.io.files import digest
 from bodyfit.session.cleaning import Cleaning
 from bodyfit.session.sources import Source
-from bodyfit.session.store import Place
-from bodyfit.session.survey import Person, Survey
+from bodyfit.session.store import FitFiles
+from bodyfit.session.survey import Survey, SurveyedPerson
 
 
 @dataclass(frozen=True)
 class Job:
     source: Source
     survey: Survey
-    person: Person
+    person: SurveyedPerson
     subject: Subject
     frames: tuple[int, int]
     schedule: dict[int, Settings]
     up_axis: str | None
     cleaning: Cleaning
-    place: Place
+    place: FitFiles
     command: list[str]
     company: tuple["Job", ...] = ()
     """Where a take has several people: each one's job by itself. They are fitted together."""

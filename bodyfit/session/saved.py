@@ -16,10 +16,10 @@ from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take, no_markers
 from bodyfit.geometry.meshes import Mesh
 from bodyfit.io.files import visible
-from bodyfit.io.take_npz import read_take
+from bodyfit.io.take_npz import read_stored_take
 from bodyfit.session.bodies import opened_fit
 from bodyfit.session.layers import matches, no_such_take
-from bodyfit.session.store import Place, Summary
+from bodyfit.session.store import FitFiles, Summary
 
 FIT_SUFFIX = ".fit.npz"
 
@@ -29,8 +29,8 @@ class Saved:
     path: Path
 
     @property
-    def place(self) -> Place:
-        return Place(self.path.parent, self.path.name.removesuffix(FIT_SUFFIX))
+    def place(self) -> FitFiles:
+        return FitFiles(self.path.parent, self.path.name.removesuffix(FIT_SUFFIX))
 
     @property
     def name(self) -> str:
@@ -77,7 +77,7 @@ class Saved:
         fit = self.fit
         if not beside.exists():
             return Take(self.path.name, fit.fps, fit.first_frame, no_markers(len(fit)))
-        take = read_take(beside)
+        take = read_stored_take(beside)
         if len(take) != len(fit):
             raise InputError(
                 f"{beside}: it is not the take that {self.path.name} was fitted to. Delete it, and fit again."

@@ -43,7 +43,7 @@ class Summary(Record):
 
 
 @dataclass(frozen=True)
-class Place:
+class FitFiles:
     """Where one fit's three files are."""
 
     folder: Path
@@ -59,8 +59,8 @@ class Place:
                 return Summary.model_validate_json(self.path(".json").read_bytes())
         return None
 
-    def version(self, key: str) -> "Place":
-        return Place(self.folder / "versions" / self.subject / key, self.subject)
+    def version(self, key: str) -> "FitFiles":
+        return FitFiles(self.folder / "versions" / self.subject / key, self.subject)
 
     def make_current(self, key: str) -> None:
         """The fit that it replaces becomes a version."""
@@ -78,7 +78,7 @@ class Place:
             self.version("*").folder.parent.rmdir()
             (self.folder / "versions").rmdir()
 
-    def _copy_to(self, other: "Place") -> None:
+    def _copy_to(self, other: "FitFiles") -> None:
         other.path(".json").unlink(missing_ok=True)
         for suffix in SUFFIXES:
             copy_file(self.path(suffix), other.path(suffix))
@@ -88,8 +88,8 @@ class Place:
 class Store:
     root: Path
 
-    def place(self, take: str, subject: str) -> Place:
-        return Place(self.root / (file_name(take) + "_" * (file_name(take).casefold() in PAGE_FOLDERS)), subject)
+    def place(self, take: str, subject: str) -> FitFiles:
+        return FitFiles(self.root / (file_name(take) + "_" * (file_name(take).casefold() in PAGE_FOLDERS)), subject)
 
     def subject_file(self, name: str) -> Path:
         return self.root / "subjects" / f"{name}.toml"

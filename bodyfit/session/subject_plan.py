@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bodyfit.body.model import DEFAULT, FIRST, default_body
 from bodyfit.capture.errors import InputError
-from bodyfit.capture.subject import Laid, Layout, Subject, Traits
+from bodyfit.capture.subject import Layout, LayoutEntry, Subject, Traits
 from bodyfit.io.files import digest, reading
 from bodyfit.io.layout_toml import read_layout
 from bodyfit.io.subject_toml import read_subject
@@ -14,8 +14,8 @@ from bodyfit.session.config import Config, SubjectEntry
 from bodyfit.session.discovery import find_scans
 from bodyfit.session.request import Request
 from bodyfit.session.sources import Source
-from bodyfit.session.store import Place, Store
-from bodyfit.session.survey import Person, Survey
+from bodyfit.session.store import FitFiles, Store
+from bodyfit.session.survey import Survey, SurveyedPerson
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,10 @@ class Entry:
 
     source: Source
     survey: Survey
-    person: Person
+    person: SurveyedPerson
     subject: str
     config: Config
-    place: Place
+    place: FitFiles
 
     @property
     def name(self) -> str:
@@ -84,7 +84,7 @@ def subject_plan(
     ):
         raise InputError(f"{name} was calibrated with another layout than {next(iter(files))}. Add --recalibrate.")
     by_hand = {
-        label: Laid(site=at.site, offset_mm=at.offset_mm, wand=at.wand)
+        label: LayoutEntry(site=at.site, offset_mm=at.offset_mm, wand=at.wand)
         for label, at in (known.markers if known else {}).items()
         if at.by == "hand" or label in (known.layout if known and not files else ())
     }

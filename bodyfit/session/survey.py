@@ -27,7 +27,7 @@ ASTRAY = 0.07
 OFF_THE_MARKERS = 0.11
 
 
-class Person(Record):
+class SurveyedPerson(Record):
     prefix: str
     frames: int
     fps: float
@@ -41,7 +41,7 @@ class Survey(Record):
     video_digests: tuple[str, ...] = ()
     time_offsets: tuple[float, ...] | None = None
     corrections: tuple[tuple[str, str], ...] = ()
-    people: tuple[Person, ...] = ()
+    people: tuple[SurveyedPerson, ...] = ()
     notes: tuple[str, ...] = ()
     error: str | None = None
 
@@ -92,7 +92,7 @@ def surveyed(source: Source) -> Survey:
             f"{a} {b}": round(1000 * apart, 1) for (a, b), apart in fingerprint(default_body(), take.markers).items()
         }
         people.append(
-            Person(
+            SurveyedPerson(
                 prefix=prefix, frames=len(take), fps=take.fps, labels=take.markers.labels, rigid_distances_mm=distances
             )
         )

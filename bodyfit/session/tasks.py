@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bodyfit.body.fit import Fit, Track, packed
+from bodyfit.body.fit import Fit, TrackedPoses, fit_from_poses
 from bodyfit.body.model import body_of
-from bodyfit.body.placement import place_subject
+from bodyfit.body.placement import bind_subject
 from bodyfit.capture.edits import Edit
 from bodyfit.capture.errors import BodyfitError, FitError
 from bodyfit.capture.progress import Advance, Progress
@@ -76,7 +76,7 @@ def calibrate_subject(
     return calibrate(body_of(model), priors_with(prior_files), name, frames, traits, _Relay(), layout, shape)
 
 
-def fit_piece(piece: Piece) -> Track:
+def fit_piece(piece: Piece) -> TrackedPoses:
     from bodyfit.fitting.result import fit_frames, problem_of
 
     problem = problem_of(
@@ -90,12 +90,12 @@ class Tracked(NamedTuple):
 
     parts: Split
     schedule: dict[int, Settings]
-    track: Track
+    track: TrackedPoses
 
     def fit(self, record: str = "{}", up_axis: str | None = None) -> Fit:
         parts, body = self.parts, body_of(self.parts.subject.model)
-        placed = place_subject(body, parts.subject, parts.take, on_skin=self.schedule[0].paper)
-        fit = packed(body, placed, parts.take, self.track, record, up_axis)
+        bound = bind_subject(body, parts.subject, parts.take, on_skin=self.schedule[0].paper)
+        fit = fit_from_poses(body, bound, parts.take, self.track, record, up_axis)
         markers = parts.merged(fit.markers)
         return replace(fit, markers=markers, marker_labels=fit.marker_labels[: markers.shape[1]])
 
@@ -159,17 +159,17 @@ def _cleaned(job: Job) -> Cleaned | str:
     return result
 
 
-def _parted(people: Sequence[Tracked]) -> list[Track]:
-    from bodyfit.fitting.parting import Person, parted
+def _parted(people: Sequence[Tracked]) -> list[TrackedPoses]:
+    from bodyfit.fitting.parting import SoloFit, parted
     from bodyfit.fitting.result import problem_of
 
-    def person(parts: Split, schedule: dict[int, Settings], track: Track) -> Person:
+    def person(parts: Split, schedule: dict[int, Settings], track: TrackedPoses) -> SoloFit:
         weights = np.zeros(len(parts.take))
         body = body_of(parts.subject.model)
         priors = schedule[0].priors
         for first, settings in schedule.items():
             weights[first:] = settings.weight("collision") * (not settings.paper)
         take = replace(parts.take, depth=None)
-        return Person(problem_of(body, priors_with(priors), Settings(), parts.subject, take), track, weights)
+        return SoloFit(problem_of(body, priors_with(priors), Settings(), parts.subject, take), track, weights)
 
     return parted([person(*one) for one in people])

@@ -7,11 +7,11 @@ import igl
 import numpy as np
 from jaxtyping import Bool, Float
 
-from bodyfit.body.fit import Fit, Track, packed
+from bodyfit.body.fit import Fit, TrackedPoses, fit_from_poses
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES, MEDIAPIPE
 from bodyfit.body.marker_sets import VICON_53, places_of_labels
 from bodyfit.body.model import Body
-from bodyfit.body.placement import Placed, offset_axes, place, site_normals
+from bodyfit.body.placement import BoundSites, bind_sites, offset_axes, site_normals
 from bodyfit.body.sites import proxy_levers, site_joints
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_COUNT, PARENTS, to_local
 from bodyfit.body.skinning import Pose, pose_points
@@ -72,7 +72,7 @@ def random_subject(body: Body, name: str, faults: Faults, rng: np.random.Generat
         ]
 
     for _ in range(3):  # Back to the stand-off from the skin, which has curved away.
-        placed = place(body, betas, markers())
+        placed = bind_sites(body, betas, markers())
         correction = placed.normals * (Traits().standoff - placed.standoffs)[:, None]
         offsets += rotate(transpose(offset_axes(body, list(sites.values()))), correction)
     keypoints = {}
@@ -102,8 +102,8 @@ def truth_of(body: Body, subject: Subject, poses: Pose, fps: float) -> Fit:
     count = len(poses.pelvis)
     labels = tuple(subject.markers)
     take = Take("truth", fps, 1, no_markers(count).select(labels))
-    track = Track.of(poses, np.zeros(count, np.uint8), np.ones((count, JOINT_COUNT), bool))
-    return packed(body, _placed(body, subject), take, track, "{}", "+z")
+    track = TrackedPoses.of(poses, np.zeros(count, np.uint8), np.ones((count, JOINT_COUNT), bool))
+    return fit_from_poses(body, _placed(body, subject), take, track, "{}", "+z")
 
 
 def recorded_markers(
@@ -135,8 +135,8 @@ def detected(
     return (np.concatenate([pixels, confidence], axis=-1) * visible[..., None]).astype(np.float32)
 
 
-def _placed(body: Body, subject: Subject) -> Placed:
-    return place(body, np.array(subject.betas), list(subject.markers.values()), list(subject.keypoints.values()))
+def _placed(body: Body, subject: Subject) -> BoundSites:
+    return bind_sites(body, np.array(subject.betas), list(subject.markers.values()), list(subject.keypoints.values()))
 
 
 def _skin_motion(body: Body, subject: Subject, poses: Pose, faults: Faults) -> Float[np.ndarray, "T K 3"]:

@@ -17,7 +17,7 @@ from bodyfit.calibration.models.motion_files import MOTION_SUFFIXES, read_motion
 from bodyfit.calibration.models.retarget import retarget
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.motion import Motion
-from bodyfit.geometry.arrays import single
+from bodyfit.geometry.arrays import as_float32
 from bodyfit.geometry.rotations import from_axis_angle, mirrored, to_axis_angle
 from bodyfit.io.bvh import EXPECTED, parse_bvh
 from bodyfit.io.files import check_size, read_arrays, reading
@@ -105,7 +105,7 @@ def hand_poses(body: Body, path: Path) -> Float[np.ndarray, "N 15 3 3"]:
         points = read_arrays(path, ["points"]).get("points")
         if points is None:
             left, right = (local_rotations(path, slice(first, first + 15)) for first in (22, 37))
-            return single(np.concatenate([left, mirrored(right)]))
+            return as_float32(np.concatenate([left, mirrored(right)]))
         if points.shape[1:] != (21, 3) or not len(points) or not np.isfinite(points).all():
             raise InputError(f"`points` must be finite and (N, 21, 3), but is {points.shape}.")
     return hand_from_points(body, points.astype(float)).astype(np.float32)

@@ -8,7 +8,7 @@ from bodyfit.body.anthropometry import stature
 from bodyfit.body.fit import Fit
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.model import Body
-from bodyfit.body.placement import offset_turns, place
+from bodyfit.body.placement import bind_sites, offset_turns
 from bodyfit.body.sites import t_posed_sites
 from bodyfit.body.skeleton import CARRIERS, SIDES
 from bodyfit.body.skinning import pose_points
@@ -89,7 +89,7 @@ def among_markers(found: Detections, fit: Fit, rigid: bool) -> Rig:
     A detector's points are not the body's, so each may be off its site by an amount that turns with its bone.
     """
     sites = [KEYPOINT_SITES[name] for name in found.names]
-    placed = place(fit.body, fit.betas, [], [Placement(site=site.site) for site in sites])
+    placed = bind_sites(fit.body, fit.betas, [], [Placement(site=site.site) for site in sites])
     joints = placed.shows.argmax(1)
     used = np.flatnonzero((CARRIERS[joints] == joints) & fit.observed[:, joints].any(0))
     poses = fit.pose()

@@ -17,9 +17,9 @@ from bodyfit.body.model import Body, default_body
 from bodyfit.body.sites import Anchors, anchor_levers, spread_vertices
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_COUNT, PARENTS, bone_joints
 from bodyfit.body.skinning import Pose, bone_orientations, pose_points, t_pose
-from bodyfit.calibration.priors import adult_belief
+from bodyfit.calibration.priors import adult_prior
 from bodyfit.calibration.scan.figure import Figure
-from bodyfit.geometry.arrays import single
+from bodyfit.geometry.arrays import as_float32
 from bodyfit.geometry.rotations import from_small_vector
 
 SHAPE_NOISE = 0.004
@@ -56,7 +56,7 @@ def converted(fit: Fit, body: Body, beta_count: int = MOST_BETAS) -> tuple[Fit, 
     figure = Figure(body, np.zeros(min(beta_count, len(body.shape_directions))), t_pose())
     for _ in range(SHAPE_ROUNDS):
         cost = figure.pulled_to(target, wanted(upright)[0], SHAPE_NOISE).plus(figure.held_near(t_pose().world))
-        figure = figure.improved(cost.plus(adult_belief(figure.betas, figure.size)))
+        figure = figure.improved(cost.plus(adult_prior(figure.betas, figure.size)))
     at_rest = np.linalg.norm(target.blend(figure.points) - wanted(upright)[0], axis=1).mean()
 
     solver = _Solver(figure, target)
@@ -69,7 +69,7 @@ def converted(fit: Fit, body: Body, beta_count: int = MOST_BETAS) -> tuple[Fit, 
         parts.append(pose)
         misses += apart.sum()
     pose = Pose(*map(np.concatenate, zip(*parts, strict=True)))
-    result = replace(fit, model=body.identity, betas=single(figure.betas)).with_pose(pose)
+    result = replace(fit, model=body.identity, betas=as_float32(figure.betas)).with_pose(pose)
     if body.name == "smpl":
         result = replace(result, observed=fit.observed & (np.arange(JOINT_COUNT) < BODY_JOINT_COUNT))
     return result, misses / len(fit), float(at_rest)
@@ -97,11 +97,13 @@ class _Solver:
             misses = misses - misses.mean(1, keepdims=True)
             if step == STEPS:
                 break
-            moments = (self.levers.reshape(len(self.levers), -1).T @ single(misses)).reshape(len(misses), -1, 3, 3)
+            moments = (self.levers.reshape(len(self.levers), -1).T @ as_float32(misses)).reshape(len(misses), -1, 3, 3)
             turned = bone_orientations(pose.world, self.body.twist_axes) @ moments
             torques = self.merging.T @ (turned - turned.mT)[..., [1, 2, 0], [2, 0, 1]]
             # Anew for each step: a bone is so easily twisted that a stale matrix makes the steps diverge.
-            factors = [cho_factor(matrix, check_finite=False) for matrix in self._normal_matrices(single(pose.world))]
+            factors = [
+                cho_factor(matrix, check_finite=False) for matrix in self._normal_matrices(as_float32(pose.world))
+            ]
             turns = [
                 cho_solve(own, torque.ravel(), check_finite=False) for own, torque in zip(factors, torques, strict=True)
             ]

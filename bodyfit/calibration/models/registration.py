@@ -31,7 +31,7 @@ from bodyfit.calibration.scan.figure import Figure, at_points
 from bodyfit.calibration.scan.shape import ROUGH_REACHES, Cloud
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.subject import Traits
-from bodyfit.geometry.arrays import dot, single, unit
+from bodyfit.geometry.arrays import as_float32, dot, unit
 from bodyfit.geometry.rotations import between, frame_from, rotate
 from bodyfit.io.scans import on_triangles
 from bodyfit.io.smpl_files import ModelFile
@@ -53,7 +53,7 @@ def registered(model: ModelFile, digest: str, source: str) -> Body:
     def with_joints(own: Float[np.ndarray, "... V 3"], offsets: np.ndarray | float) -> Float[np.ndarray, "... P 3"]:
         """A model without fingers gets their joints from ours, fixed to its wrists."""
         found = model.regressor @ own
-        return single(np.concatenate([own, found, found[..., CARRIERS[len(joints) :], :] + offsets], axis=-2))
+        return as_float32(np.concatenate([own, found, found[..., CARRIERS[len(joints) :], :] + offsets], axis=-2))
 
     our_joints = figure.points[-JOINT_COUNT:]
     template = with_joints(model.vertices, our_joints[len(joints) :] - joints[CARRIERS[len(joints) :]])
@@ -65,7 +65,7 @@ def registered(model: ModelFile, digest: str, source: str) -> Body:
         found = nearest_on_surface(model.vertices, model.faces, anchors.blend(np.r_[vertices, our_joints]))
         inner = anchors.corners[:, :1] >= ours.vertex_count
         corners = np.where(inner, anchors.corners - ours.vertex_count + count, found.corners)
-        return Anchors(corners, single(np.where(inner, anchors.shares, found.shares)))
+        return Anchors(corners, as_float32(np.where(inner, anchors.shares, found.shares)))
 
     sites = handed_over(Anchors(ours.site_corners, ours.site_shares))
     proxy = handed_over(proxy_anchors(ours))
@@ -79,22 +79,22 @@ def registered(model: ModelFile, digest: str, source: str) -> Body:
         digest=digest,
         template=template,
         shape_directions=with_joints(model.shape_directions, 0),
-        skin_weights=single(weights),
+        skin_weights=as_float32(weights),
         faces=model.faces,
-        bind_turns=single(bone_orientations(turns.mT, twist_axes).mT),
-        twist_axes=single(twist_axes),
+        bind_turns=as_float32(bone_orientations(turns.mT, twist_axes).mT),
+        twist_axes=as_float32(twist_axes),
         sex_means=np.zeros((2, betas), np.float32),
         sex_covariances=np.tile(np.eye(betas, dtype=np.float32), (2, 1, 1)),
         proxy_corners=proxy.corners,
         proxy_shares=proxy.shares,
-        proxy_offsets=single(rotate(proxy_turns, ours.proxy_offsets)),
+        proxy_offsets=as_float32(rotate(proxy_turns, ours.proxy_offsets)),
         proxy_faces=ours.proxy_faces,
         site_names=ours.site_names,
         site_corners=sites.corners,
         site_shares=sites.shares,
         pose_directions=np.pad(model.pose_directions, ((0, 0), (0, JOINT_COUNT), (0, 0))),
         counterpart_corners=on_theirs.corners,
-        counterpart_shares=single(on_theirs.shares),
+        counterpart_shares=as_float32(on_theirs.shares),
         source=source,
     )
 
@@ -148,7 +148,7 @@ def _fitted(model: ModelFile, joints: Float[np.ndarray, "N 3"], turns: Float[np.
     for _ in range(5):
         cost = figure.pulled_to(at_points(ours.vertex_count + shared), joints[shared], 0.015)
         cost = cost.plus(figure.held_near(to_local(turns.mT))).plus(
-            calibration_priors.adult_belief(figure.betas, figure.size)
+            calibration_priors.adult_prior(figure.betas, figure.size)
         )
         figure = figure.improved(cost)
     cloud = Cloud(on_triangles(model.vertices[model.faces].astype(float)))

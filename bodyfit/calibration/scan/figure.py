@@ -17,7 +17,7 @@ from bodyfit.body.sites import Anchors, joint_weights, vertex_normals
 from bodyfit.body.skeleton import JOINT_COUNT, JOINT_NAMES, SUBTREE, to_local, to_world
 from bodyfit.body.skinning import Pose
 from bodyfit.calibration.quadratic import Quadratic, least_squares
-from bodyfit.geometry.arrays import single
+from bodyfit.geometry.arrays import as_float32
 from bodyfit.geometry.rotations import from_axis_angle, to_axis_angle
 
 _SPREADS = {
@@ -63,15 +63,15 @@ class Figure:
         self, anchors: Anchors, targets: Float[np.ndarray, "N 3"], directions: Float[np.ndarray, "N 3"]
     ) -> Quadratic:
         """The sum of the squared misses along `directions`, whose lengths are the weights."""
-        body, shapes, directions = self.body, self.body.shape_directions[: len(self.betas)], single(directions)
+        body, shapes, directions = self.body, self.body.shape_directions[: len(self.betas)], as_float32(directions)
         weights = anchors.blend(body.skin_weights)
         at = anchors.blend(self.points)
         turns, by_shape = bone_transforms(body, shapes[:, -JOINT_COUNT:], self.pose)
-        unturned = np.einsum("nij,ni->nj", np.tensordot(weights, single(turns), 1), directions)
+        unturned = np.einsum("nij,ni->nj", np.tensordot(weights, as_float32(turns), 1), directions)
         shape_columns = np.einsum("bnj,nj->nb", shapes[:, anchors.corners[:, 0]], unturned)
         spread = (weights[:, :, None] * directions[:, None]).reshape(len(weights), -1)
-        shape_columns += spread @ single(by_shape).reshape(len(shapes), -1).T
-        beyond = joint_weights(weights) @ single(SUBTREE.T)
+        shape_columns += spread @ as_float32(by_shape).reshape(len(shapes), -1).T
+        beyond = joint_weights(weights) @ as_float32(SUBTREE.T)
         arms = (at[:, None] - self.points[-JOINT_COUNT:]) * beyond[..., None]
         turn_columns = np.cross(arms, directions[:, None]).reshape(len(at), -1)
         jacobian = np.hstack([shape_columns, turn_columns, directions]).astype(float)

@@ -131,7 +131,7 @@ class Cloud:
             cost = figure.pulled(at_points(vertices), targets, directions * weights[:, None]).plus(
                 figure.held_near(held)
             )
-            figure = figure.improved(cost.plus(calibration_priors.adult_belief(figure.betas, figure.size)))
+            figure = figure.improved(cost.plus(calibration_priors.adult_prior(figure.betas, figure.size)))
         return figure
 
     def refined(
@@ -149,11 +149,11 @@ class Cloud:
             weights /= 1 + (distances / np.where(distances > 0, 2.2 * noise, 3.5 * noise)) ** 2
             directions = normals * np.sqrt(weights * _independent(noise) / len(weights))[:, None]
             cost = figure.pulled(anchors, self.points[: len(weights)], directions).plus(figure.held_near(held))
-            cost = cost.plus(calibration_priors.measured_belief(body, figure.betas, traits, True, figure.size))
+            cost = cost.plus(calibration_priors.measured_prior(body, figure.betas, traits, True, figure.size))
             if number in (0, 3) and not traits.sex:
                 sex = calibration_priors.likelier_sex(body, figure.betas, cost)
             figure = figure.improved(
-                cost.plus(calibration_priors.shape_belief(body, figure.betas, sex, figure.size, spread=1))
+                cost.plus(calibration_priors.shape_prior(body, figure.betas, sex, figure.size, spread=1))
             )
         return figure, sex
 

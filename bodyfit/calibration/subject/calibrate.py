@@ -13,7 +13,7 @@ from bodyfit.body.anthropometry import stature
 from bodyfit.body.fit import FEET
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.model import Body
-from bodyfit.body.placement import place
+from bodyfit.body.placement import bind_sites
 from bodyfit.body.sites import site_joints
 from bodyfit.body.skeleton import JOINT, LIMB_NAMES, LIMB_OF_JOINT, SUBTREE
 from bodyfit.calibration import priors as calibration_priors
@@ -21,9 +21,9 @@ from bodyfit.calibration.quadratic import Quadratic
 from bodyfit.calibration.subject import mislabelling
 from bodyfit.calibration.subject.frames import sample_frames
 from bodyfit.calibration.subject.locating import located, searched
-from bodyfit.calibration.subject.marker_table import Roll
+from bodyfit.calibration.subject.marker_table import MarkerTable
 from bodyfit.calibration.subject.sample import Sample, pooled
-from bodyfit.calibration.subject.schur import evidence
+from bodyfit.calibration.subject.schur import schur_complement
 from bodyfit.capture.errors import FitError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.subject import SEXES, Layout, Placement, Subject, Traits
@@ -64,7 +64,7 @@ def calibrate(
     scanned: Subject | None = None,
 ) -> Subject:
     advance = progress.stage(f"calibrating {name}", len(SOFTENING))
-    roll = Roll(body, layout, traits.standoff)
+    table = MarkerTable(body, layout, traits.standoff)
     subject = Subject(
         name=name,
         model=body.label,
@@ -72,41 +72,41 @@ def calibrate(
         betas=scanned.betas if scanned else (0.0,) * min(BETA_COUNT, len(body.shape_directions)),
         scan=scanned.scan if scanned else None,
         given=traits,
-        markers=roll.enter(list(dict.fromkeys(label for take in takes for label in take.markers.labels))),
+        markers=table.enter(list(dict.fromkeys(label for take in takes for label in take.markers.labels))),
         keypoints={key: Placement(site=KEYPOINT_SITES[key].site) for take in takes for key in take.keypoint_names},
     )
     samples = [Sample.of(body, priors, subject, take) for take in sample_frames(takes, tuple(subject.markers))]
-    if roll.regions:
+    if table.regions:
         problem = max(samples, key=lambda sample: sample.take.markers.seen.sum()).problem
-        frames, poses = searched(problem, roll.regions, roll.standoff)
-        tracks = problem.take.markers.select(tuple(roll.regions)).positions[frames]
-        spots = located(problem, problem.with_fingers(poses), tracks, list(roll.regions.values()), roll.standoff)
-        subject = roll.moved_to(subject, spots, sure=False)
+        frames, poses = searched(problem, table.regions, table.standoff)
+        tracks = problem.take.markers.select(tuple(table.regions)).positions[frames]
+        spots = located(problem, problem.with_fingers(poses), tracks, list(table.regions.values()), table.standoff)
+        subject = table.moved_to(subject, spots, sure=False)
     for sample in samples:
-        sample.start(subject, roll.left_out, SOFTENING[0])
-    mislabelling.undo_gross_swaps(roll, subject, samples)
+        sample.start(subject, table.left_out, SOFTENING[0])
+    mislabelling.undo_gross_swaps(table, subject, samples)
 
     for number, softness in enumerate(SOFTENING):
         if number == SWAP_ROUND:
-            subject = mislabelling.undo_swaps_on_one_bone(roll, subject, samples)
+            subject = mislabelling.undo_swaps_on_one_bone(table, subject, samples)
         if number == DOUBT_ROUND:
-            mislabelling.doubt_names(roll, subject, samples)
-        if roll.regions and number in (*LOCATING_ROUNDS, LAST_LOCATING_ROUND):
+            mislabelling.doubt_names(table, subject, samples)
+        if table.regions and number in (*LOCATING_ROUNDS, LAST_LOCATING_ROUND):
             poses, markers = pooled(samples)
-            tracks = markers.select(tuple(roll.regions)).positions
-            regions = list(roll.regions.values())
-            spots = located(samples[0].problem, poses, tracks, regions, roll.standoff)
-            subject = roll.moved_to(subject, spots, sure=number == LAST_LOCATING_ROUND)
+            tracks = markers.select(tuple(table.regions)).positions
+            regions = list(table.regions.values())
+            spots = located(samples[0].problem, poses, tracks, regions, table.standoff)
+            subject = table.moved_to(subject, spots, sure=number == LAST_LOCATING_ROUND)
         for sample in samples:
-            sample.follow(subject, roll.left_out, softness, restart=number in RESTART_ROUNDS)
+            sample.follow(subject, table.left_out, softness, restart=number in RESTART_ROUNDS)
         with_depth = any(sample.problem.planes for sample in samples)
-        subject = _improved(roll, subject, _pooled_evidence(subject, samples, softness), number, with_depth)
+        subject = _improved(table, subject, _pooled_evidence(subject, samples, softness), number, with_depth)
         advance(1)
-    _check(roll, subject, samples)
+    _check(table, subject, samples)
     markers_kept = {
-        label: at for label, at in subject.markers.items() if label not in roll.left_out and MOVED not in label
+        label: at for label, at in subject.markers.items() if label not in table.left_out and MOVED not in label
     }
-    left_out = {label: reason for label, reason in roll.left_out.items() if MOVED not in label}
+    left_out = {label: reason for label, reason in table.left_out.items() if MOVED not in label}
     return _rounded(subject.changed(markers=markers_kept)).changed(
         left_out=left_out, layout=layout.markers, calibrated_on=tuple(take.name for take in takes)
     )
@@ -120,7 +120,7 @@ def _pooled_evidence(subject: Subject, samples: list[Sample], softness: float) -
     gradient = np.zeros(size)
     for sample in samples:
         rows = [names.index(name) for name in (*subject.markers, *sample.problem.take.keypoint_names)]
-        found = evidence(sample.problem, sample.poses, softness)
+        found = schur_complement(sample.problem, sample.poses, softness)
         places = np.concatenate([np.arange(count), count + (3 * np.c_[rows] + np.arange(3)).ravel()])
         curvature[np.ix_(places, places)] += found.curvature
         gradient[places] += found.gradient
@@ -128,13 +128,13 @@ def _pooled_evidence(subject: Subject, samples: list[Sample], softness: float) -
     return Quadratic(share * curvature, share * gradient)
 
 
-def _improved(roll: Roll, subject: Subject, seen: Quadratic, round_number: int, with_depth: bool) -> Subject:
-    body = roll.body
+def _improved(table: MarkerTable, subject: Subject, seen: Quadratic, round_number: int, with_depth: bool) -> Subject:
+    body = table.body
     betas = np.array(subject.betas)
     size = len(seen.gradient)
-    standoff = roll.standoff
-    placed = place(body, betas, list(subject.markers.values()), list(subject.keypoints.values()))
-    on_trunk = LIMB_OF_JOINT[placed.shows[: len(subject.markers)].argmax(1)] == LIMB_NAMES.index("trunk")
+    standoff = table.standoff
+    bound = bind_sites(body, betas, list(subject.markers.values()), list(subject.keypoints.values()))
+    on_trunk = LIMB_OF_JOINT[bound.shows[: len(subject.markers)].argmax(1)] == LIMB_NAMES.index("trunk")
     girth_shown = (
         sum(trunk and at.by != "motion" for trunk, at in zip(on_trunk, subject.markers.values(), strict=True)) > 3
         or on_trunk.sum() > 12
@@ -144,15 +144,15 @@ def _improved(roll: Roll, subject: Subject, seen: Quadratic, round_number: int, 
         Quadratic.plus,
         [
             seen,
-            calibration_priors.measured_belief(body, betas, subject.given, girth_shown, size),
-            calibration_priors.slide_belief(subject.markers, roll.expected, subject.keypoints, len(betas)),
-            calibration_priors.standoff_belief(body, subject.markers, roll.expected, placed, standoff),
+            calibration_priors.measured_prior(body, betas, subject.given, girth_shown, size),
+            calibration_priors.slide_prior(subject.markers, table.expected, subject.keypoints, len(betas)),
+            calibration_priors.standoff_prior(body, subject.markers, table.expected, bound, standoff),
         ],
     )
     in_doubt = round_number == 0 and not (subject.given.sex or subject.scan)
     sex = calibration_priors.likelier_sex(body, betas, shared) if in_doubt else subject.sex
-    held = calibration_priors.adult_belief(0 * betas, size, spread=1e-5)
-    cost = shared.plus(held if subject.scan else calibration_priors.shape_belief(body, betas, sex, size))
+    held = calibration_priors.adult_prior(0 * betas, size, spread=1e-5)
+    cost = shared.plus(held if subject.scan else calibration_priors.shape_prior(body, betas, sex, size))
     step = cost.best_step()
     longest = np.where(np.arange(size) < len(betas), LONGEST_BETA_STEP, LONGEST_OFFSET_STEP)
     step /= max(1, np.abs(step / longest).max())
@@ -164,40 +164,40 @@ def _improved(roll: Roll, subject: Subject, seen: Quadratic, round_number: int, 
     )
     if round_number >= WAND_ROUND:
         # A wand is a marker that stands further out than the skin beneath it could plausibly reach.
-        jacobian = calibration_priors.standoff_jacobian(body, subject.markers, placed)
+        jacobian = calibration_priors.standoff_jacobian(body, subject.markers, bound)
         doubt = np.sqrt(2 * (jacobian * np.linalg.solve(cost.curvature, jacobian.T).T).sum(1))
-        clear = placed.standoffs + jacobian @ step - standoff > np.maximum(SHORTEST_WAND, 2.5 * doubt)
+        clear = bound.standoffs + jacobian @ step - standoff > np.maximum(SHORTEST_WAND, 2.5 * doubt)
         markers = {
-            label: at.changed(wand=roll.is_wand(label, bool(stands_clear)))
+            label: at.changed(wand=table.is_wand(label, bool(stands_clear)))
             for (label, at), stands_clear in zip(markers.items(), clear, strict=True)
         }
     return subject.changed(sex=sex, betas=tuple(betas + step[: len(betas)]), markers=markers, keypoints=keypoints)
 
 
-def _check(roll: Roll, subject: Subject, samples: list[Sample]) -> None:
+def _check(table: MarkerTable, subject: Subject, samples: list[Sample]) -> None:
     """A subject is kept for later takes, so one that explains the data badly must not be."""
     lost = np.concatenate([lost_limbs(sample.problem, sample.frames, sample.poses).any(1) for sample in samples]).mean()
-    left_out = len(roll.left_out)
+    left_out = len(table.left_out)
     advice = "If there is a body, name some of its markers in a layout file."
-    if left_out > MOST_LEFT_OUT * len(subject.markers) > len(subject.markers) - len(roll.regions) + FEWEST_POINTS:
+    if left_out > MOST_LEFT_OUT * len(subject.markers) > len(subject.markers) - len(table.regions) + FEWEST_POINTS:
         raise FitError(
             f"No body was found in the points of {subject.name}: {left_out} of {len(subject.markers)} don't move as "
             f"markers on one would. {advice}"
         )
-    if roll.regions and len(torn := roll.torn_apart(subject, pooled(samples)[1])) > 2:
+    if table.regions and len(torn := table.torn_apart(subject, pooled(samples)[1])) > 2:
         raise FitError(
             f"No body was found in the points of {subject.name}: {', '.join(torn)} move together, but fit only on "
             f"different limbs. It takes markers on the trunk and on both legs or both arms. {advice}"
         )
-    doubtful = roll.on_a_lone_limb(subject)
+    doubtful = table.on_a_lone_limb(subject)
     if doubtful:
         raise FitError(
             f"No body was found in the points of {subject.name}: {listing(doubtful)} could be on a limb or on a prop. "
             f"It takes markers on the trunk and on both legs or both arms. {advice}"
         )
-    height = stature(roll.body, np.array(subject.betas))
+    height = stature(table.body, np.array(subject.betas))
     oddness = np.abs(subject.betas).max()
-    if (subject.given.height_m or subject.scan) and _outgrows_its_body(roll, subject):
+    if (subject.given.height_m or subject.scan) and _outgrows_its_body(table, subject):
         raise FitError(
             f"The markers of {subject.name} stand clear of both the head and the feet of a body of {height:.2f} m. "
             "Check the height or the scan given. If they are on wands, say so in a layout file."
@@ -211,10 +211,10 @@ def _check(roll: Roll, subject: Subject, samples: list[Sample]) -> None:
         )
 
 
-def _outgrows_its_body(roll: Roll, subject: Subject) -> bool:
+def _outgrows_its_body(table: MarkerTable, subject: Subject) -> bool:
     """A body that is held too short can only reach the markers at its two ends by taking them for wands."""
-    sites = [at.site for label, at in subject.markers.items() if at.wand and not roll.is_wand(label, False)]
-    joints = site_joints(roll.body, sites)
+    sites = [at.site for label, at in subject.markers.items() if at.wand and not table.is_wand(label, False)]
+    joints = site_joints(table.body, sites)
     return bool(min((joints == JOINT["head"]).sum(), SUBTREE[FEET][:, joints].sum()) > 2)
 
 

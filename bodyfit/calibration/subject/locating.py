@@ -60,7 +60,7 @@ def searched(problem: Problem, regions: Mapping[str, str], standoff: float) -> t
     frames = _outstretched(take.markers.positions)
     tries = TRIES if anchors >= FEWEST_ANCHORS else TRIES_WITHOUT_NAMES
     found = [matches(problem, frame, take.markers.positions[frame], targets, tries) for frame in frames]
-    places = np.concatenate([skin.points, problem.placed.points[:count], np.full((1, 3), np.nan)])
+    places = np.concatenate([skin.points, problem.bound.points[:count], np.full((1, 3), np.nan)])
 
     def cost(match: Match, leader: Match) -> float:
         apart = np.linalg.norm(places[match.targets] - places[leader.targets], axis=1)[~named]
@@ -118,7 +118,7 @@ def _outstretched(positions: Float[np.ndarray, "T K 3"]) -> np.ndarray:
 
 def _skin(problem: Problem, standoff: float) -> _Skin:
     body, vertices = problem.body, spread_vertices(problem.body, SPACING)
-    shaped = body.shaped(problem.placed.betas)
+    shaped = body.shaped(problem.bound.betas)
     normals = vertex_normals(shaped, body.faces)[vertices]
     weights = body.skin_weights[vertices]
     points = shaped[vertices] + standoff * normals

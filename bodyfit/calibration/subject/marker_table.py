@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from bodyfit.body.landmarks import REGIONS, SLIDE_MM, UNKNOWN_SLIDE_MM, USUAL_SITES, Expected, expected_at
 from bodyfit.body.marker_sets import places_of_labels
 from bodyfit.body.model import Body
-from bodyfit.body.placement import offset_axes, place, placement_at
+from bodyfit.body.placement import bind_sites, offset_axes, placement_at
 from bodyfit.body.sites import named_sites, site_joints
 from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT
 from bodyfit.calibration.subject.locating import Spot
@@ -33,7 +33,7 @@ GUESSED_SLIDE_MM = 16.0
 
 
 @dataclass
-class Roll:
+class MarkerTable:
     body: Body
     layout: Layout
     standoff: float
@@ -128,9 +128,9 @@ class Roll:
         body, markers, shaped = self.body, dict(subject.markers), self.body.shaped(np.array(subject.betas))
         taken = {at.site for label, at in markers.items() if label not in self.regions}
         free = [site for site in USUAL_SITES if site not in taken]
-        placed = place(body, np.array(subject.betas), [markers[label] for label in labels])
+        bound = bind_sites(body, np.array(subject.betas), [markers[label] for label in labels])
         nominal = named_sites(body, free).blend(shaped)
-        apart = cdist(placed.skin.blend(shaped), nominal)
+        apart = cdist(bound.skin.blend(shaped), nominal)
         for column, site in enumerate(free):
             # A joint's only marker is on its outer side, even if the limb has been fitted the wrong way round.
             if "medial" in site and (outer := site.replace("medial", "lateral")) in free:
@@ -142,13 +142,13 @@ class Roll:
             for row, column in zip(*linear_sum_assignment(apart**2), strict=True)
             if apart[row, column] < NEAR_LANDMARK
         }
-        normals = rotate(transpose(offset_axes(body, placed.sites)), placed.normals)
+        normals = rotate(transpose(offset_axes(body, bound.sites)), bound.normals)
         for row, label in enumerate(labels):
             if row in matched:
                 expected = expected_at(body, free[matched[row]], self.standoff)
                 site = expected.placement.site
                 wand = markers[label].wand if sure else expected.placement.wand
-                offset = 1000 * (placed.points[row] - nominal[matched[row]]) @ offset_axes(body, [site])[0]
+                offset = 1000 * (bound.points[row] - nominal[matched[row]]) @ offset_axes(body, [site])[0]
                 markers[label] = Placement(site=site, offset_mm=offset.tolist(), wand=wand, by="motion")
                 self.expected[label] = expected._replace(
                     slide_mm=tuple(np.maximum(expected.slide_mm, GUESSED_SLIDE_MM))

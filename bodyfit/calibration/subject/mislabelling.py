@@ -12,7 +12,7 @@ from jaxtyping import Float
 
 from bodyfit.body.placement import offset_turns
 from bodyfit.body.sites import site_joints, t_posed_sites
-from bodyfit.calibration.subject.marker_table import Roll
+from bodyfit.calibration.subject.marker_table import MarkerTable
 from bodyfit.calibration.subject.sample import Sample, pooled
 from bodyfit.calibration.subject.swaps import unswapped
 from bodyfit.capture.subject import Subject
@@ -26,8 +26,8 @@ ASTRAY_MM = 110.0
 """A marker that is this far from where its name puts it, beyond its usual slide, is somewhere else."""
 
 
-def undo_gross_swaps(roll: Roll, subject: Subject, samples: Sequence[Sample]) -> None:
-    free = np.array([roll.is_named(label) for label in subject.markers], bool)
+def undo_gross_swaps(table: MarkerTable, subject: Subject, samples: Sequence[Sample]) -> None:
+    free = np.array([table.is_named(label) for label in subject.markers], bool)
     if free.sum() < 2:
         return
     fullest = max(samples, key=lambda sample: sample.take.markers.seen.sum())
@@ -37,22 +37,22 @@ def undo_gross_swaps(roll: Roll, subject: Subject, samples: Sequence[Sample]) ->
     )
     for sample in samples if (order != np.arange(len(order))).any() else ():
         sample.relabel(order)
-        sample.start(subject, roll.left_out, UNCALIBRATED)
+        sample.start(subject, table.left_out, UNCALIBRATED)
 
 
-def undo_swaps_on_one_bone(roll: Roll, subject: Subject, samples: Sequence[Sample]) -> Subject:
+def undo_swaps_on_one_bone(table: MarkerTable, subject: Subject, samples: Sequence[Sample]) -> Subject:
     """Two markers that each lie much nearer to the other's site. Close neighbours show only once the shape is near."""
     markers, labels = dict(subject.markers), list(subject.markers)
     if not labels:
         return subject
-    nominal, recorded = _expected_and_recorded(roll, subject, samples)
+    nominal, recorded = _expected_and_recorded(table, subject, samples)
     apart = np.linalg.norm(recorded[:, None] - nominal, axis=-1)
-    joints = site_joints(roll.body, [marker.site for marker in markers.values()])
+    joints = site_joints(table.body, [marker.site for marker in markers.values()])
     order = np.arange(len(labels))
-    for a, b in combinations([index for index, label in enumerate(labels) if roll.is_named(label)], 2):
+    for a, b in combinations([index for index, label in enumerate(labels) if table.is_named(label)], 2):
         gains = apart[[a, b], [a, b]] - apart[[a, b], [b, a]]
         if joints[a] == joints[b] and gains.min() > SWAP_GAIN_MM / 2 and gains.mean() > SWAP_GAIN_MM:
-            markers |= {labels[k]: roll.expected[labels[k]].placement for k in (a, b)}
+            markers |= {labels[k]: table.expected[labels[k]].placement for k in (a, b)}
             order[[a, b]] = (b, a)
             apart[[a, b]] = np.nan
     for sample in samples:
@@ -60,25 +60,25 @@ def undo_swaps_on_one_bone(roll: Roll, subject: Subject, samples: Sequence[Sampl
     return subject.changed(markers=markers)
 
 
-def doubt_names(roll: Roll, subject: Subject, samples: Sequence[Sample]) -> None:
+def doubt_names(table: MarkerTable, subject: Subject, samples: Sequence[Sample]) -> None:
     """One name means different places in different labs."""
     if not subject.markers:
         return
-    nominal, recorded = _expected_and_recorded(roll, subject, samples)
+    nominal, recorded = _expected_and_recorded(table, subject, samples)
     for label, away in zip(subject.markers, np.abs(recorded - nominal), strict=True):
-        if roll.is_named(label) and np.linalg.norm(np.maximum(away - roll.expected[label].slide_mm, 0)) > ASTRAY_MM:
-            roll.regions[label] = "anywhere"
+        if table.is_named(label) and np.linalg.norm(np.maximum(away - table.expected[label].slide_mm, 0)) > ASTRAY_MM:
+            table.regions[label] = "anywhere"
 
 
 def _expected_and_recorded(
-    roll: Roll, subject: Subject, samples: Sequence[Sample]
+    table: MarkerTable, subject: Subject, samples: Sequence[Sample]
 ) -> tuple[Float[np.ndarray, "K 3"], Float[np.ndarray, "K 3"]]:
     """In the T-pose, in mm."""
     markers, count = subject.markers, len(subject.markers)
-    sites = 1000 * t_posed_sites(roll.body, np.array(subject.betas), [marker.site for marker in markers.values()])
+    sites = 1000 * t_posed_sites(table.body, np.array(subject.betas), [marker.site for marker in markers.values()])
     poses, recorded = pooled(samples)
     fitted = np.concatenate([sample.problem.sites(sample.poses)[:, :count] for sample in samples])
-    turns = offset_turns(roll.body, samples[0].problem.placed, poses)[:, :count]
+    turns = offset_turns(table.body, samples[0].problem.bound, poses)[:, :count]
     misses = np.ma.median(np.ma.masked_invalid(rotate(transpose(turns), recorded.positions - fitted)), axis=0).filled(0)
-    expected = [roll.expected[label].placement.offset_mm for label in markers]
+    expected = [table.expected[label].placement.offset_mm for label in markers]
     return sites + expected, sites + [marker.offset_mm for marker in markers.values()] + 1000 * misses

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bodyfit.body.model import Body
-from bodyfit.body.placement import place_subject
+from bodyfit.body.placement import bind_subject
 from bodyfit.body.skinning import Pose
 from bodyfit.capture.errors import FitError
 from bodyfit.capture.settings import Settings
@@ -32,7 +32,7 @@ class Sample:
     @staticmethod
     def of(body: Body, priors: Priors, subject: Subject, take: Take) -> "Sample":
         take = replace(take, depth=take.depth and take.depth.kept())
-        problem = Problem.of(body, priors, Settings(lambdas={"collision": 0}), take, place_subject(body, subject, take))
+        problem = Problem.of(body, priors, Settings(lambdas={"collision": 0}), take, bind_subject(body, subject, take))
         return Sample(take, problem, example_poses(problem).at(np.zeros(len(take), int)))
 
     @property
@@ -63,7 +63,7 @@ class Sample:
         self.take = self.take.at(usable)
         self.poses = self.poses.at(usable)
         self.problem = replace(
-            self.problem, take=take.at(usable), planes=None, placed=place_subject(self.problem.body, subject, take)
+            self.problem, take=take.at(usable), planes=None, bound=bind_subject(self.problem.body, subject, take)
         )
 
 

@@ -33,10 +33,10 @@ from bodyfit.geometry.rotations import transpose
 BATCH = 32
 
 
-def evidence(problem: Problem, poses: Pose, softness: float) -> Quadratic:
+def schur_complement(problem: Problem, poses: Pose, softness: float) -> Quadratic:
     """Summed over the problem's frames."""
     body = problem.body
-    placed = problem.placed
+    bound = problem.bound
     count = len(problem.take)
     frames = problem.frames(np.arange(count), softness)
     batches = [
@@ -44,9 +44,9 @@ def evidence(problem: Problem, poses: Pose, softness: float) -> Quadratic:
         for first in range(0, count, BATCH)
     ]
 
-    directions = body.shape_directions[: len(placed.betas)]
-    moves = named_sites(body, placed.sites).blend(directions)
-    weights = placed.weights
+    directions = body.shape_directions[: len(bound.betas)]
+    moves = named_sites(body, bound.sites).blend(directions)
+    weights = bound.weights
     patches = problem.patches
     if patches:
         moves = np.concatenate([moves, patches.anchors.blend(directions)], axis=1)
@@ -54,7 +54,7 @@ def evidence(problem: Problem, poses: Pose, softness: float) -> Quadratic:
     levers = problem.solvable(levers_of(body, directions[:, -JOINT_COUNT:], moves, weights))
     by_shape = carry(levers.reshape(-1, *levers.shape[2:]), bone_orientations(poses.world, body.twist_axes))
     by_shape = np.moveaxis(by_shape.reshape(count, len(directions), -1, 3), 1, -1).copy()
-    by_offset = offset_turns(body, placed, problem.with_fingers(poses)).astype(np.float32)
+    by_offset = offset_turns(body, bound, problem.with_fingers(poses)).astype(np.float32)
 
     # JAX has been at work on the batches meanwhile.
     whitened, stiffness, pull, unspent = (np.concatenate(part)[:count] for part in zip(*batches, strict=True))

@@ -64,7 +64,7 @@ def _suggestions(problem: Problem, positions: np.ndarray, softness: float, free:
     """Permutations that leave the distances no worse, best first."""
     count = problem.marker_count
     rest = problem.sites(Pose(t_pose().world[None, : problem.joint_count], np.zeros((1, 3))))[0, :count]
-    joints = CARRIERS[problem.placed.shows[:count].argmax(1)]
+    joints = CARRIERS[problem.bound.shows[:count].argmax(1)]
     steps = (SUBTREE[:, joints, None] != SUBTREE[:, None, joints]).sum(0)
     expected = np.linalg.norm(rest[:, None] - rest, axis=-1)
     spread = 0.004 * softness + 0.006 + 0.015 * steps
