@@ -8,6 +8,7 @@ from typing import NamedTuple
 from platformdirs import user_cache_path
 
 from bodyfit.capture.errors import InputError
+from bodyfit.capture.extras import import_extra
 from bodyfit.capture.progress import Progress
 
 ADDRESS = "https://storage.googleapis.com/mediapipe-models"
@@ -56,10 +57,7 @@ def _users_model(path: Path) -> Path:
 
 def _downloaded_model(name: str, progress: Progress) -> Path:
     """pooch checks the cached copy on every call, and replaces one that differs."""
-    try:
-        import pooch
-    except ImportError as error:
-        raise InputError(f"Detection needs {error.name}. Install bodyfit's `video` extra.") from error
+    pooch = import_extra("pooch", "video")
     address = _address(name)
     folder = user_cache_path("bodyfit") / "models"
     remedy = "Fetch it and the other model on another machine, and name their folder in BODYFIT_MODELS."

@@ -9,14 +9,14 @@ from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
 from bodyfit.capture.errors import InputError
+from bodyfit.capture.extras import import_extra
 from bodyfit.capture.motion import Motion
 from bodyfit.io.files import check_points, reading
 
 
 def read_fbx(path: Path) -> list[Motion]:
     """Its longest animation, from each pose that may be its rest pose: as bound, with no rotations, and as saved."""
-    import ufbx
-
+    ufbx = import_extra("ufbx", "fbx")
     with reading(path, "an FBX file", "Export it again, with its animation baked."):
         scene = ufbx.load_memory(path.read_bytes(), ignore_geometry=True, ignore_embedded=True)
         if not len(scene.anim_stacks):

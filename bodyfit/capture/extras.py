@@ -1,0 +1,24 @@
+"""Imports of the libraries that only one of bodyfit's extras installs."""
+
+from importlib import import_module
+from typing import Any
+
+from bodyfit.capture.errors import InputError
+
+
+def import_extra(module_name: str, extra: str) -> Any:
+    """Import an optional library.
+
+    Args:
+        module_name: As it is imported, such as "cv2".
+        extra: The extra of bodyfit that installs it, such as "video".
+
+    Raises:
+        InputError: The module can't be imported. The message names the extra and the command that installs it.
+    """
+    try:
+        return import_module(module_name)
+    except ImportError as error:
+        raise InputError(
+            f"This needs bodyfit's `{extra}` extra ({error}). Run `pip install \".[{extra}]\"` in bodyfit's folder."
+        ) from error
