@@ -17,6 +17,7 @@ from bodyfit.io.fit_npz import read_fit, write_fit
 from bodyfit.io.keypoints_npz import read_keypoints
 from bodyfit.io.marker_exports import is_marker_export, read_marker_export
 from bodyfit.io.subject_toml import read_subject, write_subject
+from bodyfit.io.toml_records import editing_toml
 from bodyfit.io.trc import read_trc
 
 LABELS = ("C7", "L ASI", "RASI")
@@ -305,3 +306,14 @@ def test_a_fit_from_a_newer_release_is_refused(tmp_path):
     np.savez(tmp_path / "b.npz", **dict(np.load(tmp_path / "a.npz")) | {"format_version": 2})
     with pytest.raises(InputError, match="newer"):
         read_fit(tmp_path / "b.npz")
+
+
+def test_an_edit_to_a_toml_file_keeps_the_rest_as_typed(tmp_path):
+    path = tmp_path / "a.toml"
+    typed = b'# Mine\r\n[markers]\r\n"R.Knee" = { site = "knee",   offset_mm = [0, 0, 0] }  # taped\r\n'
+    path.write_bytes(typed)
+    with pytest.raises(KeyError), editing_toml(path) as document:
+        document["markers"]["R.Knee"]["site"] = document["missing"]
+    with editing_toml(path) as document:
+        document["markers"]["R.Knee"]["offset_mm"] = [1.5, 2.0, 3.0]
+    assert path.read_bytes() == typed.replace(b"[0, 0, 0]", b"[1.5, 2.0, 3.0]")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-import tomli_w
+import tomlkit
 from pydantic import TypeAdapter
 
 from bodyfit.capture.errors import InputError, unknown
@@ -71,4 +71,4 @@ def write_rig(path: Path, rig: Rig, placed: bool = True) -> None:
         }
         tables[name] |= {"lens": "fit3d"} if kind == FIT3D else {}
         tables[name] |= {"time_offset": round(float(rig.offsets[index]), 5)} if rig.offsets.any() else {}
-    write_text(path, "# The cameras' places are not calibrated yet.\n" * (not placed) + tomli_w.dumps(tables))
+    write_text(path, "# The cameras' places are not calibrated yet.\n" * (not placed) + tomlkit.dumps(tables))

@@ -1,29 +1,61 @@
 """Records in TOML files that people read and edit."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-import tomli_w
+import tomlkit
 
 from bodyfit.capture.records import Record
-from bodyfit.io.files import LARGEST_SETTINGS, read_toml, reading
+from bodyfit.io.files import LARGEST_SETTINGS, read_toml, reading, write_text
 
 R = TypeVar("R", bound=Record)
 
+FIX = "Correct that line, and save it as UTF-8."
+
 
 def read_record(path: Path, kind: type[R]) -> R:
-    with reading(path, "valid TOML", "Correct that line, and save it as UTF-8.", LARGEST_SETTINGS):
+    """Read a TOML file and validate it as a record of this kind.
+
+    Raises:
+        InputError: It is not valid TOML, or not such a record. The message names the file.
+    """
+    with reading(path, "valid TOML", FIX, LARGEST_SETTINGS):
         return kind.checked(read_toml(path))
 
 
+@contextmanager
+def editing_toml(path: Path) -> Iterator[Any]:
+    """Edit a user's TOML file in place, keeping its comments, order, spacing and line ends.
+
+    The file is replaced atomically when the block ends, and is left as it was if the block raises::
+
+        with editing_toml(path) as document:
+            document["markers"]["LASI"]["offset_mm"] = [1.0, 2.0, 3.0]
+
+    Yields:
+        The file as a tomlkit document, which behaves like a dict.
+
+    Raises:
+        InputError: It is not valid TOML in UTF-8. The message names the file.
+    """
+    with reading(path, "valid TOML", FIX, LARGEST_SETTINGS):
+        document = tomlkit.parse(path.read_bytes().decode("utf-8-sig"))
+    yield document
+    write_text(path, document.as_string())
+
+
 def inline(value: Any) -> str:
-    """A value on one line, where tomli_w would give each element its own."""
+    """A value as TOML on one line, with dicts as inline tables."""
     if isinstance(value, dict):
-        return "{ " + ", ".join(entry(*item) for item in value.items()) + " }" if value else "{}"
+        entries = ", ".join(entry(key, item) for key, item in value.items())
+        return f"{{ {entries} }}" if value else "{}"
     if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(inline, value)) + "]"
-    return tomli_w.dumps({"x": value}).removeprefix("x = ").rstrip("\n")
+        return f"[{', '.join(map(inline, value))}]"
+    return tomlkit.item(value).as_string()
 
 
 def entry(key: str, value: Any) -> str:
-    return tomli_w.dumps({key: 0}).removesuffix("0\n") + inline(value)
+    """The line `key = value`, with the key quoted if TOML needs that."""
+    return f"{tomlkit.key(key).as_string()} = {inline(value)}"
