@@ -16,9 +16,9 @@ from bodyfit.body.skeleton import BODY_JOINT_COUNT
 from bodyfit.capture.settings import Settings
 from bodyfit.evaluation import measures, surface
 from bodyfit.evaluation.withholding import with_gaps
-from bodyfit.session import comparing
+from bodyfit.pipeline.solve import fitted
+from bodyfit.report import comparing
 from bodyfit.session.saved import Saved
-from bodyfit.session.tasks import fitted
 
 SEED = 2029
 TERMS = ("markers", "keypoints", "collision", "body_prior", "hand_prior", "temporal")

@@ -30,10 +30,10 @@ from bodyfit.evaluation import measures, surface
 from bodyfit.evaluation.ground import planted_speeds
 from bodyfit.evaluation.withholding import edge_jumps, with_gaps
 from bodyfit.fitting.result import problem_of
+from bodyfit.pipeline.solve import fitted
 from bodyfit.priors.prior import default_priors
-from bodyfit.session import comparing
+from bodyfit.report import comparing
 from bodyfit.session.saved import Saved
-from bodyfit.session.tasks import fitted
 
 TAKES = (*MARKER_TAKES, "opencap/markerflip_DJ1.trc", "rehazenter/2014001_C1_01.c3d", "nimble/2022_01_0403.c3d")
 TUNED_ON = ("squat", "85_02", "85_12", "cmu_02_05", "HDM_bd_05-01_01_120", "kinematics_tennis_serve_nan")

@@ -20,7 +20,7 @@ from stand_in import stand_in
 import bodyfit
 from bodyfit.calibration.models.conversion import converted
 from bodyfit.exports.datasets import as_json
-from bodyfit.session.bodies import body_from
+from bodyfit.pipeline.bodies import body_from
 
 
 def conversion_row(name, root):

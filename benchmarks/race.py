@@ -30,10 +30,10 @@ from bodyfit.fitting.solver import solve_each
 from bodyfit.fitting.terms.temporal import TemporalData
 from bodyfit.fitting.tracking import first_pass_weights, track_poses
 from bodyfit.geometry.rotations import to_6d
+from bodyfit.pipeline.cleaning import Cleaning, cleaned
+from bodyfit.pipeline.solve import Piece, fit_piece
+from bodyfit.pipeline.sources import Source, read_takes
 from bodyfit.priors.prior import default_priors
-from bodyfit.session.cleaning import Cleaning, cleaned
-from bodyfit.session.sources import Source, read_takes
-from bodyfit.session.tasks import Piece, fit_piece
 from bodyfit.simulation.animation import perform
 from bodyfit.simulation.exercises import EXERCISES
 from bodyfit.simulation.recording import Faults, random_subject, record

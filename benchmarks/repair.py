@@ -21,10 +21,10 @@ from bodyfit.capture.take import Markers
 from bodyfit.cleanup.glitches import steadied
 from bodyfit.cleanup.repair import repaired
 from bodyfit.evaluation.measures import residuals
+from bodyfit.pipeline.cleaning import with_subjects_labels
+from bodyfit.pipeline.solve import fitted
+from bodyfit.pipeline.sources import Source, read_takes
 from bodyfit.priors.prior import default_priors
-from bodyfit.session.cleaning import with_subjects_labels
-from bodyfit.session.sources import Source, read_takes
-from bodyfit.session.tasks import fitted
 
 TAKES = ("vicon53/squat", "cmu/85_02", "cmu/85_12", "cmu/cmu_02_05", "hdm05/HDM_bd_05-01_01_120")
 TAKES += ("pig_pycgm/Movement_trial", "optitrack_ktk/kinematics_tennis_serve_nan")

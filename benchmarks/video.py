@@ -22,7 +22,7 @@ from bodyfit.geometry.rotations import from_axis_angle, mirrored
 from bodyfit.geometry.triangulation import triangulate
 from bodyfit.io.cameras import read_rig
 from bodyfit.io.keypoints_npz import read_keypoints
-from bodyfit.session.sources import Source, read_any_keypoints
+from bodyfit.pipeline.sources import Source, read_any_keypoints
 
 SINGLE = DATA / "video" / "pose2sim_single"
 HANDS = DATA / "video" / "caliscope_hands"

@@ -6,25 +6,51 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.3.0"
 
 _HOMES = {
-    "api.fitting": "calibrate clean detect fit fit_session",
-    "api.looking": "compare load picture review write_report",
-    "api.making": "shape simulate train_prior",
-    "api.using": "convert evaluate export make_benchmark make_dataset",
     "body.fit": "Fit",
     "capture.errors": "BodyfitError FitError InputError",
     "capture.fit": "Status",
+    "commands.benchmark": "make_benchmark",
+    "commands.calibrate": "calibrate",
+    "commands.clean": "clean",
+    "commands.compare": "compare",
+    "commands.convert": "convert",
+    "commands.dataset": "make_dataset",
+    "commands.detect": "detect",
+    "commands.evaluate": "evaluate",
+    "commands.export": "export",
+    "commands.fit": "fit fit_session",
+    "commands.read": "load",
+    "commands.render": "picture",
+    "commands.report": "write_report",
+    "commands.review": "review",
+    "commands.shape": "shape",
+    "commands.simulate": "simulate",
+    "commands.train_prior": "train_prior",
     "geometry.projection": "Cameras",
 }
 __all__ = [name for names in _HOMES.values() for name in names.split()]
 
 if TYPE_CHECKING:
-    from bodyfit.api.fitting import calibrate, clean, detect, fit, fit_session  # noqa: F401
-    from bodyfit.api.looking import compare, load, picture, review, write_report  # noqa: F401
-    from bodyfit.api.making import shape, simulate, train_prior  # noqa: F401
-    from bodyfit.api.using import convert, evaluate, export, make_benchmark, make_dataset  # noqa: F401
     from bodyfit.body.fit import Fit  # noqa: F401
     from bodyfit.capture.errors import BodyfitError, FitError, InputError  # noqa: F401
     from bodyfit.capture.fit import Status  # noqa: F401
+    from bodyfit.commands.benchmark import make_benchmark  # noqa: F401
+    from bodyfit.commands.calibrate import calibrate  # noqa: F401
+    from bodyfit.commands.clean import clean  # noqa: F401
+    from bodyfit.commands.compare import compare  # noqa: F401
+    from bodyfit.commands.convert import convert  # noqa: F401
+    from bodyfit.commands.dataset import make_dataset  # noqa: F401
+    from bodyfit.commands.detect import detect  # noqa: F401
+    from bodyfit.commands.evaluate import evaluate  # noqa: F401
+    from bodyfit.commands.export import export  # noqa: F401
+    from bodyfit.commands.fit import fit, fit_session  # noqa: F401
+    from bodyfit.commands.read import load  # noqa: F401
+    from bodyfit.commands.render import picture  # noqa: F401
+    from bodyfit.commands.report import write_report  # noqa: F401
+    from bodyfit.commands.review import review  # noqa: F401
+    from bodyfit.commands.shape import shape  # noqa: F401
+    from bodyfit.commands.simulate import simulate  # noqa: F401
+    from bodyfit.commands.train_prior import train_prior  # noqa: F401
     from bodyfit.geometry.projection import Cameras  # noqa: F401
 
 

@@ -41,10 +41,10 @@ from bodyfit.io.subject_toml import read_subject
 from bodyfit.io.take_npz import read_stored_take
 from bodyfit.io.trc import read_trc
 from bodyfit.io.video import Footage
-from bodyfit.session.motions import read_motion_markers
-from bodyfit.session.prior_files import priors_with
+from bodyfit.pipeline.motions import read_motion_markers
+from bodyfit.pipeline.prior_files import priors_with
+from bodyfit.pipeline.sources import Source
 from bodyfit.session.saved import saved_in
-from bodyfit.session.sources import Source
 from bodyfit.session.survey import surveyed
 from bodyfit.training.poses import clips_in
 

@@ -16,10 +16,10 @@ from bodyfit.geometry.image_grids import cropped
 from bodyfit.geometry.projection import to_camera
 from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.depth_images import read_sensor, write_depth
+from bodyfit.pipeline.depth import coarse
+from bodyfit.pipeline.sources import read_takes
 from bodyfit.render.raster import rasterise
-from bodyfit.session.depth import coarse
 from bodyfit.session.discovery import find_takes
-from bodyfit.session.sources import read_takes
 from bodyfit.simulation.depth_cameras import ring_cameras
 
 

@@ -15,8 +15,8 @@ import typer
 from helpers import marker_take, save_c3d
 
 import bodyfit
-from bodyfit.api import fitting
 from bodyfit.cli.app import app, spread_videos
+from bodyfit.commands import fit as fitting
 from bodyfit.io.layout_toml import read_layout
 from bodyfit.io.subject_toml import read_subject
 from bodyfit.session.config import Config

@@ -22,7 +22,7 @@ from bodyfit.calibration.models.conversion import converted
 from bodyfit.capture.subject import Placement
 from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.smpl_files import read_model
-from bodyfit.session.bodies import body_from
+from bodyfit.pipeline.bodies import body_from
 
 NAMES = ("smpl", "smplh", "smplx")
 

@@ -27,8 +27,8 @@ from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.c3d import write_c3d
 from bodyfit.io.cameras_toml import write_rig
 from bodyfit.io.keypoints_npz import write_keypoints
+from bodyfit.pipeline.sources import Source, read_takes
 from bodyfit.session.saved import Saved
-from bodyfit.session.sources import Source, read_takes
 from bodyfit.simulation.depth_cameras import RGBD_NAMES, ring_cameras
 from bodyfit.simulation.group_takes import record_together
 from bodyfit.simulation.recording import Faults

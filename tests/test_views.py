@@ -17,7 +17,7 @@ from bodyfit.cleanup.views import on_clock, steadied_rig, synchronised
 from bodyfit.evaluation import measures
 from bodyfit.geometry.projection import project
 from bodyfit.geometry.tracks import between_frames
-from bodyfit.session.sources import Source, read_any_keypoints
+from bodyfit.pipeline.sources import Source, read_any_keypoints
 from bodyfit.simulation.recording import CAMERA_NAMES, standard_cameras
 
 RIG = Rig(standard_cameras(), CAMERA_NAMES, np.zeros(4))

@@ -124,7 +124,7 @@ def fit(
 def init(session: Annotated[Path, Argument(metavar="SESSION", help="The session's folder.")]) -> None:
     """Write what a session folder holds as a commented session.toml."""
     from bodyfit.cli.display import progress_display
-    from bodyfit.session.init import write_session_file
+    from bodyfit.commands.init import write_session_file
 
     with progress_display() as progress:
         path = write_session_file(session, progress)

@@ -138,7 +138,7 @@ def render(
 ) -> None:
     """Draw a fit's mesh over its markers or videos."""
     from bodyfit.io.files import write_picture
-    from bodyfit.session.pictures import write_film
+    from bodyfit.report.pictures import write_film
     from bodyfit.session.saved import Saved
 
     out = out or fit.with_name(fit.name.removesuffix(".fit.npz") + ".png")

@@ -72,7 +72,7 @@ def train_prior(
 def demo(out: Annotated[Path, Option("--out", "-o", metavar="DIR")] = Path("demo"), jobs: Jobs = None) -> None:
     """Simulate a session, fit it, compare the result with the truth, and write its report."""
     from bodyfit.cli.display import progress_display, show_errors, show_outcomes
-    from bodyfit.session.demo import run_demo
+    from bodyfit.commands.demo import run_demo
 
     with progress_display() as progress:
         outcomes, errors = run_demo(out, jobs, progress)

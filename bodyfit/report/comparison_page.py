@@ -11,14 +11,14 @@ import numpy as np
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.evaluation.comparison import Estimate, Paired, compared
+from bodyfit.pipeline.bodies import body_from
 from bodyfit.render.fit_pictures import draw_frame
 from bodyfit.render.pictures import contact_sheet
+from bodyfit.report import comparing
 from bodyfit.report.pages import Pages, jpeg, slug
+from bodyfit.report.pictures import photographs
 from bodyfit.report.session_page import check_second_keypoints
 from bodyfit.report.take_page import Options
-from bodyfit.session import comparing
-from bodyfit.session.bodies import body_from
-from bodyfit.session.pictures import photographs
 from bodyfit.session.saved import Saved, saved_in
 from bodyfit.session.store import Store
 from bodyfit.session.workers import Workers

@@ -17,12 +17,12 @@ from bodyfit.evaluation.inspection import inspect, inspect_contact
 from bodyfit.evaluation.measures import residuals
 from bodyfit.io.files import digest, write_text, writing
 from bodyfit.io.subject_toml import account, describe
+from bodyfit.pipeline.cleaning import in_file
 from bodyfit.render.fit_pictures import draw_frame, telling_frames
+from bodyfit.report.hand_scores import Scoring, hand_score
 from bodyfit.report.pages import jpeg, slug
-from bodyfit.session.cleaning import in_file
-from bodyfit.session.pictures import photographs, write_film
+from bodyfit.report.pictures import photographs, write_film
 from bodyfit.session.saved import Saved
-from bodyfit.session.scoring import Scoring, hand_score
 from bodyfit.session.store import STATE_FOLDER
 
 MOST_FINDINGS = 40

@@ -19,8 +19,8 @@ from bodyfit.io.keypoints_json import holds_keypoints, json_views
 from bodyfit.io.marker_exports import EXPORT_SUFFIXES, is_marker_export
 from bodyfit.io.scans import SCAN_SUFFIXES
 from bodyfit.io.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from bodyfit.pipeline.sources import CAPTURE_READERS, Source
 from bodyfit.session.camera_search import cameras_for
-from bodyfit.session.sources import CAPTURE_READERS, Source
 from bodyfit.session.store import STATE_FOLDER
 
 CONTAINER = re.compile(

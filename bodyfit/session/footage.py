@@ -13,9 +13,9 @@ from bodyfit.capture.take import Take
 from bodyfit.detection.aiming import Whereabouts
 from bodyfit.io.cameras import camera_files
 from bodyfit.io.files import digest, read_arrays
+from bodyfit.pipeline.sources import ONE_CAMERA, Source, read_takes
 from bodyfit.session.detecting import Detection, detect
 from bodyfit.session.saved import Saved
-from bodyfit.session.sources import ONE_CAMERA, Source, read_takes
 from bodyfit.session.store import STATE_FOLDER, Store
 from bodyfit.session.workers import Workers
 

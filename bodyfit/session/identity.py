@@ -12,7 +12,7 @@ import numpy as np
 
 from bodyfit.capture.progress import Progress
 from bodyfit.io.files import file_name
-from bodyfit.session.sources import Source
+from bodyfit.pipeline.sources import Source
 from bodyfit.session.survey import Survey, SurveyedPerson
 
 SAME_PERSON_MM = 5.0

@@ -14,8 +14,8 @@ from bodyfit.capture.errors import InputError
 from bodyfit.capture.settings import TERMS, Settings
 from bodyfit.capture.subject import Subject
 from bodyfit.io.files import digest
-from bodyfit.session.cleaning import Cleaning
-from bodyfit.session.sources import Source
+from bodyfit.pipeline.cleaning import Cleaning
+from bodyfit.pipeline.sources import Source
 from bodyfit.session.store import FitFiles
 from bodyfit.session.survey import Survey, SurveyedPerson
 

@@ -13,6 +13,7 @@ from bodyfit.capture.fit import UP_AXES
 from bodyfit.capture.records import Record
 from bodyfit.capture.settings import Lambdas, Preset, Settings, Solver
 from bodyfit.capture.wording import folded
+from bodyfit.pipeline.cleaning import Cleaning
 
 
 def _frame_range(value: Any) -> Any:
@@ -95,6 +96,14 @@ def matches(globs: Sequence[str], subject: str, take: str) -> bool:
 
 def no_such_take(globs: Sequence[str], takes: Iterable[str], subjects: Iterable[str]) -> InputError:
     return unknown("take", " or ".join(globs), [*sorted(set(takes)), *(f"{name}/*" for name in sorted(set(subjects)))])
+
+
+def cleaning_of(layers: Sequence[Layer]) -> Cleaning:
+    """The edits of all the layers in order, and the last word of any on repair and registration."""
+    chosen: dict[str, Any] = {}
+    for layer in layers:
+        chosen |= layer.model_dump(include={"repair", "registration"}, exclude_none=True)
+    return Cleaning(edits=tuple(line for layer in layers for line in layer.edit), **chosen)
 
 
 def schedule_of(layers: Sequence[Layer], first: int, last: int) -> dict[int, Settings]:

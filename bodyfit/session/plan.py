@@ -14,16 +14,16 @@ from bodyfit.capture.take import FEWEST_POINTS
 from bodyfit.capture.wording import counted, folded
 from bodyfit.io.files import file_name
 from bodyfit.io.subject_toml import read_subject
-from bodyfit.session.bodies import body_from
-from bodyfit.session.cleaning import Cleaning
+from bodyfit.pipeline.bodies import body_from
+from bodyfit.pipeline.cleaning import Cleaning
+from bodyfit.pipeline.prior_files import priors_with
+from bodyfit.pipeline.sources import Source, read_takes
 from bodyfit.session.config import FILE_NAME, Config
 from bodyfit.session.footage import detected
 from bodyfit.session.identity import Roster
 from bodyfit.session.jobs import Job
-from bodyfit.session.layers import KeptOverrides, Layer, Override, matches, no_such_take, schedule_of
-from bodyfit.session.prior_files import priors_with
+from bodyfit.session.layers import KeptOverrides, Layer, Override, cleaning_of, matches, no_such_take, schedule_of
 from bodyfit.session.request import Request, gather
-from bodyfit.session.sources import Source, read_takes
 from bodyfit.session.store import Store
 from bodyfit.session.subject_plan import Entry, SubjectPlan, subject_plan
 from bodyfit.session.survey import survey_all
@@ -88,7 +88,7 @@ class Plan:
             if not any(settings.weight(kind) for kind in ("markers", "keypoints") if kind in entry.survey.digests):
                 raise InputError(f"The lambdas turn off all the data of {entry.source.name}. Leave a data term on.")
         up_axis = next((layer.up_axis for layer in reversed(layers) if layer.up_axis), None)
-        return Choices(schedule, up_axis, Cleaning.of(layers))
+        return Choices(schedule, up_axis, cleaning_of(layers))
 
     def _job(self, entry: Entry, subject: Subject, frames: tuple[int, int], step: Layer | None) -> Job:
         choices = self.choices(entry, frames, step)
@@ -212,7 +212,7 @@ def make_plan(request: Request, workers: Workers, progress: Progress, detecting:
     for files in {settings.priors for choices in every for settings in choices.schedule.values() if settings.priors}:
         priors_with(files)
     for entry in plan.entries if request.layer.edit else ():
-        cleaning = Cleaning.of(plan.layers(entry))
+        cleaning = cleaning_of(plan.layers(entry))
         read_takes(entry.source, edits=cleaning.with_those_of(entry.source))
     return plan
 

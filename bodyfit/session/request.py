@@ -11,10 +11,10 @@ from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.people import People
 from bodyfit.capture.records import Record
 from bodyfit.capture.subject import Traits
+from bodyfit.pipeline.sources import Source
 from bodyfit.session.config import FILE_NAME, LEVELS_ABOVE, Config, read_config
 from bodyfit.session.discovery import find_takes, source_of_file, source_of_videos
 from bodyfit.session.layers import DetectionRate, FrameRange, Layer, Rate
-from bodyfit.session.sources import Source
 
 
 class Request(Record):

@@ -18,11 +18,11 @@ from bodyfit.capture.wording import listing
 from bodyfit.fitting.stretches import stretch_count
 from bodyfit.io.fit_npz import read_fit
 from bodyfit.io.subject_toml import account, describe
+from bodyfit.pipeline.scanning import scanned_subject
 from bodyfit.session import tasks
 from bodyfit.session.jobs import Job
 from bodyfit.session.plan import Plan, make_plan
 from bodyfit.session.request import Request
-from bodyfit.session.scanning import scanned_subject
 from bodyfit.session.store import Store
 from bodyfit.session.subject_plan import Entry, SubjectPlan
 from bodyfit.session.workers import Workers

@@ -17,7 +17,7 @@ from bodyfit.capture.take import Take, no_markers
 from bodyfit.geometry.meshes import Mesh
 from bodyfit.io.files import visible
 from bodyfit.io.take_npz import read_stored_take
-from bodyfit.session.bodies import opened_fit
+from bodyfit.pipeline.bodies import opened_fit
 from bodyfit.session.layers import matches, no_such_take
 from bodyfit.session.store import FitFiles, Summary
 
@@ -127,7 +127,7 @@ class Saved:
         return Path(pattern.replace("{take}", self.path.parent.name).replace("{subject}", self.place.subject))
 
     def edits(self, kind: Literal["given", "found", "moves"]) -> list[Edit]:
-        """See `session.cleaning.Cleaned`."""
+        """See `pipeline.cleaning.Cleaned`."""
         return list(filter(None, map(parsed, self.record.get("edits", {}).get(kind, ()))))
 
 

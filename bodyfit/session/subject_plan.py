@@ -9,11 +9,11 @@ from bodyfit.capture.subject import Layout, LayoutEntry, Subject, Traits
 from bodyfit.io.files import digest, reading
 from bodyfit.io.layout_toml import read_layout
 from bodyfit.io.subject_toml import read_subject
-from bodyfit.session.bodies import body_from
+from bodyfit.pipeline.bodies import body_from
+from bodyfit.pipeline.sources import Source
 from bodyfit.session.config import Config, SubjectEntry
 from bodyfit.session.discovery import find_scans
 from bodyfit.session.request import Request
-from bodyfit.session.sources import Source
 from bodyfit.session.store import FitFiles, Store
 from bodyfit.session.survey import Survey, SurveyedPerson
 

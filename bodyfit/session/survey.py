@@ -17,7 +17,7 @@ from bodyfit.geometry.arrays import of_known
 from bodyfit.geometry.projection import rays
 from bodyfit.geometry.triangulation import ray_distances
 from bodyfit.io.files import digest
-from bodyfit.session.sources import Source, read_takes
+from bodyfit.pipeline.sources import Source, read_takes
 from bodyfit.session.workers import Workers
 
 FEW_FILES = 6

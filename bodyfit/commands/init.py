@@ -13,11 +13,11 @@ from bodyfit.capture.settings import TERMS
 from bodyfit.capture.wording import counted
 from bodyfit.io.files import write_text
 from bodyfit.io.toml_records import entry, inline
+from bodyfit.pipeline.sources import Source
 from bodyfit.session.config import FILE_NAME
 from bodyfit.session.discovery import STATIC, find_scans
 from bodyfit.session.plan import make_plan
 from bodyfit.session.request import Request
-from bodyfit.session.sources import Source
 from bodyfit.session.workers import Workers
 
 HEAD = f"""\

@@ -4,31 +4,25 @@ import os
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
-from bodyfit.api.arguments import QUIET, PathLike, Paths, globs_of, paths_of
 from bodyfit.body.fit import Fit
 from bodyfit.capture.errors import FitError, InputError, unknown
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.capture.take import Markers, Take
+from bodyfit.commands.arguments import QUIET, PathLike, Paths, globs_of, paths_of
 from bodyfit.geometry.projection import Cameras
 from bodyfit.io.cameras_toml import write_rig
 from bodyfit.io.keypoints_npz import write_keypoints
 from bodyfit.io.take_npz import write_take
-from bodyfit.session.clean import CleanedFile, clean_file
 from bodyfit.session.config import LEVELS_ABOVE
-from bodyfit.session.footage import detect_file
 from bodyfit.session.request import Request
 from bodyfit.session.run import Outcome, preview, run
-from bodyfit.session.sources import Source
 from bodyfit.session.store import VERSIONS_KEPT
-
-if TYPE_CHECKING:
-    from bodyfit.session.rig_calibration import CalibratedRig
 
 
 def fit(
@@ -71,7 +65,7 @@ def fit(
             )
             cameras = folder / "cameras.toml"
         options |= {"keypoints": keypoints, "cameras": cameras, "fps": (keypoint_fps or fps) if on_disk else None}
-        request = _request(markers or (), out or Path(scratch, "out"), **options)
+        request = request_of(markers or (), out or Path(scratch, "out"), **options)
         if request.sweep:
             raise InputError("A sweep makes several fits. Call `fit_session`.")
         (outcome,) = run(request, progress, only_one=True)
@@ -91,70 +85,14 @@ def fit_session(
     `repair`, `registration`, `scan`, `no_scan`, `model`, `up_axis`, `jobs` and `scheduler`. A take that fails has
     `error` set.
     """
-    return (preview if dry_run else run)(_request(inputs, out, **options), progress)
-
-
-def clean(markers: PathLike, out: PathLike, *, progress: Progress = QUIET, **options: Any) -> CleanedFile:
-    """Write a marker file as a repaired C3D with its gaps filled, and beside it the list of the edits made.
-
-    The options are `edits`, `edit`, `layout`, `repair`, `registration` and those of `fit_session` for the subject.
-    """
-    for name in options.keys() - _CLEANING:
-        raise unknown("option", name, _CLEANING)
-    return clean_file(_request(markers, out, **options), progress)
-
-
-def detect(
-    videos: Paths,
-    out: PathLike,
-    *,
-    cameras: PathLike | None = None,
-    markers: PathLike | None = None,
-    fit: PathLike | None = None,
-    people: int | None = None,
-    detection_rate: float | None = None,
-    fps: float | None = None,
-    jobs: int | None = None,
-    progress: Progress = QUIET,
-) -> None:
-    """Write the subjects' keypoints in one take's videos as an npz file. Markers or a fit aim at the hands alone."""
-    source = Source.checked(
-        {
-            "name": "take",
-            "videos": paths_of(videos),
-            "cameras": cameras,
-            "markers": markers,
-            "fps": fps,
-            "people": people,
-        }
-    )
-    detect_file(source.absolute(), Path(out), detection_rate, Path(fit) if fit else None, jobs, progress)
-
-
-def calibrate(
-    out: PathLike, *, height: float | None = None, progress: Progress = QUIET, **options: Any
-) -> "CalibratedRig":
-    """Write a camera calibration as TOML, as `bodyfit calibrate` does, and return it with each camera's error.
-
-    The options are the command's: `cameras`, `board`, `intrinsics`, `fisheye`, `extrinsics`, `videos`, `keypoints`,
-    `keypoint_set`, `fps`, `detection_rate`, `from_subject`, `markers` and `jobs`.
-    """
-    from bodyfit.session.rig_calibration import RigRequest, calibrate_rig
-
-    options = {name: value for name, value in options.items() if value is not None}
-    options |= {
-        name: [path.absolute() for path in paths_of(options.get(name, ()))]
-        for name in ("intrinsics", "extrinsics", "videos")
-    }
-    return calibrate_rig(RigRequest.checked(options | {"out": out, "traits": {"height_m": height}}), progress)
+    return (preview if dry_run else run)(request_of(inputs, out, **options), progress)
 
 
 _TRAITS = {"sex": "sex", "height": "height_m", "weight": "weight_kg", "marker_diameter": "marker_diameter_mm"}
 _LAYER = ("preset", "solver", "lambdas", "priors", "up_axis", "edit", "repair", "registration")
-_CLEANING = {"edits", "edit", "layout", "repair", "registration", "subject", "jobs", *_TRAITS}
 
 
-def _request(inputs: Paths, out: PathLike, **options: Any) -> Request:
+def request_of(inputs: Paths, out: PathLike, **options: Any) -> Request:
     valid = [*_TRAITS, *_LAYER, *(Request.model_fields.keys() - {"inputs", "out", "traits", "layer"})]
     for name in options.keys() - valid:
         raise unknown("option", name, valid)

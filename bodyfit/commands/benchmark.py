@@ -17,13 +17,14 @@ from bodyfit.calibration.models.conversion import MOST_BETAS
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record
+from bodyfit.commands.arguments import QUIET, PathLike, globs_of
+from bodyfit.commands.export import in_model
 from bodyfit.exports.datasets import as_json
 from bodyfit.io.cameras_json import fit3d_camera
 from bodyfit.io.files import check_empty, read_text, reading, write_text
 from bodyfit.io.submissions import motion_type_in
-from bodyfit.session.bodies import body_from
-from bodyfit.session.clips import Clip, clips_of
-from bodyfit.session.exporting import in_model
+from bodyfit.pipeline.bodies import body_from
+from bodyfit.report.clips import Clip, clips_of
 from bodyfit.session.saved import Saved, saved_in
 
 TEST_SHARE = 3 / 11
@@ -51,7 +52,7 @@ class Benchmark(Record):
         return np.arange(0, count, max(count // (self.samples or count or 1), 1))[: self.samples or None]
 
 
-def make_benchmark(request: Benchmark, progress: Progress) -> dict[str, list[str]]:
+def _write_benchmark(request: Benchmark, progress: Progress) -> dict[str, list[str]]:
     """Returns the split."""
     check_empty(request.out, "no benchmark in use is changed")
     body = body_from(request.model) if request.model else None
@@ -172,3 +173,11 @@ def _repetitions(folders: Sequence[Path], action: str) -> dict[str, Any]:
 
 def _json(path: Path) -> Any:
     return json.loads(read_text(path))
+
+
+def make_benchmark(
+    source: PathLike, out: PathLike, *, test: str | Sequence[str] = (), progress: Progress = QUIET, **options: Any
+) -> dict[str, list[str]]:
+    """Write a benchmark, and return its split. The options are `samples`, `seed`, `model` and `images`."""
+    request = Benchmark.checked(options | {"source": source, "out": out, "test": globs_of(test)})
+    return _write_benchmark(request, progress)

@@ -16,9 +16,9 @@ from bodyfit.cleanup.crowds import Crowd
 from bodyfit.cleanup.views import on_clock
 from bodyfit.evaluation.measures import hand_reprojection, on_hands
 from bodyfit.io.files import naming
+from bodyfit.pipeline.solve import fitted
+from bodyfit.pipeline.sources import Source, read_any_keypoints
 from bodyfit.session.saved import Saved
-from bodyfit.session.sources import Source, read_any_keypoints
-from bodyfit.session.tasks import fitted
 
 FITTED = "the fitted detections"
 SECOND = "a second detector"

@@ -1,6 +1,5 @@
 """A take's way from its files to the solver: a person's edits, then the repair."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -17,8 +16,7 @@ from bodyfit.cleanup.editing import camera_of_edit, decided, own_label
 from bodyfit.cleanup.jumps import returned
 from bodyfit.cleanup.labels import split_prefix
 from bodyfit.cleanup.view_repair import repaired_views
-from bodyfit.session.layers import Layer
-from bodyfit.session.sources import Source, read_takes
+from bodyfit.pipeline.sources import Source, read_takes
 
 
 class Cleaning(Record):
@@ -26,16 +24,6 @@ class Cleaning(Record):
     """Beyond those in the take's edit file."""
     repair: bool = True
     registration: Path | None = None
-
-    @staticmethod
-    def of(layers: Sequence[Layer]) -> "Cleaning":
-        chosen = {
-            key: value
-            for layer in layers
-            for key in ("repair", "registration")
-            if (value := getattr(layer, key)) is not None
-        }
-        return Cleaning(edits=tuple(line for layer in layers for line in layer.edit), **chosen)
 
     def with_those_of(self, source: Source) -> list[Edit]:
         return [*source.read_edits(), *filter(None, map(parsed, self.edits))]

@@ -3,13 +3,13 @@
 import tempfile
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bodyfit.body.model import default_body
 from bodyfit.capture.edits import REPAIR_OFF, Edit
-from bodyfit.capture.errors import FitError, InputError
+from bodyfit.capture.errors import FitError, InputError, unknown
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.take import Markers
@@ -17,14 +17,30 @@ from bodyfit.cleanup.jumps import JUMPED
 from bodyfit.cleanup.labels import computed_labels, is_unnamed
 from bodyfit.cleanup.markers import people_in
 from bodyfit.cleanup.moves import split
+from bodyfit.commands.arguments import QUIET, PathLike
+from bodyfit.commands.fit import request_of
 from bodyfit.io.c3d import write_c3d
 from bodyfit.io.edits_txt import SUFFIX, write_edits
 from bodyfit.io.files import check_output
+from bodyfit.pipeline.sources import read_markers
 from bodyfit.session.request import Request, gather
 from bodyfit.session.run import run
 from bodyfit.session.saved import Saved
-from bodyfit.session.sources import read_markers
 from bodyfit.session.workers import Workers
+
+_CLEANING = {
+    "edits",
+    "edit",
+    "layout",
+    "repair",
+    "registration",
+    "subject",
+    "jobs",
+    "sex",
+    "height",
+    "weight",
+    "marker_diameter",
+}
 
 
 class CleanedFile(NamedTuple):
@@ -111,3 +127,13 @@ def _filled(path: Path) -> np.ndarray:
         saved.fit.body, default_priors(), Settings(lambdas={"collision": 0}), parts.subject, parts.take
     )
     return parts.merged(filled(problem, saved.fit, parts.in_use))
+
+
+def clean(markers: PathLike, out: PathLike, *, progress: Progress = QUIET, **options: Any) -> CleanedFile:
+    """Write a marker file as a repaired C3D with its gaps filled, and beside it the list of the edits made.
+
+    The options are `edits`, `edit`, `layout`, `repair`, `registration` and those of `fit_session` for the subject.
+    """
+    for name in options.keys() - _CLEANING:
+        raise unknown("option", name, _CLEANING)
+    return clean_file(request_of(markers, out, **options), progress)

@@ -1,10 +1,8 @@
-"""`bodyfit export` and `bodyfit convert`."""
+"""`bodyfit export`: fits in the formats of other programs."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +13,11 @@ from bodyfit.calibration.models.conversion import MOST_BETAS, converted
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record, plain_key
+from bodyfit.commands.arguments import QUIET, PathLike, globs_of
 from bodyfit.exports import datasets, gltf, skeletons
 from bodyfit.io.files import MOST_FRAMES, check_output
-from bodyfit.io.fit_npz import write_fit
 from bodyfit.io.scans import write_mesh
-from bodyfit.session.bodies import body_from
+from bodyfit.pipeline.bodies import body_from
 from bodyfit.session.layers import FrameRange, Rate
 from bodyfit.session.saved import FIT_SUFFIX, Saved, saved_in
 
@@ -87,7 +85,7 @@ FORMATS = {
 }
 
 
-def export(request: Export, progress: Progress) -> list[Path]:
+def _export(request: Export, progress: Progress) -> list[Path]:
     by_suffix = {kind.suffix: name for name, kind in FORMATS.items() if kind.suffix}
     name = plain_key(request.format or by_suffix.get(request.out.suffix.lower(), ""))
     if name not in FORMATS:
@@ -97,8 +95,8 @@ def export(request: Export, progress: Progress) -> list[Path]:
             else InputError(f"Choose a --format: {', '.join(FORMATS).replace('_', '-')}.")
         )
     kind = FORMATS[name]
-    pairs = list(_destinations(request.source, request.only, request.out, kind.suffix))
-    _check_free(
+    pairs = list(destinations(request.source, request.only, request.out, kind.suffix))
+    check_free(
         [(saved, kind.witness(request.out, saved) or path) for saved, path in pairs], request.model, request.overwrite
     )
     advance = progress.stage("exporting", len(pairs), "takes")
@@ -121,22 +119,6 @@ def export(request: Export, progress: Progress) -> list[Path]:
     return list(dict.fromkeys(written))
 
 
-def convert(source: Path, out: Path, model: Path, only: Sequence[str], progress: Progress) -> dict[Path, float]:
-    """Returns the millimetres that each is left from its source."""
-    body = body_from(model)
-    pairs = list(_destinations(source, only, out, FIT_SUFFIX))
-    misses = {}
-    _check_free(pairs, model, overwrite=True)
-    advance = progress.stage("converting", sum(len(saved.fit) for saved, _ in pairs), "frames")
-    for saved, path in pairs:
-        fit, miss, _ = converted(saved.fit, body)
-        record = saved.record | {"model_file": body.source, "converted_from": saved.fit.model}
-        write_fit(path, replace(fit, settings=json.dumps(record)))
-        misses[path] = 1000 * miss
-        advance(len(fit))
-    return misses
-
-
 def needed_body(fit: Fit, model: Path | None, allowed: Sequence[str], purpose: str) -> Body:
     body = body_from(model) if model else fit.body
     if allowed and body.name not in allowed:
@@ -149,7 +131,7 @@ def in_model(fit: Fit, body: Body, beta_count: int) -> Fit:
     return fit if body is fit.body and len(fit.betas) <= beta_count else converted(fit, body, beta_count)[0]
 
 
-def _destinations(source: Path, only: Sequence[str], out: Path, suffix: str) -> Iterator[tuple[Saved, Path]]:
+def destinations(source: Path, only: Sequence[str], out: Path, suffix: str) -> Iterator[tuple[Saved, Path]]:
     if not (source.is_dir() or source.name.lower().endswith(".npz")):
         raise InputError(f"{source}: give an output folder, or a {FIT_SUFFIX} file in one.")
     fits = saved_in(source, only) if source.is_dir() else [Saved(source)]
@@ -165,7 +147,7 @@ def _destinations(source: Path, only: Sequence[str], out: Path, suffix: str) -> 
         yield saved, out if whole else out / saved.path.parent.name / f"{saved.place.subject}{suffix}"
 
 
-def _check_free(pairs: Sequence[tuple[Saved, Path]], model: Path | None, overwrite: bool) -> None:
+def check_free(pairs: Sequence[tuple[Saved, Path]], model: Path | None, overwrite: bool) -> None:
     inputs = [model, *(saved.path for saved, _ in pairs)]
     inputs += [Path(path) for saved, _ in pairs for path in saved.record.get("paths", {}).values()]
     kept = {path.resolve() for path in inputs if path}
@@ -189,3 +171,14 @@ def _resampled(saved: Saved, frames: tuple[int, int | None] | None, fps: float |
         raise InputError(f"That would be over {MOST_FRAMES:,} frames. Choose a lower --fps.")
     rows = np.arange(first, last - 1 + 1e-6, fit.fps / (fps or fit.fps))
     return fit.at(rows, fps or fit.fps) if frames or fps else fit
+
+
+def export(
+    source: PathLike, out: PathLike, *, only: str | Sequence[str] = (), progress: Progress = QUIET, **options: Any
+) -> list[Path]:
+    """Write a fit, or an output folder's, for another program.
+
+    The options are `format`, `model`, `frames`, `fps` and `overwrite`.
+    """
+    request = Export.checked(options | {"source": source, "out": out, "only": globs_of(only)})
+    return _export(request, progress)

@@ -1,9 +1,9 @@
 """`bodyfit dataset`: sampled frames of every camera, with their boxes, keypoints and body parameters."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from jaxtyping import Float
@@ -16,11 +16,12 @@ from bodyfit.calibration.models.conversion import MOST_BETAS
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record, lower_case
+from bodyfit.commands.arguments import QUIET, PathLike, globs_of
+from bodyfit.commands.export import in_model, needed_body
 from bodyfit.geometry.projection import NEAREST_DEPTH, project
 from bodyfit.geometry.rotations import to_axis_angle
 from bodyfit.io.files import check_empty, file_name, read_text, reading, write_arrays
-from bodyfit.session.clips import Clip, clips_of
-from bodyfit.session.exporting import in_model, needed_body
+from bodyfit.report.clips import Clip, clips_of
 from bodyfit.session.layers import Rate
 from bodyfit.session.saved import saved_in
 
@@ -137,3 +138,15 @@ def _pixels(clip: Clip, joints: Float[np.ndarray, "n N 3"]) -> Float[np.ndarray,
     pixels = project(clip.lens, joints)[:, 0]
     within = ((pixels >= 0) & (pixels < clip.camera.size[0])).all(-1) & (joints[..., 2] > NEAREST_DEPTH)
     return np.concatenate([pixels, within[..., None]], axis=-1)
+
+
+def make_dataset(
+    source: PathLike, out: PathLike, *, only: str | Sequence[str] = (), progress: Progress = QUIET, **options: Any
+) -> tuple[int, int]:
+    """Write a training set, and return how many samples it has and how many were left out.
+
+    The options are `format`, `rate`, `model`, `split` and `images`.
+    """
+    return write_training_set(
+        TrainingSet.checked(options | {"source": source, "out": out, "only": globs_of(only)}), progress
+    )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from itertools import groupby
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import loky
 import numpy as np
@@ -23,17 +23,18 @@ from bodyfit.capture.records import Record
 from bodyfit.capture.rig import Detections, Rig
 from bodyfit.capture.subject import Traits
 from bodyfit.cleanup.crowds import Crowd
+from bodyfit.commands.arguments import QUIET, PathLike, paths_of
 from bodyfit.geometry.image_grids import joined
 from bodyfit.io.camera_fields import rig_of
 from bodyfit.io.cameras import camera_files, read_rig
 from bodyfit.io.cameras_toml import write_rig
 from bodyfit.io.files import naming, natural_key
 from bodyfit.io.video import IMAGE_SUFFIXES, Footage, images_in, read_image, view_names
+from bodyfit.pipeline.sources import Source, read_any_keypoints
 from bodyfit.session.detecting import Detection, detect
 from bodyfit.session.layers import DetectionRate, Rate
 from bodyfit.session.request import Request
 from bodyfit.session.run import run
-from bodyfit.session.sources import Source, read_any_keypoints
 from bodyfit.session.workers import Workers
 
 MOST_PICTURES = 60
@@ -239,3 +240,19 @@ def _by_subject(request: RigRequest, rig: Rig, placed: bool, workers: Workers, p
             )
             found = found.on_rig(offsets=found.rig.offsets + np.array([shift.seconds for shift in shifts]))
         return found._replace(rig=rig_by_subject.among_markers(found, fit, rigid=placed)) if fit else found
+
+
+def calibrate(
+    out: PathLike, *, height: float | None = None, progress: Progress = QUIET, **options: Any
+) -> CalibratedRig:
+    """Write a camera calibration as TOML, as `bodyfit calibrate` does, and return it with each camera's error.
+
+    The options are the command's: `cameras`, `board`, `intrinsics`, `fisheye`, `extrinsics`, `videos`, `keypoints`,
+    `keypoint_set`, `fps`, `detection_rate`, `from_subject`, `markers` and `jobs`.
+    """
+    options = {name: value for name, value in options.items() if value is not None}
+    options |= {
+        name: [path.absolute() for path in paths_of(options.get(name, ()))]
+        for name in ("intrinsics", "extrinsics", "videos")
+    }
+    return calibrate_rig(RigRequest.checked(options | {"out": out, "traits": {"height_m": height}}), progress)

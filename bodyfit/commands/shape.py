@@ -1,4 +1,4 @@
-"""A scan file made into a subject with a shape and no markers yet."""
+"""`bodyfit shape`: a subject's shape from a scan."""
 
 import json
 from pathlib import Path
@@ -9,21 +9,33 @@ import numpy as np
 from bodyfit.body.anthropometry import mass, stature
 from bodyfit.body.girths import girths
 from bodyfit.body.meshes import posed_points
-from bodyfit.body.model import body_of
+from bodyfit.body.model import DEFAULT
 from bodyfit.body.skinning import t_pose
-from bodyfit.calibration.scan.shape import ScanFit, fit_scan
-from bodyfit.capture.errors import FitError, InputError
-from bodyfit.capture.subject import Subject, Traits
-from bodyfit.io.files import check_output, digest, naming, write_picture, write_text
-from bodyfit.io.scans import read_scan, write_mesh
+from bodyfit.capture.errors import InputError
+from bodyfit.capture.subject import Traits
+from bodyfit.commands.arguments import PathLike
+from bodyfit.io.files import check_output, write_picture, write_text
+from bodyfit.io.scans import write_mesh
 from bodyfit.io.subject_toml import write_subject
+from bodyfit.pipeline.bodies import body_from
+from bodyfit.pipeline.scanning import fit_scan_file, subject_of_scan
 from bodyfit.render.heat_map import draw_heat_map
 
 PICTURE = "distances.png"
 
 
-def scanned_subject(path: Path, model: str, traits: Traits) -> Subject:
-    return _subject(path, _fitted(path, model, traits), traits)
+def shape(
+    scan: PathLike,
+    out: PathLike,
+    *,
+    model: PathLike | None = None,
+    sex: str | None = None,
+    height: float | None = None,
+    weight: float | None = None,
+) -> dict[str, Any]:
+    """Write the subject, meshes and picture that a scan gives, and return its figures. A bad one raises `FitError`."""
+    traits = Traits.checked({"sex": sex, "height_m": height, "weight_kg": weight})
+    return write_shape(Path(scan), body_from(Path(model or DEFAULT)).label, traits, Path(out))
 
 
 def write_shape(path: Path, model: str, traits: Traits, folder: Path) -> dict[str, Any]:
@@ -32,7 +44,7 @@ def write_shape(path: Path, model: str, traits: Traits, folder: Path) -> dict[st
     for own in (folder / name for name in ("on_scan.ply", "t_pose.ply", "subject.toml")):
         if own.exists() and (own.resolve() == path.resolve() or not (folder / "shape.json").exists()):
             raise InputError(f"{own} would be overwritten. Choose another folder.")
-    found = _fitted(path, model, traits)
+    found = fit_scan_file(path, model, traits)
     body = found.figure.body
     betas = found.figure.betas
     vertices = found.figure.points[: body.vertex_count]
@@ -40,7 +52,7 @@ def write_shape(path: Path, model: str, traits: Traits, folder: Path) -> dict[st
     write_picture(
         folder / PICTURE, draw_heat_map(vertices, body.faces, found.to_scan, found.points, found.to_body, axes)
     )
-    subject = _subject(path, found, traits, f" See {folder / PICTURE}.")
+    subject = subject_of_scan(path, found, traits, f" See {folder / PICTURE}.")
     figures: dict[str, Any] = {"sex": found.sex, "height_m": stature(body, betas), "weight_kg": mass(body, betas)}
     figures |= {f"{name}_cm": 100 * girth for name, girth in girths(body, betas).items()}
     for name, distances in (("scan_to_body", found.to_body), ("body_to_scan", found.to_scan)):
@@ -54,20 +66,3 @@ def write_shape(path: Path, model: str, traits: Traits, folder: Path) -> dict[st
     write_text(folder / "shape.json", json.dumps(figures, indent=2))
     write_subject(folder / "subject.toml", subject)
     return figures
-
-
-def _fitted(path: Path, model: str, traits: Traits) -> ScanFit:
-    points = read_scan(path)
-    with naming(path):
-        return fit_scan(body_of(model), points, traits)
-
-
-def _subject(path: Path, found: ScanFit, traits: Traits, advice: str = "") -> Subject:
-    fault = found.fault
-    if fault:
-        raise FitError(f"{path}: {fault}{advice}")
-    name = path.absolute().parent.name if path.stem.lower() == "scan" else path.stem
-    betas = tuple(np.round(found.figure.betas, 3).tolist())
-    return Subject(
-        name=name, model=found.figure.body.label, sex=found.sex, betas=betas, given=traits, scan=digest(path)
-    )

@@ -15,7 +15,7 @@ from bodyfit.evaluation.inspection import inspect
 from bodyfit.geometry.projection import Cameras, project
 from bodyfit.io.files import file_name, writing
 from bodyfit.io.video import Footage
-from bodyfit.session.pictures import at_camera_size, footage_of
+from bodyfit.report.pictures import at_camera_size, footage_of
 from bodyfit.session.reviews import read_marks
 from bodyfit.session.saved import Saved
 

@@ -35,8 +35,8 @@ from bodyfit.io.marker_exports import EXPORT_SUFFIXES, read_marker_export
 from bodyfit.io.take_npz import read_take_markers
 from bodyfit.io.trc import read_trc
 from bodyfit.io.video import Footage, view_names
-from bodyfit.session.depth import depth_of
-from bodyfit.session.motions import read_motion_markers
+from bodyfit.pipeline.depth import depth_of
+from bodyfit.pipeline.motions import read_motion_markers
 
 CAPTURE_READERS = {**dict.fromkeys(EXPORT_SUFFIXES, read_marker_export), ".trc": read_trc, ".c3d": read_c3d}
 """Where a take was exported in several ways, the later one wins."""

@@ -25,10 +25,10 @@ from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.files import copy_file
 from bodyfit.io.fit_npz import write_fit
 from bodyfit.io.smpl_files import read_smpl_motion
-from bodyfit.session.prior_files import priors_with
+from bodyfit.pipeline.prior_files import priors_with
+from bodyfit.pipeline.solve import fitted
+from bodyfit.report.hand_scores import Scoring, hand_score
 from bodyfit.session.saved import Saved
-from bodyfit.session.scoring import Scoring, hand_score
-from bodyfit.session.tasks import fitted
 
 if TYPE_CHECKING:
     from bodyfit.baselines.mosh import Calibration

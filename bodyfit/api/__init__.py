@@ -1,1 +1,0 @@
-"""The public calls, which `bodyfit` itself exports."""

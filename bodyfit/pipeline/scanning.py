@@ -1,0 +1,33 @@
+"""A scan file made into a subject with a shape and no markers yet."""
+
+from pathlib import Path
+
+import numpy as np
+
+from bodyfit.body.model import body_of
+from bodyfit.calibration.scan.shape import ScanFit, fit_scan
+from bodyfit.capture.errors import FitError
+from bodyfit.capture.subject import Subject, Traits
+from bodyfit.io.files import digest, naming
+from bodyfit.io.scans import read_scan
+
+
+def scanned_subject(path: Path, model: str, traits: Traits) -> Subject:
+    return subject_of_scan(path, fit_scan_file(path, model, traits), traits)
+
+
+def fit_scan_file(path: Path, model: str, traits: Traits) -> ScanFit:
+    points = read_scan(path)
+    with naming(path):
+        return fit_scan(body_of(model), points, traits)
+
+
+def subject_of_scan(path: Path, found: ScanFit, traits: Traits, advice: str = "") -> Subject:
+    fault = found.fault
+    if fault:
+        raise FitError(f"{path}: {fault}{advice}")
+    name = path.absolute().parent.name if path.stem.lower() == "scan" else path.stem
+    betas = tuple(np.round(found.figure.betas, 3).tolist())
+    return Subject(
+        name=name, model=found.figure.body.label, sex=found.sex, betas=betas, given=traits, scan=digest(path)
+    )
