@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import bodyfit
 from bodyfit.body.marker_sets import VICON_53
 from bodyfit.body.placement import bind_subject, offset_turns
-from bodyfit.capture.edits import Edit, parsed
+from bodyfit.capture.edits import Cause, Edit, parsed
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.take import Markers
 from bodyfit.cleanup.editing import decided, edited
@@ -138,7 +138,7 @@ def test_spikes_ghosts_and_stuck_markers_are_dropped(repair, clean):
         bad[frames, AT[label]] = True
     result = repair(clean.with_positions(positions))
     np.testing.assert_array_equal(result.take.markers.seen, clean.markers.seen & ~bad)
-    assert {edit.reason for edit in result.edits} == {"a spike", "stuck"}
+    assert {edit.cause for edit in result.edits} == {Cause.SPIKE, Cause.STUCK}
 
 
 def test_what_a_person_has_decided_is_not_repaired(repair, clean):

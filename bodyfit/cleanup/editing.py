@@ -80,7 +80,9 @@ def _apply(tracks: dict[str, Float[np.ndarray, "T 3"]], edit: Edit) -> None:
     track = tracks[label]
     if edit.action in ("swap", "rename"):
         other = tracks[_meant(edit.labels[1], tracks) if edit.action == "swap" else _target(edit, label, tracks)]
-        track[frames], other[frames] = other[frames].copy() if edit.action == "swap" else np.nan, track[frames].copy()
+        handed_over = track[frames].copy()
+        track[frames] = other[frames] if edit.action == "swap" else np.nan
+        other[frames] = handed_over
     elif edit.action == "drop":
         track[frames] = np.nan
     elif edit.action == "interpolate":

@@ -25,7 +25,9 @@ def filled(problem: Problem, fit: Fit, wanted: Bool[np.ndarray, "T K"]) -> Float
     markers = problem.take.markers
     fps = problem.take.fps
     count = problem.marker_count
-    positions, seen, (guesses, variances) = markers.positions.copy(), markers.seen, predicted(markers.positions, fps)
+    positions = markers.positions.copy()
+    seen = markers.seen
+    guesses, variances = predicted(markers.positions, fps)
     levers = problem.bound.levers[:count]
     sites = np.concatenate([pose_points(problem.body, levers, fit.pose(at)) for at in blocks(len(fit))])
     offsets = (guesses - sites) / (1 + variances[..., None] / BODY_DOUBT**2)

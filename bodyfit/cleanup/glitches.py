@@ -42,7 +42,9 @@ class Leap(NamedTuple):
 
 def steadied(take: Take) -> Take:
     """Without what can be seen to be wrong before there is a body. A marker that was moved becomes a second one."""
-    labels, positions, count = take.markers.labels, take.markers.positions, len(take.markers.labels)
+    labels = take.markers.labels
+    positions = take.markers.positions
+    count = len(labels)
     if count <= NEIGHBOURS:
         return take
     positions = np.where(stuck(positions, nearest_markers(positions))[..., None], np.nan, positions)
@@ -52,7 +54,8 @@ def steadied(take: Take) -> Take:
     positions[found] = np.nan
     moved = {}
     for marker, frame, _, margin in sorted(leaps, key=lambda leap: -leap.margin)[:MOST_MOVED]:
-        if margin > CLEAN_LEAP and (label := f"{labels[marker]}{MOVED}{take.name}") not in moved:
+        label = f"{labels[marker]}{MOVED}{take.name}"
+        if margin > CLEAN_LEAP and label not in moved:
             away = slice(frame, None) if frame > len(take) / 6 else slice(frame)
             moved[label] = np.full_like(positions[:, :1], np.nan)
             moved[label][away, 0] = positions[away, marker]

@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from bodyfit.capture.edits import Edit
+from bodyfit.capture.edits import Cause, Edit
 from bodyfit.capture.take import Take
 from bodyfit.cleanup.trajectories import runs_of
 from bodyfit.geometry.arrays import known_median
 
-JUMPED = "on another person"
 NEIGHBOURS = 10
 SAMPLED_FRAMES = 200
 ROUNDS = 3
@@ -63,7 +62,7 @@ def returned(takes: Mapping[str, Take], fixed: Bool[np.ndarray, "T K"]) -> tuple
                     other, span = swap
                     positions[span, [marker, other]] = positions[span, [other, marker]]
                     pair = labels[marker], labels[other]
-                    edits.append(Edit("swap", pair, span.start, span.stop, reason=JUMPED))
+                    edits.append(Edit("swap", pair, span.start, span.stop).because(Cause.OTHER_PERSON))
         if len(edits) == found:
             break
     parts = zip(takes.items(), np.split(positions, np.cumsum(counts)[:-1], axis=1), strict=True)

@@ -146,7 +146,8 @@ class _Labeller:
             self.held[self.numbers[frames]] = labels
             self.held[NONE] = NONE
             last = Pose(*(np.concatenate(pair)[-2:] for pair in zip(last, poses, strict=True)))
-            if not self.named and index >= retry and (rescued := self._rescued(int(frames[-1]), last)):
+            rescued = self._rescued(int(frames[-1]), last) if not self.named and index >= retry else None
+            if rescued:
                 retry = index + RESCUE_INTERVAL
                 last = rescued
                 labels = self._labels(frames)
@@ -294,7 +295,9 @@ class _Labeller:
         dissent = np.bincount(numbers[(labels != self.held[numbers]) & (numbers != NONE)])
         for number in np.flatnonzero(dissent >= SHORTEST_CHANGE):
             rows, columns = np.nonzero(numbers == number)
-            rows, columns = rows[np.argsort(frames[rows])], columns[np.argsort(frames[rows])]
+            in_time_order = np.argsort(frames[rows])
+            rows = rows[in_time_order]
+            columns = columns[in_time_order]
             times = frames[rows]
             own = labels[rows, columns]
             edges = np.r_[0, np.flatnonzero(np.diff(own)) + 1, len(own)]

@@ -15,7 +15,8 @@ def point_names(
 ) -> tuple[str, ...]:
     """The first `count` points are the pose, and any others OpenPose's hands. The set is `told`, or in the path."""
     plain = {re.sub("[^a-z0-9]", "", name): name for name in KEYPOINT_SETS}
-    if told and (told := plain.get(re.sub("[^a-z0-9]", "", told.lower()), told)) not in KEYPOINT_SETS:
+    told = told and plain.get(re.sub("[^a-z0-9]", "", told.lower()), told)
+    if told and told not in KEYPOINT_SETS:
         raise unknown("keypoint set", told, KEYPOINT_SETS)
     fitting = [name for name, names in KEYPOINT_SETS.items() if len(names) == count]
     in_path = [name for name in fitting if re.search(name.replace("_", "[ _-]?") + "(?![a-z0-9])", path.lower())]

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Int
 
 from bodyfit.body.model import Body
 from bodyfit.body.placement import bind_subject
-from bodyfit.capture.edits import Edit
+from bodyfit.capture.edits import Cause, Edit
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take
@@ -53,10 +53,10 @@ def repaired(body: Body, priors: Priors, subject: Subject, take: Take, fixed: Bo
     labels = (*take.markers.labels, *(take.unnamed.labels if take.unnamed else ()))
     relabellings = _relabellings(found.columns, np.isfinite(points[..., 0]), labels)
     edits = [
-        *_drops(stuck, labels, "stuck"),
+        *_drops(stuck, labels, Cause.STUCK),
         *(relabellings or ()),
-        *_drops(spikes & ~fixed, labels, "a spike"),
-        *_drops(ghosts, labels, "far from its place on the body"),
+        *_drops(spikes & ~fixed, labels, Cause.SPIKE),
+        *_drops(ghosts, labels, Cause.GHOST),
         *moves,
     ]
     touched = (take.markers.seen & (positions != recorded).any(-1)).sum() / max(take.markers.seen.sum(), 1)
@@ -83,9 +83,9 @@ def _followed(problem: Problem, take: Take, found: Labelling) -> strays.Followed
     return strays.Followed(problem.on(take.at(found.keys)), found.poses, found.keys, rate)
 
 
-def _drops(dropped: Bool[np.ndarray, "T K"], labels: Sequence[str], reason: str) -> Iterator[Edit]:
+def _drops(dropped: Bool[np.ndarray, "T K"], labels: Sequence[str], cause: Cause) -> Iterator[Edit]:
     for marker in np.flatnonzero(dropped.any(0)).tolist():
-        yield from (Edit("drop", (labels[marker],), *run, reason=reason) for run in runs_of(dropped[:, marker]))
+        yield from (Edit("drop", (labels[marker],), *run).because(cause) for run in runs_of(dropped[:, marker]))
 
 
 def _relabellings(
@@ -110,19 +110,14 @@ def _relabellings(
                 span = slice(int(wanted[0]), int(wanted[-1]) + 1)
                 swaps = other < count or (columns[span] == marker).any()
                 pair = (labels[marker], labels[other]) if swaps else (labels[other], labels[marker])
-                edits.append(
-                    Edit(
-                        "swap" if swaps else "rename",
-                        pair,
-                        span.start,
-                        span.stop,
-                        reason="swapped" if other < count else "unnamed",
-                    )
-                )
+                edit = Edit("swap" if swaps else "rename", pair, span.start, span.stop)
+                edits.append(edit.because(Cause.SWAPPED if other < count else Cause.UNNAMED))
                 columns[span] = np.where(
                     columns[span] == other, marker, np.where(columns[span] == marker, other, columns[span])
                 )
-                seen[span, marker], seen[span, other] = seen[span, other].copy(), seen[span, marker] & swaps
+                handed_over = seen[span, marker] & swaps
+                seen[span, marker] = seen[span, other]
+                seen[span, other] = handed_over
                 if len(edits) > MOST_RELABELLINGS:
                     return None
-    return [*edits, *_drops(seen[:, :count] & (columns == NONE), labels, "another point is this marker")]
+    return [*edits, *_drops(seen[:, :count] & (columns == NONE), labels, Cause.DUPLICATE)]

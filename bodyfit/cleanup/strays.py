@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 from bodyfit.body.placement import offset_turns
 from bodyfit.body.skeleton import PARENTS, to_local
 from bodyfit.body.skinning import Pose
-from bodyfit.capture.edits import Edit
+from bodyfit.capture.edits import Cause, Edit
 from bodyfit.cleanup.glitches import CLEAN_LEAP, Leap
 from bodyfit.cleanup.trajectories import runs_of
 from bodyfit.fitting.problem import Problem
@@ -89,7 +89,7 @@ def moves(followed: Followed, numbers: Int[np.ndarray, "N K"], leaps: Sequence[L
         found = _places(followed, marker, rows, numbers[:, marker], own, seen[:, marker], 0)
         for (first, shift), last in zip(found, [*(first for first, _ in found[1:]), None], strict=False):
             if SMALLEST_REGISTERED < np.linalg.norm(shift) < LARGEST_MOVE:
-                edits.append(_move(label, first, last, shift, "it sits elsewhere on the body"))
+                edits.append(_move(label, first, last, shift, Cause.MOVED))
     return edits
 
 
@@ -98,11 +98,11 @@ def registered(followed: Followed) -> list[Edit]:
     edits = []
     for marker, label in enumerate(followed.problem.take.markers.labels):
         rows = np.flatnonzero(np.isfinite(followed.misses[:, marker, 0]))
-        if (
-            len(rows)
-            and np.linalg.norm(guess := np.median(followed.misses[rows, marker], axis=0)) > SMALLEST_REGISTERED
-        ):
-            edits.append(_move(label, 0, None, followed.settled(marker, rows, guess), "as in the registration take"))
+        if not len(rows):
+            continue
+        guess = np.median(followed.misses[rows, marker], axis=0)
+        if np.linalg.norm(guess) > SMALLEST_REGISTERED:
+            edits.append(_move(label, 0, None, followed.settled(marker, rows, guess), Cause.REGISTERED))
     return edits
 
 
@@ -201,5 +201,5 @@ def _middle(misses: Float[np.ndarray, "N 3"]) -> tuple[Float[np.ndarray, " 3"], 
     return middle, float(np.median(np.linalg.norm(misses - middle, axis=1)))
 
 
-def _move(label: str, first: int, last: int | None, shift: np.ndarray, reason: str) -> Edit:
-    return Edit("move", (label,), first, last, tuple(np.round(1000 * shift.astype(float), 1).tolist()), reason)
+def _move(label: str, first: int, last: int | None, shift: np.ndarray, cause: Cause) -> Edit:
+    return Edit("move", (label,), first, last, tuple(np.round(1000 * shift.astype(float), 1).tolist())).because(cause)

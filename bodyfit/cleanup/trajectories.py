@@ -43,7 +43,8 @@ def trajectories(points: Float[np.ndarray, "T P 3"], named: int, fps: float) -> 
     count = 0
     events = np.flatnonzero(begins.any(1)).tolist()
     for frame, onward in zip(events, [*events[1:], len(points)], strict=True):
-        if frame and len(ended := np.flatnonzero(seen[frame - 1] & ~smooth[frame])):
+        ended = np.flatnonzero(seen[frame - 1] & ~smooth[frame])
+        if frame and len(ended):
             _link(points, before, frame, ended, np.flatnonzero(begins[frame]), named, fps)
         row = np.where(before[frame] >= 0, numbers[frame - 1, before[frame]], -1)
         new = seen[frame] & (before[frame] < 0)

@@ -7,7 +7,7 @@ from jaxtyping import Bool, Float
 from scipy.ndimage import binary_closing, binary_opening
 
 from bodyfit.body.keypoint_sets import mirror_order
-from bodyfit.capture.edits import Edit
+from bodyfit.capture.edits import Cause, Edit
 from bodyfit.capture.take import Take, Views
 from bodyfit.cleanup.trajectories import runs_of
 from bodyfit.detection.aiming import near
@@ -16,10 +16,10 @@ from bodyfit.geometry.projection import rays
 from bodyfit.geometry.triangulation import ray_distances, triangulate
 
 PARTS = {
-    "arms": (("shoulder", "elbow", "wrist"), ("pinky", "index", "thumb")),
-    "hands": (("hand_wrist", "hand_middle1"), ("hand_",)),
-    "ears": (("ear",), ("eye", "mouth")),
-    "legs": (("hip", "knee", "ankle"), ("heel", "foot_index", "big_toe", "small_toe")),
+    Cause.MIRRORED_ARMS: (("shoulder", "elbow", "wrist"), ("pinky", "index", "thumb")),
+    Cause.MIRRORED_HANDS: (("hand_wrist", "hand_middle1"), ("hand_",)),
+    Cause.MIRRORED_EARS: (("ear",), ("eye", "mouth")),
+    Cause.MIRRORED_LEGS: (("hip", "knee", "ankle"), ("heel", "foot_index", "big_toe", "small_toe")),
 }
 """The keypoints that tell whether a part is exchanged, and the beginnings of the names of those that go with them."""
 ASTRAY = 0.07
@@ -37,22 +37,23 @@ def repaired_views(take: Take, fixed: Bool[np.ndarray, "T C"] | None = None) -> 
     fixed = np.zeros(views.confidence.shape[:2], bool) if fixed is None else fixed
     parts = [name.partition("_")[2] for name in views.names]
     telling = np.flatnonzero([any(part in tellers for tellers, _ in PARTS.values()) for part in parts])
-    names, twins = [views.names[k] for k in telling], np.array(mirror_order(views.names))
+    names = [views.names[k] for k in telling]
+    twins = np.array(mirror_order(views.names))
     if not names or (len(views.camera_names) < 3 and not take.markers.labels):
         return take, []
     views = replace(views, pixels=views.pixels.copy(), confidence=views.confidence.copy())
     by_markers = np.stack([near(take.markers, name) for name in names], axis=1) if take.markers.labels else None
-    found: dict[tuple[str, str], np.ndarray] = {}
+    found: dict[tuple[str, Cause], np.ndarray] = {}
     for rows in (np.arange(first, min(first + 4096, len(take))) for first in range(0, len(take), 4096)):
         misses, crossed = _misses(views, rows, telling, mirror_order(names), by_markers)
         misses[fixed[rows]] = np.nan
         exchanged = _exchanged(misses, crossed, np.array(parts)[telling])
-        for (part, (tellers, others)), flipped in zip(PARTS.items(), exchanged, strict=True):
+        for (cause, (tellers, others)), flipped in zip(PARTS.items(), exchanged, strict=True):
             order = np.where([p in tellers or p.startswith(others) for p in parts], twins, np.arange(len(twins)))
             frames, cameras = np.nonzero(flipped)
             for array in (views.pixels, views.confidence):
                 array[rows[frames], cameras] = array[rows[frames], cameras][:, order]
-            found.setdefault(("mirror", part), np.zeros(fixed.shape, bool))[rows] = flipped
+            found.setdefault(("mirror", cause), np.zeros(fixed.shape, bool))[rows] = flipped
         changed = exchanged.any((0, 2))
         misses[changed] = _misses(views, rows[changed], telling, mirror_order(names), by_markers)[0]
         misses[fixed[rows]] = np.nan
@@ -63,10 +64,10 @@ def repaired_views(take: Take, fixed: Bool[np.ndarray, "T C"] | None = None) -> 
         )
         wrong = binary_opening(wrong, np.ones((2, 1), bool)) | (wrong & (usual > 2 * ASTRAY))
         views.confidence[rows] *= ~wrong[..., None]
-        found.setdefault(("drop", "it misses the other views"), np.zeros(fixed.shape, bool))[rows] = wrong
+        found.setdefault(("drop", Cause.BAD_VIEW), np.zeros(fixed.shape, bool))[rows] = wrong
     edits = [
-        Edit(action, (name,), first, last, reason=f"left and right {reason} swapped" if action == "mirror" else reason)
-        for (action, reason), flags in found.items()
+        Edit(action, (name,), first, last).because(cause)
+        for (action, cause), flags in found.items()
         for name, own in zip(views.camera_names, flags.T, strict=True)
         for first, last in runs_of(own)
         if last - first >= SHORTEST_LISTED * take.fps

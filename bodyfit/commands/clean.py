@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bodyfit.body.model import default_body
-from bodyfit.capture.edits import REPAIR_OFF, Edit
+from bodyfit.capture.edits import REPAIR_OFF, Cause, Edit
 from bodyfit.capture.errors import FitError, InputError, unknown
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.take import Markers
-from bodyfit.cleanup.jumps import JUMPED
 from bodyfit.cleanup.labels import computed_labels, is_unnamed
 from bodyfit.cleanup.markers import people_in
 from bodyfit.cleanup.moves import split
@@ -109,7 +108,9 @@ def clean_file(request: Request, progress: Progress) -> CleanedFile:
 
     # A swap between two people is in both of their lists, and was made before any of their other repairs.
     found = dict.fromkeys(edit for _, _, own, *_ in people for edit in own)
-    edits = [edit for edit in given if edit != REPAIR_OFF] + sorted(found, key=lambda edit: edit.reason != JUMPED)
+    edits = [edit for edit in given if edit != REPAIR_OFF] + sorted(
+        found, key=lambda edit: edit.cause != Cause.OTHER_PERSON
+    )
     if source.edits and edit_list.exists() and edit_list.samefile(source.edits):
         edit_list = path.with_name(f"{path.stem}.applied.2.txt")
     write_edits(edit_list, [REPAIR_OFF] * all(record["edits"]["complete"] for record, *_ in people) + edits)

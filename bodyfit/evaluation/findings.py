@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float
 
 from bodyfit.body.fit import Fit
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_NAMES, LIMB_NAMES, LIMB_OF_JOINT
-from bodyfit.capture.edits import Edit
+from bodyfit.capture.edits import Cause, Edit
 from bodyfit.capture.fit import Status
 from bodyfit.cleanup.trajectories import runs_of
 from bodyfit.evaluation.ground import Ground
@@ -21,13 +21,19 @@ PENETRATION = 40e-6
 FLOOR_DEPTH = 0.035
 SLIDING = 0.12
 """What is worth a look: metres of sudden movement in a joint, cubic metres, metres, and metres a second."""
-_REPAIRS = {
+_REPAIR_OF_ACTION = {
     "swap": ("swapped labels", 1.2),
     "rename": ("unnamed points", 0.3),
     "move": ("moved marker", 1.0),
     "mirror": ("left and right swapped", 1.2),
     "drop": ("stray marker", 0.6),
 }
+_REPAIR_OF_CAUSE = {
+    Cause.SPIKE: ("spike", 0.6),
+    Cause.STUCK: ("stuck marker", 0.6),
+    Cause.BAD_VIEW: ("bad view", 1.2),
+}
+"""A repair's title and size in the report: by its cause if that is listed, and otherwise by its action."""
 
 
 class Finding(NamedTuple):
@@ -44,6 +50,8 @@ class Finding(NamedTuple):
     """In the fit's rows."""
     worst: int | None = None
     repaired: bool = False
+    camera: str | None = None
+    """The one camera whose view of these frames is at fault, if the fit itself is sound."""
 
     def severity(self, fps: float) -> float:
         return float(
@@ -87,25 +95,36 @@ def of_status(fit: Fit) -> Iterator[Finding]:
 
 
 def of_repairs(edits: Sequence[Edit], fit: Fit) -> Iterator[Finding]:
-    """`edits` are in the fit's rows. The option undoes the repair."""
+    """The repair's edits as findings, each with the `keep` edits that would undo it.
+
+    Edits of one action, cause and labels that are under a second apart make one finding.
+
+    Args:
+        edits: In the fit's rows.
+        fit: Gives the rate and the length.
+    """
+
+    def kind(edit: Edit) -> tuple[str, Cause, tuple[str, ...]]:
+        return edit.action, edit.cause, edit.labels
+
     groups: list[list[Edit]] = []
-    for edit in sorted(edits, key=lambda edit: (edit.action, edit.reason, edit.labels, edit.first)):
-        last = groups[-1][-1] if groups else None
-        alike = last and (last.action, last.reason, last.labels) == (edit.action, edit.reason, edit.labels)
-        groups.append([*groups.pop(), edit] if last and alike and edit.first - (last.last or 0) < fit.fps else [edit])
+    for edit in sorted(edits, key=lambda edit: (kind(edit), edit.first)):
+        previous = groups[-1][-1] if groups else None
+        if previous and kind(previous) == kind(edit) and edit.first - (previous.last or 0) < fit.fps:
+            groups[-1].append(edit)
+        else:
+            groups.append([edit])
     for group in groups:
         edit = group[0]
-        first = group[0].first
-        last_row = group[-1].last or len(fit)
-        cause, size = _REPAIRS[edit.action]
-        cause = {"a spike": "spike", "stuck": "stuck marker", "it misses the other views": "bad view"}.get(
-            edit.reason, cause
-        )
-        size *= 2 if cause == "bad view" else 1
+        last = group[-1].last or len(fit)
+        title, size = _REPAIR_OF_CAUSE.get(edit.cause) or _REPAIR_OF_ACTION[edit.action]
         names = " and ".join(label.rpartition(":")[2] for label in edit.labels)
-        detail = f"{names}: {edit.reason}" + f", by {np.linalg.norm(edit.shift_mm or 0):.0f} mm" * bool(edit.shift_mm)
-        undo = tuple(Edit("keep", (label,), first, last_row) for label in edit.labels[edit.action == "rename" :])
-        yield Finding(first, last_row, cause, detail + ".", size, edits=undo, repaired=True)
+        detail = f"{names}: {edit.reason}"
+        if edit.shift_mm:
+            detail += f", by {np.linalg.norm(edit.shift_mm):.0f} mm"
+        markers = edit.labels[1:] if edit.action == "rename" else edit.labels
+        undo = tuple(Edit("keep", (label,), edit.first, last) for label in markers)
+        yield Finding(edit.first, last, title, detail + ".", size, edits=undo, repaired=True)
 
 
 def of_motion(fit: Fit, recorded: Float[np.ndarray, "T K 3"]) -> Iterator[Finding]:

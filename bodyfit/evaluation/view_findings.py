@@ -45,6 +45,7 @@ def of_views(fit: Fit, subject: Subject, take: Take, reprojection: Float[np.ndar
                 f"{name} {detail}",
                 1.5 * size,
                 edits=(edit,),
+                camera=name,
                 worst=first + int(np.nanargmax(own[first:last])),
             )
     for side in SIDES if hands.any() else ():

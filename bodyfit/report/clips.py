@@ -19,8 +19,6 @@ from bodyfit.report.pictures import at_camera_size, footage_of
 from bodyfit.session.reviews import read_marks
 from bodyfit.session.saved import Saved
 
-FAULTS_OF_A_VIEW = ("bad view", "left and right swapped", "camera out of sync", "camera miscalibrated")
-
 
 @dataclass(frozen=True)
 class Clip:
@@ -92,7 +90,7 @@ def _sound(saved: Saved, cameras: Sequence[str]) -> Bool[np.ndarray, "C T"]:
     first = saved.first_row
     sound = np.tile(fit.status == 0, (len(cameras), 1))
     for finding in inspect(fit, saved.subject, saved.take, [], None, ()).findings:
-        own = np.equal(cameras, finding.edits[0].labels[0]) if finding.cause in FAULTS_OF_A_VIEW else slice(None)
+        own = slice(None) if finding.camera is None else np.equal(cameras, finding.camera)
         sound[own, finding.first : finding.last] = False
     marks = [mark for mark in read_marks(saved.out) if mark.take == saved.name and mark.fit in ("", saved.summary.key)]
     for mark in sorted(marks, key=lambda mark: (mark.frames is not None, mark.verdict)):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from bodyfit.body.fit import Fit
-from bodyfit.capture.edits import Edit, parsed
+from bodyfit.capture.edits import Edit
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.fit import Status
 from bodyfit.capture.settings import Settings
@@ -16,6 +16,7 @@ from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take, no_markers
 from bodyfit.geometry.meshes import Mesh
 from bodyfit.io.files import visible
+from bodyfit.io.stored_edits import edits_in_table
 from bodyfit.io.take_npz import read_stored_take
 from bodyfit.pipeline.bodies import opened_fit
 from bodyfit.session.layers import matches, no_such_take
@@ -128,7 +129,7 @@ class Saved:
 
     def edits(self, kind: Literal["given", "found", "moves"]) -> list[Edit]:
         """See `pipeline.cleaning.Cleaned`."""
-        return list(filter(None, map(parsed, self.record.get("edits", {}).get(kind, ()))))
+        return edits_in_table(self.record.get("edits", {}), kind)
 
 
 def is_there(fit: Fit, row: int) -> bool:

@@ -16,6 +16,7 @@ from bodyfit.cleanup.view_repair import repaired_views
 from bodyfit.evaluation.quality import quality_of
 from bodyfit.io.files import write_text
 from bodyfit.io.fit_npz import write_fit
+from bodyfit.io.stored_edits import edits_table
 from bodyfit.io.take_npz import write_take
 from bodyfit.pipeline.cleaning import Cleaned, Cleaning, cleaned, own_take
 from bodyfit.pipeline.prior_files import priors_with
@@ -68,7 +69,7 @@ def fit_take(jobs: Sequence[Job], mapper: Mapper = map) -> dict[str, str]:
 
 
 def _write(job: Job, result: Cleaned, solved: Tracked) -> None:
-    edits = {kind: list(map(str, getattr(result, kind))) for kind in ("given", "found", "moves")}
+    edits = edits_table(result.given, result.found, result.moves)
     fit = solved.fit(json.dumps(job.record | {"edits": edits | {"complete": result.complete}}), job.up_axis)
     place = job.place.version(job.key)
     repairs = Counter(edit.action for edit in result.found)
