@@ -258,11 +258,11 @@ def test_a_video_may_have_any_name_but_must_be_whole(tmp_path, rng):
         writer.write(picture)
     writer.release()
     assert len(list(Footage.of(path).pictures(range(99)))) == 60
+    path = path.rename(tmp_path / os.fsdecode(b"caf\xe9.avi"))
+    assert Footage.of(path).count == 60
     os.truncate(path, path.stat().st_size // 2)
     with pytest.raises(InputError, match="of its 60 frames"):
         list(Footage.of(path).pictures(range(99)))
-    with pytest.raises(InputError, match="not valid UTF-8"):
-        Footage.of(tmp_path / os.fsdecode(b"caf\xe9.avi"))
 
 
 def test_dropped_images_keep_their_places(tmp_path):

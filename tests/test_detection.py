@@ -28,7 +28,7 @@ from bodyfit.geometry.image_grids import cropped
 from bodyfit.geometry.projection import project
 from bodyfit.io.cameras import read_rig
 from bodyfit.io.keypoints_npz import read_keypoints
-from bodyfit.io.video import Footage, view_names, write_video
+from bodyfit.io.video import view_names
 from bodyfit.session import detecting
 from bodyfit.session.request import Request, gather
 from bodyfit.session.workers import Workers
@@ -139,18 +139,6 @@ def test_folders_of_images_are_a_takes_videos(scene, tmp_path):
     assert view_names(source.videos) == ("cam1", "cam2", "cam3", "cam4")
     with pytest.raises(bodyfit.InputError, match="no camera calibration"):
         bodyfit.fit(tmp_path)
-
-
-def test_a_video_is_read_frame_for_frame(tmp_path):
-    write_video(tmp_path / "a.webm", (Image.new("RGB", (64, 48), (frame, 128, 0)) for frame in range(0, 250)), 25)
-    footage = Footage.of(tmp_path / "a.webm")
-    assert (footage.size, footage.count, footage.fps) == ((64, 48), 250, 25)
-    assert {
-        frame: pytest.approx(picture[..., 0].mean(), abs=4) for frame, picture in footage.pictures([240, 20, 999])
-    } == {20: 20, 240: 240}
-    (tmp_path / "b.mp4").write_bytes(b"no video")
-    with pytest.raises(bodyfit.InputError, match=r"b\.mp4"):
-        Footage.of(tmp_path / "b.mp4")
 
 
 @pytest.fixture

@@ -29,7 +29,8 @@ from bodyfit.io.c3d import write_c3d
 from bodyfit.io.cameras_toml import write_rig
 from bodyfit.io.keypoints_npz import write_keypoints
 from bodyfit.io.subject_toml import read_subject, write_subject
-from bodyfit.io.video import Footage, write_video
+from bodyfit.io.video import Footage
+from bodyfit.io.video_files import write_video
 from bodyfit.report.viewer import Viewer
 from bodyfit.session.reviews import read_marks
 

@@ -6,12 +6,13 @@ from typing import Any
 from bodyfit.capture.errors import InputError
 
 
-def import_extra(module_name: str, extra: str) -> Any:
+def import_extra(module_name: str, extra: str, advice: str = "") -> Any:
     """Import an optional library.
 
     Args:
         module_name: As it is imported, such as "cv2".
         extra: The extra of bodyfit that installs it, such as "video".
+        advice: A sentence to add to the error, if the library needs more than pip installs.
 
     Raises:
         InputError: The module can't be imported. The message names the extra and the command that installs it.
@@ -19,6 +20,5 @@ def import_extra(module_name: str, extra: str) -> Any:
     try:
         return import_module(module_name)
     except ImportError as error:
-        raise InputError(
-            f"This needs bodyfit's `{extra}` extra ({error}). Run `pip install \".[{extra}]\"` in bodyfit's folder."
-        ) from error
+        remedy = f'Run `pip install ".[{extra}]"` in bodyfit\'s folder. {advice}'.strip()
+        raise InputError(f"This needs bodyfit's `{extra}` extra ({error}). {remedy}") from error

@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from bodyfit.detection.frames import BOX_MARGIN, GREY, MOST_PEOPLE, Hands, box_of, boxed, cover, trunk_length
 from bodyfit.detection.networks import Networks
-from bodyfit.io.video import Picture
+from bodyfit.io.video_files import Picture
 
 SEARCH_INTERVAL = 8
 PATIENCE = 3

@@ -9,7 +9,8 @@ from jaxtyping import Float
 from bodyfit.body.keypoint_sets import BLAZEPOSE, MEDIAPIPE
 from bodyfit.body.skeleton import SIDES
 from bodyfit.detection.networks import Networks
-from bodyfit.io.video import Picture, opencv
+from bodyfit.io.video import opencv
+from bodyfit.io.video_files import Picture
 
 GREY = 128
 BOX_MARGIN = 0.12

@@ -12,7 +12,7 @@ from jaxtyping import Float
 from bodyfit.capture.errors import InputError
 from bodyfit.detection.mediapipe_release import import_mediapipe
 from bodyfit.detection.models import Models
-from bodyfit.io.video import Picture
+from bodyfit.io.video_files import Picture
 
 TICK = 60_000
 """Milliseconds between frames as MediaPipe is told them. Its smoothing, which would lag, then does nothing."""

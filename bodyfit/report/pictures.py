@@ -9,7 +9,8 @@ from PIL import Image
 
 from bodyfit.calibration.cameras.matching import camera_order
 from bodyfit.capture.errors import InputError
-from bodyfit.io.video import Footage, Picture, view_names, write_video
+from bodyfit.io.video import Footage, view_names
+from bodyfit.io.video_files import Picture, write_video
 from bodyfit.render.fit_pictures import Photographs, draw_fit, draw_frame, telling_frames
 from bodyfit.session.saved import Saved
 

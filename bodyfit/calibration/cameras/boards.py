@@ -15,7 +15,8 @@ from bodyfit.geometry.projection import FISHEYE, OPENCV, Cameras, rays
 from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.camera_fields import camera_of
 from bodyfit.io.files import LARGEST_SETTINGS, read_toml, reading
-from bodyfit.io.video import Picture, opencv
+from bodyfit.io.video import opencv
+from bodyfit.io.video_files import Picture
 
 FEWEST_CORNERS = 6
 FEWEST_VIEWS = 3
