@@ -15,7 +15,7 @@ from peers import MOMENTUM_PYTHON, momentum_fit
 
 import bodyfit
 from bodyfit.baselines import mosh
-from bodyfit.baselines.rigid_fill import rigidly_filled
+from bodyfit.baselines.rigid_fill import rigid_fill as rigidly_filled
 from bodyfit.body.anthropometry import hand_length, stature
 from bodyfit.body.model import FIRST, body_of
 from bodyfit.body.placement import site_normals

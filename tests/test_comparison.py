@@ -10,9 +10,9 @@ from scipy.stats import bootstrap, multivariate_normal
 from selenium.webdriver.common.by import By
 
 import bodyfit
-from bodyfit.baselines import mosh_model
 from bodyfit.baselines.dogleg import dogleg
-from bodyfit.baselines.rigid_fill import rigidly_filled
+from bodyfit.baselines.mosh import model as mosh_model
+from bodyfit.baselines.rigid_fill import rigid_fill
 from bodyfit.body.skeleton import to_world
 from bodyfit.body.skinning import Pose, joint_levers, pose_points, t_pose
 from bodyfit.capture.take import Markers, Take
@@ -41,7 +41,9 @@ def test_its_kinematics_are_the_bodys(body, rng):
     angles[mosh_model.TOES] = 0
     ours = pose_points(body, levers, Pose(to_world(from_axis_angle(angles)), np.ones(3)))
     unknowns = np.r_[1, 1, 1, angles[mosh_model.free_joints(52)].ravel()]
-    np.testing.assert_allclose(mosh_model.posed(levers, body.twist_axes, t_pose().world, unknowns), ours, atol=1e-5)
+    np.testing.assert_allclose(
+        mosh_model.skin_points(levers, body.twist_axes, t_pose().world, unknowns), ours, atol=1e-5
+    )
 
 
 def test_its_prior_is_the_best_components_log_likelihood(rng):
@@ -100,7 +102,7 @@ def test_rigid_fill_is_exact_on_a_rigid_body_and_chooses_its_donors_there(rng):
     truth = np.concatenate([rng.normal(size=(4, 3)) @ turns, rng.normal(size=(40, 3, 3))], axis=1)
     gappy = truth.copy()
     gappy[10:25, 0] = np.nan
-    np.testing.assert_allclose(rigidly_filled(gappy, 0, 10, 25, 3), truth[10:25, 0], atol=1e-9)
+    np.testing.assert_allclose(rigid_fill(gappy, 0, 10, 25, 3), truth[10:25, 0], atol=1e-9)
 
 
 def test_a_jump_is_measured_at_both_edges_of_a_gap_and_a_steady_offset_is_none():

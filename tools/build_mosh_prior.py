@@ -10,7 +10,7 @@ import numpy as np
 from build_priors import CLIPS, UNSEEN
 from sklearn.mixture import GaussianMixture
 
-from bodyfit.baselines.mosh_model import PRIOR_FILE
+from bodyfit.baselines.mosh.model import PRIOR_FILE
 from bodyfit.body.model import default_body
 from bodyfit.geometry.rotations import to_axis_angle
 from bodyfit.training.fit_flow import balance

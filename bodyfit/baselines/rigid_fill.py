@@ -7,21 +7,29 @@ from bodyfit.geometry.procrustes import align
 from bodyfit.geometry.rotations import rotate
 
 
-def rigidly_filled(
+def rigid_fill(
     positions: Float[np.ndarray, "T K 3"], marker: int, first: int, last: int, donor_count: int
 ) -> Float[np.ndarray, "last-first 3"]:
-    """The donors are seen throughout and keep their distance from it best. The fills from both ends are cross-faded.
+    """A marker's path through one gap. The fills from the gap's two ends are cross-faded.
 
-    NaN if the marker is never seen, or there are too few donors.
+    Args:
+        positions: All the markers, NaN where they are missing.
+        marker: The column to fill.
+        first: The gap's first frame.
+        last: The frame after its last.
+        donor_count: How many markers carry it. They are seen throughout, and keep their distance from it best.
+
+    Returns:
+        Its positions, or NaN if it is seen at neither end or there are too few donors.
     """
     seen = np.isfinite(positions[..., 0])
     fill = np.full((last - first, 3), np.nan)
     ends = [frame for frame in (first - 1, last) if 0 <= frame < len(seen) and seen[frame, marker]]
-    able = np.flatnonzero(seen[np.r_[first:last, np.array(ends, int)]].all(0))
-    if not ends or len(able) < donor_count:
+    candidates = np.flatnonzero(seen[np.r_[first:last, np.array(ends, int)]].all(0))
+    if not ends or len(candidates) < donor_count:
         return fill
-    spreads = np.nanstd(np.linalg.norm(positions[:, able] - positions[:, [marker]], axis=-1), axis=0)
-    donors = positions[:, able[np.argsort(spreads)[:donor_count]]]
+    spreads = np.nanstd(np.linalg.norm(positions[:, candidates] - positions[:, [marker]], axis=-1), axis=0)
+    donors = positions[:, candidates[np.argsort(spreads)[:donor_count]]]
     fills = []
     for end in ends:
         turns, shifts = align(donors[[end]], donors[first:last], np.ones((1, donor_count)))
