@@ -1,7 +1,8 @@
-"""What is expected of a subject before any frame is seen: of their shape, and of where markers and keypoints sit.
+"""Priors on a subject: on their shape, and on where their markers and keypoints sit.
 
-Each belief is a `Quadratic` in a step of the betas and the offsets, on the scale of the loss: squares of
-standard deviations.
+Each prior is a `Quadratic` in a step of the unknowns, which are the B betas and then three offsets, in metres, for each
+marker and keypoint. Its value is a sum of squared standard deviations, as the data's loss is. `size` is the number of
+unknowns.
 """
 
 from collections.abc import Mapping
@@ -20,59 +21,92 @@ from bodyfit.calibration.quadratic import Quadratic, least_squares
 from bodyfit.capture.subject import SEXES, Placement, Sex, Traits
 
 STANDOFF_SPREAD = 0.003
+"""Metres: the standard deviation of a marker's distance from the skin."""
 WAND_SPREAD = 0.05
+"""Metres: the standard deviation of a wand's length."""
 BAR_SPREAD = 0.006
-"""The two markers on a bar across the wrist or the hand reach equally far, to within this."""
-FAR_OUT = 3.0
-"""Standard deviations beyond which a marker is let go: it was stuck on somewhere else, or over clothes."""
+"""Metres. The two markers on a bar across the wrist or the hand reach equally far, to within this."""
+CAUCHY_SCALE = 3.0
+"""Standard deviations beyond which a marker's prior fades: it was stuck on somewhere else, or over clothes."""
 SHAPE_SPREAD = 0.75
 """Under one, or the finer shape components would spend themselves on the errors of skinning, and come out lumpy."""
 SEX_NOISE = 8.0
-"""Evidence for either sex that real markers give through the model's errors alone."""
+"""Twice the log odds for either sex that real markers give through the model's errors alone."""
 MIDDLE_STATURE = 1.705
-SEX_EVIDENCE_PER_METRE = 57.0
-"""From men of 1.77 m and women of 1.64 m, both give or take 0.07 m."""
+SEX_ODDS_PER_METRE = 57.0
+"""Twice the log odds of male, a metre above `MIDDLE_STATURE`: men are 1.77 ± 0.07 m, women 1.64 ± 0.07 m."""
 HEIGHT_SPREAD = 0.003
 WEIGHT_SPREAD = 0.5
+"""The standard deviations of a stated height, in metres, and of a stated weight, in kilograms."""
 USUAL_BMI = 23.0
 BMI_SPREAD = 8.0
 UNSEEN_BMI_SPREAD = 1.2
+"""The standard deviations of the body mass index, in kg/m², where the data show girth and where they don't."""
 
 
 def shape_prior(
     body: Body, betas: Float[np.ndarray, " B"], sex: Sex, size: int, spread: float = SHAPE_SPREAD
 ) -> Quadratic:
+    """The Gaussian of one sex's shapes: (β − μ)ᵀ Σ⁻¹ (β − μ) / spread² + log det Σ.
+
+    The constant log det Σ makes the costs of the two sexes comparable.
+
+    Args:
+        body: Holds each sex's mean μ and covariance Σ.
+        betas: The current shape β.
+        sex: Whose Gaussian to use.
+        size: The number of unknowns.
+        spread: Scales the standard deviations.
+    """
     mode = SEXES.index(sex)
     count = len(betas)
     factor = np.linalg.cholesky(body.sex_covariances[mode, :count, :count].astype(float))
     whitening = np.linalg.inv(factor) / spread
-    belief = least_squares(whitening, whitening @ (betas - body.sex_means[mode, :count]), size)
-    return belief._replace(value=belief.value + 2 * np.log(factor.diagonal()).sum())
+    prior = least_squares(whitening, whitening @ (betas - body.sex_means[mode, :count]), size)
+    return prior._replace(value=prior.value + 2 * np.log(factor.diagonal()).sum())
 
 
 def adult_prior(betas: Float[np.ndarray, " B"], size: int, spread: float = 1.0) -> Quadratic:
-    """Of either sex."""
+    """The Gaussian of all adults' shapes, of either sex: ‖β‖² / spread², in `size` unknowns."""
     return least_squares(np.eye(len(betas)) / spread, betas / spread, size)
 
 
 def likelier_sex(body: Body, betas: Float[np.ndarray, " B"], others: Quadratic) -> Sex:
-    """By the body's build where that is clear, and otherwise by its stature."""
-    female, male = (others.plus(shape_prior(body, betas, sex, len(others.gradient), spread=1)) for sex in SEXES)
-    by_build = _implausibility(female) - _implausibility(male)
+    """The sex whose shape prior suits the data better: by build where that is clear, and otherwise by stature.
+
+    Args:
+        body: Holds each sex's shape prior.
+        betas: The current shape.
+        others: The sum of the data's cost and of every prior but that on shape.
+    """
+    size = len(others.gradient)
+    female = others.plus(shape_prior(body, betas, "female", size, spread=1))
+    male = others.plus(shape_prior(body, betas, "male", size, spread=1))
+    by_build = _marginal_cost(female) - _marginal_cost(male)
+    beyond_noise = by_build - np.clip(by_build, -SEX_NOISE, SEX_NOISE)
     height = stature(body, betas + (female.best_step() + male.best_step())[: len(betas)] / 2)
-    for_male = by_build - np.clip(by_build, -SEX_NOISE, SEX_NOISE) + SEX_EVIDENCE_PER_METRE * (height - MIDDLE_STATURE)
-    return "male" if for_male > 0 else "female"
+    odds_of_male = beyond_noise + SEX_ODDS_PER_METRE * (height - MIDDLE_STATURE)
+    return "male" if odds_of_male > 0 else "female"
 
 
-def _implausibility(cost: Quadratic) -> float:
-    """Twice the negative log of the evidence, by Laplace's approximation."""
+def _marginal_cost(cost: Quadratic) -> float:
+    """−2 log of the marginal likelihood by Laplace's approximation: the least cost, plus log det curvature."""
     return cost.value + cost.gradient @ cost.best_step() / 2 + np.linalg.slogdet(cost.curvature)[1]
 
 
 def measured_prior(
     body: Body, betas: Float[np.ndarray, " B"], traits: Traits, girth_shown: bool, size: int
 ) -> Quadratic:
-    """Joints say nothing of girth, and clusters overstate it. Without a weight, such a body keeps to a usual one."""
+    """Holds stature and mass to the stated height and weight, or without a weight to a usual body mass index.
+
+    Args:
+        body: The body model.
+        betas: The current shape.
+        traits: The stated height and weight, each optional.
+        girth_shown: Whether the data measure the trunk's girth. Joints say nothing of it and marker clusters overstate
+            it, so with only those the index is held tightly.
+        size: The number of unknowns.
+    """
     rows = []
     residuals = []
     if traits.height_m is not None:
@@ -84,9 +118,8 @@ def measured_prior(
     else:
         height = stature(body, betas)
         spread = height**2 * (BMI_SPREAD if girth_shown else UNSEEN_BMI_SPREAD)
-        rows.append(
-            (mass_gradient(body, betas) - 2 * USUAL_BMI * height * stature_gradient(body)[: len(betas)]) / spread
-        )
+        usual_mass_gradient = 2 * USUAL_BMI * height * stature_gradient(body)[: len(betas)]
+        rows.append((mass_gradient(body, betas) - usual_mass_gradient) / spread)
         residuals.append((mass(body, betas) - USUAL_BMI * height**2) / spread)
     return least_squares(np.reshape(rows, (-1, len(betas))), np.array(residuals), size)
 
@@ -97,7 +130,16 @@ def slide_prior(
     keypoints: Mapping[str, Placement],
     beta_count: int,
 ) -> Quadratic:
-    """Markers and keypoints stay near their sites. A wand may reach far, but straight out from the skin."""
+    """Holds each offset near its expected value: under a Cauchy loss for markers, and a Gaussian for keypoints.
+
+    A wand may reach far, but only along the skin's normal.
+
+    Args:
+        markers: The current placements, by label.
+        expected: By label, the expected placement, the skin's normal there, and the standard deviations in mm.
+        keypoints: The current placements, by name. Their expected offset is zero.
+        beta_count: The number of unknowns that come before the offsets.
+    """
     blocks = [np.zeros((0, beta_count))]
     residuals = []
     for label, marker in markers.items():
@@ -107,9 +149,9 @@ def slide_prior(
         if marker.wand:
             whitening = whitening @ (np.eye(3) - outward) + outward / WAND_SPREAD
         residual = whitening @ np.subtract(marker.offset_mm, nominal.offset_mm) / 1000
-        trust = (1 + residual @ residual / FAR_OUT**2) ** -0.5
-        blocks.append(trust * whitening)
-        residuals.append(trust * residual)
+        weight = (1 + residual @ residual / CAUCHY_SCALE**2) ** -0.5
+        blocks.append(weight * whitening)
+        residuals.append(weight * residual)
     for name, keypoint in keypoints.items():
         blocks.append(1000 * np.eye(3) / KEYPOINT_SITES[name].spread_mm)
         residuals.append(blocks[-1] @ keypoint.offset_mm / 1000)
@@ -118,31 +160,45 @@ def slide_prior(
 
 
 def standoff_jacobian(body: Body, markers: Mapping[str, Placement], bound: BoundSites) -> Float[np.ndarray, "K U"]:
+    """The derivative of each marker's distance from the skin, in metres, with respect to the unknowns."""
     sites = [marker.site for marker in markers.values()]
     directions = body.shape_directions[: len(bound.betas)]
-    apart = named_sites(body, sites).blend(directions) - bound.skin.blend(directions)
+    site_less_skin = named_sites(body, sites).blend(directions) - bound.skin.blend(directions)
     by_offset = block_diag(np.zeros((0, 0)), *(bound.normals[:, None] @ offset_axes(body, sites)))
-    unmoved = np.zeros((len(sites), 3 * (len(bound.points) - len(sites))))
-    return np.hstack([(apart * bound.normals).sum(-1).T, by_offset, unmoved])
+    by_keypoints = np.zeros((len(sites), 3 * (len(bound.points) - len(sites))))
+    return np.hstack([(site_less_skin * bound.normals).sum(-1).T, by_offset, by_keypoints])
 
 
 def standoff_prior(
     body: Body, markers: Mapping[str, Placement], expected: Mapping[str, Expected], bound: BoundSites, standoff: float
 ) -> Quadratic:
-    """A marker's centre is a known distance from the skin. A wand's is at least that."""
+    """Holds each marker's centre at a known distance from the skin, and a wand's at that distance or more.
+
+    A marker that is too far out is under a Cauchy loss. The radial and ulnar markers of a wrist are held equally far
+    out.
+
+    Args:
+        body: The body model.
+        markers: The current placements, by label.
+        expected: By label, where each marker is expected.
+        bound: The markers and then the keypoints, bound to the current shape.
+        standoff: Metres from the skin to a marker's centre.
+    """
     excess = (bound.standoffs - standoff) / STANDOFF_SPREAD
-    free = np.array([marker.wand for marker in markers.values()], bool)
+    is_wand = np.array([marker.wand for marker in markers.values()], bool)
+    is_named = np.array([marker.by != "motion" for marker in markers.values()], bool)
+    cauchy_weights = 1 / np.sqrt(1 + (excess / CAUCHY_SCALE) ** 2)
     # A point of unknown name may be a virtual one, which must not shrink the body to get out of it.
-    named = np.array([marker.by != "motion" for marker in markers.values()], bool)
-    yielding = 1 / np.sqrt(1 + (excess / FAR_OUT) ** 2)
-    trust = np.where(excess < 0, np.where(named, 1, yielding), ~free * yielding)
+    if_inside = np.where(is_named, 1, cauchy_weights)
+    if_outside = np.where(is_wand, 0, cauchy_weights)
+    rows = [np.diag(np.where(excess < 0, if_inside, if_outside))]
+
+    labelled_rows = zip(markers, np.eye(len(markers)), strict=True)
+    row_of_site = {markers[label].site: row for label, row in labelled_rows if expected[label].at_site}
+    for site, row in row_of_site.items():
+        partner = site.replace("radial", "ulnar")
+        if partner != site and partner in row_of_site:
+            rows.append((row - row_of_site[partner]) * STANDOFF_SPREAD / BAR_SPREAD)
+    weighting = np.vstack(rows)
     jacobian = standoff_jacobian(body, markers, bound)
-    rows_by_label = zip(markers.items(), np.eye(len(markers)), strict=True)
-    row_of = {at.site: row for (label, at), row in rows_by_label if expected[label].at_site}
-    bars = [
-        (row - row_of[other]) * STANDOFF_SPREAD / BAR_SPREAD
-        for site, row in row_of.items()
-        if "radial" in site and (other := site.replace("radial", "ulnar")) in row_of
-    ]
-    rows = np.vstack([np.diag(trust), *bars])
-    return least_squares(rows @ jacobian / STANDOFF_SPREAD, rows @ excess, jacobian.shape[1])
+    return least_squares(weighting @ jacobian / STANDOFF_SPREAD, weighting @ excess, jacobian.shape[1])

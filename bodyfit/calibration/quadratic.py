@@ -1,4 +1,4 @@
-"""A cost to second order, so that data and beliefs can be summed before a step is taken."""
+"""A cost to second order, so that data terms and priors can be summed before one Gauss-Newton step is taken."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 
 class Quadratic(NamedTuple):
-    """value + gradient · du + du · curvature · du / 2."""
+    """The cost of a step du in the U unknowns: value + gradient · du + du · curvature · du / 2."""
 
     curvature: Float[np.ndarray, "U U"]
     gradient: Float[np.ndarray, " U"]
@@ -17,10 +17,17 @@ class Quadratic(NamedTuple):
         return Quadratic(self.curvature + other.curvature, self.gradient + other.gradient, self.value + other.value)
 
     def best_step(self) -> Float[np.ndarray, " U"]:
+        """The step that minimises the cost: −curvature⁻¹ · gradient."""
         return -np.linalg.solve(self.curvature, self.gradient)
 
 
 def least_squares(jacobian: Float[np.ndarray, "R U"], residuals: Float[np.ndarray, " R"], size: int) -> Quadratic:
-    """Columns that the Jacobian lacks are zero."""
+    """The cost ‖residuals + jacobian · du‖².
+
+    Args:
+        jacobian: Of the residuals in the first U unknowns. They don't depend on the others.
+        residuals: In standard deviations.
+        size: The number of unknowns, U or more.
+    """
     jacobian = np.pad(jacobian, ((0, 0), (0, size - jacobian.shape[1])))
     return Quadratic(2 * jacobian.T @ jacobian, 2 * jacobian.T @ residuals, float(residuals @ residuals))

@@ -20,8 +20,8 @@ from bodyfit.io.video_files import Picture
 
 FEWEST_CORNERS = 6
 FEWEST_VIEWS = 3
-MOST_DOUBT = 0.05
-"""Of the focal length, as a share of it."""
+LARGEST_FOCAL_ERROR = 0.05
+"""The standard deviation of the focal length, as a share of it."""
 EXAMPLES = (
     "checker:4x7:60 (inner corners, mm), charuco:4x5:54:40.5:DICT_4X4_1000 (squares, mm, marker mm) or charuco.toml"
 )
@@ -29,15 +29,23 @@ EXAMPLES = (
 
 @dataclass(frozen=True)
 class Board:
+    """A calibration board. Lengths are in metres."""
+
     columns: int
     rows: int
     """Of inner corners."""
     square: float
     marker: float | None = None
+    """The side of a ChArUco board's markers. None for a checkerboard."""
     dictionary: str = "DICT_4X4_1000"
 
     @staticmethod
     def parsed(text: str) -> "Board":
+        """Read a board's description, which is like one of `EXAMPLES`.
+
+        Raises:
+            InputError: It is not, or no such board could be detected.
+        """
         if text.lower().endswith(".toml"):
             with reading(Path(text), "Caliscope's board", "Give the board as text instead.", LARGEST_SETTINGS):
                 table = read_toml(Path(text))
@@ -46,12 +54,16 @@ class Board:
                 return Board.parsed(f"charuco:{sizes}:{table['dictionary']}")
         size = r"(\d\d?)[x×](\d\d?):(\d+\.?\d*)"
         board = None
-        found = re.fullmatch(f"(?i)(?:checker|chess)(?:board)?:{size}", text.strip())
-        if found:
-            board = Board(int(found[1]), int(found[2]), float(found[3]) / 1000)
-        elif found := re.fullmatch(rf"(?i)charuco:{size}:(\d+\.?\d*)(?::(\w+))?", text.strip()):
-            lengths = float(found[3]) / 1000, float(found[4]) / 1000
-            board = Board(int(found[1]) - 1, int(found[2]) - 1, *lengths, (found[5] or Board.dictionary).upper())
+        checker = re.fullmatch(f"(?i)(?:checker|chess)(?:board)?:{size}", text.strip())
+        charuco = re.fullmatch(rf"(?i)charuco:{size}:(\d+\.?\d*)(?::(\w+))?", text.strip())
+        if checker:
+            columns, rows, square = checker.groups()
+            board = Board(int(columns), int(rows), float(square) / 1000)
+        elif charuco:
+            columns, rows, square, marker, dictionary = charuco.groups(Board.dictionary)
+            board = Board(
+                int(columns) - 1, int(rows) - 1, float(square) / 1000, float(marker) / 1000, dictionary.upper()
+            )
         if board is None or not board._can_be_found:
             raise InputError(f"{text!r} is not a board. Write it as {EXAMPLES}.")
         return board
@@ -64,6 +76,7 @@ class Board:
 
     @property
     def points(self) -> Float[np.ndarray, "N 3"]:
+        """The inner corners in the board's own frame, row by row, with z = 0."""
         return self.square * np.mgrid[:1, : self.rows, : self.columns][::-1].reshape(3, -1).T.astype(float)
 
     @property
@@ -72,26 +85,27 @@ class Board:
         return self.marker is None and (self.columns + self.rows) % 2 == 0
 
     def corners(self, picture: Picture) -> Float[np.ndarray, "N 2"]:
-        """NaN where one is not found."""
+        """The pixel of each of `points` in an RGB picture. NaN where one is not found."""
         cv2 = opencv()
-        found = np.full((self.rows * self.columns, 2), np.nan)
+        pixels = np.full((self.rows * self.columns, 2), np.nan)
         grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
         if self.marker is None:
             flags = cv2.CALIB_CB_ADAPTIVE_THRESH | cv2.CALIB_CB_NORMALIZE_IMAGE | cv2.CALIB_CB_FAST_CHECK
             seen, corners = cv2.findChessboardCorners(grey, (self.columns, self.rows), flags=flags)
             if seen:
-                reach = int(np.clip(np.linalg.norm(np.diff(corners.reshape(-1, 2), axis=0), axis=1).min() / 3, 2, 11))
-                found[:] = cv2.cornerSubPix(grey, corners, (reach, reach), (-1, -1), (3, 30, 1e-3)).reshape(-1, 2)
-            return found
+                radius = int(np.clip(np.linalg.norm(np.diff(corners.reshape(-1, 2), axis=0), axis=1).min() / 3, 2, 11))
+                pixels[:] = cv2.cornerSubPix(grey, corners, (radius, radius), (-1, -1), (3, 30, 1e-3)).reshape(-1, 2)
+            return pixels
         # Boards are also printed in negative, mirrored on their backs, and in the pattern that OpenCV had before 4.6.
-        for legacy, mirrored, image in product((False, True)[: 1 + self.rows % 2], (False, True), (grey, 255 - grey)):
+        patterns = (False, True) if self.rows % 2 else (False,)
+        for legacy, mirrored, image in product(patterns, (False, True), (grey, 255 - grey)):
             corners, ids, *_ = self._detector(legacy).detectBoard(cv2.flip(image, 1) if mirrored else image)
             points = self.points[:0] if ids is None else self.points[ids.ravel()]
             if len(points) >= FEWEST_CORNERS and np.linalg.matrix_rank(points - points[0]) > 1:
                 x, y = corners.reshape(-1, 2).T
-                found[ids.ravel()] = np.column_stack([grey.shape[1] - 1 - x if mirrored else x, y])
+                pixels[ids.ravel()] = np.column_stack([grey.shape[1] - 1 - x if mirrored else x, y])
                 break
-        return found
+        return pixels
 
     def _detector(self, legacy: bool) -> Any:
         aruco = opencv().aruco
@@ -111,13 +125,26 @@ class Board:
 def lens_from(
     board: Board, views: Sequence[Float[np.ndarray, "N 2"]], size: tuple[int, int], fisheye: bool
 ) -> tuple[Cameras, float, int]:
-    """The camera, at the origin; its RMS error in pixels; and the number of views used."""
+    """Calibrate a camera's intrinsics and distortion, by OpenCV.
+
+    Args:
+        board: The board that was shown.
+        views: Its corners in each picture, as `Board.corners` gives them.
+        size: The pictures' width and height in pixels.
+        fisheye: Whether to use the fisheye model rather than the radial and tangential one.
+
+    Returns:
+        The camera, at the origin; its RMS reprojection error in pixels; and the number of pictures used.
+
+    Raises:
+        InputError: The board is in too few pictures, or at too few angles.
+    """
     cv2 = opencv()
-    seen = [(view, known) for view in views if (known := np.isfinite(view[:, 0])).any()]
+    seen = [view for view in views if np.isfinite(view[:, 0]).any()]
     if len(seen) < FEWEST_VIEWS:
         raise InputError(f"the board is in {len(seen)} of its pictures, and {FEWEST_VIEWS} are needed. Check --board.")
-    points = [board.points[known] for _, known in seen]
-    pixels = [view[known] for view, known in seen]
+    points = [board.points[np.isfinite(view[:, 0])] for view in seen]
+    pixels = [view[np.isfinite(view[:, 0])] for view in seen]
     try:
         if fisheye:
             home = cv2 if hasattr(cv2, "CALIB_FIX_SKEW") else cv2.fisheye  # OpenCV 5 moved these flags.
@@ -126,11 +153,12 @@ def lens_from(
                 [p[None] for p in points], [p[None] for p in pixels], size, None, None, flags=flags
             )
         else:
-            arrays = ([own.astype(np.float32) for own in part] for part in (points, pixels))
-            error, matrix, distortion, _, _, doubts, *_ = cv2.calibrateCameraExtended(
-                *arrays, size, None, None, flags=cv2.CALIB_FIX_K3
+            points = [corners.astype(np.float32) for corners in points]
+            pixels = [corners.astype(np.float32) for corners in pixels]
+            error, matrix, distortion, _, _, deviations, *_ = cv2.calibrateCameraExtended(
+                points, pixels, size, None, None, flags=cv2.CALIB_FIX_K3
             )
-            if not doubts.ravel()[0] < MOST_DOUBT * matrix[0, 0]:
+            if not deviations.ravel()[0] < LARGEST_FOCAL_ERROR * matrix[0, 0]:
                 raise InputError(
                     "its pictures leave the focal length in doubt. Tilt the board more, in several directions."
                 )
@@ -146,7 +174,14 @@ def lens_from(
 def seen_from(
     camera: Cameras, points: Float[np.ndarray, "N 3"], pixels: Float[np.ndarray, "N 2"], planar: bool
 ) -> Cameras:
-    """The camera, placed so that it sees these points at those pixels."""
+    """Solve perspective-n-point: the camera, posed so that it sees these points at those pixels.
+
+    Args:
+        camera: One camera, of which only the lens is used.
+        points: In the world. NaN where unknown.
+        pixels: NaN where unseen.
+        planar: Whether the points are a board's. Otherwise RANSAC is used, as some may be outliers.
+    """
     cv2 = opencv()
     known = np.isfinite(points[:, 0] + pixels[:, 0])
     arguments = np.ascontiguousarray(points[known], float), ideal_pixels(camera, pixels[known]), np.eye(3), None
@@ -161,6 +196,6 @@ def seen_from(
 
 
 def ideal_pixels(camera: Cameras, pixels: Float[np.ndarray, "N 2"]) -> Float[np.ndarray, "N 2"]:
-    """As a camera with no distortion and a focal length of one would have them."""
+    """Normalised image coordinates: the pixels of a camera with no distortion and a focal length of one."""
     directions = rays(camera._replace(rotation=np.eye(3)[None]), pixels[None])[0]
     return np.ascontiguousarray(directions[:, :2] / directions[:, 2:], float)

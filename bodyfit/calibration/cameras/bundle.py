@@ -1,8 +1,9 @@
-"""Where cameras stand among themselves, from points that several of them see: a subject's joints, or a board's."""
+"""Bundle adjustment: the cameras' relative poses, from points that several see, such as joints or a board's corners."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -18,15 +19,17 @@ from bodyfit.geometry.triangulation import triangulate
 from bodyfit.io.video import opencv
 
 FEWEST_SHARED = 30
-ODD = 2.2
-MENDED = 0.72
-"""How many times as much as the others a camera must miss by, and the share of that which may remain once turned."""
+"""Points that two cameras must both see."""
+BUMPED_RATIO = 2.2
+RESIDUE_AFTER_TURN = 0.72
+"""A bumped camera misses by so many times as much as the others, and at most this share remains once it is turned."""
 
 Sightings = Float[np.ndarray, "C M 2"]
 """Pixels, NaN where a camera does not see a point."""
 
 
 def points_from(cameras: Cameras, pixels: Float[np.ndarray, "... C M 2"]) -> Float[np.ndarray, "... M 3"]:
+    """Triangulate each point from the cameras that see it. NaN if fewer than two do."""
     return triangulate(cameras, pixels, np.isfinite(pixels[..., 0]).astype(float))
 
 
@@ -38,52 +41,75 @@ def moved(
     return cameras._replace(rotation=turned, translation=scale * cameras.translation - rotate(turned, shift))
 
 
-def nudged(cameras: Cameras, steps: Float[np.ndarray, "C 6"]) -> Cameras:
+def step_cameras(cameras: Cameras, steps: Float[np.ndarray, "C 6"]) -> Cameras:
+    """The cameras after a step each: an axis-angle rotation in radians, then a translation in metres."""
     return cameras._replace(
         rotation=from_axis_angle(steps[:, :3]) @ cameras.rotation, translation=cameras.translation + steps[:, 3:]
     )
 
 
-def solved(
+def solve_robustly(
     residuals: Callable[[np.ndarray], np.ndarray], count: int, scale: float, owners: Int[np.ndarray, " R"] | None = None
 ) -> Float[np.ndarray, " n"]:
-    """From zero, with outliers beyond `scale` let go. Residuals that are NaN count as none.
+    """Minimise a Cauchy loss of the residuals, from zero, with a Jacobian by finite differences.
 
-    With `owners`, three unknowns for each point follow the `count` shared ones. A residual depends on its owner's.
+    Args:
+        residuals: Of the unknowns. Those that are NaN count as zero.
+        count: Of the unknowns that every residual may depend on.
+        scale: The Cauchy scale, in the residuals' unit.
+        owners: If given, three unknowns for each point follow the shared ones, and this is the one point that each
+            residual depends on. All the points are then perturbed at once, so the Jacobian takes `count` + 3 steps.
+
+    Returns:
+        The unknowns.
     """
-    points = 0 if owners is None else int(owners.max()) + 1
+    point_count = 0 if owners is None else int(owners.max()) + 1
 
-    def spread(x: np.ndarray, step: np.ndarray) -> np.ndarray:
-        return residuals(x + np.r_[step[:count], np.tile(step[count:], points)]).ravel()
+    def after_step(x: np.ndarray, step: np.ndarray) -> np.ndarray:
+        return residuals(x + np.r_[step[:count], np.tile(step[count:], point_count)]).ravel()
 
-    def slopes(x: np.ndarray) -> np.ndarray:
-        found = np.nan_to_num(approx_fprime(np.zeros(count + 3 * bool(points)), partial(spread, x), 1e-3))
+    def jacobian(x: np.ndarray) -> np.ndarray:
+        no_step = np.zeros(count + 3 if point_count else count)
+        slopes = np.nan_to_num(approx_fprime(no_step, partial(after_step, x), 1e-3))
         if owners is None:
-            return found
-        return np.hstack(
-            [found[:, :count], (np.eye(points)[owners, :, None] * found[:, None, count:]).reshape(len(found), -1)]
-        )
+            return slopes
+        by_point = np.eye(point_count)[owners, :, None] * slopes[:, None, count:]
+        return np.hstack([slopes[:, :count], by_point.reshape(len(slopes), -1)])
 
+    start = np.zeros(count + 3 * point_count)
     options = {"loss": "cauchy", "f_scale": scale, "x_scale": "jac", "ftol": 1e-4, "max_nfev": 20}
-    return least_squares(
-        lambda x: np.nan_to_num(residuals(x)).ravel(), np.zeros(count + 3 * points), slopes, **options
-    ).x
+    return least_squares(lambda x: np.nan_to_num(residuals(x)).ravel(), start, jacobian, **options).x
 
 
-def roughly_placed(cameras: Cameras, names: Sequence[str], pixels: Sightings) -> Cameras:
-    """The pair that agrees best by its essential matrix, three metres apart, and then each other by their points."""
+def initial_cameras(cameras: Cameras, names: Sequence[str], pixels: Sightings) -> Cameras:
+    """Poses to start a bundle adjustment from.
+
+    The pair that agrees best is placed by its essential matrix, three metres apart. Each other camera is then placed by
+    perspective-n-point, on the points that those already placed triangulate.
+
+    Args:
+        cameras: Of which only the lenses are used.
+        names: Of the cameras, for messages.
+        pixels: Of the points in each camera.
+
+    Raises:
+        InputError: A camera shares too few points with the others.
+    """
     cv2 = opencv()
     seen = np.isfinite(pixels[..., 0])
     pairs = []
     for a, b in combinations(range(len(seen)), 2):
         both = seen[a] & seen[b]
         if both.sum() >= FEWEST_SHARED:
-            first, second = (ideal_pixels(cameras.select([c]), pixels[c, both]) for c in (a, b))
-            essential, kept = cv2.findEssentialMat(first, second, np.eye(3), cv2.USAC_MAGSAC, 0.9999, 0.006)
+            first = ideal_pixels(cameras.select([a]), pixels[a, both])
+            second = ideal_pixels(cameras.select([b]), pixels[b, both])
+            essential, inliers = cv2.findEssentialMat(first, second, np.eye(3), cv2.USAC_MAGSAC, 0.9999, 0.006)
             if essential is not None:
-                count, rotation, shift, _ = cv2.recoverPose(essential[:3], first, second, np.eye(3), mask=kept)
+                inlier_count, rotation, shift, _ = cv2.recoverPose(
+                    essential[:3], first, second, np.eye(3), mask=inliers
+                )
                 # Cameras that face each other, or the same way, say little of depth.
-                pairs.append((count * np.sqrt(1.1 - rotation[2, 2] ** 2), a, b, rotation, 3 * shift.T))
+                pairs.append((inlier_count * np.sqrt(1.1 - rotation[2, 2] ** 2), a, b, rotation, 3 * shift.T))
     if not pairs:
         raise InputError("no two cameras see enough of the same points at the same time.")
     _, a, b, rotation, shift = max(pairs, key=lambda pair: pair[0])
@@ -94,67 +120,95 @@ def roughly_placed(cameras: Cameras, names: Sequence[str], pixels: Sightings) ->
     while len(placed) < len(seen):
         points = points_from(joined(list(placed.values())), pixels[list(placed)])
         shared = {c: (seen[c] & np.isfinite(points[:, 0])).sum() for c in range(len(seen)) if c not in placed}
-        if shared[camera := max(shared, key=shared.__getitem__)] < FEWEST_SHARED:
+        camera = max(shared, key=shared.__getitem__)
+        if shared[camera] < FEWEST_SHARED:
             raise InputError(f"camera {names[camera]} sees too little of what two others see at the same time.")
         placed[camera] = seen_from(cameras.select([camera]), points, pixels[camera], planar=False)
     return joined([placed[camera] for camera in range(len(seen))])
 
 
-def adjusted(
+def adjust(
     cameras: Cameras, sightings: Callable[[np.ndarray], Sightings], noise: float
 ) -> tuple[Cameras, Float[np.ndarray, " C"]]:
-    """Bundle adjustment with the points eliminated. `sightings` takes each camera's delay in frames, found too."""
-    count = len(cameras.size)
-    spread = cameras.positions.std(0).sum()
+    """Refine the cameras' poses and delays, by the reprojection error of the points that they triangulate.
 
-    def unpacked(x: np.ndarray) -> tuple[Cameras, np.ndarray]:
+    The points are triangulated anew at each step, so they are no unknowns. The first camera and the rig's size are
+    held.
+
+    Args:
+        cameras: The start.
+        sightings: Gives the pixels, for each camera's delay in frames.
+        noise: The Cauchy scale, in pixels.
+
+    Returns:
+        The cameras, and their delays in frames.
+    """
+    count = len(cameras.size)
+    rig_size = cameras.positions.std(0).sum()
+
+    def unpack(x: np.ndarray) -> tuple[Cameras, np.ndarray]:
         steps = np.vstack([np.zeros(7), x.reshape(-1, 7)])
-        return nudged(cameras, steps[:, :6] / 10), 10 * steps[:, 6]
+        return step_cameras(cameras, steps[:, :6] / 10), 10 * steps[:, 6]
 
     def residuals(x: np.ndarray) -> np.ndarray:
-        now, delays = unpacked(x)
+        current, delays = unpack(x)
         pixels = sightings(delays)
         # The last two hold the scale and the delays where nothing else does.
         return np.r_[
-            (project(now, points_from(now, pixels)) - pixels).ravel(),
-            100 * (now.positions.std(0).sum() - spread),
+            (project(current, points_from(current, pixels)) - pixels).ravel(),
+            100 * (current.positions.std(0).sum() - rig_size),
             1e-3 * delays,
         ]
 
-    return unpacked(solved(residuals, 7 * (count - 1), noise))
+    return unpack(solve_robustly(residuals, 7 * (count - 1), noise))
 
 
 def misses(cameras: Cameras, pixels: Sightings) -> Float[np.ndarray, " C"]:
-    """Each camera's median, in pixels."""
+    """Each camera's median reprojection error in pixels, on the points that they all triangulate."""
     apart = np.linalg.norm(project(cameras, points_from(cameras, pixels)) - pixels, axis=-1)
     return np.ma.median(np.ma.masked_invalid(apart), axis=1).filled(np.nan)
 
 
 def odd_one_out(cameras: Cameras, pixels: Sightings) -> tuple[int, Cameras] | None:
-    """A camera that misses what the others agree on, as one does that was bumped, and that camera turned to suit."""
-    count = len(pixels)
-    verdicts = []
-    for camera in range(count if count > 2 else 0):
-        others = [other for other in range(count) if other != camera]
-        points = points_from(cameras.select(others), pixels[others])
-        apart = np.linalg.norm(project(cameras, points) - pixels, axis=-1) / cameras.focal[:, :1]
-        verdicts.append(
-            (of_known(np.median, apart[others]) or np.inf, of_known(np.median, apart[camera]) or 0, camera, points)
-        )
-    if not verdicts:
+    """Find a camera that was bumped: it misses the points that the others agree on, and a turn would mend that.
+
+    Returns:
+        Its index and the camera turned about its centre, or None. It takes three cameras to tell.
+    """
+    if len(pixels) < 3:
         return None
-    among_others, own, camera, points = min(verdicts, key=lambda verdict: verdict[0])
+    trials = [_leave_out(cameras, pixels, camera) for camera in range(len(pixels))]
+    camera, points, its_error, others_error = min(trials, key=lambda trial: trial.others_error)
+    if its_error < BUMPED_RATIO * others_error:
+        return None
     alone = cameras.select([camera])
 
-    def turned(x: np.ndarray) -> Cameras:
+    def turn_camera(x: np.ndarray) -> Cameras:
         turn = from_axis_angle(x / 10)
         return alone._replace(rotation=turn @ alone.rotation, translation=alone.translation @ turn.T)
 
     def residuals(x: np.ndarray) -> np.ndarray:
-        return (project(turned(x), points)[0] - pixels[camera]) / alone.focal
+        return (project(turn_camera(x), points)[0] - pixels[camera]) / alone.focal
 
-    if own < ODD * among_others:
-        return None
-    turn = solved(residuals, 3, 2 * among_others)
-    left = of_known(np.median, np.linalg.norm(residuals(turn), axis=-1))
-    return (camera, turned(turn)) if left and left < min(MENDED * own, 2 * ODD * among_others) else None
+    turn = solve_robustly(residuals, 3, 2 * others_error)
+    residue = of_known(np.median, np.linalg.norm(residuals(turn), axis=-1))
+    if residue and residue < min(RESIDUE_AFTER_TURN * its_error, 2 * BUMPED_RATIO * others_error):
+        return camera, turn_camera(turn)
+    return None
+
+
+class _LeftOut(NamedTuple):
+    """The points as all but one camera triangulate them. Errors are medians, as shares of the focal length."""
+
+    camera: int
+    points: Float[np.ndarray, "M 3"]
+    its_error: float
+    others_error: float
+
+
+def _leave_out(cameras: Cameras, pixels: Sightings, camera: int) -> _LeftOut:
+    others = [other for other in range(len(pixels)) if other != camera]
+    points = points_from(cameras.select(others), pixels[others])
+    errors = np.linalg.norm(project(cameras, points) - pixels, axis=-1) / cameras.focal[:, :1]
+    its_error = of_known(np.median, errors[camera]) or 0
+    return _LeftOut(camera, points, its_error, of_known(np.median, errors[others]) or np.inf)

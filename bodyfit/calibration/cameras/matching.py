@@ -16,33 +16,25 @@ from bodyfit.geometry.projection import Cameras, rays
 from bodyfit.geometry.triangulation import ray_gaps
 
 LARGEST_CROP = 0.02
+"""The share of an image's side that may have been cropped or padded."""
 OFF_CENTRE = 0.15
 """Where a calibration has no image size, the principal point must be within this share of the middle."""
 
 
 def camera_order(views: Sequence[str], cameras: Sequence[str]) -> list[int]:
-    """Each view's camera: by name, by the numbers in their names, or else by order."""
+    """Each view's camera: by the words in their names, by the numbers in them, or else by order.
 
-    def words(name: str) -> list[str]:
-        return [part.lstrip("0") or "0" for part in re.findall(r"\d+|[^\W\d_]+", name.casefold())]
+    Args:
+        views: The names of the videos or keypoint files.
+        cameras: The names in the calibration.
 
-    def within(short: list[str], long: list[str]) -> bool:
-        return bool(short) and any(long[at : at + len(short)] == short for at in range(len(long)))
-
-    def distinct(names: Sequence[str]) -> list[list[str]]:
-        """The numbers that are not in every name, as a date or a take's number is."""
-        numbers = [[word for word in words(name) if word.isdecimal()] for name in names]
-        if len(names) < 2 or len(set(map(len, numbers))) > 1:
-            return numbers
-        return [[n for n, *others in zip(own, *numbers, strict=True) if set(others) != {n}] for own in numbers]
-
-    for ours, theirs in ((list(map(words, views)), list(map(words, cameras))), (distinct(views), distinct(cameras))):
-        found = [
-            [index for index, camera in enumerate(theirs) if within(view, camera) or within(camera, view)]
-            for view in ours
-        ]
-        if all(len(own) == 1 for own in found) and len({own[0] for own in found}) == len(views):
-            return [own[0] for own in found]
+    Raises:
+        InputError: The names don't match, and the counts differ.
+    """
+    by_words = _match_names([_words(name) for name in views], [_words(name) for name in cameras])
+    order = by_words or _match_names(_telling_numbers(views), _telling_numbers(cameras))
+    if order is not None:
+        return order
     if len(views) != len(cameras):
         raise InputError(
             f"its {counted(len(views), 'view')} ({listing(views)}) can't be matched by name to the calibration's "
@@ -52,52 +44,106 @@ def camera_order(views: Sequence[str], cameras: Sequence[str]) -> list[int]:
 
 
 def candidates(rig: Rig, sizes: Float[np.ndarray, "C 2"]) -> list[list[Cameras]]:
-    """For each camera, the ways in which its calibration could fit images of that size. Two if they were turned."""
-    found = []
+    """Adapt each camera's calibration to the size of its video.
+
+    Args:
+        rig: The calibration.
+        sizes: Each video's width and height in pixels.
+
+    Returns:
+        For each camera one version, or two if its video was turned a quarter, one for each direction.
+
+    Raises:
+        InputError: A video's shape is not its calibration's, either way up.
+    """
+    versions_by_camera = []
     for index, (name, size) in enumerate(zip(rig.names, np.asarray(sizes, float), strict=True)):
         camera = rig.cameras.select([index])
+        versions = []
         if rig.sized:
-            as_it_is = _stretched(camera, size)
-            ways = [as_it_is] if as_it_is else [_stretched(turned(camera, quarters), size) for quarters in (1, 3)]
-        else:
-            ways = [camera._replace(size=size[None])] * bool((np.abs(camera.centre / size - 0.5) < OFF_CENTRE).all())
-        fitting = [way for way in ways if way]
-        if fitting:
-            found.append(fitting)
-        else:
-            was = "{:.0f}×{:.0f}".format(*camera.size[0])
+            upright = _resize(camera, size)
+            tried = [upright] if upright else [_resize(turned(camera, quarters), size) for quarters in (1, 3)]
+            versions = [version for version in tried if version]
+        elif (np.abs(camera.centre / size - 0.5) < OFF_CENTRE).all():
+            versions = [camera._replace(size=size[None])]
+        if not versions:
+            width, height = camera.size[0]
             raise InputError(
-                f"camera {name} was calibrated at {'' if rig.sized else 'about '}{was}, but its video is "
-                "{:.0f}×{:.0f}. Calibrate it as it records, or give the video as it was recorded.".format(*size)
+                f"camera {name} was calibrated at {'' if rig.sized else 'about '}{width:.0f}×{height:.0f}, but its "
+                f"video is {size[0]:.0f}×{size[1]:.0f}. Calibrate it as it records, or give the video as it was "
+                "recorded."
             )
-    return found
+        versions_by_camera.append(versions)
+    return versions_by_camera
 
 
-def agreeing(ways: list[list[Cameras]], keypoints: Float[np.ndarray, "T C N 3"]) -> Cameras:
-    """The way for each camera under which the views meet best."""
-    if all(len(own) == 1 for own in ways):
-        return joined([own[0] for own in ways])
-    if len(ways) < 2:
+def agreeing(versions: list[list[Cameras]], keypoints: Float[np.ndarray, "T C N 3"]) -> Cameras:
+    """Choose each camera's version, so that its rays pass nearest to the other cameras'.
+
+    Args:
+        versions: From `candidates`.
+        keypoints: Pixels and confidences.
+
+    Raises:
+        InputError: There is a choice, but only one camera.
+    """
+    if all(len(options) == 1 for options in versions):
+        return joined([options[0] for options in versions])
+    if len(versions) < 2:
         raise InputError("the video is turned a quarter from its calibration, and one view can't show which way.")
     keypoints = keypoints[:: 1 + len(keypoints) // 50]
 
     def gap(a: int, first: Cameras, b: int, second: Cameras) -> float:
         pair = joined([first, second])
-        own = keypoints[:, [a, b]]
-        gaps = ray_gaps(pair, rays(pair, own[..., :2]), 0)[:, 1]
-        return float(np.nan_to_num(known_median(np.where((own[..., 2] > 0).all(1), gaps, np.nan).ravel(), 0), nan=1))
+        of_pair = keypoints[:, [a, b]]
+        gaps = ray_gaps(pair, rays(pair, of_pair[..., :2]), 0)[:, 1]
+        return float(
+            np.nan_to_num(known_median(np.where((of_pair[..., 2] > 0).all(1), gaps, np.nan).ravel(), 0), nan=1)
+        )
 
     gaps = {
-        (a, b): np.array([[gap(a, x, b, y) for y in ways[b]] for x in ways[a]])
-        for a, b in combinations(range(len(ways)), 2)
+        (a, b): np.array([[gap(a, x, b, y) for y in versions[b]] for x in versions[a]])
+        for a, b in combinations(range(len(versions)), 2)
     }
     gaps |= {(b, a): table.T for (a, b), table in gaps.items()}
-    costs = [sum(gaps[a, b].min(1) for b in range(len(ways)) if b != a) for a in range(len(ways))]
-    return joined([own[int(np.argmin(cost))] for own, cost in zip(ways, costs, strict=True)])
+    costs = [sum(gaps[a, b].min(1) for b in range(len(versions)) if b != a) for a in range(len(versions))]
+    return joined([options[int(np.argmin(cost))] for options, cost in zip(versions, costs, strict=True)])
 
 
-def _stretched(camera: Cameras, size: Float[np.ndarray, " 2"]) -> Cameras | None:
-    """Codecs pad an image at its right and bottom to a multiple of 16, so a few pixels more or less are taken there."""
+def _words(name: str) -> list[str]:
+    """Its runs of letters and of digits, without leading zeros: "Cam_02" is ["cam", "2"]."""
+    return [part.lstrip("0") or "0" for part in re.findall(r"\d+|[^\W\d_]+", name.casefold())]
+
+
+def _telling_numbers(names: Sequence[str]) -> list[list[str]]:
+    """The numbers in each name, but for those that are the same in all, as a date or a take's number is."""
+    numbers = [[word for word in _words(name) if word.isdecimal()] for name in names]
+    if len(names) < 2 or len(set(map(len, numbers))) > 1:
+        return numbers
+    telling = [place for place, column in enumerate(zip(*numbers, strict=True)) if len(set(column)) > 1]
+    return [[of_name[place] for place in telling] for of_name in numbers]
+
+
+def _match_names(views: list[list[str]], cameras: list[list[str]]) -> list[int] | None:
+    """For each view, the one camera whose words hold its own or are held in them. None unless that is one to one."""
+
+    def within(short: list[str], long: list[str]) -> bool:
+        return bool(short) and any(long[start : start + len(short)] == short for start in range(len(long)))
+
+    order: list[int] = []
+    for view in views:
+        alike = [index for index, camera in enumerate(cameras) if within(view, camera) or within(camera, view)]
+        if len(alike) != 1 or alike[0] in order:
+            return None
+        order.append(alike[0])
+    return order
+
+
+def _resize(camera: Cameras, size: Float[np.ndarray, " 2"]) -> Cameras | None:
+    """The camera for images of this size, or None if their shape is another.
+
+    Codecs pad an image at its right and bottom to a multiple of 16, so a few pixels more or less are taken there.
+    """
     scales = size / camera.size[0]
     if abs(scales[0] / scales[1] - 1) > LARGEST_CROP:
         return None

@@ -9,6 +9,7 @@ from bodyfit.capture.errors import InputError
 from bodyfit.capture.rig import Rig
 from bodyfit.geometry.image_grids import joined
 from bodyfit.geometry.procrustes import align
+from bodyfit.geometry.projection import Cameras
 from bodyfit.geometry.rotations import rotate
 
 MOVING = 0.05
@@ -16,46 +17,75 @@ MOVING = 0.05
 
 
 def placed_by_board(rig: Rig, board: Board, corners: Float[np.ndarray, "T C N 2"]) -> Rig:
-    """The world is the board's where most cameras first see it: the first corner, with z toward them."""
+    """Find the cameras' poses from a board.
+
+    The world's frame is the board's, in the first frame in which most cameras see it. Its origin is the first corner,
+    and z points toward the cameras.
+
+    Args:
+        rig: With calibrated lenses.
+        board: The board that was shown.
+        corners: Its corners' pixels in synchronised frames. NaN where unseen.
+
+    Raises:
+        InputError: The board is symmetric, or a camera never sees it together with the others.
+    """
     if board.is_symmetric:
         raise InputError("this board looks the same upside down. Use one with an odd and an even count, or a ChArUco.")
     seen = np.isfinite(corners[..., 0]).any(-1)
     origin = int(seen.sum(1).argmax())
-    placed = {}
-    boards = {origin: board.points}
-    # Each camera is placed by a board whose place is known, and then places the other boards that it sees.
-    while waiting := [(c, t) for c in range(len(rig.names)) for t in boards if c not in placed and seen[t, c]]:
-        camera, frame = max(waiting, key=lambda pair: np.nan_to_num(np.nanstd(corners[pair[::-1]], axis=0).prod()))
-        own = {
-            t: seen_from(rig.cameras.select([camera]), board.points, corners[t, camera], planar=True)
-            for t in np.flatnonzero(seen[:, camera]).tolist()
-        }
-        placed[camera] = bundle.moved(own[frame], *align(board.points, boards[frame], np.ones(len(board.points))))
-        for t, view in own.items():
-            boards.setdefault(
-                t,
-                (rotate(view.rotation, board.points) + view.translation - placed[camera].translation)
-                @ placed[camera].rotation[0],
-            )
-    missing = [name for camera, name in enumerate(rig.names) if camera not in placed]
-    if missing:
-        raise InputError(
-            f"{', '.join(missing)} never saw the board at the same time as the others. Check --board and the footage."
-        )
-    cameras = joined([placed[camera] for camera in range(len(rig.names))])
+    cameras, boards = _chain_cameras(rig, board, corners, origin)
     shared = np.flatnonzero(seen.sum(1) > 1)
-    if len(shared) > 2 and np.ptp([boards[t].mean(0) for t in shared.tolist()], axis=0).max() > MOVING:
+    if len(shared) > 2 and np.ptp([boards[frame].mean(0) for frame in shared.tolist()], axis=0).max() > MOVING:
         pixels = np.concatenate(corners[shared], axis=1)
-        cameras, _ = bundle.adjusted(cameras, lambda _: pixels, noise=1.0)
-        points = bundle.points_from(cameras, corners[shared])
-        apart, true = (
-            np.linalg.norm(own[..., :, None, :] - own[..., None, :, :], axis=-1) for own in (points, board.points)
-        )
-        scale = np.nanmedian((true / (apart + 1e-12))[:, true > true.max() / 2])
-        first = scale * bundle.points_from(cameras, corners[origin])
-        known = np.isfinite(first[:, 0])
-        cameras = bundle.moved(cameras, *align(first[known], board.points[known], np.ones(known.sum())), scale)
+        cameras, _ = bundle.adjust(cameras, lambda _: pixels, noise=1.0)
+        # The adjustment leaves the scale and the world's frame free, so the board sets them again.
+        measured = _distances(bundle.points_from(cameras, corners[shared]))
+        true = _distances(board.points)
+        scale = np.nanmedian((true / (measured + 1e-12))[:, true > true.max() / 2])
+        at_origin = scale * bundle.points_from(cameras, corners[origin])
+        known = np.isfinite(at_origin[:, 0])
+        cameras = bundle.moved(cameras, *align(at_origin[known], board.points[known], np.ones(known.sum())), scale)
     upside_down = cameras.positions[seen[origin], 2].mean() < 0
-    return rig._replace(
-        cameras=bundle.moved(cameras, np.diag([1.0, -1, -1]) if upside_down else np.eye(3), np.zeros(3))
-    )
+    turn = np.diag([1.0, -1, -1]) if upside_down else np.eye(3)
+    return rig._replace(cameras=bundle.moved(cameras, turn, np.zeros(3)))
+
+
+def _chain_cameras(
+    rig: Rig, board: Board, corners: Float[np.ndarray, "T C N 2"], origin: int
+) -> tuple[Cameras, dict[int, Float[np.ndarray, "N 3"]]]:
+    """Place each camera by a board whose pose is known, and by that camera the boards of the other frames it sees.
+
+    Returns:
+        The cameras, and the board's corners in the world by frame.
+    """
+    seen = np.isfinite(corners[..., 0]).any(-1)
+    placed: dict[int, Cameras] = {}
+    boards = {origin: board.points}
+
+    def area_in_image(sighting: tuple[int, int]) -> float:
+        return np.nan_to_num(np.nanstd(corners[sighting], axis=0).prod())
+
+    for _ in rig.names:
+        waiting = [camera for camera in range(len(rig.names)) if camera not in placed]
+        sightings = [(frame, camera) for camera in waiting for frame in boards if seen[frame, camera]]
+        if not sightings:
+            missing = ", ".join(rig.names[camera] for camera in waiting)
+            raise InputError(
+                f"{missing} never saw the board at the same time as the others. Check --board and the footage."
+            )
+        best_frame, camera = max(sightings, key=area_in_image)
+        views = {
+            frame: seen_from(rig.cameras.select([camera]), board.points, corners[frame, camera], planar=True)
+            for frame in np.flatnonzero(seen[:, camera]).tolist()
+        }
+        board_to_world = align(board.points, boards[best_frame], np.ones(len(board.points)))
+        placed[camera] = bundle.moved(views[best_frame], *board_to_world)
+        for frame, view in views.items():
+            in_camera = rotate(view.rotation, board.points) + view.translation
+            boards.setdefault(frame, (in_camera - placed[camera].translation) @ placed[camera].rotation[0])
+    return joined([placed[camera] for camera in range(len(rig.names))]), boards
+
+
+def _distances(points: Float[np.ndarray, "... N 3"]) -> Float[np.ndarray, "... N N"]:
+    return np.linalg.norm(points[..., :, None, :] - points[..., None, :, :], axis=-1)

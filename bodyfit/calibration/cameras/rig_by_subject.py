@@ -27,107 +27,114 @@ INDEPENDENT_FRAMES = 20
 NOISE = 0.003
 """Of a keypoint, as a share of the focal length."""
 FIT_ERROR_MM = 4.0
+"""Of a site on a fit to markers."""
 BONES = (("shoulder", "elbow"), ("elbow", "wrist"), ("hip", "knee"), ("knee", "ankle"), ("shoulder", "hip"))
 WORST_ALIGNMENT = 0.1
 FAR = 0.3
+"""Metres: the largest mean distance from keypoints to their sites that is accepted, and the cap on each."""
 DELAY_STEP = 0.04
+"""Seconds between the delays that are tried."""
 RIVAL_DELAYS = 12
 SOON = 1.0
+"""Seconds within which cameras that are started by hand usually begin."""
 
 
-def placed_by_subject(found: Detections, body: Body, height: float | None) -> Rig:
-    """Z up, from the floor beneath the subject. The scale is that of a person of `height`, or of the mean adult."""
+BoneVectors = dict[tuple[str, str], Float[np.ndarray, "T 3"]]
+"""From each bone's lower keypoint to its upper one, by the names of the upper and the lower."""
+
+
+def placed_by_subject(detections: Detections, body: Body, height: float | None) -> Rig:
+    """Find the cameras' poses and clock offsets from the subject's keypoints alone.
+
+    Args:
+        detections: The keypoints in each camera, with a rig whose lenses are calibrated.
+        body: The body model, whose limb lengths set the scale.
+        height: The subject's, in metres. None takes the mean adult's.
+
+    Returns:
+        The rig in metres, Z up, with its origin on the floor beneath the subject.
+
+    Raises:
+        InputError: The cameras see too little of the subject at the same time.
+    """
     # In an exercise, a later repetition can pass for the same moment. The rays tell which it is.
-    guesses = np.unique(
-        [sync.by_speed(sync.lively(found)[1], found.rates, reach) for reach in (found.seconds / 2, SOON)], axis=0
-    )
-    found = min(
-        (_in_any_frame(found, offsets) for offsets in guesses),
-        key=lambda own: np.nan_to_num(misses(own), nan=np.inf).mean(),
-    )
-    cameras = found.rig.cameras
-    offsets = found.rig.offsets
-    times = found.shared_times(SAMPLED_FRAMES)
-    joints = dict(
-        zip(
-            found.names,
-            bundle.points_from(cameras, found.at_times(times)).swapaxes(0, 1),
-            strict=True,
-        )
-    )
+    tracks = sync.lively(detections)[1]
+    guesses = [sync.by_speed(tracks, detections.rates, reach) for reach in (detections.seconds / 2, SOON)]
+    trials = [_relative_rig(detections, offsets) for offsets in np.unique(guesses, axis=0)]
+    detections = min(trials, key=lambda trial: np.nan_to_num(misses(trial), nan=np.inf).mean())
+    cameras = detections.rig.cameras
+    offsets = detections.rig.offsets
+    points = bundle.points_from(cameras, detections.at_times(detections.shared_times(SAMPLED_FRAMES)))
+    joints = dict(zip(detections.names, points.swapaxes(0, 1), strict=True))
 
-    pairs = [
-        (f"{side}_{a}", f"{side}_{b}")
-        for side in SIDES
-        for a, b in BONES
-        if {f"{side}_{a}", f"{side}_{b}"} <= joints.keys()
-    ]
-    lengths = np.array([known_median(np.linalg.norm(joints[a] - joints[b], axis=1), 0) for a, b in pairs])
-    if not np.isfinite(lengths).any():
-        raise InputError("no limb of the subject is seen by two cameras, so the rig has no scale.")
-    usual = np.array([np.linalg.norm(np.subtract(*t_posed_sites(body, np.zeros(1), pair))) for pair in pairs])
-    scale = (
-        usual[np.isfinite(lengths)].sum() / np.nansum(lengths) * (height / stature(body, np.zeros(1)) if height else 1)
-    )
-    # Cameras are mounted level, so up is across all their x axes; the subject settles it if they all face one way.
-    ends = [(joints[a] - joints[b]) for a, b in pairs if "elbow" not in a + b]
-    standing = unit(np.nansum(np.concatenate(ends), axis=0))
-    leaning = np.abs(cameras.rotation[:, :2] @ standing)
-    on_its_side = leaning[:, 0] > leaning[:, 1] + 0.3
-    level = cameras.rotation[np.arange(len(leaning)), on_its_side.astype(int)]
-    up = unit(np.linalg.solve(level.T @ level + 0.02 * np.eye(3), standing))
-    rotation = frame_from(up, level[0])[:, [1, 2, 0]].T
+    bones = [(f"{side}_{upper}", f"{side}_{lower}") for side in SIDES for upper, lower in BONES]
+    vectors = {(upper, lower): joints[upper] - joints[lower] for upper, lower in bones if {upper, lower} <= set(joints)}
+    scale = _scale_from_bones(vectors, body, height)
+    rotation = _upright_rotation(vectors, cameras)
     points = scale * np.stack(list(joints.values()), axis=1) @ rotation.T
     floor = np.nanpercentile(np.fmin.reduce(points[..., 2], axis=1), 25) - 0.03
-    cameras = bundle.moved(cameras, rotation, -np.r_[np.nanmean(points[..., :2], axis=(0, 1)), floor], scale)
-    return found.rig._replace(cameras=cameras, offsets=offsets - np.median(offsets))
+    origin = np.r_[np.nanmean(points[..., :2], axis=(0, 1)), floor]
+    cameras = bundle.moved(cameras, rotation, -origin, scale)
+    return detections.rig._replace(cameras=cameras, offsets=offsets - np.median(offsets))
 
 
-def among_markers(found: Detections, fit: Fit, rigid: bool) -> Rig:
-    """In the frame and on the clock of a fit to markers. Unless the rig is `rigid`, each camera is moved by itself.
+def among_markers(detections: Detections, fit: Fit, rigid: bool) -> Rig:
+    """Put a rig in the frame and on the clock of a fit to markers.
 
-    A detector's points are not the body's, so each may be off its site by an amount that turns with its bone.
+    It minimises the keypoints' reprojection error under a Cauchy loss. The unknowns are the cameras' poses, each one's
+    delay, and each keypoint's bias: a detector's points are not the body's, so each may be off its site by an offset
+    that turns with its bone.
+
+    Args:
+        detections: The keypoints in each camera, with the rig to start from.
+        fit: Of the same take, to its markers.
+        rigid: Whether the rig moves as a whole. Otherwise each camera moves by itself.
+
+    Raises:
+        InputError: There is one camera, or the keypoints and the markers never move alike.
     """
-    sites = [KEYPOINT_SITES[name] for name in found.names]
-    placed = bind_sites(fit.body, fit.betas, [], [Placement(site=site.site) for site in sites])
-    joints = placed.shows.argmax(1)
+    sites = [KEYPOINT_SITES[name] for name in detections.names]
+    bound = bind_sites(fit.body, fit.betas, [], [Placement(site=site.site) for site in sites])
+    joints = bound.shows.argmax(1)
     used = np.flatnonzero((CARRIERS[joints] == joints) & fit.observed[:, joints].any(0))
     poses = fit.pose()
     sound = (fit.observed[:, joints[used]] & (fit.status == 0)[:, None])[..., None]
-    points = np.where(sound, pose_points(fit.body, placed.levers[used], poses), np.nan)
-    cameras, offsets = _roughly_among(found, used, points, fit.fps, rigid)
+    points = np.where(sound, pose_points(fit.body, bound.levers[used], poses), np.nan)
+    cameras, offsets = _align_with_markers(detections, used, points, fit.fps, rigid)
 
-    detected = found.tracks[:, :, used]
-    times = found.on_rig(offsets=offsets).shared_times(SAMPLED_FRAMES, len(fit) / fit.fps)
-    frames = np.round((times - offsets[:, None]) * found.rates[:, None]).astype(int).clip(0, detected.shape[1] - 1)
+    detected = detections.tracks[:, :, used]
+    times = detections.on_rig(offsets=offsets).shared_times(SAMPLED_FRAMES, len(fit) / fit.fps)
+    frames = np.round((times - offsets[:, None]) * detections.rates[:, None]).astype(int).clip(0, detected.shape[1] - 1)
     pixels = np.take_along_axis(detected, frames[..., None, None], axis=1)
-    times = frames / found.rates[:, None] + offsets[:, None]
+    times = frames / detections.rates[:, None] + offsets[:, None]
     rows = np.round(times * fit.fps).astype(int).clip(0, len(fit) - 1)
-    turns = offset_turns(fit.body, placed, poses.at(rows.ravel()))[:, used].reshape(*pixels.shape[:3], 3, 3)
-    spreads = np.hypot([sites[k].spread_mm for k in used], FIT_ERROR_MM)[:, None] / 1000
-    count = len(offsets)
+    turns = offset_turns(fit.body, bound, poses.at(rows.ravel()))[:, used].reshape(*pixels.shape[:3], 3, 3)
+    spreads = np.hypot([sites[index].spread_mm for index in used], FIT_ERROR_MM)[:, None] / 1000
+    camera_count = len(offsets)
     middle = np.nanmean(points, axis=(0, 1))
-    moves = 6 if rigid else 6 * count
+    pose_unknowns = 6 if rigid else 6 * camera_count
 
     repeats = SAMPLED_FRAMES // INDEPENDENT_FRAMES
 
-    def unpacked(x: np.ndarray) -> tuple[Cameras, np.ndarray]:
-        turn = from_axis_angle(x[:3] / 10)
-        now = (
-            bundle.moved(cameras, turn, middle - turn @ middle + x[3:6] / 10)
-            if rigid
-            else bundle.nudged(cameras, x[:moves].reshape(-1, 6) / 10)
-        )
-        return now, x[moves : moves + count] / 10
+    def unpack(x: np.ndarray) -> tuple[Cameras, np.ndarray]:
+        if rigid:
+            turn = from_axis_angle(x[:3] / 10)
+            current = bundle.moved(cameras, turn, middle - turn @ middle + x[3:6] / 10)
+        else:
+            current = bundle.step_cameras(cameras, x[:pose_unknowns].reshape(-1, 6) / 10)
+        return current, x[pose_unknowns : pose_unknowns + camera_count] / 10
 
     def residuals(x: np.ndarray) -> np.ndarray:
-        now, later = unpacked(x)
-        biases = x[moves + count :].reshape(-1, 3)
-        where = between_frames(points, (times + later[:, None]) * fit.fps) + rotate(turns, biases * spreads)
-        misses = np.stack([project(now.select([c]), own)[:, 0] for c, own in enumerate(where)]) - pixels
+        current, delays = unpack(x)
+        biases = x[pose_unknowns + camera_count :].reshape(-1, 3)
+        targets = between_frames(points, (times + delays[:, None]) * fit.fps) + rotate(turns, biases * spreads)
+        errors = (
+            np.stack([project(current.select([camera]), seen_by_it)[:, 0] for camera, seen_by_it in enumerate(targets)])
+            - pixels
+        )
         # The biases' rows are repeated rather than weighted, or the robust loss would let them go.
         return np.r_[
-            (misses / (NOISE * now.focal[:, None, None])).ravel(),
+            (errors / (NOISE * current.focal[:, None, None])).ravel(),
             np.tile(biases.ravel(), repeats),
         ]
 
@@ -135,55 +142,81 @@ def among_markers(found: Detections, fit: Fit, rigid: bool) -> Rig:
         np.broadcast_to(np.arange(len(used))[:, None], pixels.shape).ravel(),
         np.tile(np.arange(len(used)).repeat(3), repeats),
     ]
-    cameras, later = unpacked(bundle.solved(residuals, moves + count, 2.0, owners))
-    return found.rig._replace(cameras=cameras, offsets=offsets + later)
+    cameras, delays = unpack(bundle.solve_robustly(residuals, pose_unknowns + camera_count, 2.0, owners))
+    return detections.rig._replace(cameras=cameras, offsets=offsets + delays)
 
 
-def misses(found: Detections) -> Float[np.ndarray, " C"]:
-    """Each camera's median, in pixels, from the points that they all triangulate."""
-    times = found.shared_times(SAMPLED_FRAMES)
-    return bundle.misses(found.rig.cameras, np.concatenate(found.at_times(times), axis=1))
+def misses(detections: Detections) -> Float[np.ndarray, " C"]:
+    """Each camera's median reprojection error in pixels, on the keypoints that they all triangulate."""
+    times = detections.shared_times(SAMPLED_FRAMES)
+    return bundle.misses(detections.rig.cameras, np.concatenate(detections.at_times(times), axis=1))
 
 
-def _in_any_frame(found: Detections, offsets: Float[np.ndarray, " C"]) -> Detections:
-    tracks = sync.tracks_of(found.keypoints)
-    rates = found.rates
+def _scale_from_bones(vectors: BoneVectors, body: Body, height: float | None) -> float:
+    """The factor that gives the triangulated bones the summed length of a usual body's of this height."""
+    lengths = np.array([known_median(np.linalg.norm(vector, axis=1), 0) for vector in vectors.values()])
+    if not np.isfinite(lengths).any():
+        raise InputError("no limb of the subject is seen by two cameras, so the rig has no scale.")
+    usual = np.array([np.linalg.norm(np.subtract(*t_posed_sites(body, np.zeros(1), bone))) for bone in vectors])
+    relative_height = height / stature(body, np.zeros(1)) if height else 1
+    return usual[np.isfinite(lengths)].sum() / np.nansum(lengths) * relative_height
+
+
+def _upright_rotation(vectors: BoneVectors, cameras: Cameras) -> Float[np.ndarray, "3 3"]:
+    """The rotation to a world with Z up.
+
+    Cameras are mounted level, so up is across all of their horizontal axes. The subject's trunk and legs settle it if
+    the cameras all face one way, and tell which of them are on their sides.
+    """
+    trunk_and_legs = [vector for (upper, lower), vector in vectors.items() if "elbow" not in upper + lower]
+    standing = unit(np.nansum(np.concatenate(trunk_and_legs), axis=0))
+    leaning = np.abs(cameras.rotation[:, :2] @ standing)
+    on_its_side = leaning[:, 0] > leaning[:, 1] + 0.3
+    level = cameras.rotation[np.arange(len(leaning)), on_its_side.astype(int)]
+    up = unit(np.linalg.solve(level.T @ level + 0.02 * np.eye(3), standing))
+    return frame_from(up, level[0])[:, [1, 2, 0]].T
+
+
+def _relative_rig(detections: Detections, offsets: Float[np.ndarray, " C"]) -> Detections:
+    """The detections on a bundle-adjusted rig of any frame and scale, from a guess at the clock offsets in seconds."""
+    tracks = sync.tracks_of(detections.keypoints)
+    rates = detections.rates
     steady = [
-        k
-        for k, name in enumerate(found.names)
+        index
+        for index, name in enumerate(detections.names)
         if not KEYPOINT_SITES[name].on_hand or name.endswith(("wrist", "middle1"))
     ]
-    times = found.on_rig(offsets=offsets).shared_times(SAMPLED_FRAMES)
+    times = detections.on_rig(offsets=offsets).shared_times(SAMPLED_FRAMES)
 
     def sightings(delays: np.ndarray) -> bundle.Sightings:
         frames = (times - offsets[:, None]) * rates[:, None] - delays[:, None]
         return np.stack(
-            [between_frames(track[:, steady], own).reshape(-1, 2) for track, own in zip(tracks, frames, strict=True)]
+            [between_frames(track[:, steady], rows).reshape(-1, 2) for track, rows in zip(tracks, frames, strict=True)]
         )
 
-    cameras = bundle.roughly_placed(found.rig.cameras, found.rig.names, sightings(0 * rates))
-    cameras, delays = bundle.adjusted(cameras, sightings, NOISE * cameras.focal.mean())
-    return found.on_rig(cameras=cameras, offsets=offsets + delays / rates)
+    cameras = bundle.initial_cameras(detections.rig.cameras, detections.rig.names, sightings(0 * rates))
+    cameras, delays = bundle.adjust(cameras, sightings, NOISE * cameras.focal.mean())
+    return detections.on_rig(cameras=cameras, offsets=offsets + delays / rates)
 
 
-def _roughly_among(
-    found: Detections, used: np.ndarray, points: Float[np.ndarray, "M n 3"], fps: float, rigid: bool
+def _align_with_markers(
+    detections: Detections, used: np.ndarray, points: Float[np.ndarray, "M n 3"], fps: float, rigid: bool
 ) -> tuple[Cameras, np.ndarray]:
-    """By the delay at which the triangulated keypoints lie best on the fit's, over the whole overlap."""
-    rig = found.rig
-    times = found.shared_times(SAMPLED_FRAMES)
+    """First cameras and clock offsets: by the delay at which Procrustes best aligns the keypoints with the fit's."""
+    rig = detections.rig
+    times = detections.shared_times(SAMPLED_FRAMES)
     if len(rig.names) < 2:
         raise InputError("it takes two cameras to find their place among the markers.")
-    seen = bundle.points_from(rig.cameras, found.at_times(times))[:, used]
+    triangulated = bundle.points_from(rig.cameras, detections.at_times(times))[:, used]
     least_overlap = 0.5 * min(1, len(points) / fps / (np.ptp(times) + 1e-9))
 
-    def laid_on(delay: float) -> tuple[float, Cameras]:
+    def align_at(delay: float) -> tuple[float, Cameras]:
         target = between_frames(points, (times + delay) * fps)
-        known = np.isfinite(seen[..., 0] + target[..., 0])
+        known = np.isfinite(triangulated[..., 0] + target[..., 0])
         overlap = known.any(1).mean()
         if overlap < least_overlap or known.sum() <= bundle.FEWEST_SHARED:
             return FAR, rig.cameras
-        source = seen[known]
+        source = triangulated[known]
         target = target[known]
         scale = 1.0 if rigid else np.sqrt(target.var(0).sum() / source.var(0).sum())
         rotation, shift = align(scale * source, target, np.ones(len(source)))
@@ -191,12 +224,12 @@ def _roughly_among(
         return miss * (1.2 - 0.2 * overlap), bundle.moved(rig.cameras, rotation, shift, scale)
 
     delays = np.arange(-times[-1], len(points) / fps - times[0], DELAY_STEP)
-    coarse = np.array([laid_on(delay)[0] for delay in delays])
+    coarse = np.array([align_at(delay)[0] for delay in delays])
     # The repetitions of an exercise differ by less than one step's worth of motion, so each is looked at closely.
-    dips = np.flatnonzero(coarse == minimum_filter1d(coarse, 5))
-    near = delays[dips[np.argsort(coarse[dips])[:RIVAL_DELAYS]], None] + np.linspace(-1, 1, 17) * DELAY_STEP
-    delay = min(near.ravel(), key=lambda delay: laid_on(delay)[0])
-    miss, cameras = laid_on(delay)
+    minima = np.flatnonzero(coarse == minimum_filter1d(coarse, 5))
+    fine_delays = delays[minima[np.argsort(coarse[minima])[:RIVAL_DELAYS]], None] + np.linspace(-1, 1, 17) * DELAY_STEP
+    delay = min(fine_delays.ravel(), key=lambda delay: align_at(delay)[0])
+    miss, cameras = align_at(delay)
     if miss > WORST_ALIGNMENT:
         raise InputError(
             "the keypoints and the markers never move alike. Check that they are of one take and one person."

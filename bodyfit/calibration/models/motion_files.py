@@ -1,4 +1,4 @@
-"""An animated skeleton from a file of either kind, counted from a pose that it can be retargeted from."""
+"""Reading an animated skeleton from a BVH or an FBX file."""
 
 from pathlib import Path
 
@@ -11,4 +11,5 @@ MOTION_SUFFIXES = (".fbx", ".bvh")
 
 
 def read_motion(path: Path) -> Motion:
+    """The file's motion. Of an FBX file's several rest poses, it is counted from the one that stands straightest."""
     return read_bvh(path) if path.suffix.lower() == ".bvh" else best_at_rest(read_fbx(path))

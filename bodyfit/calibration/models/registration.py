@@ -1,6 +1,8 @@
-"""Another model made into a `Body`: ours is fitted to its template, and hands its sites and proxy over.
+"""Registering another body model, such as SMPL-X, so that it can be used as a `Body`.
 
-It is always the first shipped body, so that stored fits and subjects keep their meaning if a model is registered again.
+Our body is fitted to the model's template and draped onto its surface. Each of our sites and collision proxy's vertices
+then goes to the nearest point of that surface. It is always the first shipped body that is fitted, so that stored fits
+and subjects keep their meaning if a model is registered again.
 """
 
 import igl
@@ -26,9 +28,9 @@ from bodyfit.body.skeleton import (
     to_local,
 )
 from bodyfit.body.skinning import Pose, bone_orientations
-from bodyfit.calibration import priors as calibration_priors
+from bodyfit.calibration.priors import adult_prior
 from bodyfit.calibration.scan.figure import Figure, at_points
-from bodyfit.calibration.scan.shape import ROUGH_REACHES, Cloud
+from bodyfit.calibration.scan.shape import ROUGH_SCALES, Cloud
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.subject import Traits
 from bodyfit.geometry.arrays import as_float32, dot, unit
@@ -38,41 +40,56 @@ from bodyfit.io.smpl_files import ModelFile
 
 NEARLY_A_T_POSE = np.cos(np.radians(25))
 WORST_REGISTRATION = 0.012
+"""Metres: the largest mean distance from the model's template to our fitted body."""
 STIFFNESSES = (30.0, 10.0, 3.0)
+"""The weight of smoothness in each round of draping."""
 
 
 def registered(model: ModelFile, digest: str, source: str) -> Body:
+    """Make a `Body` of another model.
+
+    Args:
+        model: Its template, shape and pose directions, skin weights and joint regressor, in metres.
+        digest: The SHA-256 of its file.
+        source: Where that file is.
+
+    Raises:
+        InputError: Its template is not of a human shape.
+    """
     ours = first_body()
-    count = len(model.vertices)
+    vertex_count = len(model.vertices)
     joints = model.regressor @ model.vertices
     turns = _turns_to_t_pose(joints)
-    figure = _fitted(model, joints, turns)
-    vertices = _draped(figure, model)
+    figure = _fit_our_body(model, joints, turns)
+    vertices = _drape(figure, model)
     on_theirs = nearest_on_surface(model.vertices, model.faces, vertices)
 
-    def with_joints(own: Float[np.ndarray, "... V 3"], offsets: np.ndarray | float) -> Float[np.ndarray, "... P 3"]:
+    def with_joints(points: Float[np.ndarray, "... V 3"], offsets: np.ndarray | float) -> Float[np.ndarray, "... P 3"]:
         """A model without fingers gets their joints from ours, fixed to its wrists."""
-        found = model.regressor @ own
-        return as_float32(np.concatenate([own, found, found[..., CARRIERS[len(joints) :], :] + offsets], axis=-2))
+        regressed = model.regressor @ points
+        return as_float32(
+            np.concatenate([points, regressed, regressed[..., CARRIERS[len(joints) :], :] + offsets], axis=-2)
+        )
 
     our_joints = figure.points[-JOINT_COUNT:]
     template = with_joints(model.vertices, our_joints[len(joints) :] - joints[CARRIERS[len(joints) :]])
     carriers = np.r_[: len(joints), CARRIERS[len(joints) :]]
-    bones = JOINT_COUNT + len(TWIST_HOSTS)
-    weights = np.concatenate([model.weights @ np.eye(len(joints), bones), np.eye(bones)[carriers]])
+    bone_count = JOINT_COUNT + len(TWIST_HOSTS)
+    weights = np.concatenate([model.weights @ np.eye(len(joints), bone_count), np.eye(bone_count)[carriers]])
 
-    def handed_over(anchors: Anchors) -> Anchors:
-        found = nearest_on_surface(model.vertices, model.faces, anchors.blend(np.r_[vertices, our_joints]))
-        inner = anchors.corners[:, :1] >= ours.vertex_count
-        corners = np.where(inner, anchors.corners - ours.vertex_count + count, found.corners)
-        return Anchors(corners, as_float32(np.where(inner, anchors.shares, found.shares)))
+    def transfer(anchors: Anchors) -> Anchors:
+        """Anchors on our mesh as anchors on theirs. Those at a joint stay at that joint."""
+        nearest = nearest_on_surface(model.vertices, model.faces, anchors.blend(np.r_[vertices, our_joints]))
+        at_joint = anchors.corners[:, :1] >= ours.vertex_count
+        corners = np.where(at_joint, anchors.corners - ours.vertex_count + vertex_count, nearest.corners)
+        return Anchors(corners, as_float32(np.where(at_joint, anchors.shares, nearest.shares)))
 
-    sites = handed_over(Anchors(ours.site_corners, ours.site_shares))
-    proxy = handed_over(proxy_anchors(ours))
-    at = template[-JOINT_COUNT:]
+    sites = transfer(Anchors(ours.site_corners, ours.site_shares))
+    proxy = transfer(proxy_anchors(ours))
+    rest_joints = template[-JOINT_COUNT:]
     children = [list(PARENTS).index(host) for host in TWIST_HOSTS]
-    twist_axes = unit(rotate(turns[TWIST_HOSTS], at[children] - at[TWIST_HOSTS]))
-    betas = len(model.shape_directions)
+    twist_axes = unit(rotate(turns[TWIST_HOSTS], rest_joints[children] - rest_joints[TWIST_HOSTS]))
+    beta_count = len(model.shape_directions)
     proxy_turns = skin_turns(ours, proxy_anchors(ours).blend(ours.skin_weights), figure.pose.at(np.newaxis))[0]
     return Body(
         name=model.name,
@@ -83,8 +100,8 @@ def registered(model: ModelFile, digest: str, source: str) -> Body:
         faces=model.faces,
         bind_turns=as_float32(bone_orientations(turns.mT, twist_axes).mT),
         twist_axes=as_float32(twist_axes),
-        sex_means=np.zeros((2, betas), np.float32),
-        sex_covariances=np.tile(np.eye(betas, dtype=np.float32), (2, 1, 1)),
+        sex_means=np.zeros((2, beta_count), np.float32),
+        sex_covariances=np.tile(np.eye(beta_count, dtype=np.float32), (2, 1, 1)),
         proxy_corners=proxy.corners,
         proxy_shares=proxy.shares,
         proxy_offsets=as_float32(rotate(proxy_turns, ours.proxy_offsets)),
@@ -100,60 +117,58 @@ def registered(model: ModelFile, digest: str, source: str) -> Body:
 
 
 def _turns_to_t_pose(joints: Float[np.ndarray, "N 3"]) -> Float[np.ndarray, "J 3 3"]:
-    """From its joints alone, so that stored fits never depend on how well the meshes were matched.
+    """World rotations that take each of the model's bones from its rest pose to our T-pose.
 
-    A model that rests near a T-pose, as the real ones do, is not turned, so a fit's poses are its own parameters.
+    They come from its joints alone, so that stored fits never depend on how well the meshes were matched. A model that
+    rests near a T-pose, as the real ones do, is not turned, so a fit's poses are its own parameters.
     """
     ours = t_posed_sites(first_body(), np.zeros(1), JOINT_NAMES)
     turns = np.tile(np.eye(3), (JOINT_COUNT, 1, 1))
 
     def bones(start: str, end: str) -> np.ndarray:
-        return np.array([own[JOINT[end]] - own[JOINT[start]] for own in (joints, ours)])
+        """The vector between two joints: theirs, then ours."""
+        return np.array([skeleton[JOINT[end]] - skeleton[JOINT[start]] for skeleton in (joints, ours)])
 
     chain = [("hip", "knee"), ("knee", "ankle"), ("shoulder", "elbow"), ("elbow", "wrist")]
     if all(dot(*unit(bones(f"left_{start}", f"left_{end}"))) > NEARLY_A_T_POSE for start, end in chain):
         return turns
-    fingers = [(f"{f}{n}", f"{f}{n + 1}") for f in FINGERS for n in (1, 2)] * (len(joints) > BODY_JOINT_COUNT)
+    fingers = []
+    if len(joints) > BODY_JOINT_COUNT:
+        fingers = [(f"{finger}{number}", f"{finger}{number + 1}") for finger in FINGERS for number in (1, 2)]
     for side in SIDES:
         for start, end in (*chain, *fingers):
             theirs, wanted = bones(f"{side}_{start}", f"{side}_{end}")
             joint = JOINT[f"{side}_{start}"]
             turns[SUBTREE[joint]] = between(turns[joint] @ theirs, wanted) @ turns[joint]
-            if (
-                start == "shoulder"
-                and dot(unit(theirs), unit(forearm := bones(f"{side}_elbow", f"{side}_wrist")[0])) < 0.95
-            ):
+            forearm = bones(f"{side}_elbow", f"{side}_wrist")[0]
+            # A bent elbow fixes the upper arm's twist, and the knuckles fix the forearm's.
+            if start == "shoulder" and dot(unit(theirs), unit(forearm)) < 0.95:
                 turns[SUBTREE[joint]] = frame_from(wanted, np.eye(3)[2]) @ frame_from(theirs, forearm).T
             if start == "elbow" and fingers:
                 frames = frame_from(
                     bones(f"{side}_wrist", f"{side}_middle1"), bones(f"{side}_pinky1", f"{side}_index1")
                 )
-                turns[SUBTREE[joint]] = hand = frames[1] @ frames[0].T
+                hand = frames[1] @ frames[0].T
+                turns[SUBTREE[joint]] = hand
                 turns[joint] = between(hand @ theirs, wanted) @ hand
         turns[SUBTREE[JOINT[f"{side}_ankle"]]] = np.eye(3)
     return turns
 
 
-def _fitted(model: ModelFile, joints: Float[np.ndarray, "N 3"], turns: Float[np.ndarray, "J 3 3"]) -> Figure:
+def _fit_our_body(model: ModelFile, joints: Float[np.ndarray, "N 3"], turns: Float[np.ndarray, "J 3 3"]) -> Figure:
+    """Our body in the shape and pose of their template: fitted to its joints first, and then to its surface."""
     ours = first_body()
     figure = Figure(ours, np.zeros(24), Pose(turns.mT, joints[0].astype(float)))
     # Models disagree on where the spine's joints are.
-    shared = np.array(
-        [
-            n
-            for n in range(len(joints))
-            if not JOINT_NAMES[n].endswith(("collar", "pelvis")) and "spine" not in JOINT_NAMES[n]
-        ]
-    )
+    names = JOINT_NAMES[: len(joints)]
+    shared = np.flatnonzero([not name.endswith(("collar", "pelvis")) and "spine" not in name for name in names])
     for _ in range(5):
         cost = figure.pulled_to(at_points(ours.vertex_count + shared), joints[shared], 0.015)
-        cost = cost.plus(figure.held_near(to_local(turns.mT))).plus(
-            calibration_priors.adult_prior(figure.betas, figure.size)
-        )
+        cost = cost.plus(figure.held_near(to_local(turns.mT))).plus(adult_prior(figure.betas, figure.size))
         figure = figure.improved(cost)
     cloud = Cloud(on_triangles(model.vertices[model.faces].astype(float)))
-    figure = cloud.followed(figure, to_local(figure.pose.world), ROUGH_REACHES[2:], 4000, 48)
-    figure, _ = cloud.refined(figure, Traits(), to_local(figure.pose.world), 8)
+    figure = cloud.fit_roughly(figure, to_local(figure.pose.world), ROUGH_SCALES[2:], 4000, 48)
+    figure, _ = cloud.fit_closely(figure, Traits(), to_local(figure.pose.world), 8)
     miss = np.abs(cloud.signed_distances(figure, 4000)[1]).mean()
     if miss > WORST_REGISTRATION:
         raise InputError(
@@ -162,8 +177,12 @@ def _fitted(model: ModelFile, joints: Float[np.ndarray, "N 3"], turns: Float[np.
     return figure
 
 
-def _draped(figure: Figure, model: ModelFile) -> Float[np.ndarray, "V 3"]:
-    """Our vertices, moved smoothly the rest of the way onto their surface."""
+def _drape(figure: Figure, model: ModelFile) -> Float[np.ndarray, "V 3"]:
+    """Our vertices, moved smoothly the rest of the way onto their surface.
+
+    Each round solves (I + stiffness · L) d = nearest points − start for the displacements d, with L the mesh's graph
+    Laplacian.
+    """
     body = figure.body
     start = figure.points[: body.vertex_count]
     adjacency = igl.adjacency_matrix(body.faces.astype(np.int64))
@@ -171,7 +190,6 @@ def _draped(figure: Figure, model: ModelFile) -> Float[np.ndarray, "V 3"]:
     vertices = start
     for stiffness in STIFFNESSES:
         targets = nearest_on_surface(model.vertices, model.faces, vertices).blend(model.vertices)
-        vertices = start + splu((eye_array(len(start)) + stiffness * laplacian).tocsc()).solve(
-            np.float64(targets - start)
-        )
+        factors = splu((eye_array(len(start)) + stiffness * laplacian).tocsc())
+        vertices = start + factors.solve(np.float64(targets - start))
     return vertices

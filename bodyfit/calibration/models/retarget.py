@@ -32,14 +32,25 @@ LIMB_CHAINS = (("hip", "knee", "ankle"), ("shoulder", "elbow", "wrist"))
 
 
 def retarget(body: Body, motion: Motion) -> Pose:
-    """Y up, facing +Z at rest, in metres for the mean body."""
+    """Pose the body as a skeleton is posed in each frame.
+
+    Args:
+        body: The body model.
+        motion: Of a humanoid skeleton that stands upright at rest, in any unit.
+
+    Returns:
+        The 22 body joints' world rotations and the pelvis's path: Y up, facing +Z at rest, in metres for the mean body.
+
+    Raises:
+        InputError: The skeleton is not one upright humanoid.
+    """
     source = match_joints(motion)
     axes = standing_axes(motion)
     rest = motion.rest @ axes.T
-    turned = axes @ motion.turns @ axes.T
+    turns = axes @ motion.turns @ axes.T
     ours = _t_pose_joints(body)
 
-    world = {name: turned[:, joint] for name, joint in source.items()}
+    world = {name: turns[:, joint] for name, joint in source.items()}
     for side in SIDES:
         for chain in LIMB_CHAINS:
             alignment = np.eye(3)
@@ -57,29 +68,29 @@ def retarget(body: Body, motion: Motion) -> Pose:
             world[f"{side}_collar"] = collar_following_arm(world["spine3"], world[f"{side}_shoulder"], side)
     spine = [joint for joint in _lineage(motion, source["spine3"]) if joint >= source["pelvis"]]
     for name, share in (("spine1", 0.36), ("spine2", 0.7)):
-        below, rest_of_way = divmod(share * (len(spine) - 1), 1)
-        lower_turn = turned[:, spine[int(below)]]
-        upper_turn = turned[:, spine[min(int(below) + 1, len(spine) - 1)]]
-        world[name] = lower_turn @ partial(transpose(lower_turn) @ upper_turn, rest_of_way)
+        below, fraction = divmod(share * (len(spine) - 1), 1)
+        lower_turn = turns[:, spine[int(below)]]
+        upper_turn = turns[:, spine[min(int(below) + 1, len(spine) - 1)]]
+        world[name] = lower_turn @ partial(transpose(lower_turn) @ upper_turn, fraction)
 
     leg = [f"left_{name}" for name in LIMB_CHAINS[0]]
-    scale = _length([ours[name] for name in leg]) / _length([rest[source[name]] for name in leg])
+    scale = chain_length([ours[name] for name in leg]) / chain_length([rest[source[name]] for name in leg])
     hips = motion.positions[:, [source["left_hip"], source["right_hip"]]].mean(1) @ axes.T
     pelvis = scale * hips - rotate(world["pelvis"], (ours["left_hip"] + ours["right_hip"]) / 2)
     return Pose(np.stack([world[name] for name in JOINT_NAMES[:BODY_JOINT_COUNT]], axis=1), pelvis)
 
 
 def best_at_rest(motions: Sequence[Motion]) -> Motion:
-    """Of one motion counted from several poses, that whose pose stands straightest."""
+    """Of one motion counted from several rest poses, the one whose rest pose has the straightest limbs."""
 
     def crookedness(motion: Motion) -> float:
-        at = {name: motion.rest[joint] for name, joint in match_joints(motion).items()}
+        rest = {name: motion.rest[joint] for name, joint in match_joints(motion).items()}
         try:
             up = standing_axes(motion)[1]
         except InputError:
             return np.inf
         limbs = unit(
-            np.diff([[at[f"{side}_{name}"] for name in chain] for chain in LIMB_CHAINS for side in SIDES], axis=1)
+            np.diff([[rest[f"{side}_{name}"] for name in chain] for chain in LIMB_CHAINS for side in SIDES], axis=1)
         )
         return round(float(np.abs(np.diff(limbs, axis=1)).sum() + np.abs(limbs[:2] + up).sum()), 2)
 
@@ -89,7 +100,15 @@ def best_at_rest(motions: Sequence[Motion]) -> Motion:
 def collar_following_arm(
     chest: Float[np.ndarray, "... 3 3"], upper_arm: Float[np.ndarray, "... 3 3"], side: str
 ) -> Float[np.ndarray, "... 3 3"]:
-    """The shoulder girdle rises and comes forward with the arm, by about a third of its elevation."""
+    """A collar's world rotation, for a motion that has none.
+
+    The shoulder girdle rises and comes forward with the arm, by about a third of the arm's elevation.
+
+    Args:
+        chest: The world rotation of `spine3`.
+        upper_arm: The world rotation of the shoulder joint.
+        side: "left" or "right".
+    """
     outward = 1 if side == "left" else -1
     _, up, forward = np.moveaxis(outward * (transpose(chest) @ upper_arm)[..., 0], -1, 0)
     lift = 0.3 * np.logaddexp(0, 4 * (np.arcsin(np.clip(up, -1, 1)) + 0.3)) / 4 - 0.03
@@ -97,7 +116,7 @@ def collar_following_arm(
 
 
 def _facing_the_bend(upper_arm: np.ndarray, forearm: np.ndarray, side: str) -> Float[np.ndarray, "T 3 3"]:
-    """An elbow is a hinge, so where it is clearly bent, it fixes the upper arm's twist. Many files ignore that."""
+    """The upper arm, twisted so that a clearly bent elbow bends as a hinge. Many files ignore that."""
     along, up, forward = np.moveaxis((transpose(upper_arm) @ forearm)[..., 0], -1, 0)
     sign = 1 if side == "left" else -1
     certainty = np.interp(np.arccos(np.clip(along, -1, 1)), np.radians([12, 25]), [0, 1])
@@ -106,7 +125,7 @@ def _facing_the_bend(upper_arm: np.ndarray, forearm: np.ndarray, side: str) -> F
 
 
 def _with_pronation(forearm: np.ndarray, hand: np.ndarray) -> Float[np.ndarray, "T 3 3"]:
-    """A wrist can't twist, so any twist that the source puts there goes to the forearm."""
+    """The forearm, with any twist that the source puts in the wrist. A wrist can't twist."""
     along = np.array([1.0, 0, 0])
     half = about_axis(along, *half_twist(transpose(forearm) @ hand, along))
     return forearm @ half @ half
@@ -117,7 +136,8 @@ def _t_pose_joints(body: Body) -> dict[str, np.ndarray]:
     return dict(zip(JOINT, t_posed_sites(body, np.zeros(1), JOINT_NAMES), strict=True))
 
 
-def _length(points: list[np.ndarray]) -> float:
+def chain_length(points: np.ndarray | list[np.ndarray]) -> float:
+    """The summed lengths of the bones between consecutive joints."""
     return np.linalg.norm(np.diff(points, axis=0), axis=1).sum()
 
 
@@ -130,48 +150,56 @@ def _lineage(motion: Motion, joint: int) -> list[int]:
 
 
 def match_joints(motion: Motion) -> dict[str, int]:
+    """The skeleton's joint index for each of our joint names that it has.
+
+    Raises:
+        InputError: It lacks a hand, a foot or a head, or the file holds several skeletons.
+    """
     plain = [re.sub(r"^.*:|^bip\d+|[^a-z]", "", name.lower()) for name in motion.names]
 
     def find(what: str, pattern: str) -> list[list[int]]:
         """The longest lineage, and any that rival it. A mesh or a handle of the same name hangs nearer the root."""
         named = {joint for joint, name in enumerate(plain) if re.fullmatch(pattern, name)}
         lineages = sorted((_lineage(motion, joint) for joint in sorted(named)), key=len, reverse=True)
-        lineages = [own for own in lineages if len(own) > 2 and named.isdisjoint(own[:-1])]
+        lineages = [lineage for lineage in lineages if len(lineage) > 2 and named.isdisjoint(lineage[:-1])]
         if not lineages:
             raise InputError(f"{motion.source}: no joint is named as the {what}. It takes a humanoid skeleton.")
-        return [own for own in lineages if len(own) >= len(lineages[0]) - 2]
+        return [lineage for lineage in lineages if len(lineage) >= len(lineages[0]) - 2]
 
-    def sided(what: str, pattern: str) -> list[list[list[int]]]:
+    def find_pair(what: str, pattern: str) -> list[list[list[int]]]:
         return [
             find(f"{side} {what}", f"({side}|{side[0]})({pattern})|({pattern})({side}|{side[0]})") for side in SIDES
         ]
 
-    ends = [*sided("hand", "hand|wrist"), *sided("foot", "foot|ankle"), find("head", "head")]
+    ends = [*find_pair("hand", "hand|wrist"), *find_pair("foot", "foot|ankle"), find("head", "head")]
     count = min(map(len, ends))
     if count > 1:
         raise InputError(f"{motion.source}: it holds {count} skeletons. Export each to a file of its own.")
-    arms = [own[0] for own in ends[:2]]
-    legs = [own[0] for own in ends[2:4]]
+    arms = [rivals[0] for rivals in ends[:2]]
+    legs = [rivals[0] for rivals in ends[2:4]]
     head = ends[4][0]
     chest = max(set(arms[0]) & set(arms[1]))
-    found = {"pelvis": max(set(legs[0]) & set(legs[1]) & set(head)), "spine3": chest, "head": head[-1]}
-    found["neck"] = next((joint for joint in head if joint > chest), head[-1])
+    matched = {"pelvis": max(set(legs[0]) & set(legs[1]) & set(head)), "spine3": chest, "head": head[-1]}
+    matched["neck"] = next((joint for joint in head if joint > chest), head[-1])
     for side, arm, leg in zip(SIDES, arms, legs, strict=True):
         for names, lineage in zip(LIMB_CHAINS, (leg, arm), strict=True):
-            found |= {f"{side}_{name}": joint for name, joint in zip(names, lineage[-3:], strict=True)}
+            matched |= {f"{side}_{name}": joint for name, joint in zip(names, lineage[-3:], strict=True)}
         if len(arm) > 3 and arm[-4] != chest:
-            found[f"{side}_collar"] = arm[-4]
-        found |= {f"{side}_foot": int(toe) for toe in np.flatnonzero(motion.parents == leg[-1])[:1]}
-    return found
+            matched[f"{side}_collar"] = arm[-4]
+        matched |= {f"{side}_foot": int(toe) for toe in np.flatnonzero(motion.parents == leg[-1])[:1]}
+    return matched
 
 
 def standing_axes(motion: Motion) -> Float[np.ndarray, "3 3"]:
-    """Rows: the file's axes that point to the resting skeleton's left, up and forward."""
+    """The file's axes that point to the resting skeleton's left, up and forward, as rows.
+
+    Raises:
+        InputError: At rest it does not stand upright along an axis, or it is mirrored.
+    """
     joints = match_joints(motion)
     rest = {name: motion.rest[joint] for name, joint in joints.items()}
-    left, up = (
-        np.round(unit(vector)) for vector in (rest["left_hip"] - rest["right_hip"], rest["head"] - rest["pelvis"])
-    )
+    left = np.round(unit(rest["left_hip"] - rest["right_hip"]))
+    up = np.round(unit(rest["head"] - rest["pelvis"]))
     axes = np.stack([left, up, np.cross(left, up)])
     if not np.allclose(axes @ axes.T, np.eye(3)) or unit(rest["left_hip"] - rest["left_ankle"]) @ up < 0.8:
         raise InputError(

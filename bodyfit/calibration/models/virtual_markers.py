@@ -5,6 +5,7 @@ skeleton's limb lengths, and its hands and feet land where the skeleton's do.
 """
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -14,7 +15,7 @@ from bodyfit.body.model import Body
 from bodyfit.body.placement import site_normals
 from bodyfit.body.sites import site_joints, t_posed_sites
 from bodyfit.body.skeleton import JOINT, JOINT_NAMES, PARENTS, SIDES
-from bodyfit.calibration.models.retarget import match_joints, retarget, standing_axes
+from bodyfit.calibration.models.retarget import chain_length, match_joints, retarget, standing_axes
 from bodyfit.capture.motion import Motion
 from bodyfit.capture.subject import Traits
 from bodyfit.capture.take import MarkerFile, Markers
@@ -24,64 +25,85 @@ from bodyfit.geometry.rotations import between, rotate
 FINGER_NAMES = {"THM": "thumb", "IDX": "index", "MDL": "middle|mid", "RNG": "ring", "PNK": "pinky|little"}
 
 
+class _Anchor(NamedTuple):
+    """A joint that markers are counted from."""
+
+    track: Float[np.ndarray, "T 3"]
+    """Where the skeleton has it."""
+    origin: Float[np.ndarray, " 3"]
+    """Where the mean body has it, in the T-pose."""
+
+
 def virtual_markers(body: Body, motion: Motion) -> MarkerFile:
-    """In the file's axes and in metres. A skeleton in no usual unit gets the mean adult's legs."""
+    """The 53 markers of Vicon's set on a moving skeleton, and three more on each finger that it has.
+
+    Args:
+        body: The body model, whose mean shape gives the markers' offsets from the joints.
+        motion: Of a humanoid skeleton. One in no usual unit is scaled to the mean adult's legs.
+
+    Returns:
+        The markers in metres, in the file's axes.
+    """
     source = match_joints(motion)
     ours = t_posed_sites(body, np.zeros(1), JOINT_NAMES)
     world = standing_axes(motion).T @ retarget(body, motion).world
     leg = [f"left_{name}" for name in ("hip", "knee", "ankle")]
-    length, usual = (
-        np.linalg.norm(np.diff(own, axis=0), axis=1).sum()
-        for own in (motion.rest[[source[name] for name in leg]], ours[[JOINT[name] for name in leg]])
-    )
+    length = chain_length(motion.rest[[source[name] for name in leg]])
+    usual = chain_length(ours[[JOINT[name] for name in leg]])
     metres = next((unit for unit in METRES_PER_UNIT.values() if 0.75 < unit * length / usual < 1.25), usual / length)
     positions = metres * motion.positions
     size = metres * length / usual
 
-    def middle(name: str) -> tuple[np.ndarray, np.ndarray]:
+    def middle(name: str) -> _Anchor:
         pair = [f"{side}_{name}" for side in SIDES]
-        return positions[:, [source[own] for own in pair]].mean(1), ours[[JOINT[own] for own in pair]].mean(0)
+        track = positions[:, [source[name] for name in pair]].mean(1)
+        return _Anchor(track, ours[[JOINT[name] for name in pair]].mean(0))
 
     # Skeletons differ most in the spine, so the trunk's markers are counted from the hips and the shoulders.
-    anchors = {JOINT[name]: (positions[:, joint], ours[JOINT[name]]) for name, joint in source.items() if "_" in name}
+    anchors = {
+        JOINT[name]: _Anchor(positions[:, joint], ours[JOINT[name]])
+        for name, joint in source.items()
+        if name.startswith(SIDES)
+    }
     anchors |= {JOINT[name]: middle("hip") for name in ("pelvis", "spine1")}
     anchors |= {JOINT[name]: middle("shoulder") for name in ("spine2", "spine3", "neck")}
     for side in SIDES:
         anchors[JOINT[f"{side}_collar"]] = anchors[JOINT[f"{side}_shoulder"]]
-        anchors[JOINT[f"{side}_foot"]] = _carried(anchors[JOINT[f"{side}_ankle"]], world, ours, f"{side}_foot", size)
-    neck = _carried(anchors[JOINT["spine3"]], world, ours, "neck", size)
-    anchors[JOINT["head"]] = _carried(neck, world, ours, "head", size)
+        anchors[JOINT[f"{side}_foot"]] = _carry(anchors[JOINT[f"{side}_ankle"]], world, ours, f"{side}_foot", size)
+    neck = _carry(anchors[JOINT["spine3"]], world, ours, "neck", size)
+    anchors[JOINT["head"]] = _carry(neck, world, ours, "head", size)
 
     tracks = {}
-    for label, (joint, point) in _sites(body, VICON_53).items():
+    for label, (joint, point) in _t_posed_markers(body, VICON_53).items():
         near = [joint, *(child for child in np.flatnonzero(joint == PARENTS).tolist() if joint and child in anchors)]
-        track, origin = min((anchors[own] for own in near), key=lambda own: np.linalg.norm(own[1] - point))
+        track, origin = min(
+            (anchors[index] for index in near), key=lambda anchor: np.linalg.norm(anchor.origin - point)
+        )
         tracks[label] = track + rotate(world[:, joint], size * (point - origin))
     for side in SIDES:
         wrist = source[f"{side}_wrist"]
         resting = motion.turns[0, wrist].T @ world[0, JOINT[f"{side}_wrist"]]
         for code, chain in _fingers(motion, wrist).items():
-            sites = _sites(body, [f"{side[0].upper()}{code}{number}" for number in (1, 2, 3)])
+            sites = _t_posed_markers(body, [f"{side[0].upper()}{code}{number}" for number in (1, 2, 3)])
             first = JOINT[f"{side}_{FINGER_NAMES[code].partition('|')[0]}1"]
             for number, (label, (_, point)) in enumerate(sites.items()):
                 start = min(number, 1)
-                theirs, own = (at[1] - at[0] for at in (motion.rest[chain[start:]], ours[first + start :]))
-                offset = between(resting @ own, theirs) @ resting @ (point - ours[first + number])
+                their_bone = motion.rest[chain[start + 1]] - motion.rest[chain[start]]
+                our_bone = ours[first + start + 1] - ours[first + start]
+                offset = between(resting @ our_bone, their_bone) @ resting @ (point - ours[first + number])
                 tracks[label] = positions[:, chain[number]] + rotate(motion.turns[:, chain[number]], size * offset)
     return MarkerFile(
         Markers(tuple(tracks), np.stack(list(tracks.values()), axis=1, dtype=np.float32)), motion.fps, 0, "m"
     )
 
 
-def _carried(
-    anchor: tuple[np.ndarray, np.ndarray], world: np.ndarray, ours: Float[np.ndarray, "J 3"], name: str, size: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Our own joint, moved with its parent from an anchor."""
+def _carry(anchor: _Anchor, world: np.ndarray, ours: Float[np.ndarray, "J 3"], name: str, size: float) -> _Anchor:
+    """An anchor at our own joint of this name, which hangs from `anchor` and turns with the joint's parent."""
     joint = JOINT[name]
-    return anchor[0] + rotate(world[:, PARENTS[joint]], size * (ours[joint] - anchor[1])), ours[joint]
+    return _Anchor(anchor.track + rotate(world[:, PARENTS[joint]], size * (ours[joint] - anchor.origin)), ours[joint])
 
 
-def _sites(body: Body, labels: tuple[str, ...] | list[str]) -> dict[str, tuple[int, np.ndarray]]:
+def _t_posed_markers(body: Body, labels: tuple[str, ...] | list[str]) -> dict[str, tuple[int, np.ndarray]]:
     """Each marker's joint, and its place in the T-pose."""
     sites = list(places_of_labels(labels).values())
     points = t_posed_sites(body, np.zeros(1), sites) + Traits().standoff * site_normals(body, sites)

@@ -13,9 +13,18 @@ LENGTHS = (1.15, 2.3)
 PLANE_TRIES = 400
 MOST_PLANES = 4
 CELLS = 70
+"""Voxels along the scan's longest side, in the search for connected pieces."""
 
 
 def person_in(points: Float[np.ndarray, "N 3"]) -> Float[np.ndarray, "M 3"]:
+    """The scan's largest connected piece, once the planes that bound the scene are removed.
+
+    Args:
+        points: In any unit, and in a random order.
+
+    Raises:
+        InputError: The points have no extent.
+    """
     for _ in range(MOST_PLANES):
         beyond = _beyond_a_plane(points)
         if beyond.all():
@@ -26,22 +35,34 @@ def person_in(points: Float[np.ndarray, "N 3"]) -> Float[np.ndarray, "M 3"]:
     if not step > 0:
         raise InputError("its points are all in one place. Export the scan again.")
     cells = (np.floor((points - low) / step).clip(-CELLS // 3, CELLS + CELLS // 3) + CELLS // 3).astype(int)
-    filled = np.zeros(cells.max(0) + 1, bool)
-    filled[*cells.T] = True
-    pieces = ndimage.label(ndimage.binary_dilation(filled), np.ones((3, 3, 3)))[0][*cells.T]
+    occupied = np.zeros(cells.max(0) + 1, bool)
+    occupied[*cells.T] = True
+    pieces = ndimage.label(ndimage.binary_dilation(occupied), np.ones((3, 3, 3)))[0][*cells.T]
     return points[pieces == np.bincount(pieces).argmax()]
 
 
 def principal_axes(points: Float[np.ndarray, "N 3"]) -> Float[np.ndarray, "3 3"]:
-    """As columns, the longest last."""
+    """The eigenvectors of the points' covariance, as columns, with the longest axis last."""
     return np.linalg.eigh(np.cov(points.T))[1]
 
 
 def metres_per_unit(points: Float[np.ndarray, "N 3"], height: float | None) -> tuple[float, str]:
-    """Also the unit's name, which is blank if the scale comes from the height."""
+    """Find a scan's unit from its length.
+
+    Args:
+        points: Of the person alone.
+        height: Their stated height in metres, if any.
+
+    Returns:
+        The metres in a unit, and the unit's name. That is blank if no usual unit fits, and the height gave the scale.
+
+    Raises:
+        InputError: No usual unit fits, and there is no height.
+    """
     length = np.ptp(np.percentile(points @ principal_axes(points)[:, 2], [0.05, 99.95]))
     for name, metres in METRES_PER_UNIT.items():
-        if LENGTHS[0] < length * metres < LENGTHS[1] and abs(length * metres / (height or length * metres) - 1) < 0.2:
+        in_metres = length * metres
+        if LENGTHS[0] < in_metres < LENGTHS[1] and (not height or abs(in_metres / height - 1) < 0.2):
             return metres, name
     if height:
         return height / length, ""
@@ -49,25 +70,29 @@ def metres_per_unit(points: Float[np.ndarray, "N 3"], height: float | None) -> t
 
 
 def _beyond_a_plane(points: Float[np.ndarray, "N 3"]) -> Bool[np.ndarray, " N"]:
-    """Those clear of the largest plane that bounds the scene, or all if there is none."""
+    """Which points are clear of the largest plane that bounds the scene; all, if there is none.
+
+    RANSAC: a plane is fitted to each of many small patches. Of those with nearly all points on one side, the one with
+    most inliers is refitted to them.
+    """
     rng = np.random.default_rng(0)
     sample = points[:4000]
     thickness = 0.004 * np.ptp(np.percentile(sample @ principal_axes(sample), [1, 99], axis=0), axis=0).max()
-    first = sample[rng.integers(len(sample), size=PLANE_TRIES)]
-    near = np.argsort(np.linalg.norm(sample[:1000] - first[:, None], axis=-1), axis=1)[:, :40]
-    patches = sample[near] - sample[near].mean(1, keepdims=True)
+    seeds = sample[rng.integers(len(sample), size=PLANE_TRIES)]
+    neighbours = np.argsort(np.linalg.norm(sample[:1000] - seeds[:, None], axis=-1), axis=1)[:, :40]
+    patches = sample[neighbours] - sample[neighbours].mean(1, keepdims=True)
     normals = np.linalg.eigh(patches.mT @ patches)[1][..., 0]
-    heights = np.einsum("tni,ti->tn", sample - sample[near].mean(1, keepdims=True), normals)
-    lopsided = np.minimum((heights > 3 * thickness).mean(1), (heights < -3 * thickness).mean(1)) < 0.1
-    on_it = np.abs(heights[(lopsided * (np.abs(heights) < thickness).mean(1)).argmax()]) < thickness
-    if on_it.mean() < 0.05 or on_it.mean() > 0.97:
+    heights = np.einsum("tni,ti->tn", sample - sample[neighbours].mean(1, keepdims=True), normals)
+    one_sided = np.minimum((heights > 3 * thickness).mean(1), (heights < -3 * thickness).mean(1)) < 0.1
+    inliers = np.abs(heights[(one_sided * (np.abs(heights) < thickness).mean(1)).argmax()]) < thickness
+    if inliers.mean() < 0.05 or inliers.mean() > 0.97:
         return np.ones(len(points), bool)
     for _ in range(2):
-        centre = sample[on_it].mean(0)
-        normal = principal_axes(sample[on_it])[:, 0]
-        on_it = np.abs((sample - centre) @ normal) < thickness
-    normal = normal * np.sign(np.sign((sample[~on_it] - centre) @ normal).sum() + 0.5)
-    beyond = (points - centre) @ normal > 0.2 * thickness + 3.5 * ((sample[on_it] - centre) @ normal).std()
-    # A flat back is no floor. That lies across the body, and a wall is far wider than it.
+        centre = sample[inliers].mean(0)
+        normal = principal_axes(sample[inliers])[:, 0]
+        inliers = np.abs((sample - centre) @ normal) < thickness
+    normal = normal * np.sign(np.sign((sample[~inliers] - centre) @ normal).sum() + 0.5)
+    beyond = (points - centre) @ normal > 0.2 * thickness + 3.5 * ((sample[inliers] - centre) @ normal).std()
+    # A flat back must stay. A floor lies across the body, and a wall holds far more of the points.
     across = beyond.sum() > 100 and abs(unit(normal) @ principal_axes(points[beyond])[:, 2]) > 0.8
-    return beyond if across or (on_it.mean() > 0.3 and beyond.sum() > 500) else np.ones(len(points), bool)
+    return beyond if across or (inliers.mean() > 0.3 and beyond.sum() > 500) else np.ones(len(points), bool)

@@ -1,10 +1,10 @@
 """A subject's shape from a scan, with no landmarks.
 
 The body is laid along the scan's principal axes, each way up and each way round, with its arms at three heights. The
-best of those starts is refined by iterated closest points, with a robust loss that narrows to the scan's own noise.
+best of those starts is fit_closely by iterated closest points, with a robust loss that narrows to the scan's own noise.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from bodyfit.body.model import Body, default_body
 from bodyfit.body.sites import Anchors, named_sites, nearest_on_surface, spread_vertices
 from bodyfit.body.skeleton import JOINT, SUBTREE, to_local, to_world
 from bodyfit.body.skinning import Pose
-from bodyfit.calibration import priors as calibration_priors
+from bodyfit.calibration.priors import adult_prior, likelier_sex, measured_prior, shape_prior
 from bodyfit.calibration.scan.cleaning import metres_per_unit, person_in, principal_axes
 from bodyfit.calibration.scan.figure import Figure, at_points, rest_pose
 from bodyfit.capture.subject import SEXES, Sex, Traits
@@ -26,26 +26,31 @@ from bodyfit.geometry.arrays import dot, unit
 from bodyfit.geometry.rotations import from_axis_angle, mirrored
 
 ARM_DROPS = np.radians([5, 45, 75])
-TRIAL_REACHES = (0.12, 0.08, 0.06, 0.04)
-ROUGH_REACHES = (0.04, 0.03, 0.02, 0.02, 0.015, 0.01, 0.01)
-FINE_ROUNDS = 12
+"""Of the arms below the horizontal, in the starting poses."""
+TRIAL_SCALES = (0.12, 0.08, 0.06, 0.04)
+ROUGH_SCALES = (0.04, 0.03, 0.02, 0.02, 0.015, 0.01, 0.01)
 """Metres: the robust loss's scale in each round."""
+FINE_ROUNDS = 12
 TRIAL_BETAS = 6
 MOST_BETAS = 96
 FINE_POINTS = 6000
 INDEPENDENT_POINTS = 1200
 FEWEST_INDEPENDENT = 250
 SMALLEST_NOISE = 0.002
+"""Metres: a good scanner's."""
 SCALP_WEIGHT = 0.1
 SHOULDER_WEIGHT = 0.05
 SHOULDER_REACH = 0.11
 FAR = 0.025
 BAD_SHARE = 0.12
+"""A scan is bad if more than this share of its points is over `FAR` metres from the body."""
 LEAST_COVERED = 0.45
-ODDEST_BETA = 7.0
+LARGEST_BETA = 7.0
 
 
 class ScanFit(NamedTuple):
+    """A body fitted to a scan, and how far apart the two are. Lengths are in metres."""
+
     figure: Figure
     """In metres, in the scan's axes."""
     sex: Sex
@@ -59,12 +64,14 @@ class ScanFit(NamedTuple):
 
     @property
     def coverage(self) -> float:
+        """The share of the skin that has scan near it."""
         return float(np.isfinite(self.to_scan[spread_vertices(self.figure.body, 0.03)]).mean())
 
     @property
     def fault(self) -> str | None:
+        """Why the scan should not be used, if there is a reason."""
         far = np.mean(np.abs(self.to_body) > FAR)
-        if far > BAD_SHARE or np.abs(self.figure.betas).max() > ODDEST_BETA:
+        if far > BAD_SHARE or np.abs(self.figure.betas).max() > LARGEST_BETA:
             return (
                 f"a bad scan: {far:.0%} of it is over {1000 * FAR:.0f} mm from the nearest body. Check that its views "
                 "line up, and that it is of one adult, standing, in tight clothes."
@@ -75,26 +82,32 @@ class ScanFit(NamedTuple):
 
 
 def fit_scan(body: Body, points: Float[np.ndarray, "N 3"], traits: Traits) -> ScanFit:
+    """Fit a body's shape and pose to a scan of one standing adult.
+
+    Args:
+        body: The body model.
+        points: The scan, in a random order and in any unit and axes. It may include floor and walls.
+        traits: What is known of the subject. Their height scales a scan that is in no usual unit.
+
+    Raises:
+        InputError: The scan has no extent, or its unit can't be told.
+    """
     points = person_in(points)
     metres, unit_name = metres_per_unit(points, traits.height_m)
     origin = metres * points.mean(0)
     cloud = Cloud(metres * points - origin)
-    tried = [cloud.followed(start, _at_ease(start), TRIAL_REACHES[:2], 400) for start in _starts(body, cloud.points)]
-    tried = [
-        cloud.followed(own, _at_ease(own), TRIAL_REACHES[2:], 700) for own in sorted(tried, key=cloud.mismatch)[:5]
-    ]
-    tried = [
-        cloud.followed(own, _at_ease(own), ROUGH_REACHES[:5], 1500, 24) for own in sorted(tried, key=cloud.mismatch)[:3]
-    ]
-    figure = min(tried, key=cloud.mismatch)
-    figure = cloud.followed(figure, held := _at_ease(figure), ROUGH_REACHES[4:], 2500, 48)
-    figure, sex = cloud.refined(figure, traits, held)
+    figure = _best_start(body, cloud)
+    held = _pose_at_ease(figure)
+    figure = cloud.fit_roughly(figure, held, ROUGH_SCALES[4:], 2500, 48)
+    figure, sex = cloud.fit_closely(figure, traits, held)
     if not unit_name and traits.height_m:
-        scale = traits.height_m / stature(body, cloud.refined(figure, Traits(sex=sex), held, 3)[0].betas)
+        # The scan's length is not quite the stature, so it is scaled again by that of a body fitted freely.
+        free_figure, _ = cloud.fit_closely(figure, Traits(sex=sex), held, 3)
+        scale = traits.height_m / stature(body, free_figure.betas)
         cloud = Cloud(scale * cloud.points)
         metres = scale * metres
         origin = scale * origin
-        figure, sex = cloud.refined(figure, traits, held)
+        figure, sex = cloud.fit_closely(figure, traits, held)
     to_body = cloud.signed_distances(figure, 20_000)[1]
     to_scan = cloud.distances_from(figure)
     figure = replace(figure, pose=figure.pose._replace(pelvis=figure.pose.pelvis + origin))
@@ -102,63 +115,81 @@ def fit_scan(body: Body, points: Float[np.ndarray, "N 3"], traits: Traits) -> Sc
 
 
 class Cloud:
-    """Points in a random order, so that the first few are a fair sample."""
+    """A scan's points in metres, to fit a figure to. They are in a random order, so the first few are a fair sample."""
 
     def __init__(self, points: Float[np.ndarray, "N 3"]) -> None:
         self.points = points
         self.tree = KDTree(points)
 
-    def followed(
-        self, figure: Figure, held: np.ndarray, reaches: Sequence[float], count: int, betas: int = TRIAL_BETAS
+    def fit_roughly(
+        self, figure: Figure, held: np.ndarray, scales: Sequence[float], count: int, beta_count: int
     ) -> Figure:
-        """Both ways, between nearest points, so that a limb that is far off is drawn in too."""
+        """Iterated closest points under a Geman-McClure loss, one Gauss-Newton step a round.
+
+        Points are matched to vertices and vertices to points, so that a limb that is far off is drawn in too.
+
+        Args:
+            figure: The start.
+            held: Local joint rotations (J, 3, 3) that the pose is held near.
+            scales: Of the robust loss in each round, in metres.
+            count: Of the points to use.
+            beta_count: Of the betas to fit.
+        """
         body = figure.body
         points = self.points[:count]
-        figure = _with_betas(figure, betas)
+        figure = _with_betas(figure, beta_count)
         spread = spread_vertices(body, 0.015)
-        some = spread[:: 1 + 2 * len(spread) // count]
-        for reach in reaches:
-            vertices = np.r_[spread[KDTree(figure.points[spread]).query(points)[1]], some]
-            targets = np.concatenate([points, self.points[self.tree.query(figure.points[some])[1]]])
+        probes = spread[:: 1 + 2 * len(spread) // count]
+        for scale in scales:
+            vertices = np.r_[spread[KDTree(figure.points[spread]).query(points)[1]], probes]
+            targets = np.concatenate([points, self.points[self.tree.query(figure.points[probes])[1]]])
             apart = targets - figure.points[vertices]
             normals = figure.normals[vertices]
             # Along the normal, but for a point that is far off to the side.
-            directions = unit(
-                reach / 2 * normals * np.sign(dot(apart, normals))[:, None]
-                + apart * (dot(apart, apart) > (reach / 2) ** 2)[:, None]
-            )
-            weights = (_independent(reach / 2) / len(targets)) ** 0.5 * reach / (reach**2 + dot(apart, apart))
+            along_normal = scale / 2 * normals * np.sign(dot(apart, normals))[:, None]
+            is_far = dot(apart, apart) > (scale / 2) ** 2
+            directions = unit(along_normal + apart * is_far[:, None])
+            weights = (_independent_points(scale / 2) / len(targets)) ** 0.5 * scale / (scale**2 + dot(apart, apart))
             cost = figure.pulled(at_points(vertices), targets, directions * weights[:, None]).plus(
                 figure.held_near(held)
             )
-            figure = figure.improved(cost.plus(calibration_priors.adult_prior(figure.betas, figure.size)))
+            figure = figure.improved(cost.plus(adult_prior(figure.betas, figure.size)))
         return figure
 
-    def refined(
+    def fit_closely(
         self, figure: Figure, traits: Traits, held: np.ndarray, rounds: int = FINE_ROUNDS
     ) -> tuple[Figure, Sex]:
+        """Point-to-plane iterated closest points, under a Cauchy loss whose scale follows the median residual.
+
+        Args:
+            figure: A start within a centimetre or so.
+            traits: Any stated sex, height and weight.
+            held: Local joint rotations (J, 3, 3) that the pose is held near.
+            rounds: Gauss-Newton steps.
+
+        Returns:
+            The figure, and the sex whose shape prior was used.
+        """
         body = figure.body
         sex = traits.sex or SEXES[0]
         figure = _with_betas(figure, MOST_BETAS)
-        trust = _trust(body)
+        vertex_weights = _vertex_weights(body)
         for number in range(rounds):
             anchors, distances, normals = self.signed_distances(figure, FINE_POINTS)
             noise = max(1.48 * np.median(np.abs(distances)), SMALLEST_NOISE)
             # Hair and clothes lie outside the skin, and nothing but noise lies inside it.
-            weights = trust[anchors.corners[:, 0]] / noise**2
+            weights = vertex_weights[anchors.corners[:, 0]] / noise**2
             weights /= 1 + (distances / np.where(distances > 0, 2.2 * noise, 3.5 * noise)) ** 2
-            directions = normals * np.sqrt(weights * _independent(noise) / len(weights))[:, None]
+            directions = normals * np.sqrt(weights * _independent_points(noise) / len(weights))[:, None]
             cost = figure.pulled(anchors, self.points[: len(weights)], directions).plus(figure.held_near(held))
-            cost = cost.plus(calibration_priors.measured_prior(body, figure.betas, traits, True, figure.size))
+            cost = cost.plus(measured_prior(body, figure.betas, traits, True, figure.size))
             if number in (0, 3) and not traits.sex:
-                sex = calibration_priors.likelier_sex(body, figure.betas, cost)
-            figure = figure.improved(
-                cost.plus(calibration_priors.shape_prior(body, figure.betas, sex, figure.size, spread=1))
-            )
+                sex = likelier_sex(body, figure.betas, cost)
+            figure = figure.improved(cost.plus(shape_prior(body, figure.betas, sex, figure.size, spread=1)))
         return figure, sex
 
     def signed_distances(self, figure: Figure, count: int) -> tuple[Anchors, np.ndarray, np.ndarray]:
-        """Each point's nearest place on the skin, how far outside it the point is, and the way out."""
+        """For the first `count` points: the nearest place on the skin, the metres outside it, and the normal there."""
         points = self.points[:count]
         anchors = nearest_on_surface(figure.points, figure.body.faces, points)
         apart = points - anchors.blend(figure.points)
@@ -166,7 +197,9 @@ class Cloud:
         return anchors, np.copysign(np.linalg.norm(apart, axis=1), dot(apart, normals)), normals
 
     def distances_from(self, figure: Figure) -> Float[np.ndarray, " V"]:
-        vertices, normals = (own[: figure.body.vertex_count] for own in (figure.points, figure.normals))
+        """Metres along each vertex's normal to the scan's surface. NaN where the scan has a hole."""
+        vertices = figure.points[: figure.body.vertex_count]
+        normals = figure.normals[: figure.body.vertex_count]
         apart = self.points[self.tree.query(vertices, k=4)[1]].mean(1) - vertices
         outward = dot(apart, normals)
         spacing = np.median(self.tree.query(self.points[:500], k=5)[0][:, -1])
@@ -174,18 +207,34 @@ class Cloud:
         return np.where((aside < 0.005 + spacing) & (np.abs(outward) < 0.06), outward, np.nan)
 
     def mismatch(self, figure: Figure) -> float:
+        """A Chamfer distance in metres, capped at 5 cm a point, by which starts are ranked."""
         spread = figure.points[spread_vertices(figure.body, 0.015)]
-        there = KDTree(spread).query(self.points[:3000])[0]
-        back = self.tree.query(spread[::3])[0]
-        return np.minimum(there, 0.05).mean() + 0.5 * np.minimum(back, 0.05).mean()
+        to_body = KDTree(spread).query(self.points[:3000])[0]
+        to_scan = self.tree.query(spread[::3])[0]
+        return np.minimum(to_body, 0.05).mean() + 0.5 * np.minimum(to_scan, 0.05).mean()
 
 
-def _independent(noise: float) -> float:
-    """Misses beyond a good scanner's noise are of hair, clothes or misaligned views, and don't average out."""
+def _best_start(body: Body, cloud: Cloud) -> Figure:
+    """Every start is fitted briefly, the best five further, and the best three of those further still."""
+
+    def fit_each(figures: Iterable[Figure], scales: Sequence[float], count: int, beta_count: int) -> list[Figure]:
+        fitted = [cloud.fit_roughly(figure, _pose_at_ease(figure), scales, count, beta_count) for figure in figures]
+        return sorted(fitted, key=cloud.mismatch)
+
+    figures = fit_each(_starting_figures(body, cloud.points), TRIAL_SCALES[:2], 400, TRIAL_BETAS)
+    figures = fit_each(figures[:5], TRIAL_SCALES[2:], 700, TRIAL_BETAS)
+    return fit_each(figures[:3], ROUGH_SCALES[:5], 1500, 24)[0]
+
+
+def _independent_points(noise: float) -> float:
+    """How many independent points the scan counts as.
+
+    Misses beyond a good scanner's noise are of hair, clothes or misaligned views, and don't average out.
+    """
     return max(INDEPENDENT_POINTS * (SMALLEST_NOISE / noise) ** 2, FEWEST_INDEPENDENT)
 
 
-def _starts(body: Body, points: Float[np.ndarray, "N 3"]) -> Iterator[Figure]:
+def _starting_figures(body: Body, points: Float[np.ndarray, "N 3"]) -> Iterator[Figure]:
     _, across, along = principal_axes(points).T
     for drop in ARM_DROPS:
         local = to_local(rest_pose(default_body()).world)
@@ -200,13 +249,13 @@ def _starts(body: Body, points: Float[np.ndarray, "N 3"]) -> Iterator[Figure]:
             yield replace(upright, pose=Pose(turn @ upright.pose.world, -turn @ middle))
 
 
-def _at_ease(figure: Figure) -> Float[np.ndarray, "J 3 3"]:
-    """Standing at ease, with the arms and legs as far apart as they are."""
+def _pose_at_ease(figure: Figure) -> Float[np.ndarray, "J 3 3"]:
+    """Local rotations of standing at ease, with the figure's own shoulders, elbows and hips."""
     local = to_local(rest_pose(default_body()).world)
-    own = to_local(figure.pose.world)
+    current = to_local(figure.pose.world)
     for name in ("shoulder", "elbow", "hip"):
         for joint in (JOINT[f"left_{name}"], JOINT[f"right_{name}"]):
-            local[joint] = own[joint]
+            local[joint] = current[joint]
     return local
 
 
@@ -215,8 +264,8 @@ def _with_betas(figure: Figure, count: int) -> Figure:
     return replace(figure, betas=np.r_[figure.betas, np.zeros(count)][:count])
 
 
-def _trust(body: Body) -> Float[np.ndarray, " P"]:
-    """Little in the scalp, which hair hides, and in the shoulders, whose skinning is the least true."""
+def _vertex_weights(body: Body) -> Float[np.ndarray, " P"]:
+    """Low on the scalp, which hair hides, and on the shoulders, whose skinning is the least true."""
     ear, nose, *shoulders = named_sites(body, ["left_ear", "nose", "left_shoulder", "right_shoulder"]).blend(
         body.template
     )

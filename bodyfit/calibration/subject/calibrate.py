@@ -1,55 +1,61 @@
-"""A subject's shape and marker placement, from some frames of their takes. With a scan, only the placement.
+"""Calibrating a subject: their shape and marker placement, from some frames of their takes.
 
-Each round solves the frames' poses, then takes one Gauss-Newton step on the betas and the offsets with the poses
-eliminated (`calibration.subject.schur`), against what is believed of them (`calibration.priors`).
+The unknowns are the betas and each marker's and keypoint's offset from its site. Each round solves the frames' poses,
+eliminates them by a Schur complement (`calibration.subject.schur`), adds the priors (`calibration.priors`) and takes
+one Gauss-Newton step. The data's noise starts wide and narrows from round to round. With a scan, the betas are held.
 """
 
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from jaxtyping import Float
 
-from bodyfit.body.anthropometry import stature
-from bodyfit.body.fit import FEET
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.model import Body
-from bodyfit.body.placement import bind_sites
-from bodyfit.body.sites import site_joints
-from bodyfit.body.skeleton import JOINT, LIMB_NAMES, LIMB_OF_JOINT, SUBTREE
-from bodyfit.calibration import priors as calibration_priors
+from bodyfit.body.placement import BoundSites, bind_sites
+from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT
+from bodyfit.calibration.priors import (
+    adult_prior,
+    likelier_sex,
+    measured_prior,
+    shape_prior,
+    slide_prior,
+    standoff_jacobian,
+    standoff_prior,
+)
 from bodyfit.calibration.quadratic import Quadratic
 from bodyfit.calibration.subject import mislabelling
 from bodyfit.calibration.subject.frames import sample_frames
-from bodyfit.calibration.subject.locating import located, searched
+from bodyfit.calibration.subject.locating import locate_markers, search_poses
 from bodyfit.calibration.subject.marker_table import MarkerTable
+from bodyfit.calibration.subject.plausibility import check_plausible
 from bodyfit.calibration.subject.sample import Sample, pooled
 from bodyfit.calibration.subject.schur import schur_complement
-from bodyfit.capture.errors import FitError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.subject import SEXES, Layout, Placement, Subject, Traits
-from bodyfit.capture.take import FEWEST_POINTS, MOVED, Take
-from bodyfit.capture.wording import listing
+from bodyfit.capture.take import MOVED, Take
 from bodyfit.fitting.tracking import lost_limbs
 from bodyfit.priors.prior import Priors
 
 BETA_COUNT = 48
-SOFTENING = (10, 7, 5, 3, 2, 1.5) + (1,) * 10
+NOISE_SCALES = (10, 7, 5, 3, 2, 1.5) + (1,) * 10
 """Each round multiplies the data's noise by one of these."""
 SWAP_ROUND = 2
 DOUBT_ROUND = 4
 RESTART_ROUNDS = (2, 6)
 WAND_ROUND = 8
+"""The rounds in which swaps on one bone are undone, misplaced names are set aside, the poses are started afresh, and
+wands begin to be recognised."""
 INDEPENDENT_FRAMES = 10.0
 """The skin's errors repeat from frame to frame, so all the frames together count as only this many."""
 LONGEST_OFFSET_STEP = 0.04
 LONGEST_BETA_STEP = 2.0
+"""The trust region: metres for an offset, and standard deviations for a beta."""
 SHORTEST_WAND = 0.015
 """Metres beyond the usual stand-off."""
 LOCATING_ROUNDS = (0, 1, 2, 4, 6)
 LAST_LOCATING_ROUND = 9
-MOST_FRAMES_LOST = 0.6
-ODDEST_BETA = 6.0
-MOST_LEFT_OUT = 0.5
+"""The rounds in which markers whose names say nothing are located from their motion."""
 NO_LAYOUT = Layout()
 
 
@@ -63,7 +69,25 @@ def calibrate(
     layout: Layout = NO_LAYOUT,
     scanned: Subject | None = None,
 ) -> Subject:
-    advance = progress.stage(f"calibrating {name}", len(SOFTENING))
+    """Estimate one person's shape, and where their markers and keypoints sit on it.
+
+    Args:
+        body: The body model.
+        priors: The pose priors.
+        name: Of the subject.
+        takes: Of this person, in metres. About 64 frames of them are used.
+        traits: What is known of their sex, height, weight and marker size.
+        progress: Advances once a round.
+        layout: The user's sites for labels. They override what the labels' names say.
+        scanned: A subject from a scan, whose betas and sex are then kept.
+
+    Returns:
+        The subject, rounded to the digits that its file keeps.
+
+    Raises:
+        FitError: No frame has enough data, or no adult body explains the data.
+    """
+    advance = progress.stage(f"calibrating {name}", len(NOISE_SCALES))
     table = MarkerTable(body, layout, traits.standoff)
     subject = Subject(
         name=name,
@@ -78,15 +102,17 @@ def calibrate(
     samples = [Sample.of(body, priors, subject, take) for take in sample_frames(takes, tuple(subject.markers))]
     if table.regions:
         problem = max(samples, key=lambda sample: sample.take.markers.seen.sum()).problem
-        frames, poses = searched(problem, table.regions, table.standoff)
+        frames, poses = search_poses(problem, table.regions, table.standoff)
         tracks = problem.take.markers.select(tuple(table.regions)).positions[frames]
-        spots = located(problem, problem.with_fingers(poses), tracks, list(table.regions.values()), table.standoff)
-        subject = table.moved_to(subject, spots, sure=False)
+        spots = locate_markers(
+            problem, problem.with_fingers(poses), tracks, list(table.regions.values()), table.standoff
+        )
+        subject = table.place_at_spots(subject, spots, sure=False)
     for sample in samples:
-        sample.start(subject, table.left_out, SOFTENING[0])
+        sample.start(subject, table.left_out, NOISE_SCALES[0])
     mislabelling.undo_gross_swaps(table, subject, samples)
 
-    for number, softness in enumerate(SOFTENING):
+    for number, softness in enumerate(NOISE_SCALES):
         if number == SWAP_ROUND:
             subject = mislabelling.undo_swaps_on_one_bone(table, subject, samples)
         if number == DOUBT_ROUND:
@@ -95,134 +121,103 @@ def calibrate(
             poses, markers = pooled(samples)
             tracks = markers.select(tuple(table.regions)).positions
             regions = list(table.regions.values())
-            spots = located(samples[0].problem, poses, tracks, regions, table.standoff)
-            subject = table.moved_to(subject, spots, sure=number == LAST_LOCATING_ROUND)
+            spots = locate_markers(samples[0].problem, poses, tracks, regions, table.standoff)
+            subject = table.place_at_spots(subject, spots, sure=number == LAST_LOCATING_ROUND)
         for sample in samples:
             sample.follow(subject, table.left_out, softness, restart=number in RESTART_ROUNDS)
         with_depth = any(sample.problem.planes for sample in samples)
-        subject = _improved(table, subject, _pooled_evidence(subject, samples, softness), number, with_depth)
+        subject = _take_step(table, subject, _data_cost(subject, samples, softness), number, with_depth)
         advance(1)
-    _check(table, subject, samples)
-    markers_kept = {
-        label: at for label, at in subject.markers.items() if label not in table.left_out and MOVED not in label
-    }
-    left_out = {label: reason for label, reason in table.left_out.items() if MOVED not in label}
-    return _rounded(subject.changed(markers=markers_kept)).changed(
+    lost = np.concatenate([lost_limbs(sample.problem, sample.frames, sample.poses).any(1) for sample in samples]).mean()
+    check_plausible(table, subject, samples, lost)
+
+    # The second place of a marker that moved is of one take only, so it is no part of the subject.
+    lasting = {label: marker for label, marker in subject.markers.items() if MOVED not in label}
+    kept = {label: marker for label, marker in lasting.items() if label not in table.left_out}
+    left_out = {label: reason for label, reason in table.left_out.items() if label in lasting}
+    return _round_as_stored(subject.changed(markers=kept)).changed(
         left_out=left_out, layout=layout.markers, calibrated_on=tuple(take.name for take in takes)
     )
 
 
-def _pooled_evidence(subject: Subject, samples: list[Sample], softness: float) -> Quadratic:
+def _data_cost(subject: Subject, samples: list[Sample], softness: float) -> Quadratic:
+    """The sum of the samples' Schur complements, scaled to count as `INDEPENDENT_FRAMES` frames."""
     names = [*subject.markers, *subject.keypoints]
-    count = len(subject.betas)
-    size = count + 3 * len(names)
+    beta_count = len(subject.betas)
+    size = beta_count + 3 * len(names)
     curvature = np.zeros((size, size))
     gradient = np.zeros(size)
     for sample in samples:
         rows = [names.index(name) for name in (*subject.markers, *sample.problem.take.keypoint_names)]
-        found = schur_complement(sample.problem, sample.poses, softness)
-        places = np.concatenate([np.arange(count), count + (3 * np.c_[rows] + np.arange(3)).ravel()])
-        curvature[np.ix_(places, places)] += found.curvature
-        gradient[places] += found.gradient
+        reduced = schur_complement(sample.problem, sample.poses, softness)
+        unknowns = np.concatenate([np.arange(beta_count), beta_count + (3 * np.c_[rows] + np.arange(3)).ravel()])
+        curvature[np.ix_(unknowns, unknowns)] += reduced.curvature
+        gradient[unknowns] += reduced.gradient
     share = min(1, INDEPENDENT_FRAMES / sum(len(sample.frames) for sample in samples))
     return Quadratic(share * curvature, share * gradient)
 
 
-def _improved(table: MarkerTable, subject: Subject, seen: Quadratic, round_number: int, with_depth: bool) -> Subject:
+def _take_step(table: MarkerTable, subject: Subject, data: Quadratic, round_number: int, with_depth: bool) -> Subject:
+    """One Gauss-Newton step on the data's cost plus the priors, shortened to the trust region."""
     body = table.body
     betas = np.array(subject.betas)
-    size = len(seen.gradient)
-    standoff = table.standoff
+    size = len(data.gradient)
     bound = bind_sites(body, betas, list(subject.markers.values()), list(subject.keypoints.values()))
-    on_trunk = LIMB_OF_JOINT[bound.shows[: len(subject.markers)].argmax(1)] == LIMB_NAMES.index("trunk")
-    girth_shown = (
-        sum(trunk and at.by != "motion" for trunk, at in zip(on_trunk, subject.markers.values(), strict=True)) > 3
-        or on_trunk.sum() > 12
-        or with_depth
-    )
-    shared = reduce(
-        Quadratic.plus,
-        [
-            seen,
-            calibration_priors.measured_prior(body, betas, subject.given, girth_shown, size),
-            calibration_priors.slide_prior(subject.markers, table.expected, subject.keypoints, len(betas)),
-            calibration_priors.standoff_prior(body, subject.markers, table.expected, bound, standoff),
-        ],
-    )
-    in_doubt = round_number == 0 and not (subject.given.sex or subject.scan)
-    sex = calibration_priors.likelier_sex(body, betas, shared) if in_doubt else subject.sex
-    held = calibration_priors.adult_prior(0 * betas, size, spread=1e-5)
-    cost = shared.plus(held if subject.scan else calibration_priors.shape_prior(body, betas, sex, size))
+    girth_shown = with_depth or _markers_show_girth(subject, bound)
+    cost = data.plus(measured_prior(body, betas, subject.given, girth_shown, size))
+    cost = cost.plus(slide_prior(subject.markers, table.expected, subject.keypoints, len(betas)))
+    cost = cost.plus(standoff_prior(body, subject.markers, table.expected, bound, table.standoff))
+    sex = subject.sex
+    if round_number == 0 and not (subject.given.sex or subject.scan):
+        sex = likelier_sex(body, betas, cost)
+    if subject.scan:
+        cost = cost.plus(adult_prior(0 * betas, size, spread=1e-5))  # Holds the betas where they are.
+    else:
+        cost = cost.plus(shape_prior(body, betas, sex, size))
     step = cost.best_step()
     longest = np.where(np.arange(size) < len(betas), LONGEST_BETA_STEP, LONGEST_OFFSET_STEP)
     step /= max(1, np.abs(step / longest).max())
 
-    shifts = iter(1000 * step[len(betas) :].reshape(-1, 3))
-    markers, keypoints = (
-        {name: at.changed(offset_mm=tuple(at.offset_mm + next(shifts))) for name, at in group.items()}
-        for group in (subject.markers, subject.keypoints)
-    )
+    shifts_mm = 1000 * step[len(betas) :].reshape(-1, 3)
+    markers = _shift_offsets(subject.markers, shifts_mm[: len(subject.markers)])
+    keypoints = _shift_offsets(subject.keypoints, shifts_mm[len(subject.markers) :])
     if round_number >= WAND_ROUND:
         # A wand is a marker that stands further out than the skin beneath it could plausibly reach.
-        jacobian = calibration_priors.standoff_jacobian(body, subject.markers, bound)
-        doubt = np.sqrt(2 * (jacobian * np.linalg.solve(cost.curvature, jacobian.T).T).sum(1))
-        clear = bound.standoffs + jacobian @ step - standoff > np.maximum(SHORTEST_WAND, 2.5 * doubt)
+        jacobian = standoff_jacobian(body, subject.markers, bound)
+        deviations = np.sqrt(2 * (jacobian * np.linalg.solve(cost.curvature, jacobian.T).T).sum(1))
+        clear = bound.standoffs + jacobian @ step - table.standoff > np.maximum(SHORTEST_WAND, 2.5 * deviations)
         markers = {
-            label: at.changed(wand=table.is_wand(label, bool(stands_clear)))
-            for (label, at), stands_clear in zip(markers.items(), clear, strict=True)
+            label: marker.changed(wand=table.is_wand(label, bool(stands_clear)))
+            for (label, marker), stands_clear in zip(markers.items(), clear, strict=True)
         }
     return subject.changed(sex=sex, betas=tuple(betas + step[: len(betas)]), markers=markers, keypoints=keypoints)
 
 
-def _check(table: MarkerTable, subject: Subject, samples: list[Sample]) -> None:
-    """A subject is kept for later takes, so one that explains the data badly must not be."""
-    lost = np.concatenate([lost_limbs(sample.problem, sample.frames, sample.poses).any(1) for sample in samples]).mean()
-    left_out = len(table.left_out)
-    advice = "If there is a body, name some of its markers in a layout file."
-    if left_out > MOST_LEFT_OUT * len(subject.markers) > len(subject.markers) - len(table.regions) + FEWEST_POINTS:
-        raise FitError(
-            f"No body was found in the points of {subject.name}: {left_out} of {len(subject.markers)} don't move as "
-            f"markers on one would. {advice}"
-        )
-    if table.regions and len(torn := table.torn_apart(subject, pooled(samples)[1])) > 2:
-        raise FitError(
-            f"No body was found in the points of {subject.name}: {', '.join(torn)} move together, but fit only on "
-            f"different limbs. It takes markers on the trunk and on both legs or both arms. {advice}"
-        )
-    doubtful = table.on_a_lone_limb(subject)
-    if doubtful:
-        raise FitError(
-            f"No body was found in the points of {subject.name}: {listing(doubtful)} could be on a limb or on a prop. "
-            f"It takes markers on the trunk and on both legs or both arms. {advice}"
-        )
-    height = stature(table.body, np.array(subject.betas))
-    oddness = np.abs(subject.betas).max()
-    if (subject.given.height_m or subject.scan) and _outgrows_its_body(table, subject):
-        raise FitError(
-            f"The markers of {subject.name} stand clear of both the head and the feet of a body of {height:.2f} m. "
-            "Check the height or the scan given. If they are on wands, say so in a layout file."
-        )
-    if lost > MOST_FRAMES_LOST or (oddness > ODDEST_BETA and not subject.scan):
-        raise FitError(
-            f"No adult body explains the data of {subject.name}: the nearest is {height:.2f} m tall, {oddness:.1f} "
-            f"standard deviations from the mean, and has a limb far from its data in {lost:.0%} of the frames tried. "
-            "Check the labels, any height, weight or scan given, and that the cameras are in the keypoints' order "
-            "and in the markers' frame of reference."
-        )
+def _markers_show_girth(subject: Subject, bound: BoundSites) -> bool:
+    """Whether the trunk has over three markers at known sites, or over twelve of any kind."""
+    on_trunk = LIMB_OF_JOINT[bound.shows[: len(subject.markers)].argmax(1)] == LIMB_NAMES.index("trunk")
+    is_named = np.array([marker.by != "motion" for marker in subject.markers.values()], bool)
+    return bool((on_trunk & is_named).sum() > 3 or on_trunk.sum() > 12)
 
 
-def _outgrows_its_body(table: MarkerTable, subject: Subject) -> bool:
-    """A body that is held too short can only reach the markers at its two ends by taking them for wands."""
-    sites = [at.site for label, at in subject.markers.items() if at.wand and not table.is_wand(label, False)]
-    joints = site_joints(table.body, sites)
-    return bool(min((joints == JOINT["head"]).sum(), SUBTREE[FEET][:, joints].sum()) > 2)
+def _shift_offsets(placements: Mapping[str, Placement], shifts_mm: Float[np.ndarray, "N 3"]) -> dict[str, Placement]:
+    return {
+        name: placement.changed(offset_mm=tuple(placement.offset_mm + shift))
+        for (name, placement), shift in zip(placements.items(), shifts_mm, strict=True)
+    }
 
 
-def _rounded(subject: Subject) -> Subject:
+def _round_as_stored(subject: Subject) -> Subject:
     """To the digits that its file keeps, so that a saved subject gives the very same fits."""
-    markers, keypoints = (
-        {name: at.changed(offset_mm=tuple(np.round(at.offset_mm, 1).tolist())) for name, at in group.items()}
-        for group in (subject.markers, subject.keypoints)
+
+    def round_offsets(placements: Mapping[str, Placement]) -> dict[str, Placement]:
+        return {
+            name: placement.changed(offset_mm=tuple(np.round(placement.offset_mm, 1).tolist()))
+            for name, placement in placements.items()
+        }
+
+    return subject.changed(
+        betas=tuple(np.round(subject.betas, 3).tolist()),
+        markers=round_offsets(subject.markers),
+        keypoints=round_offsets(subject.keypoints),
     )
-    betas = tuple(np.round(subject.betas, 3).tolist())
-    return subject.changed(betas=betas, markers=markers, keypoints=keypoints)

@@ -14,10 +14,22 @@ from bodyfit.fitting.noise import points_in_space
 FRAME_COUNT = 64
 CANDIDATE_COUNT = 1200
 SIGHTINGS_WANTED = 3
+"""Frames to calibrate on; frames of all the takes to choose those from; and frames that should show each site."""
 
 
 def sample_frames(takes: Sequence[Take], labels: tuple[str, ...]) -> list[Take]:
-    """The chosen frames with these markers, as one take for each camera rig."""
+    """Choose the frames to calibrate on.
+
+    Args:
+        takes: Of one subject.
+        labels: The markers that each result has, in this order.
+
+    Returns:
+        About `FRAME_COUNT` frames in all, as one take for each camera rig.
+
+    Raises:
+        FitError: No frame has enough data to find a pose from.
+    """
     by_rig: dict[bytes, list[Take]] = {}
     for take in takes:
         candidates = thinned(take, len(takes))
@@ -27,15 +39,21 @@ def sample_frames(takes: Sequence[Take], labels: tuple[str, ...]) -> list[Take]:
             by_rig.setdefault(rig + f"{take.keypoint_names} {bool(take.depth)}".encode(), []).append(candidates)
     if not by_rig:
         raise FitError(f"No frame has {FEWEST_POINTS} known markers, or keypoints seen by two cameras.")
-    merged = [_concatenated(group) for group in by_rig.values()]
+    merged = [_concatenate(group) for group in by_rig.values()]
     shares = np.array([len(take) for take in merged]) / sum(map(len, merged))
     return [
-        take.at(_spread(take, int(np.ceil(FRAME_COUNT * share)))) for take, share in zip(merged, shares, strict=True)
+        take.at(_spread_frames(take, int(np.ceil(FRAME_COUNT * share))))
+        for take, share in zip(merged, shares, strict=True)
     ]
 
 
 def thinned(take: Take, take_count: int) -> Take:
-    """The frames worth choosing from. Every take gives as many, so a static trial is not lost among long ones."""
+    """The frames worth choosing from: well seen, evenly spaced, and with every site in some of them.
+
+    Args:
+        take: One of the subject's takes.
+        take_count: How many there are. Each gives as many frames, so a static trial is not lost among long ones.
+    """
     seen = take.seen
     points = seen.sum(1)
     usable = np.flatnonzero(points >= max(FEWEST_POINTS, points.max(initial=0) / 2))
@@ -44,6 +62,7 @@ def thinned(take: Take, take_count: int) -> Take:
 
 
 def _with_every_site(chosen: np.ndarray, seen: Bool[np.ndarray, "T S"]) -> np.ndarray:
+    """The chosen frames, and more for each site that they show too seldom."""
     for column in seen.T:
         if column[chosen].sum() < SIGHTINGS_WANTED:
             sightings = np.flatnonzero(column)
@@ -51,7 +70,7 @@ def _with_every_site(chosen: np.ndarray, seen: Bool[np.ndarray, "T S"]) -> np.nd
     return chosen
 
 
-def _spread(take: Take, count: int) -> np.ndarray:
+def _spread_frames(take: Take, count: int) -> np.ndarray:
     """Two from each equal span of time: the middle one, and the well-seen one in the most unusual pose.
 
     Clustering the poses would choose other frames, and so give another body, for the least change in the data.
@@ -60,8 +79,8 @@ def _spread(take: Take, count: int) -> np.ndarray:
         return np.arange(len(take))
     seen = take.seen
     spans = np.array_split(np.arange(len(take)), max(count // 2, 1))
-    unusual = np.abs(_pose_descriptors(points_in_space(take))).mean(1)
-    merit = unusual / (unusual.mean() + 1e-9) + 2 * seen.mean(1)
+    unusualness = np.abs(_pose_descriptors(points_in_space(take))).mean(1)
+    merit = unusualness / (unusualness.mean() + 1e-9) + 2 * seen.mean(1)
     chosen = [frame for span in spans for frame in (span[len(span) // 2], span[merit[span].argmax()])]
     return _with_every_site(np.unique(chosen), seen)
 
@@ -73,7 +92,7 @@ def _pose_descriptors(points: Float[np.ndarray, "T S 3"]) -> Float[np.ndarray, "
     return (distances - distances.mean(0)).filled(0).astype(float)
 
 
-def _concatenated(takes: list[Take]) -> Take:
+def _concatenate(takes: list[Take]) -> Take:
     first = takes[0]
     markers = Markers(first.markers.labels, np.concatenate([take.markers.positions for take in takes]))
     views = first.views and replace(

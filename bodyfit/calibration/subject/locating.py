@@ -1,4 +1,8 @@
-"""Finding where markers sit when their names don't say: at the skin that they stay nearest to."""
+"""Finding where markers sit when their names don't say: at the skin that they stay nearest to.
+
+`search_poses` finds first poses without knowing which marker is where. `locate_markers` then places each marker, given
+poses.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -27,16 +31,20 @@ STEADINESS = 1.5
 
 
 class Spot(NamedTuple):
+    """Where a marker was found to sit. Lengths are in metres."""
+
     point: Float[np.ndarray, " 3"]
     """In the bind pose."""
     joint: int
     height: float
     """From the skin. Negative inside."""
     wander: float
-    """The median metres by which the marker is not there."""
+    """The marker's median distance from this point, as that moves with the skin."""
 
 
 class _Skin(NamedTuple):
+    """Candidate places for a marker: vertices about `SPACING` apart, raised by the stand-off."""
+
     points: Float[np.ndarray, "M 3"]
     normals: Float[np.ndarray, "M 3"]
     weights: Float[np.ndarray, "M bones"]
@@ -44,9 +52,21 @@ class _Skin(NamedTuple):
     joints: Int[np.ndarray, " M"]
 
 
-def searched(problem: Problem, regions: Mapping[str, str], standoff: float) -> tuple[np.ndarray, Pose]:
-    """Some frames, and poses for them that agree on where the markers are. `regions` has the unplaced ones."""
-    skin = _skin(problem, standoff)
+def search_poses(problem: Problem, regions: Mapping[str, str], standoff: float) -> tuple[np.ndarray, Pose]:
+    """Find poses for a few frames in which some markers have no known site.
+
+    Each frame's points are matched to the skin from several starts. One match of each frame is then chosen, so that the
+    frames agree on where the markers are, and the better half of the frames is kept.
+
+    Args:
+        problem: Of the frames to search among.
+        regions: For each marker without a site, the region of the body that it may be in.
+        standoff: Metres from the skin to a marker's centre.
+
+    Returns:
+        The frames' indices, and their poses.
+    """
+    skin = _sample_skin(problem, standoff)
     take = problem.take
     count = problem.marker_count
     named = np.array([label not in regions for label in take.markers.labels])
@@ -56,30 +76,46 @@ def searched(problem: Problem, regions: Mapping[str, str], standoff: float) -> t
         np.hstack([allowed & ~named[:, None], np.diag(named)]),
         exclusive=False,
     )
-    anchors = count - list(regions.values()).count("anywhere")
-    frames = _outstretched(take.markers.positions)
-    tries = TRIES if anchors >= FEWEST_ANCHORS else TRIES_WITHOUT_NAMES
-    found = [matches(problem, frame, take.markers.positions[frame], targets, tries) for frame in frames]
+    anchor_count = count - list(regions.values()).count("anywhere")
+    frames = _outstretched_frames(take.markers.positions)
+    tries = TRIES if anchor_count >= FEWEST_ANCHORS else TRIES_WITHOUT_NAMES
+    candidates = [matches(problem, frame, take.markers.positions[frame], targets, tries) for frame in frames]
     places = np.concatenate([skin.points, problem.bound.points[:count], np.full((1, 3), np.nan)])
 
     def cost(match: Match, leader: Match) -> float:
         apart = np.linalg.norm(places[match.targets] - places[leader.targets], axis=1)[~named]
         return match.loss + DISAGREEMENT * np.nansum(apart) / max(np.isfinite(apart).sum(), 1)
 
-    def following(leader: Match) -> list[Match]:
-        return [min(own, key=lambda match: cost(match, leader)) for own in found]
+    def agreeing_with(leader: Match) -> list[Match]:
+        return [min(of_frame, key=lambda match: cost(match, leader)) for of_frame in candidates]
 
-    leader = min((m for own in found for m in own), key=lambda leader: sum(cost(m, leader) for m in following(leader)))
-    chosen = following(leader)
+    def total_cost(leader: Match) -> float:
+        return sum(cost(match, leader) for match in agreeing_with(leader))
+
+    leader = min((match for of_frame in candidates for match in of_frame), key=total_cost)
+    chosen = agreeing_with(leader)
     best = np.argsort([cost(match, leader) for match in chosen])[: (len(chosen) + 1) // 2]
-    return frames[best], Pose(*map(np.concatenate, zip(*(chosen[index].pose for index in best), strict=True)))
+    poses = [chosen[index].pose for index in best]
+    world = np.concatenate([pose.world for pose in poses])
+    return frames[best], Pose(world, np.concatenate([pose.pelvis for pose in poses]))
 
 
-def located(
+def locate_markers(
     problem: Problem, poses: Pose, tracks: Float[np.ndarray, "T U 3"], regions: Sequence[str], standoff: float
 ) -> list[Spot | None]:
-    """`poses` have all 52 joints. None for a marker that is in none of these frames."""
-    skin = _skin(problem, standoff)
+    """Place each marker at the point of the skin that it stays nearest to and moves least against.
+
+    Args:
+        problem: Gives the body and its current shape.
+        poses: With all 52 joints.
+        tracks: The markers' positions in those frames, in metres. NaN in gaps.
+        regions: For each marker, the region of the body that it may be in.
+        standoff: Metres from the skin to a marker's centre.
+
+    Returns:
+        Each marker's spot, or None if it is in none of these frames.
+    """
+    skin = _sample_skin(problem, standoff)
     posed = pose_points(problem.body, skin.levers, poses)
     spots: list[Spot | None] = []
     for track, region in zip(tracks.swapaxes(0, 1), regions, strict=True):
@@ -100,15 +136,15 @@ def located(
         vertex = nearest[best]
         offset = offsets[best]
         outward = offset @ skin.normals[vertex]
-        height = standoff + (
-            outward if np.linalg.norm(offset) < 2 * SPACING else np.copysign(np.linalg.norm(offset), outward)
-        )
+        if np.linalg.norm(offset) >= 2 * SPACING:
+            outward = np.copysign(np.linalg.norm(offset), outward)
+        height = standoff + outward
         spots.append(Spot(skin.points[vertex] + offset, int(skin.joints[vertex]), float(height), float(wander[best])))
     return spots
 
 
-def _outstretched(positions: Float[np.ndarray, "T K 3"]) -> np.ndarray:
-    """Well-seen frames in which the body is long, as when it stands. The examples of those are the nearest."""
+def _outstretched_frames(positions: Float[np.ndarray, "T K 3"]) -> np.ndarray:
+    """Well-seen frames in which the body is long, as when it stands. The prior's example poses are nearest to those."""
     seen = np.isfinite(positions[..., 0]).sum(1)
     frames = np.flatnonzero(seen >= 0.85 * seen.max())
     lengths = np.linalg.norm(np.nanstd(positions[frames], axis=1), axis=1)
@@ -116,8 +152,9 @@ def _outstretched(positions: Float[np.ndarray, "T K 3"]) -> np.ndarray:
     return longer[np.unique(np.linspace(0, len(longer) - 1, SEARCHED_FRAMES).astype(int))]
 
 
-def _skin(problem: Problem, standoff: float) -> _Skin:
-    body, vertices = problem.body, spread_vertices(problem.body, SPACING)
+def _sample_skin(problem: Problem, standoff: float) -> _Skin:
+    body = problem.body
+    vertices = spread_vertices(body, SPACING)
     shaped = body.shaped(problem.bound.betas)
     normals = vertex_normals(shaped, body.faces)[vertices]
     weights = body.skin_weights[vertices]

@@ -1,5 +1,6 @@
-"""The roll of a subject's labels during calibration: where each marker is expected, and which are no markers."""
+"""The marker table of a subject in calibration: where each label is expected, and which are not markers marker all."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -25,115 +26,142 @@ MOST_WANDER = 0.045
 LEEWAY = 2.5
 """Those limits are so many times wider while the body is still a guess."""
 TOGETHER = 0.13
+"""Metres within which two markers must stay to count as travelling together."""
 HEAD = LIMB_NAMES.index("head")
-"""The arms and legs come after it."""
+"""In `LIMB_NAMES`, the arms and legs come after it."""
 ANYWHERE_NEAR = (UNKNOWN_SLIDE_MM,) * 3
 NEAR_LANDMARK = 0.06
+"""Metres within which a located marker is taken to be on a landmark."""
 GUESSED_SLIDE_MM = 16.0
 
 
 @dataclass
 class MarkerTable:
+    """What is known of each label. It changes as calibration goes on."""
+
     body: Body
     layout: Layout
     standoff: float
+    """Metres from the skin to a marker's centre."""
     expected: dict[str, Expected] = field(default_factory=dict)
+    """The mean and the standard deviations of each marker's prior."""
     regions: dict[str, str] = field(default_factory=dict)
-    """Of the markers that are placed by their motion."""
+    """For each marker that is located from its motion, the region of the body that it may be in."""
     left_out: dict[str, str] = field(default_factory=dict)
+    """The labels that are not fitted, each with a reason to show the user."""
 
     def enter(self, labels: Sequence[str]) -> dict[str, Placement]:
+        """Add labels to the table, and return every label's first placement.
+
+        A label's site comes from the layout, or else from its name. One that gives only a region, or nothing, is left
+        out until `place_at_spots` has placed it.
+        """
         places = places_of_labels([label for label in labels if MOVED not in label])
         for label in labels:
             original = label.partition(MOVED)[0]
-            laid = self.layout.of(original)
-            name = laid.site if laid else places.get(original, "anywhere")
+            entry = self.layout.of(original)
+            name = entry.site if entry else places.get(original, "anywhere")
             if name in REGIONS:
                 self.regions[label] = name
                 self.left_out[label] = "it is seen too seldom"
-                name = "sacrum"
+                name = "sacrum"  # Any site will do until it is located.
             expected = expected_at(self.body, name, self.standoff)
-            if laid and label not in self.regions:
-                given = laid.model_dump(exclude={"site"}, exclude_none=True)
-                slide = (SLIDE_MM / 2,) * 3 if laid.offset_mm else expected.slide_mm
+            if entry and label not in self.regions:
+                given = entry.model_dump(exclude={"site"}, exclude_none=True)
+                slide = (SLIDE_MM / 2,) * 3 if entry.offset_mm else expected.slide_mm
                 expected = expected._replace(placement=expected.placement.changed(by="layout", **given), slide_mm=slide)
-            self.expected[label] = (
-                expected if label == original else expected._replace(slide_mm=ANYWHERE_NEAR, at_site=False)
-            )
+            if label != original:
+                expected = expected._replace(slide_mm=ANYWHERE_NEAR, at_site=False)
+            self.expected[label] = expected
         return {label: expected.placement for label, expected in self.expected.items()}
 
     def is_named(self, label: str) -> bool:
-        """Its place rests on its name alone, which may be wrong."""
+        """Whether the marker's site rests on its name alone, which may be wrong."""
         return label not in self.regions and MOVED not in label and not self.layout.of(label)
 
-    def moved_to(self, subject: Subject, spots: Sequence[Spot | None], sure: bool) -> Subject:
-        """With the markers of `regions` at their spots, unless they are on that bone already."""
+    def place_at_spots(self, subject: Subject, spots: Sequence[Spot | None], sure: bool) -> Subject:
+        """Move the markers of `regions` to their spots, and leave out those whose spots no marker could have.
+
+        A marker that is already on its spot's bone stays where it is.
+
+        Args:
+            subject: With the current placements.
+            spots: In the order of `regions`.
+            sure: Whether the shape has settled, so that the limits apply with no leeway.
+        """
         markers = dict(subject.markers)
         betas = np.array(subject.betas)
         leeway = 1 if sure else LEEWAY
-        joints = dict(zip(markers, site_joints(self.body, [at.site for at in markers.values()]), strict=True))
+        joints = dict(zip(markers, site_joints(self.body, [marker.site for marker in markers.values()]), strict=True))
         for label, spot in zip(self.regions, spots, strict=True):
             if spot is None:
                 continue
             was_placed = self.left_out.pop(label, None) is None and markers[label].by == "motion"
-            fault = _fault(spot, leeway)
+            fault = _reason_to_leave_out(spot, leeway)
             if fault and not self.layout.of(label):
                 self.left_out[label] = fault
             elif not was_placed or joints[label] != spot.joint:
                 markers[label] = placement_at(self.body, betas, spot.point, spot.joint).changed(by="motion", wand=True)
-        limbs = self._limbs(markers)
-        for label in self.regions if sure else ():
-            # An arm or a leg could be bent to reach any one stray point.
-            if (
-                limbs.get(label, 0) > HEAD
-                and list(limbs.values()).count(limbs[label]) == 1
-                and not self.layout.of(label)
-            ):
-                self.left_out[label] = "it would be the only marker on its limb"
-        return self._at_landmarks(subject.changed(markers=markers), sure)
+        if sure:
+            self._leave_out_lone_markers(markers)
+        return self._snap_to_landmarks(subject.changed(markers=markers), sure)
 
-    def torn_apart(self, subject: Subject, markers: Markers) -> list[str]:
+    def split_between_limbs(self, subject: Subject, markers: Markers) -> list[str]:
         """Markers that travel together, and yet were put on two limbs. It happens when the points are not a body."""
         limbs = self._limbs(subject.markers)
         labels = [label for label, limb in limbs.items() if limb > HEAD]
         tracks = np.ma.masked_invalid(markers.select(tuple(labels)).positions)
         apart = np.sqrt(((tracks[:, :, None] - tracks[:, None]) ** 2).sum(-1))
-        own = np.array([limbs[label] for label in labels])
+        limb_of = np.array([limbs[label] for label in labels])
         travel = np.sqrt(tracks.var(0).sum(-1))
-        together = (apart.max(0) < TOGETHER) & (apart.std(0) < 0.15 * travel) & (travel > 0.03) & (own[:, None] != own)
-        return [
-            label
-            for label, torn in zip(labels, together.filled(False).any(1), strict=True)
-            if torn and label in self.regions
-        ]
+        together = (apart.max(0) < TOGETHER) & (apart.std(0) < 0.15 * travel) & (travel > 0.03)
+        is_split = (together & (limb_of[:, None] != limb_of)).filled(False).any(1)
+        return [label for label, split in zip(labels, is_split, strict=True) if split and label in self.regions]
 
     def on_a_lone_limb(self, subject: Subject) -> list[str]:
-        """Those of no known name on a single leg, beside a single arm. Anything near could pass for that leg."""
+        """The markers of a leg that has no named one, if just one leg and one arm have markers.
+
+        Any prop nearby could pass for that leg.
+        """
         limbs = {label: LIMB_NAMES[limb] for label, limb in self._limbs(subject.markers).items() if limb > HEAD}
         if sorted(limb.split("_")[1] for limb in set(limbs.values())) != ["arm", "leg"]:
             return []
         named = {limb for label, limb in limbs.items() if label not in self.regions}
         return [label for label, limb in limbs.items() if limb not in named and limb.endswith("leg")]
 
+    def _leave_out_lone_markers(self, markers: Mapping[str, Placement]) -> None:
+        """An arm or a leg could be bent to reach any one stray point."""
+        limbs = self._limbs(markers)
+        counts = Counter(limbs.values())
+        for label in self.regions:
+            if limbs.get(label, 0) > HEAD and counts[limbs[label]] == 1 and not self.layout.of(label):
+                self.left_out[label] = "it would be the only marker on its limb"
+
     def _limbs(self, markers: Mapping[str, Placement]) -> dict[str, int]:
-        kept = {label: at.site for label, at in markers.items() if label not in self.left_out}
+        kept = {label: marker.site for label, marker in markers.items() if label not in self.left_out}
         return dict(zip(kept, LIMB_OF_JOINT[site_joints(self.body, list(kept.values()))].tolist(), strict=True))
 
-    def _at_landmarks(self, subject: Subject, sure: bool) -> Subject:
-        """Labs mark the same bony landmarks, so a marker near a free one is expected on it. Motion alone would leave
-        each bone free to turn beneath its markers. The others may be anywhere near, and stand out as clusters do."""
+    def _snap_to_landmarks(self, subject: Subject, sure: bool) -> Subject:
+        """Expect each located marker on a free landmark near it, matched one to one.
+
+        Labs mark the same bony landmarks, and motion alone would leave each bone free to turn beneath its markers. The
+        other markers may be anywhere near where they were found, and may stand out as clusters do.
+        """
         labels = [label for label in self.regions if label not in self.left_out]
         if not labels:
             return subject
-        body, markers, shaped = self.body, dict(subject.markers), self.body.shaped(np.array(subject.betas))
-        taken = {at.site for label, at in markers.items() if label not in self.regions}
+        body = self.body
+        markers = dict(subject.markers)
+        shaped = body.shaped(np.array(subject.betas))
+        taken = {marker.site for label, marker in markers.items() if label not in self.regions}
         free = [site for site in USUAL_SITES if site not in taken]
         bound = bind_sites(body, np.array(subject.betas), [markers[label] for label in labels])
         nominal = named_sites(body, free).blend(shaped)
         apart = cdist(bound.skin.blend(shaped), nominal)
         for column, site in enumerate(free):
             # A joint's only marker is on its outer side, even if the limb has been fitted the wrong way round.
-            if "medial" in site and (outer := site.replace("medial", "lateral")) in free:
+            outer = site.replace("medial", "lateral")
+            if outer != site and outer in free:
                 apart[:, free.index(outer)] = np.minimum(apart[:, free.index(outer)], apart[:, column] + 0.01)
                 apart[:, column] += 0.02
         apart = np.minimum(apart, NEAR_LANDMARK)
@@ -158,13 +186,16 @@ class MarkerTable:
         return subject.changed(markers=markers)
 
     def is_wand(self, label: str, stands_clear: bool) -> bool:
-        laid = self.layout.of(label)
-        return stands_clear if laid is None or laid.wand is None else laid.wand
+        """What the layout says, or else whether the marker was found to stand clear of the skin."""
+        entry = self.layout.of(label)
+        return stands_clear if entry is None or entry.wand is None else entry.wand
 
 
-def _fault(spot: Spot, leeway: float) -> str | None:
+def _reason_to_leave_out(spot: Spot, leeway: float) -> str | None:
     if spot.wander > leeway * MOST_WANDER:
         return "it does not move with the body"
     if spot.height > leeway * FARTHEST_WAND:
         return "it is too far from the body"
-    return "it is inside the body, as a virtual point is" if spot.height < -leeway * DEEPEST else None
+    if spot.height < -leeway * DEEPEST:
+        return "it is inside the body, as a virtual point is"
+    return None

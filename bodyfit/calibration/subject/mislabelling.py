@@ -22,11 +22,13 @@ TESTED_FRAMES = 10
 UNCALIBRATED = 5.0
 """How many times the usual noise a marker is from its site on the mean body."""
 SWAP_GAIN_MM = 22.0
+"""How much nearer to their sites two markers must come, on average, for their labels to be exchanged."""
 ASTRAY_MM = 110.0
 """A marker that is this far from where its name puts it, beyond its usual slide, is somewhere else."""
 
 
 def undo_gross_swaps(table: MarkerTable, subject: Subject, samples: Sequence[Sample]) -> None:
+    """Exchange labels in the samples where that much improves the mean body's fit, and solve their poses again."""
     free = np.array([table.is_named(label) for label in subject.markers], bool)
     if free.sum() < 2:
         return
@@ -35,14 +37,23 @@ def undo_gross_swaps(table: MarkerTable, subject: Subject, samples: Sequence[Sam
     order, _ = unswapped(
         fullest.problem.on(fullest.problem.take.at(frames)), fullest.poses.at(frames), UNCALIBRATED, free
     )
-    for sample in samples if (order != np.arange(len(order))).any() else ():
+    if (order == np.arange(len(order))).all():
+        return
+    for sample in samples:
         sample.relabel(order)
         sample.start(subject, table.left_out, UNCALIBRATED)
 
 
 def undo_swaps_on_one_bone(table: MarkerTable, subject: Subject, samples: Sequence[Sample]) -> Subject:
-    """Two markers that each lie much nearer to the other's site. Close neighbours show only once the shape is near."""
-    markers, labels = dict(subject.markers), list(subject.markers)
+    """Exchange the labels of two markers on one bone that each lie much nearer to the other's site.
+
+    Such close neighbours show only once the shape is near.
+
+    Returns:
+        The subject, with those markers back at their expected placements. The samples are relabelled in place.
+    """
+    markers = dict(subject.markers)
+    labels = list(subject.markers)
     if not labels:
         return subject
     nominal, recorded = _expected_and_recorded(table, subject, samples)
@@ -61,7 +72,7 @@ def undo_swaps_on_one_bone(table: MarkerTable, subject: Subject, samples: Sequen
 
 
 def doubt_names(table: MarkerTable, subject: Subject, samples: Sequence[Sample]) -> None:
-    """One name means different places in different labs."""
+    """Have markers that are far from their names' sites located from their motion: labs differ in what a name means."""
     if not subject.markers:
         return
     nominal, recorded = _expected_and_recorded(table, subject, samples)
@@ -73,8 +84,9 @@ def doubt_names(table: MarkerTable, subject: Subject, samples: Sequence[Sample])
 def _expected_and_recorded(
     table: MarkerTable, subject: Subject, samples: Sequence[Sample]
 ) -> tuple[Float[np.ndarray, "K 3"], Float[np.ndarray, "K 3"]]:
-    """In the T-pose, in mm."""
-    markers, count = subject.markers, len(subject.markers)
+    """Where each marker is expected, and where the recording puts it at the median. In the T-pose, in mm."""
+    markers = subject.markers
+    count = len(markers)
     sites = 1000 * t_posed_sites(table.body, np.array(subject.betas), [marker.site for marker in markers.values()])
     poses, recorded = pooled(samples)
     fitted = np.concatenate([sample.problem.sites(sample.poses)[:, :count] for sample in samples])
