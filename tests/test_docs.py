@@ -64,9 +64,10 @@ def test_every_command_is_understood(line):
 
 
 def test_every_command_and_option_that_the_text_names_exists():
-    manual = "".join(text for page, text in PAGES.items() if page.stem != "benchmarks")  # That has its scripts' too.
+    # The pages left out name their scripts' options too.
+    manual = "".join(text for page, text in PAGES.items() if page.stem not in ("benchmarks", "extending"))
     options = {
-        name: {word for own in command.params for word in (*own.opts, *own.secondary_opts)}
+        name: {word for parameter in command.params for word in (*parameter.opts, *parameter.secondary_opts)}
         for name, command in COMMANDS.items()
     }
     for span in re.findall(r"`([^`\n]+)`", manual):
@@ -77,6 +78,27 @@ def test_every_command_and_option_that_the_text_names_exists():
             assert span.split()[0] in set().union(*options.values()), span
 
 
+def test_the_reference_lists_every_command():
+    assert set(re.findall(r"`bodyfit ([a-z-]+)`", PAGES[ROOT / "docs/commands.md"])) == set(COMMANDS)
+
+
+def test_every_source_file_that_the_text_names_exists():
+    for page, text in PAGES.items():
+        for name in re.findall(r"\b(?:bodyfit|benchmarks|examples|tests|tools)/[\w/]+\.py\b", text):
+            assert (ROOT / name).exists(), (page.name, name)
+
+
+def input_paths(context):
+    """The files and folders that a parsed command reads."""
+    types = get_type_hints(unwrap(context.command.callback))
+    paths = []
+    for parameter in context.command.params:
+        value = context.params[parameter.name]
+        if "-o" not in parameter.opts and ("Path" in str(types[parameter.name]) or str(value).endswith(".toml")):
+            paths += map(Path, np.ravel(value or []))
+    return paths
+
+
 def test_the_cheap_commands_run_in_the_manuals_order(workplace):
     """Those whose inputs are at hand. A fit is planned, which reads and checks everything, but not solved."""
     ran = set()
@@ -84,14 +106,10 @@ def test_the_cheap_commands_run_in_the_manuals_order(workplace):
         for pattern, stand_in in STAND_INS.items():
             line = re.sub(pattern, stand_in, line)
         context = parsed(re.sub(r"\bOUT\b", "out", line).replace("bodyfit fit ", "bodyfit fit --dry-run "))
-        kinds = get_type_hints(unwrap(context.command.callback))
-        paths = [own.name for own in context.command.params if "Path" in str(kinds[own.name]) and "-o" not in own.opts]
-        inputs = [path for name in paths for path in np.ravel(context.params[name] or [])]
-        if context.info_name in CHEAP and all(Path(path).exists() for path in inputs) and "$" not in line:
+        if context.info_name in CHEAP and all(path.exists() for path in input_paths(context)) and "$" not in line:
             if context.info_name in ("export", "dataset"):
                 context.params["out"] = f"{len(list(Path().iterdir()))}_{context.params['out']}"
             context.command.invoke(context)
-            ran.add(context.info_name)
             ran.add(context.info_name)
         if context.info_name == "benchmark":
             for name in ("a.json", "b.json"):
