@@ -14,11 +14,10 @@ from bodyfit.body.skeleton import JOINT
 from bodyfit.body.skinning import pose_points
 from bodyfit.capture.errors import BodyfitError, InputError
 from bodyfit.capture.fit import Status, up_vector
-from bodyfit.capture.subject import Placement
 from bodyfit.geometry.arrays import unit
-from bodyfit.io.subject_toml import read_subject
 from bodyfit.render.pictures import OTHERS
 from bodyfit.report.loopback import HOST, private_server
+from bodyfit.report.marker_moves import save_moved_marker
 from bodyfit.report.scene import Figure, add_cameras
 from bodyfit.session.reviews import add_marks, marks_on
 from bodyfit.session.saved import Saved, is_there, saved_in
@@ -205,14 +204,12 @@ class Viewer:
         )
 
     def _save(self) -> None:
-        store = Store(self.saved.out)
         label = self.marker.value
-        path = store.subject_file(self.saved.place.subject)
-        if label == NOTHING or not path.exists():
-            raise InputError("Choose a marker first." if label == NOTHING else f"{path} is not there to save to.")
-        subject = read_subject(path).changed(name=path.stem)
-        moved = self.saved.subject.markers[label].model_dump() | {"offset_mm": self.offset.value, "by": "hand"}
-        store.save_subject(subject.changed(markers=subject.markers | {label: Placement.checked(moved)}))
+        if label == NOTHING:
+            raise InputError("Choose a marker first.")
+        saved = self.saved
+        fitted = saved.subject.markers[label]
+        path = save_moved_marker(Store(saved.out), saved.place.subject, label, fitted, self.offset.value)
         self._say(f"Saved {label} to {path}. Run `bodyfit fit` again to refit this subject's takes.")
 
     def _mark(self, verdict: str) -> None:

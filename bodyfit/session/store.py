@@ -103,9 +103,14 @@ class Store:
         if path.exists():
             if read_subject(path).changed(name=subject.name) == subject:
                 return subject
-            write_text(path.parent / "earlier" / f"{subject.name}.{digest(path)[:8]}.toml", read_text(path))
+            self.keep_earlier_subject(subject.name)
         write_subject(path, subject)
         return read_subject(path)
+
+    def keep_earlier_subject(self, name: str) -> None:
+        """Copy a subject's file to earlier/, before it is replaced or edited."""
+        path = self.subject_file(name)
+        write_text(path.parent / "earlier" / f"{name}.{digest(path)[:8]}.toml", read_text(path))
 
     def state(self, name: str) -> dict:
         """Kept only to save work: anything missing is worked out again."""
