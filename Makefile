@@ -39,13 +39,13 @@ body: .venv-tools/installed
 	.venv-momentum/bin/pip install -q --no-deps pymomentum-core==0.1.114.post0
 	touch $@
 
-priors: .venv/installed
+priors: .venv/installed-dev
 	$(BIN)/python tools/build_priors.py $(or $(BODYFIT_DATA),../shared/data)
 	$(BIN)/python tools/build_mosh_prior.py $(or $(BODYFIT_DATA),../shared/data)
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c constraints.txt -e .
+	$(BIN)/pip install -q -c constraints.txt -e '.[viewer]'
 	touch $@
 
 .venv/installed-dev: .venv/installed

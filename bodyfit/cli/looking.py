@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 import bodyfit
 from bodyfit.capture.errors import InputError
+from bodyfit.capture.extras import import_extra
 from bodyfit.cli.app import Jobs, Model, Only, Out, Videos, app
 from bodyfit.cli.text import printable
 
@@ -90,6 +91,7 @@ def view(
     browser: Annotated[bool, Option("--browser/--no-browser", help="Open it in a browser.")] = True,
 ) -> None:
     """Show fits in a browser, from this machine only. Markers can be moved there, and takes marked."""
+    import_extra("viser", "viewer")
     from bodyfit.report.viewer import Viewer
 
     viewer = Viewer(fit, other, only or (), port)
