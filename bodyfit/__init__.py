@@ -26,6 +26,7 @@ _HOMES = {
     "commands.shape": "shape",
     "commands.simulate": "simulate",
     "commands.train_prior": "train_prior",
+    "detection.detector": "Detector",
     "geometry.projection": "Cameras",
 }
 __all__ = [name for names in _HOMES.values() for name in names.split()]
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     from bodyfit.commands.shape import shape  # noqa: F401
     from bodyfit.commands.simulate import simulate  # noqa: F401
     from bodyfit.commands.train_prior import train_prior  # noqa: F401
+    from bodyfit.detection.detector import Detector  # noqa: F401
     from bodyfit.geometry.projection import Cameras  # noqa: F401
 
 

@@ -21,15 +21,15 @@ import bodyfit
 from bodyfit.body.keypoint_sets import BLAZEPOSE
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.rig import Rig
-from bodyfit.detection import models
-from bodyfit.detection.aiming import Whereabouts
+from bodyfit.detection import mediapipe_detector, models
+from bodyfit.detection.aiming import SubjectTrack
 from bodyfit.detection.mediapipe_release import CHECKED_RELEASES, import_mediapipe
 from bodyfit.geometry.image_grids import cropped
 from bodyfit.geometry.projection import project
 from bodyfit.io.cameras import read_rig
 from bodyfit.io.keypoints_npz import read_keypoints
 from bodyfit.io.video import view_names
-from bodyfit.session import detecting
+from bodyfit.session import detecting, detection_pieces
 from bodyfit.session.request import Request, gather
 from bodyfit.session.workers import Workers
 
@@ -90,11 +90,11 @@ def scene(tmp_path, monkeypatch):
             ImageDraw.Draw(picture).circle(tuple(at), 2, colour)
         (tmp_path / f"cam{camera + 1}").mkdir(exist_ok=True)
         picture.save(tmp_path / f"cam{camera + 1}/{frame}.png")
-    monkeypatch.setattr(detecting, "find_models", lambda _: None)
-    monkeypatch.setattr(detecting, "PIECE_LENGTH", 3)
+    monkeypatch.setattr(mediapipe_detector, "find_models", lambda _: None)
+    monkeypatch.setattr(detection_pieces, "PIECE_LENGTH", 3)
 
     def run(finder, **options):
-        monkeypatch.setattr(detecting, "networks", contextmanager(lambda _: (yield finder)))
+        monkeypatch.setattr(mediapipe_detector, "open_networks", contextmanager(lambda _: (yield finder)))
         job = detecting.Detection(
             tuple(sorted(tmp_path.glob("cam*")))[::-1], tmp_path / "k.npz", rig, fps=50, **options
         )
@@ -127,7 +127,7 @@ def test_with_several_people_everyone_is_followed(scene):
 
 def test_markers_aim_at_the_hands_with_no_body_network_at_a_lower_rate(scene):
     run, pixels, take = scene
-    file = run(finder := DotFinder(), whereabouts=lambda: Whereabouts.of_markers(take.markers, 50), rate=25)
+    file = run(finder := DotFinder(), subject_track=lambda: SubjectTrack.of_markers(take.markers, 50), rate=25)
     assert (set(finder.calls), file.fps.tolist(), file.stride.tolist()) == ({"hand"}, [25] * 4, [2] * 4)
     wrists = file.keypoints[:, :, [33, 54]]
     assert (wrists[..., 2] > 0).mean() > 0.7

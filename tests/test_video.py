@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from bodyfit.capture.errors import InputError
+from bodyfit.io.keypoints_json import place_on_video_clocks
 from bodyfit.io.video import Footage
 from bodyfit.io.video_files import write_video
 
@@ -67,6 +68,9 @@ def test_frames_keep_their_times_when_others_are_dropped(name, tmp_path):
     shown = [picture[30:, 40:].mean() / 4 for _, picture in footage.pictures(taken)]
     np.testing.assert_allclose(shown, taken, atol=0.8)
     assert_seeking_gives_what_reading_does(footage, range(61))
+    by_picture = np.reshape(taken, (1, -1, 1, 1, 1)) + np.ones(3)
+    by_frame = place_on_video_clocks(by_picture, [footage])[0, :, 0, 0, 0]
+    assert by_frame.tolist() == [frame + 1 if frame in taken else 0 for frame in range(61)]
 
 
 @pytest.mark.parametrize(("name", "pictures"), [("drop6.mp4", 594), ("vfr.mp4", 540)])

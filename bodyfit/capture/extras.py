@@ -20,5 +20,10 @@ def import_extra(module_name: str, extra: str, advice: str = "") -> Any:
     try:
         return import_module(module_name)
     except ImportError as error:
-        remedy = f'Run `pip install ".[{extra}]"` in bodyfit\'s folder. {advice}'.strip()
+        remedy = f"{install_advice(extra)} {advice}".strip()
         raise InputError(f"This needs bodyfit's `{extra}` extra ({error}). {remedy}") from error
+
+
+def install_advice(extra: str) -> str:
+    """The sentence that tells a user how to install an extra."""
+    return f'Run `pip install ".[{extra}]"` in bodyfit\'s folder.'

@@ -4,6 +4,8 @@ from pathlib import Path
 
 from bodyfit.capture.progress import Progress
 from bodyfit.commands.arguments import QUIET, PathLike, Paths, paths_of
+from bodyfit.detection.checks import check_detector
+from bodyfit.detection.detector import Detector
 from bodyfit.pipeline.sources import Source
 from bodyfit.session.footage import detect_file
 
@@ -18,6 +20,7 @@ def detect(
     people: int | None = None,
     detection_rate: float | None = None,
     fps: float | None = None,
+    detector: Detector | None = None,
     jobs: int | None = None,
     progress: Progress = QUIET,
 ) -> None:
@@ -32,4 +35,6 @@ def detect(
             "people": people,
         }
     )
-    detect_file(source.absolute(), Path(out), detection_rate, Path(fit) if fit else None, jobs, progress)
+    if detector is not None:
+        check_detector(detector)
+    detect_file(source.absolute(), Path(out), detection_rate, Path(fit) if fit else None, jobs, progress, detector)

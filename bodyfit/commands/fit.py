@@ -83,7 +83,7 @@ def fit_session(
     `solver`, `priors`, `only`, `frames`, `sweep` (a dict of lists), `reset`, `undo`, `recalibrate`, `subject`, `sex`,
     `height` (m), `weight` (kg), `marker_diameter` (mm), `layout`, `edits` (a file), `edit` (lines),
     `repair`, `registration`, `scan`, `no_scan`, `model`, `up_axis`, `jobs` and `scheduler`. A take that fails has
-    `error` set.
+    `error` set. `detector`, a `bodyfit.Detector`, finds the keypoints in videos in place of MediaPipe.
     """
     return (preview if dry_run else run)(request_of(inputs, out, **options), progress)
 

@@ -1,1 +1,1 @@
-"""From video to keypoints, and whose they are."""
+"""Finding keypoints in pictures with a `Detector`, and telling whose they are."""

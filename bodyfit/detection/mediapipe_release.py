@@ -4,6 +4,7 @@ from importlib import metadata
 from typing import Any
 
 from bodyfit.capture.errors import InputError
+from bodyfit.capture.extras import install_advice
 
 CHECKED_RELEASES = ("0.10.32", "0.10.33")
 """Their wheels for Linux, macOS and Windows hold no usage uploader, by `tools/check_mediapipe.py`."""
@@ -15,10 +16,13 @@ def check_release() -> None:
     try:
         _check(metadata.version("mediapipe"))
     except metadata.PackageNotFoundError as error:
-        raise InputError("Detection needs MediaPipe. Install bodyfit's `video` extra.") from error
+        raise InputError(
+            f"Detection needs MediaPipe, from bodyfit's `video` extra. {install_advice('video')}"
+        ) from error
 
 
 def import_mediapipe() -> Any:
+    """Import MediaPipe, or raise `InputError` if it is missing or not a checked release."""
     check_release()
     try:
         import mediapipe

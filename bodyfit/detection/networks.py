@@ -1,4 +1,4 @@
-"""MediaPipe's pose and hand networks, in pixels."""
+"""MediaPipe's pose and hand networks, with their results in pixels."""
 
 import os
 from collections.abc import Iterator
@@ -21,68 +21,71 @@ LEAST_CONFIDENCE = {"Pose": {"detection": 0.3, "presence": 0.4}, "Hand": {"detec
 
 
 class Networks:
-    """A network with a `track` follows what it found in its last picture, which spares it the search."""
+    """The two networks, each made when first used.
+
+    A `track` names one instance of a network. That instance starts from what it found in its last picture, which
+    spares it the search. Without a track, the whole picture is searched.
+    """
 
     def __init__(self, models: Models, stack: ExitStack) -> None:
         self._models = models
         self._stack = stack
         self._clock = count(0, TICK)
-        self._made = dict[tuple, Any]()
+        self._landmarkers: dict[tuple[str, str | None], Any] = {}
 
     def pose(self, picture: Picture, track: str | None = None) -> Float[np.ndarray, "33 3"] | None:
-        found = self._run("Pose", picture, track).pose_landmarks
-        if not found:
+        """One person's x, y and confidence, or None if nobody is found."""
+        poses = self._run("Pose", picture, track).pose_landmarks
+        if not poses:
             return None
-        return np.array([(p.x, p.y, min(p.visibility, p.presence)) for p in found[0]]) * (*picture.shape[1::-1], 1) - (
-            0.5,
-            0.5,
-            0,
-        )
+        points = np.array([(point.x, point.y, min(point.visibility, point.presence)) for point in poses[0]])
+        height, width, _ = picture.shape
+        return points * (width, height, 1) - (0.5, 0.5, 0)
 
     def hand(self, picture: Picture, track: str) -> tuple[Float[np.ndarray, "21 2"], float] | None:
-        """With the odds that it is a left one."""
+        """One hand's points and the probability that it is a left hand, or None if none is found."""
         result = self._run("Hand", picture, track)
         if not result.hand_landmarks:
             return None
-        points = np.array([(p.x, p.y) for p in result.hand_landmarks[0]])
+        points = np.array([(point.x, point.y) for point in result.hand_landmarks[0]])
         side = result.handedness[0][0]
-        return points * picture.shape[1::-1] - 0.5, side.score if side.category_name == "Left" else 1 - side.score
+        left_probability = side.score if side.category_name == "Left" else 1 - side.score
+        height, width, _ = picture.shape
+        return points * (width, height) - 0.5, left_probability
 
     def forget(self, track: str) -> None:
-        """A blank picture loses the track, which is far quicker than making the network anew."""
-        for kind, own in list(self._made):
-            if own == track:
+        """Lose a track by showing it a blank picture, which is far quicker than making the network anew."""
+        for kind in LEAST_CONFIDENCE:
+            if (kind, track) in self._landmarkers:
                 self._run(kind, np.zeros((64, 64, 3), np.uint8), track)
 
     def _run(self, kind: str, picture: Picture, track: str | None) -> Any:
         mediapipe = import_mediapipe()
-        if (kind, track) not in self._made:
-            vision = mediapipe.tasks.vision
-            name = kind.lower()
-            options = {f"min_{name}_{step}_confidence": least for step, least in LEAST_CONFIDENCE[kind].items()}
-            model = self._models.hand if kind == "Hand" else self._models.pose
-            chosen = getattr(vision, f"{kind}LandmarkerOptions")(
-                mediapipe.tasks.BaseOptions(model_asset_buffer=model.read_bytes()),
-                vision.RunningMode.VIDEO if track else vision.RunningMode.IMAGE,
-                **options,
-            )
-            self._made[kind, track] = self._stack.enter_context(
-                getattr(vision, f"{kind}Landmarker").create_from_options(chosen)
-            )
+        if (kind, track) not in self._landmarkers:
+            self._landmarkers[kind, track] = self._make_landmarker(mediapipe, kind, is_tracking=bool(track))
+        landmarker = self._landmarkers[kind, track]
         image = mediapipe.Image(mediapipe.ImageFormat.SRGB, np.ascontiguousarray(picture))
-        network = self._made[kind, track]
-        return network.detect_for_video(image, next(self._clock)) if track else network.detect(image)
+        return landmarker.detect_for_video(image, next(self._clock)) if track else landmarker.detect(image)
+
+    def _make_landmarker(self, mediapipe: Any, kind: str, is_tracking: bool) -> Any:
+        vision = mediapipe.tasks.vision
+        model = self._models.hand if kind == "Hand" else self._models.pose
+        thresholds = {f"min_{kind.lower()}_{step}_confidence": least for step, least in LEAST_CONFIDENCE[kind].items()}
+        options = getattr(vision, f"{kind}LandmarkerOptions")(
+            mediapipe.tasks.BaseOptions(model_asset_buffer=model.read_bytes()),
+            vision.RunningMode.VIDEO if is_tracking else vision.RunningMode.IMAGE,
+            **thresholds,
+        )
+        return self._stack.enter_context(getattr(vision, f"{kind}Landmarker").create_from_options(options))
 
 
 @contextmanager
-def networks(models: Models) -> Iterator[Networks]:
-    """For a worker, whose standard error this silences: MediaPipe's C++ logs pages of notices to it."""
-    with ExitStack() as stack:
-        original = os.dup(2)
-        nowhere = os.open(os.devnull, os.O_WRONLY)
-        for step in (lambda: os.close(nowhere), lambda: os.close(original), lambda: os.dup2(original, 2)):
-            stack.callback(step)
-        os.dup2(nowhere, 2)
+def open_networks(models: Models) -> Iterator[Networks]:
+    """Networks that are closed when the block ends.
+
+    This is for a worker process: it silences standard error, to which MediaPipe's C++ logs pages of notices.
+    """
+    with _silent_stderr(), ExitStack() as stack:
         try:
             yield Networks(models, stack)
         except OSError as error:
@@ -91,3 +94,16 @@ def networks(models: Models) -> Iterator[Networks]:
             raise InputError(
                 f"MediaPipe can't load a system library ({error}). On Debian or Ubuntu, install libegl1 and libgles2."
             ) from error
+
+
+@contextmanager
+def _silent_stderr() -> Iterator[None]:
+    original = os.dup(2)
+    null_device = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(null_device, 2)
+    try:
+        yield
+    finally:
+        os.dup2(original, 2)
+        os.close(original)
+        os.close(null_device)

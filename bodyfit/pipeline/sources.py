@@ -28,7 +28,7 @@ from bodyfit.io.cameras import camera_files, read_rig
 from bodyfit.io.depth_images import telling_files
 from bodyfit.io.edits_txt import read_edits
 from bodyfit.io.files import check_points, digest, naming
-from bodyfit.io.keypoints_json import json_views, read_json_keypoints
+from bodyfit.io.keypoints_json import json_views, place_on_video_clocks, read_json_keypoints
 from bodyfit.io.keypoints_npz import read_keypoints
 from bodyfit.io.layout_toml import read_layout
 from bodyfit.io.marker_exports import EXPORT_SUFFIXES, read_marker_export
@@ -193,6 +193,7 @@ def read_any_keypoints(source: Source, note: Callable[[str], None] = lambda _: N
             if not all(rates):
                 raise InputError("JSON does not say its frame rate. Give it with --fps, or give the videos.")
             names = point_names(keypoints, count, source.keypoint_set, "/".join(path.parts[-2:]), note)
+        keypoints = place_on_video_clocks(keypoints, footage)
         sizes = np.array([own.size for own in footage]) if footage else None
         return KeypointFile(keypoints, np.resize(np.array(rates, float), len(views)), names, views, sizes)
     file = read_keypoints(path)

@@ -51,12 +51,13 @@ class Clip:
         return [f"{self.saved.name}/{file_name(self.name)}/{frame:06}.jpg" for frame in self.frames[which]]
 
     def write_images(self, folder: Path, which: np.ndarray) -> Bool[np.ndarray, " n"]:
-        """Returns which of them the video has: it may state a few too many."""
+        """Returns which of them the video has: it may have dropped some."""
         if self.footage is None:
             return np.ones(len(which), bool)
-        names = dict(zip(self.frames[which].tolist(), self.image_names(which), strict=True))
+        frames = self.frames[which]
+        names = dict(zip(frames.tolist(), self.image_names(which), strict=True))
         written = []
-        for frame, pixels in self.footage.pictures(names):
+        for frame, pixels in self.footage.pictures(frames[self.footage.has_pictures(frames)].tolist()):
             with writing(folder / names[frame]) as handle:
                 at_camera_size(pixels, self.camera.size[0]).save(handle, "JPEG", quality=95)
             written.append(frame)

@@ -1,63 +1,69 @@
-"""Detecting a take's keypoints: in pieces of each video, side by side, which are kept so that a run can resume."""
+"""Detecting a take's keypoints in its videos, and choosing whom a tracking detector is to follow."""
 
 import hashlib
 import json
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from bodyfit import __version__
-from bodyfit.body.keypoint_sets import BLAZEPOSE, MEDIAPIPE, mirror_order
+from bodyfit.body.keypoint_sets import HANDS, mirror_order
 from bodyfit.calibration.cameras.matching import agreeing, camera_order, candidates
 from bodyfit.capture.errors import InputError
-from bodyfit.capture.progress import Advance, Progress
+from bodyfit.capture.progress import Progress
 from bodyfit.capture.rig import KeypointFile, Rig
-from bodyfit.detection import frames, people
-from bodyfit.detection.aiming import Whereabouts
-from bodyfit.detection.crowd import followed_crowd
+from bodyfit.detection import people
+from bodyfit.detection.aiming import SubjectTrack
+from bodyfit.detection.checks import identity_of, keypoint_names_of
+from bodyfit.detection.detector import Aim, Detector, TrackingDetector, box_of
 from bodyfit.detection.following import Scene
-from bodyfit.detection.mediapipe_release import check_release
-from bodyfit.detection.models import Models, find_models
-from bodyfit.detection.networks import networks
+from bodyfit.detection.mediapipe_detector import REVISION, MediaPipeDetector
 from bodyfit.geometry.projection import Cameras, project
 from bodyfit.geometry.triangulation import triangulate
-from bodyfit.io.files import naming, read_arrays, write_arrays
+from bodyfit.io.files import naming
 from bodyfit.io.keypoints_npz import write_keypoints
 from bodyfit.io.video import Footage, view_names
-from bodyfit.session.workers import Workers, report
+from bodyfit.session.detection_pieces import Piece, PieceRunner, cut_into_pieces
+from bodyfit.session.workers import Workers
 
-PIECE_LENGTH = 120
-"""Detected frames. The subject is found anew among the bystanders at the start of each piece."""
 FEWEST_AIMED_HANDS = 0.2
 """If a smaller share of the hands is where the markers say, the cameras are not in their frame or on their clock."""
 
 
 @dataclass(frozen=True)
 class Detection:
+    """The job of detecting one take's keypoints."""
+
     videos: tuple[Path, ...]
     path: Path
     """Of the keypoint file."""
     rig: Rig | None = None
-    whereabouts: Callable[[], Whereabouts | None] = lambda: None
+    subject_track: Callable[[], SubjectTrack | None] = lambda: None
+    """Where markers or a fit say that the subject is. It is a call, so that a finished job reads no markers."""
     inputs: tuple[str, ...] = ()
-    """What the rig, the whereabouts and the people come from: the hashes of files, and any number given."""
+    """What the rig, the subject's track and the people come from: the hashes of files, and any number given."""
     rate: float | None = None
+    """Frames a second to detect. By default, all."""
     fps: float | None = None
     """Of folders of images."""
     people: Callable[[], int | None] = lambda: None
     """How many subjects there are, if that is known."""
+    detector: Detector | None = None
+    """By default MediaPipe, which is loaded only if there is something to detect."""
 
-    @property
+    @cached_property
     def key(self) -> str:
-        about = [__version__, list(map(_sketch, self.videos)), self.inputs, self.rate, self.fps]
-        return hashlib.sha256(json.dumps(about).encode()).hexdigest()[:16]
+        """A hash of all that the result depends on. It is stored in the keypoint file."""
+        detector = REVISION if self.detector is None else identity_of(self.detector)
+        description = [detector, list(map(_fingerprint, self.videos)), self.inputs, self.rate, self.fps]
+        return hashlib.sha256(json.dumps(description).encode()).hexdigest()[:16]
 
     def is_done(self) -> bool:
+        """Whether the keypoint file holds this job's result."""
         try:
             with np.load(self.path) as arrays:
                 return str(arrays["key"]) == self.key
@@ -65,203 +71,127 @@ class Detection:
             return False
 
 
-class _Piece(NamedTuple):
-    camera: int
-    footage: Footage
-    rows: slice
-    stride: int
-    times: Float[np.ndarray, " n"]
-
-    @property
-    def frames(self) -> range:
-        return range(self.rows.start * self.stride, self.rows.stop * self.stride, self.stride)
-
-
 def detect(job: Detection, workers: Workers, progress: Progress, title: str = "detecting") -> None:
-    check_release()
+    """Run a job, or the rest of one that was interrupted, and write its keypoint file.
+
+    Raises:
+        InputError: A video can't be read or doesn't suit the calibration, the detector misbehaves, or nobody is found.
+    """
     footage = list(map(Footage.of, job.videos))
-    models = find_models(progress)
-    names = view_names(job.videos)
-    unknown_rate = next((own.path for own in footage if not (job.fps or own.fps)), None)
-    if unknown_rate:
-        raise InputError(f"{unknown_rate}: a folder of images has no frame rate. Give it with --fps.")
-    rates = np.array([job.fps or own.fps for own in footage])
-    sizes = np.array([own.size for own in footage])
+    detector = MediaPipeDetector.load(progress) if job.detector is None else job.detector
+    views = view_names(job.videos)
+    for video in footage:
+        if not (job.fps or video.fps):
+            raise InputError(f"{video.path}: a folder of images has no frame rate. Give it with --fps.")
+    rates = np.array([job.fps or video.fps for video in footage])
+    sizes = np.array([video.size for video in footage])
     strides = np.maximum(np.round(rates / (job.rate or np.inf)), 1).astype(int)
     with naming(job.videos[0].parent):
-        rig = job.rig and job.rig.select(camera_order(names, job.rig.names))
-        ways = rig and candidates(rig, sizes)
+        rig = job.rig.select(camera_order(views, job.rig.names)) if job.rig else None
+        orientations = candidates(rig, sizes) if rig else []
     offsets = rig.offsets if rig else np.zeros(len(footage))
-    counts = -(-np.array([own.count for own in footage]) // strides)
-    pieces = [
-        _Piece(
-            camera,
-            own,
-            rows,
-            int(strides[camera]),
-            offsets[camera] + np.arange(rows.start, rows.stop) * strides[camera] / rates[camera],
-        )
-        for camera, own in enumerate(footage)
-        for first in range(0, counts[camera], PIECE_LENGTH)
-        for rows in [slice(first, min(first + PIECE_LENGTH, int(counts[camera])))]
-    ]
-    kept = job.path.with_name(f".{job.path.stem}-{job.key}")
-    runner = _Runner(pieces, models, kept, workers, progress, title)
-    whereabouts = job.whereabouts() if rig else None
+    pieces: list[Piece] = []
+    for camera, video in enumerate(footage):
+        pieces += cut_into_pieces(camera, video, int(strides[camera]), rates[camera], offsets[camera])
+    folder = job.path.with_name(f".{job.path.stem}-{job.key}")
+    runner = PieceRunner(detector, pieces, folder, workers, progress, title)
 
-    scouted = None if whereabouts and ways and all(len(own) == 1 for own in ways) else runner.scout()
-    with naming(job.videos[0].parent):
-        cameras = ways and agreeing(
-            ways, np.zeros((0, 0, 0, 0)) if scouted is None else people.only(scouted, people.largest(scouted))
-        )
-    keypoints = None
-    if cameras and (known := whereabouts) and known.has_hands:
-        keypoints = runner.each(
-            "hands", _hands, lambda piece: known.hand_aim(cameras.select([piece.camera]), piece.times)
-        )
-        if (keypoints[..., 2] > 0).sum() < FEWEST_AIMED_HANDS * 42 * counts.sum():
-            progress.note(f"{job.videos[0].parent}: few hands are where they were expected, so the body is sought too.")
-            keypoints = None
-            whereabouts = None
-    if keypoints is None and not whereabouts:
-        scouted = runner.scout() if scouted is None else scouted
-        subject, count = _best_seen(cameras if cameras and len(footage) > 1 else None, scouted)
-        if (job.people() or count) > 1:
-            keypoints = runner.each("crowds", _crowd, lambda _: None, (frames.MOST_PEOPLE,))
-            keypoints = keypoints[:, :, keypoints[..., 2].any((0, 1, 3))]
-    if keypoints is None and cameras and whereabouts:
-        keypoints = runner.each(
-            "bodies", _bodies, lambda piece: whereabouts.box(cameras.select([piece.camera]), piece.times[0])
-        )
-    elif keypoints is None:
-        pixels = np.where(subject[..., 2:] > 0, subject[..., :2], np.nan)
-        if cameras and len(footage) > 1:  # A camera that missed the subject is told by the others.
-            pixels = np.where(
-                np.isnan(pixels), project(cameras, triangulate(cameras, subject[..., :2], subject[..., 2])), pixels
-            )
-        keypoints = runner.each(
-            "bodies", _bodies, lambda piece: frames.box_of(pixels[piece.rows.start // PIECE_LENGTH, piece.camera])
-        )
-    if not keypoints[..., 2].any():
+    if isinstance(detector, TrackingDetector):
+        keypoints = _follow_subjects(job, runner, orientations)
+    else:
+        keypoints = runner.detect("everyone", lambda _: None)
+    is_occupied = keypoints[..., 2].any((0, 1, 3))
+    if not is_occupied.any():
         raise InputError(f"{job.videos[0].parent}: nobody was found in its videos.")
-    write_keypoints(job.path, KeypointFile(keypoints, rates / strides, MEDIAPIPE, names, sizes, strides), key=job.key)
-    shutil.rmtree(kept, ignore_errors=True)
+    keypoints = keypoints[:, :, 0] if keypoints.shape[2] == 1 else keypoints[:, :, is_occupied]
+    file = KeypointFile(keypoints, rates / strides, keypoint_names_of(detector), views, sizes, strides)
+    write_keypoints(job.path, file, key=job.key)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
-@dataclass(frozen=True)
-class _Runner:
-    pieces: Sequence[_Piece]
-    models: Models
-    kept: Path
-    workers: Workers
-    progress: Progress
-    title: str
+def _follow_subjects(
+    job: Detection, runner: PieceRunner, orientations: list[list[Cameras]]
+) -> Float[np.ndarray, "C T P N 3"]:
+    """Aim a tracking detector by the markers or the fit if there is one, and otherwise by a first look at everyone.
 
-    def each(
-        self, kind: str, task: Callable[..., np.ndarray], aim: Callable[[_Piece], Any], crowd: tuple[int, ...] = ()
-    ) -> Float[np.ndarray, "C T ... 75 3"]:
-        todo = [piece for piece in self.pieces if not self._file(kind, piece).exists()]
-        advance = self.progress.stage(self.title, sum(len(piece.times) for piece in todo), "frames")
-        whole = np.zeros(
-            (self.pieces[-1].camera + 1, max(piece.rows.stop for piece in self.pieces), *crowd, len(MEDIAPIPE), 3),
-            np.float32,
-        )
-        for piece, found in zip(
-            self.pieces,
-            self.workers.each(lambda piece: self._run(kind, piece, advance, task, aim(piece)), self.pieces),
-            strict=True,
-        ):
-            whole[piece.camera, piece.rows.start : piece.rows.start + len(found)] = found
-        return whole
+    Args:
+        job: What to detect.
+        runner: Holds the detector.
+        orientations: For each camera, the ways in which its calibration may fit its video. Empty if there is none.
+    """
+    scout = cache(runner.scout)
+    cameras = None
+    if orientations:
+        is_ambiguous = any(len(ways) > 1 for ways in orientations)
+        largest = people.only(scout(), people.largest(scout())) if is_ambiguous else np.zeros((0, 0, 0, 0))
+        with naming(job.videos[0].parent):
+            cameras = agreeing(orientations, largest)
+        track = job.subject_track()
+        keypoints = _follow_track(job, runner, cameras, track) if track else None
+        if keypoints is not None:
+            return keypoints
+    stereo_cameras = cameras if len(job.videos) > 1 else None
+    subject, subject_count = _best_seen(stereo_cameras, scout(), keypoint_names_of(runner.detector))
+    if (job.people() or subject_count) > 1:
+        return runner.detect("crowd", lambda _: Aim(everyone=True))
+    pixels = np.where(subject[..., 2:] > 0, subject[..., :2], np.nan)
+    if stereo_cameras:  # A camera that missed the subject is told by the others.
+        points = triangulate(stereo_cameras, subject[..., :2], subject[..., 2])
+        pixels = np.where(np.isnan(pixels), project(stereo_cameras, points), pixels)
+    return runner.detect("body", lambda piece: Aim(box=box_of(pixels[piece.number, piece.camera])))
 
-    def scout(self) -> Float[np.ndarray, "pieces P C 33 3"]:
-        """Everyone in the first frame of each piece."""
-        found = np.zeros(
-            (
-                1 + max(piece.rows.start for piece in self.pieces) // PIECE_LENGTH,
-                frames.MOST_PEOPLE,
-                self.pieces[-1].camera + 1,
-                len(BLAZEPOSE),
-                3,
-            ),
-            np.float32,
-        )
-        for piece, own in zip(
-            self.pieces,
-            self.workers.each(lambda piece: self._run("people", piece, lambda _: None, _everyone), self.pieces),
-            strict=True,
-        ):
-            found[piece.rows.start // PIECE_LENGTH, : len(own), piece.camera] = own
-        return found
 
-    def _file(self, kind: str, piece: _Piece) -> Path:
-        return self.kept / f"{kind}-{piece.camera}-{piece.rows.start}.npz"
+def _follow_track(
+    job: Detection, runner: PieceRunner, cameras: Cameras, track: SubjectTrack
+) -> Float[np.ndarray, "C T P N 3"] | None:
+    """The hands alone if the track has wrists, or else the body. None if the hands are not where the track says."""
 
-    def _run(
-        self, kind: str, piece: _Piece, advance: Advance, task: Callable[..., np.ndarray], *arguments: Any
-    ) -> np.ndarray:
-        path = self._file(kind, piece)
-        if not path.exists():
-            write_arrays(path, {"keypoints": self.workers.run(task, self.models, piece, *arguments, advance=advance)})
-        return read_arrays(path)["keypoints"]
+    def aim_at_body(piece: Piece) -> Aim:
+        return Aim(box=track.box(cameras.select([piece.camera]), piece.times[0]))
+
+    def aim_at_hands(piece: Piece) -> Aim:
+        return Aim(hands=track.hand_aim(cameras.select([piece.camera]), piece.times))
+
+    hand_point_count = len(set(HANDS).intersection(keypoint_names_of(runner.detector)))
+    if not (track.has_hands and hand_point_count):
+        return runner.detect("body", aim_at_body)
+    keypoints = runner.detect("hands", aim_at_hands)
+    picture_count = sum(len(piece.rows) for piece in runner.pieces)
+    if (keypoints[..., 2] > 0).sum() >= FEWEST_AIMED_HANDS * hand_point_count * picture_count:
+        return keypoints
+    runner.progress.note(f"{job.videos[0].parent}: few hands are where they were expected, so the body is sought too.")
+    return None
 
 
 def _best_seen(
-    cameras: Cameras | None, scouted: Float[np.ndarray, "T P C 33 3"]
-) -> tuple[Float[np.ndarray, "T C 33 3"], int]:
-    """The one whom most cameras agree on in each frame, and the most who are ever seen about as well."""
-    core, names = people.core_of(scouted, BLAZEPOSE)
+    cameras: Cameras | None, everyone: Float[np.ndarray, "T P C N 3"], names: tuple[str, ...]
+) -> tuple[Float[np.ndarray, "T C N 3"], int]:
+    """The person whom most cameras agree on in each frame, and the most people who are ever seen about as well.
+
+    Without cameras to compare, it is the largest person in each image.
+    """
+    core, core_names = people.core_of(everyone, names)
     chosen = people.largest(core)
-    count = 1
-    for frame, detections in enumerate(core if cameras else ()):
-        assert cameras is not None
-        scene = Scene(cameras, detections, mirror_order(names))
-        views = ((found := scene.people(scene.detected)) != people.NOBODY).sum(1)
-        chosen[frame] = found[0] if len(found) else people.NOBODY
-        count = max(count, int((views >= people.SEEN_ALIKE * views.max(initial=0)).sum()))
-    return people.only(scouted, chosen), count
+    subject_count = 1
+    if cameras:
+        for frame, detections in enumerate(core):
+            scene = Scene(cameras, detections, mirror_order(core_names))
+            groups = scene.people(scene.detected)
+            chosen[frame] = groups[0] if len(groups) else people.NOBODY
+            view_counts = (groups != people.NOBODY).sum(1)
+            is_well_seen = view_counts >= people.SEEN_ALIKE * view_counts.max(initial=0)
+            subject_count = max(subject_count, int(is_well_seen.sum()))
+    return people.only(everyone, chosen), subject_count
 
 
-def _crowd(models: Models, piece: _Piece, _: None) -> np.ndarray:
-    with networks(models) as own:
-        found = followed_crowd(own, (picture for _, picture in piece.footage.pictures(piece.frames)))
-        return np.reshape([_counted(keypoints) for keypoints in found], (-1, frames.MOST_PEOPLE, len(MEDIAPIPE), 3))
-
-
-def _everyone(models: Models, piece: _Piece) -> np.ndarray:
-    with networks(models) as own:
-        found = [frames.everyone(own, picture) for _, picture in piece.footage.pictures(piece.frames[:1])]
-    return found[0] if found else np.zeros((0, len(BLAZEPOSE), 3))
-
-
-def _bodies(models: Models, piece: _Piece, box: frames.Box | None) -> np.ndarray:
-    with networks(models) as own:
-        found = frames.followed(own, (picture for _, picture in piece.footage.pictures(piece.frames)), box)
-        return np.reshape([_counted(keypoints) for keypoints in found], (-1, len(MEDIAPIPE), 3))
-
-
-def _hands(models: Models, piece: _Piece, aim: frames.HandAim) -> np.ndarray:
-    with networks(models) as own:
-        hands = frames.Hands(own)
-        found = [
-            _counted(hands.in_picture(picture, aim.at(row)))
-            for row, (_, picture) in enumerate(piece.footage.pictures(piece.frames))
-        ]
-    return np.pad(np.reshape(found, (-1, 42, 3)), ((0, 0), (len(BLAZEPOSE), 0), (0, 0)))
-
-
-def _counted(keypoints: np.ndarray) -> np.ndarray:
-    report(1)
-    return keypoints
-
-
-def _sketch(path: Path) -> str:
+def _fingerprint(path: Path) -> str:
     """Enough to tell one video from another without reading gigabytes on every run."""
     if path.is_dir():
-        return hashlib.sha256(
-            str([(file.name, file.stat().st_size) for file in sorted(path.rglob("*"))]).encode()
-        ).hexdigest()
+        listing = [(file.name, file.stat().st_size) for file in sorted(path.rglob("*"))]
+        return hashlib.sha256(str(listing).encode()).hexdigest()
+    size = path.stat().st_size
     with path.open("rb") as handle:
         head = handle.read(2**20)
-        handle.seek(max(path.stat().st_size - 2**20, 0))
-        return hashlib.sha256(head + handle.read() + str(path.stat().st_size).encode()).hexdigest()
+        handle.seek(max(size - 2**20, 0))
+        tail = handle.read()
+    return hashlib.sha256(head + tail + str(size).encode()).hexdigest()

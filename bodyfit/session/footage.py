@@ -1,4 +1,4 @@
-"""Takes that have videos but no keypoints."""
+"""Takes that have videos but no keypoints: which of them to detect, and where the result is kept."""
 
 import hashlib
 from contextlib import closing
@@ -10,7 +10,9 @@ import loky
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.take import Take
-from bodyfit.detection.aiming import Whereabouts
+from bodyfit.detection.aiming import SubjectTrack
+from bodyfit.detection.checks import identity_of
+from bodyfit.detection.detector import Detector
 from bodyfit.io.cameras import camera_files
 from bodyfit.io.files import digest, read_arrays
 from bodyfit.pipeline.sources import ONE_CAMERA, Source, read_takes
@@ -20,10 +22,32 @@ from bodyfit.session.store import STATE_FOLDER, Store
 from bodyfit.session.workers import Workers
 
 
-def detected(
-    source: Source, store: Store, rate: float | None, workers: Workers | None, progress: Progress
+def with_detections(
+    source: Source,
+    store: Store,
+    rate: float | None,
+    workers: Workers | None,
+    progress: Progress,
+    detector: Detector | None = None,
 ) -> Source | None:
-    """With keypoints from its videos, which are kept. None if they are not there yet and there are no `workers`."""
+    """Give a take keypoints from its videos, unless it has some of its own.
+
+    Args:
+        source: The take's files.
+        store: The output folder, which keeps each detector's keypoints for later runs.
+        rate: Frames a second to detect. None is all of them, and 0 turns detection off.
+        workers: None to use only keypoints that are already stored.
+        progress: Hears of the work, and of videos that are not used.
+        detector: By default MediaPipe.
+
+    Returns:
+        The take with its keypoint file, or None if that is yet to be made and there are no `workers`.
+
+    Raises:
+        InputError: The take has too few videos or no calibration, or detection fails.
+    """
+    if detector is not None and source.keypoints and source.videos:
+        progress.note(f"{source.name}: the detector is not run, as the take has keypoints in {source.keypoints}.")
     if source.keypoints or not source.videos or rate == 0 or "keypoints" in source.faults:
         return source
     if source.markers and not (source.cameras or "cameras" in source.faults):
@@ -33,7 +57,9 @@ def detected(
         raise InputError(f"{source.origin}: {ONE_CAMERA}")
     source.read_rig()  # Raises if there is none.
     name = hashlib.sha256(str(source.videos[0].resolve()).encode()).hexdigest()[:16]
-    job = detection_of(source, store.root / STATE_FOLDER / "detected" / f"{name}.npz", rate)
+    if detector is not None:
+        name += f"-{identity_of(detector)}"
+    job = _detection_job(source, store.root / STATE_FOLDER / "detected" / f"{name}.npz", rate, detector)
     if not job.is_done():
         if workers is None:
             return None
@@ -41,47 +67,71 @@ def detected(
     return source.changed(keypoints=job.path, detected=True)
 
 
-def detection_of(source: Source, path: Path, rate: float | None, fit: Path | None = None) -> Detection:
-    """Aimed by a fit, or else by the take's markers if they are one person's."""
-
-    @cache
-    def marked() -> list[Take]:
-        return list(read_takes(source.changed(keypoints=None), edits=()).values()) if source.markers else []
-
-    def whereabouts() -> Whereabouts | None:
-        if fit:
-            return Whereabouts.of_fit(Saved(fit).fit, Saved(fit).first_row)
-        alone = len(takes := marked()) == 1 and takes[0].markers.labels
-        return Whereabouts.of_markers(takes[0].markers, takes[0].fps) if alone else None
-
-    def people() -> int | None:
-        return 1 if fit else len(marked()) or source.people_count
-
-    rig = source.read_rig() if source.cameras else None
-    files = [
-        *(camera_files(source.cameras, source.action) if source.cameras else ()),
-        *filter(None, [fit or source.markers]),
-    ]
-    inputs = (*map(digest, files), str(source.people_count))
-    return Detection(source.videos, path, rig, whereabouts, inputs, rate, source.fps, people)
-
-
 def detect_file(
-    source: Source, path: Path, rate: float | None, fit: Path | None, jobs: int | None, progress: Progress
+    source: Source,
+    path: Path,
+    rate: float | None,
+    fit: Path | None,
+    jobs: int | None,
+    progress: Progress,
+    detector: Detector | None = None,
 ) -> None:
-    """`bodyfit detect`."""
-    for missing in (
-        file for file in (*source.videos, source.cameras, source.markers, fit) if file and not file.exists()
-    ):
-        raise InputError(f"{missing}: there is no such file or folder. Check the path.")
+    """Detect a take's keypoints into a file of the user's choice, unless that is up to date.
+
+    Args:
+        source: The take's files.
+        path: The npz file to write. One that bodyfit did not write is never replaced.
+        rate: Frames a second to detect. None is all of them.
+        fit: A fit of the take, to aim the detector by.
+        jobs: Worker processes. By default one for each core.
+        progress: Hears of the work.
+        detector: By default MediaPipe.
+
+    Raises:
+        InputError: A file is missing, the arguments don't go together, or detection fails.
+    """
+    for file in (*source.videos, source.cameras, source.markers, fit):
+        if file and not file.exists():
+            raise InputError(f"{file}: there is no such file or folder. Check the path.")
     if path.suffix != ".npz" or not source.videos or rate == 0:
         raise InputError(f"{path}: give videos, a rate above zero, and a keypoint file whose name ends in .npz.")
     if (fit or source.markers) and not source.cameras:
         raise InputError("Aiming at markers or a fit needs --cameras.")
-    job = detection_of(source, path.absolute(), rate, fit)
+    job = _detection_job(source, path.absolute(), rate, detector, fit)
     if job.is_done():
-        return progress.note(f"{path} is up to date.")
+        progress.note(f"{path} is up to date.")
+        return
     if path.exists() and "key" not in read_arrays(path):
         raise InputError(f"{path}: it is there already, and is not one that bodyfit detected. Choose another name.")
     with closing(Workers(jobs or loky.cpu_count())) as workers:
-        return detect(job, workers, progress)
+        detect(job, workers, progress)
+
+
+def _detection_job(
+    source: Source, path: Path, rate: float | None, detector: Detector | None, fit: Path | None = None
+) -> Detection:
+    """Aimed by a fit, or else by the take's markers if they are one person's."""
+
+    @cache
+    def marker_takes() -> list[Take]:
+        return list(read_takes(source.changed(keypoints=None), edits=()).values()) if source.markers else []
+
+    def subject_track() -> SubjectTrack | None:
+        if fit:
+            saved = Saved(fit)
+            return SubjectTrack.of_fit(saved.fit, saved.first_row)
+        takes = marker_takes()
+        if len(takes) == 1 and takes[0].markers.labels:
+            return SubjectTrack.of_markers(takes[0].markers, takes[0].fps)
+        return None
+
+    def subject_count() -> int | None:
+        return 1 if fit else len(marker_takes()) or source.people_count
+
+    rig = source.read_rig() if source.cameras else None
+    files = list(camera_files(source.cameras, source.action)) if source.cameras else []
+    aiming_file = fit or source.markers
+    if aiming_file:
+        files.append(aiming_file)
+    inputs = (*map(digest, files), str(source.people_count))
+    return Detection(source.videos, path, rig, subject_track, inputs, rate, source.fps, subject_count, detector)

@@ -19,7 +19,7 @@ from bodyfit.pipeline.cleaning import Cleaning
 from bodyfit.pipeline.prior_files import priors_with
 from bodyfit.pipeline.sources import Source, read_takes
 from bodyfit.session.config import FILE_NAME, Config
-from bodyfit.session.footage import detected
+from bodyfit.session.footage import with_detections
 from bodyfit.session.identity import Roster
 from bodyfit.session.jobs import Job
 from bodyfit.session.layers import KeptOverrides, Layer, Override, cleaning_of, matches, no_such_take, schedule_of
@@ -149,7 +149,9 @@ def make_plan(request: Request, workers: Workers, progress: Progress, detecting:
         rate = next((rate for rate in (plan.overrides.detection_rate, config.detection_rate) if rate is not None), None)
         chosen = matches(request.only or ["*"], source.subject or source.folder_subject or "", source.name)
         try:
-            with_keypoints = detected(source, store, rate, workers if detecting and chosen else None, progress)
+            with_keypoints = with_detections(
+                source, store, rate, workers if detecting and chosen else None, progress, request.detector
+            )
             if with_keypoints is not None:
                 ready.append((with_keypoints, config))
             elif chosen:

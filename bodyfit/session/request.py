@@ -11,6 +11,7 @@ from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.people import People
 from bodyfit.capture.records import Record
 from bodyfit.capture.subject import Traits
+from bodyfit.detection.checks import CheckedDetector
 from bodyfit.pipeline.sources import Source
 from bodyfit.session.config import FILE_NAME, LEVELS_ABOVE, Config, read_config
 from bodyfit.session.discovery import find_takes, source_of_file, source_of_videos
@@ -30,6 +31,7 @@ class Request(Record):
     keypoint_set: str | None = None
     fps: Rate | None = None
     detection_rate: DetectionRate | None = None
+    detector: CheckedDetector | None = None
     subject: str | None = None
     """A name, or a saved subject's file."""
     traits: Traits = Traits()

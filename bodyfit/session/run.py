@@ -10,6 +10,7 @@ import loky
 
 from bodyfit.body.fit import Fit
 from bodyfit.capture.errors import BodyfitError, InputError
+from bodyfit.capture.extras import import_extra
 from bodyfit.capture.fit import Quality
 from bodyfit.capture.progress import Advance, Progress
 from bodyfit.capture.settings import Settings
@@ -99,10 +100,9 @@ def _remember_failures(store: Store, outcomes: list[Outcome]) -> None:
 def _workers(request: Request) -> Workers:
     if not request.scheduler:
         return Workers(request.jobs or loky.cpu_count())
-    try:
-        from bodyfit.session.cluster import Cluster
-    except ImportError as error:
-        raise InputError("--scheduler needs Dask. Install bodyfit's `cluster` extra.") from error
+    import_extra("distributed", "cluster")
+    from bodyfit.session.cluster import Cluster
+
     return Cluster(request.scheduler)
 
 
