@@ -16,11 +16,15 @@ from bodyfit.evaluation.ground import Ground
 JOINED_SECONDS = 0.25
 """Stretches with one cause that are less far apart are listed as one."""
 SHORTEST_LOSS = 0.3
+"""Seconds for which a limb must lack data to be listed."""
 POP = 0.02
+"""Metres of sudden movement in a joint that are worth a look."""
 PENETRATION = 40e-6
+"""Cubic metres."""
 FLOOR_DEPTH = 0.035
+"""Metres."""
 SLIDING = 0.12
-"""What is worth a look: metres of sudden movement in a joint, cubic metres, metres, and metres a second."""
+"""Metres a second."""
 _REPAIR_OF_ACTION = {
     "swap": ("swapped labels", 1.2),
     "rename": ("unnamed points", 0.3),
@@ -37,57 +41,72 @@ _REPAIR_OF_CAUSE = {
 
 
 class Finding(NamedTuple):
+    """A stretch of a fit that a reviewer should look at."""
+
     first: int
     last: int
     """Rows of the fit, without `last`."""
     cause: str
+    """A short title to show, such as "swapped labels"."""
     detail: str
     size: float
     """As a multiple of the least that is worth a look."""
     options: tuple[str, ...] = ()
-    """Of `bodyfit fit`, for these frames."""
+    """Options of `bodyfit fit` that might mend these frames."""
     edits: tuple[Edit, ...] = ()
-    """In the fit's rows."""
+    """Edits that might mend them, or that undo a repair. In the fit's rows."""
     worst: int | None = None
+    """The row to show. None is the middle one."""
     repaired: bool = False
     camera: str | None = None
     """The one camera whose view of these frames is at fault, if the fit itself is sound."""
 
     def severity(self, fps: float) -> float:
-        return float(
-            (1 + np.log2(np.clip(self.size, 0.6, 32)))
-            * np.clip((self.last - self.first) / fps, 0.05, 10) ** 0.3
-            * (0.5 if self.repaired else 1)
-        )
+        """The score that findings are ranked by: (1 + log₂ size) · seconds^0.3, halved if it was repaired."""
+        by_size = 1 + np.log2(np.clip(self.size, 0.6, 32))
+        by_length = np.clip((self.last - self.first) / fps, 0.05, 10) ** 0.3
+        return float(by_size * by_length * (0.5 if self.repaired else 1))
 
     def overlaps(self, other: "Finding") -> bool:
+        """Whether they share a row, or are under three rows apart."""
         return self.first < other.last + 3 and other.first < self.last + 3
 
 
 def stretches(flags: Bool[np.ndarray, " T"], fps: float, shortest: float = 0.0) -> list[tuple[int, int]]:
+    """The first and the past-the-end row of each run of flagged frames, with near runs joined.
+
+    Args:
+        flags: Of each frame.
+        fps: The rate.
+        shortest: Seconds of flagged frames that a stretch must hold.
+    """
     joined: list[tuple[int, int]] = []
     for first, last in runs_of(flags):
-        joined.append((joined.pop()[0] if joined and first - joined[-1][1] < JOINED_SECONDS * fps else first, last))
+        if joined and first - joined[-1][1] < JOINED_SECONDS * fps:
+            joined[-1] = (joined[-1][0], last)
+        else:
+            joined.append((first, last))
     return [(first, last) for first, last in joined if flags[first:last].sum() >= shortest * fps]
 
 
 def ranked(causes: Iterable[Finding], symptoms: Iterable[Finding], fps: float) -> list[Finding]:
-    """Worst first. A symptom is left out where a cause explains it."""
-    found = list(causes)
-    standing = [cause for cause in found if not cause.repaired]
-    found += [symptom for symptom in symptoms if not any(map(symptom.overlaps, standing))]
-    return sorted(found, key=lambda finding: -finding.severity(fps))
+    """All the findings, worst first. A symptom is left out where an unrepaired cause explains it."""
+    findings = list(causes)
+    unrepaired = [cause for cause in findings if not cause.repaired]
+    findings += [symptom for symptom in symptoms if not any(map(symptom.overlaps, unrepaired))]
+    return sorted(findings, key=lambda finding: -finding.severity(fps))
 
 
 def of_status(fit: Fit) -> Iterator[Finding]:
+    """Stretches with no data, with none on one limb, or in which the solver did not converge."""
     empty = fit.status & Status.NO_DATA.value > 0
     for first, last in stretches(empty, fit.fps):
         at_end = first == 0 or last == len(fit)
         detail = f"Nothing was recorded. The pose is {'held' if at_end else 'bridged'}."
         yield Finding(first, last, "missing data", detail, 1.5 if at_end else 6, ("--lambda", "temporal=3"))
     for limb, name in enumerate(LIMB_NAMES):
-        shown = fit.observed[:, limb == LIMB_OF_JOINT].sum(1)
-        for first, last in stretches((shown < np.percentile(shown, 90) / 3) & ~empty, fit.fps, SHORTEST_LOSS):
+        observed = fit.observed[:, limb == LIMB_OF_JOINT].sum(1)
+        for first, last in stretches((observed < np.percentile(observed, 90) / 3) & ~empty, fit.fps, SHORTEST_LOSS):
             detail = f"The {name.replace('_', ' ')} has next to no data, so its pose is a guess."
             yield Finding(first, last, "missing data", detail, 2, ("--lambda", "temporal=3"))
     for first, last in stretches(fit.status & Status.UNCONVERGED.value > 0, fit.fps):
@@ -128,15 +147,14 @@ def of_repairs(edits: Sequence[Edit], fit: Fit) -> Iterator[Finding]:
 
 
 def of_motion(fit: Fit, recorded: Float[np.ndarray, "T K 3"]) -> Iterator[Finding]:
-    """A joint that jerks where no marker does."""
+    """Stretches in which a joint jerks though no marker does. `recorded` is the markers' positions, in metres."""
     if len(fit) < 3:
         return
-    jerks = (
-        np.linalg.norm(np.diff(fit.joints[:, :BODY_JOINT_COUNT], 2, axis=0), axis=-1)
-        * fit.observed[1:-1, :BODY_JOINT_COUNT]
-    )
-    shown = np.nan_to_num(np.linalg.norm(np.diff(recorded, 2, axis=0), axis=-1)).max(1, initial=0)
-    excess = np.r_[0, jerks.max(1) - 2 * shown - 50 / fit.fps**2, 0]
+    joints = fit.joints[:, :BODY_JOINT_COUNT]
+    jerks = np.linalg.norm(np.diff(joints, 2, axis=0), axis=-1) * fit.observed[1:-1, :BODY_JOINT_COUNT]
+    marker_jerks = np.nan_to_num(np.linalg.norm(np.diff(recorded, 2, axis=0), axis=-1)).max(1, initial=0)
+    # Second differences, in metres. A joint may have twice the markers', and 50 m/s² more.
+    excess = np.r_[0, jerks.max(1) - 2 * marker_jerks - 50 / fit.fps**2, 0]
     for first, last in stretches(excess > POP, fit.fps):
         worst = first + int(excess[first:last].argmax())
         joint = JOINT_NAMES[jerks[worst - 1].argmax()].replace("_", " ")
@@ -145,46 +163,39 @@ def of_motion(fit: Fit, recorded: Float[np.ndarray, "T K 3"]) -> Iterator[Findin
 
 
 def of_contact(fit: Fit, frames: np.ndarray, volumes: np.ndarray, ground: Ground | None) -> Iterator[Finding]:
-    series = [
-        ("penetration", frames, volumes, PENETRATION, 1, "The body is inside itself by {:.0f} cm³.", 1e6, "collision=3")
-    ]
-    if ground:
-        sliding = np.nan_to_num(ground.sliding).max(1)
-        series += [
-            (
-                "through the floor",
-                ground.frames,
-                ground.depth,
-                FLOOR_DEPTH + ground.usual_depth,
-                2,
-                "The body is {:.0f} mm beneath the floor.",
-                1e3,
-                "markers=3",
-            ),
-            (
-                "foot sliding",
-                ground.frames,
-                sliding,
-                SLIDING,
-                3,
-                "A planted foot slides at {:.0f} mm/s.",
-                1e3,
-                "temporal=3",
-            ),
-        ]
-    for cause, sampled, values, limit, fewest, detail, scale, weight in series:
-        edges = np.r_[0, (sampled[:-1] + sampled[1:] + 1) // 2, len(fit)]
-        for first, last in runs_of(values > limit):
-            if last - first >= fewest:
-                worst = first + int(values[first:last].argmax())
-                size = values[worst] / limit
-                text = detail.format(scale * values[worst])
-                yield Finding(
-                    int(edges[first]),
-                    int(edges[last]),
-                    cause,
-                    text,
-                    size,
-                    ("--lambda", weight),
-                    worst=int(sampled[worst]),
-                )
+    """Stretches in which the body is inside itself or beneath the floor, or a planted foot slides.
+
+    Args:
+        fit: Gives the length.
+        frames: The rows at which self-penetration was measured.
+        volumes: Its size there, in cubic metres.
+        ground: None if the feet are not observed.
+    """
+    for first, last, worst, volume in _excesses(fit, frames, volumes, PENETRATION, fewest=1):
+        detail = f"The body is inside itself by {1e6 * volume:.0f} cm³."
+        options = ("--lambda", "collision=3")
+        yield Finding(first, last, "penetration", detail, volume / PENETRATION, options, worst=worst)
+    if ground is None:
+        return
+    limit = FLOOR_DEPTH + ground.usual_depth
+    for first, last, worst, depth in _excesses(fit, ground.frames, ground.depth, limit, fewest=2):
+        detail = f"The body is {1e3 * depth:.0f} mm beneath the floor."
+        yield Finding(first, last, "through the floor", detail, depth / limit, ("--lambda", "markers=3"), worst=worst)
+    speeds = np.nan_to_num(ground.sliding).max(1)
+    for first, last, worst, speed in _excesses(fit, ground.frames, speeds, SLIDING, fewest=3):
+        detail = f"A planted foot slides at {1e3 * speed:.0f} mm/s."
+        yield Finding(first, last, "foot sliding", detail, speed / SLIDING, ("--lambda", "temporal=3"), worst=worst)
+
+
+def _excesses(
+    fit: Fit, frames: np.ndarray, values: np.ndarray, limit: float, fewest: int
+) -> Iterator[tuple[int, int, int, float]]:
+    """For each run of `fewest` or more samples over the limit: its first, past-the-end and worst rows, and its peak.
+
+    A sample stands for the rows that are nearer to it than to any other.
+    """
+    edges = np.r_[0, (frames[:-1] + frames[1:] + 1) // 2, len(fit)]
+    for first, last in runs_of(values > limit):
+        if last - first >= fewest:
+            worst = first + int(values[first:last].argmax())
+            yield int(edges[first]), int(edges[last]), int(frames[worst]), values[worst]

@@ -1,4 +1,4 @@
-"""All that the QA report says of one fit. Lengths are in millimetres."""
+"""Measuring one fit for the QA report: its figures, tables, charts and findings. Lengths are in millimetres."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -28,6 +28,8 @@ CHART_POINTS = 400
 
 
 class Inspection(NamedTuple):
+    """What a take's page shows."""
+
     figures: dict[str, Any]
     """A row of summary.csv."""
     tables: dict[str, list[dict[str, Any]]]
@@ -37,7 +39,9 @@ class Inspection(NamedTuple):
 
 
 def sampled(fit: Fit, rule: tuple[int, int, int]) -> np.ndarray:
-    return measures.spread_frames(fit, int(np.clip(len(fit) // rule[0], rule[1], rule[2])))
+    """Evenly spaced rows to measure. `rule` is: one in so many, but at least and at most so many."""
+    one_in, fewest, most = rule
+    return measures.spread_frames(fit, int(np.clip(len(fit) // one_in, fewest, most)))
 
 
 def regions_of(fit: Fit, subject: Subject) -> np.ndarray:
@@ -56,12 +60,21 @@ def inspect(
     hands: Float[np.ndarray, "T C 2 21"] | None,
     cameras: Sequence[str],
 ) -> Inspection:
-    """`hands` is the reprojection error in pixels, in the cameras named."""
+    """Measure a fit against its recording, and rank the stretches that need a look.
+
+    Args:
+        fit: The fit to measure.
+        subject: As it was used.
+        take: As it was fitted, after edits and repairs.
+        repairs: Findings for what the repair did.
+        hands: The reprojection error of the hands' joints in pixels, or None.
+        cameras: The names of the cameras in `hands`.
+    """
     result = Inspection({}, {}, {}, [])
     residuals = measures.residuals(fit, take)
     causes = [*findings.of_status(fit), *repairs, *of_markers(fit, subject, take, residuals)]
     if take.markers.labels:
-        _markers(result, fit, subject, take, 1000 * residuals)
+        _add_marker_measures(result, fit, subject, take, 1000 * residuals)
     if take.views:
         misses = measures.reprojection(fit, subject, take)
         body = misses[..., ~measures.on_hands(take)]
@@ -69,7 +82,7 @@ def inspect(
         result.figures["body_reprojection_px"] = of_known(np.mean, body)
         result.charts["views"] = _chart(dict(zip(take.views.camera_names, known_median(body, axis=2).T, strict=True)))
     if hands is not None and np.isfinite(hands).any():
-        _hands(result, hands, cameras)
+        _add_hand_measures(result, hands, cameras)
 
     frames = sampled(fit, PENETRATION_FRAMES)
     floor = ground(fit, subject, take)
@@ -93,17 +106,19 @@ def inspect(
 
 
 def inspect_contact(result: Inspection, fit: Fit, others_at: Callable[[int], Sequence[Mesh]]) -> None:
-    """Adds how far they are inside the other people of the take."""
+    """Add to `result` how far the subject is inside other people, whose meshes `others_at` gives for a row."""
     frames = sampled(fit, CONTACT_FRAMES)
     volumes = np.zeros(len(frames))
     for index in np.flatnonzero(fit.status[frames] & Status.NO_DATA.value == 0):
-        own = Mesh(fit.vertices(frames[index])[0], fit.faces)
-        volumes[index] = 1e6 * sum(surface.overlap_between(own, other) for other in others_at(frames[index]))
+        mesh = Mesh(fit.vertices(frames[index])[0], fit.faces)
+        volumes[index] = 1e6 * sum(surface.overlap_between(mesh, other) for other in others_at(frames[index]))
     result.figures["overlap_with_others_cm3"] = volumes.mean()
     result.charts["overlap"] = _chart({"inside other people": volumes}, frames)
 
 
-def _markers(result: Inspection, fit: Fit, subject: Subject, take: Take, residuals: Float[np.ndarray, "T K"]) -> None:
+def _add_marker_measures(
+    result: Inspection, fit: Fit, subject: Subject, take: Take, residuals: Float[np.ndarray, "T K"]
+) -> None:
     frames = sampled(fit, SURFACE_FRAMES)
     labels = np.array(take.markers.labels)
     regions = regions_of(fit, subject)
@@ -126,52 +141,48 @@ def _markers(result: Inspection, fit: Fit, subject: Subject, take: Take, residua
     ]
     result.tables["markers"] = [
         {
-            "name": label + " (wand)" * bool(wands[column]),
+            "name": f"{label} (wand)" if wands[column] else label,
             "region": str(regions[column]),
             "missing": np.isnan(residuals[:, column]).mean(),
         }
         | figures(labels == label)
         for column, label in enumerate(labels.tolist())
     ]
-    result.charts["residuals"] = _chart(
-        {
-            label: residuals[:, column]
-            for column in np.argsort(regions, kind="stable")
-            for label in [str(labels[column])]
-        }
-    )
+    by_region = np.argsort(regions, kind="stable")
+    result.charts["residuals"] = _chart({str(labels[column]): residuals[:, column] for column in by_region})
     over_time = {
         "mean": np.ma.masked_invalid(distances).mean(1).filled(np.nan),
         "median": known_median(distances, axis=1),
+        "off the stand-off": np.ma.masked_invalid(deviations).mean(1).filled(np.nan),
     }
-    result.charts["surface"] = _chart(
-        over_time | {"off the stand-off": np.ma.masked_invalid(deviations).mean(1).filled(np.nan)}, frames
-    )
+    result.charts["surface"] = _chart(over_time, frames)
 
 
-def _hands(result: Inspection, hands: Float[np.ndarray, "T C 2 21"], cameras: Sequence[str]) -> None:
+def _add_hand_measures(result: Inspection, hands: Float[np.ndarray, "T C 2 21"], cameras: Sequence[str]) -> None:
     result.figures.update(
         hand_reprojection_px=of_known(np.mean, hands), hand_reprojection_median_px=of_known(np.median, hands)
     )
-    result.tables["hands"] = [
-        {
-            "name": f"{name}, {side} hand",
-            "mean": of_known(np.mean, own),
-            "median": of_known(np.median, own),
-            "seen": np.isfinite(own).any(1).mean(),
-        }
-        for camera, name in enumerate(cameras)
-        for index, side in enumerate(SIDES)
-        for own in [hands[:, camera, index]]
-    ]
     by_frame = np.ma.masked_invalid(hands).mean(-1).filled(np.nan)
-    result.charts["hands"] = _chart(
-        {f"{name} {side}": by_frame[:, c, s] for c, name in enumerate(cameras) for s, side in enumerate(SIDES)}
-    )
+    rows = []
+    lines = {}
+    for camera, name in enumerate(cameras):
+        for hand, side in enumerate(SIDES):
+            errors = hands[:, camera, hand]
+            rows.append(
+                {
+                    "name": f"{name}, {side} hand",
+                    "mean": of_known(np.mean, errors),
+                    "median": of_known(np.median, errors),
+                    "seen": np.isfinite(errors).any(1).mean(),
+                }
+            )
+            lines[f"{name} {side}"] = by_frame[:, camera, hand]
+    result.tables["hands"] = rows
+    result.charts["hands"] = _chart(lines)
 
 
 def _chart(lines: dict[str, Float[np.ndarray, " N"]], frames: np.ndarray | None = None) -> dict[str, Any]:
-    """Each point is the worst of the frames that it stands for, so that no spike is lost."""
+    """Lines thinned to `CHART_POINTS`. Each point is the worst of its frames, so that no spike is lost."""
     table = np.array(list(lines.values()), float)
     starts = np.arange(0, table.shape[1], 1 + table.shape[1] // CHART_POINTS)
     worst = np.round(np.fmax.reduceat(table, starts, axis=1), 1)

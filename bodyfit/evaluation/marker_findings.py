@@ -1,12 +1,12 @@
-"""Why markers are away from their sites."""
+"""Findings about markers: the likely reason why some are far from their sites on the fitted body."""
 
 from collections.abc import Iterator
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from bodyfit.body.fit import Fit
-from bodyfit.body.placement import bind_subject, offset_turns
+from bodyfit.body.placement import BoundSites, bind_subject, offset_turns
 from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT
 from bodyfit.capture.edits import Edit
 from bodyfit.capture.subject import Subject
@@ -14,94 +14,120 @@ from bodyfit.capture.take import Take
 from bodyfit.evaluation.findings import Finding, stretches
 from bodyfit.geometry.rotations import rotate, transpose
 
-BRIEFLY_AWAY = 0.06
 AWAY = 0.045
-AWAY_FOR_LONG = 0.025
-USUAL_RESIDUAL = 0.008
-"""Metres from its site: for a moment, for longer, for seconds on end, and for the middling marker of a take."""
-LONG_SECONDS = 1.5
+"""Metres from its site at which a marker is worth a look."""
 SPIKE_SECONDS = 0.1
+BRIEFLY_AWAY = 0.06
+"""The same, for a marker that is away for `SPIKE_SECONDS` at most."""
+LONG_SECONDS = 1.5
+AWAY_FOR_LONG = 0.025
+"""The same, for a marker that is away for `LONG_SECONDS` or more."""
+USUAL_RESIDUAL = 0.008
+"""The same, for the median of a whole take."""
 
 
 def of_markers(fit: Fit, subject: Subject, take: Take, residuals: Float[np.ndarray, "T K"]) -> Iterator[Finding]:
+    """Explain each stretch in which markers are far from their sites.
+
+    Swaps are looked for first, then limbs that are off track, then faults of one marker. Each claims the samples that
+    it explains, since a swapped pair would otherwise pass for a lost limb.
+
+    Args:
+        fit: The fit to judge.
+        subject: As it was used.
+        take: As it was fitted.
+        residuals: Metres from each marker to its site. NaN in gaps.
+    """
     if not np.isfinite(residuals).any():
         return
     usual = float(np.nanmedian(residuals))
     if usual > USUAL_RESIDUAL:
         detail = f"The middling marker is {1000 * usual:.0f} mm from its site. Another person, or markers put on again?"
-        yield Finding(
-            0, len(fit), "wrong subject", detail, 2 * usual / USUAL_RESIDUAL, ("--subject", f"{subject.name}_new")
-        )
+        options = ("--subject", f"{subject.name}_new")
+        yield Finding(0, len(fit), "wrong subject", detail, 2 * usual / USUAL_RESIDUAL, options)
         return
-    placed = bind_subject(fit.body, subject, take)
     away = residuals > AWAY
-    labels = take.markers.labels
-    for marker, own in enumerate(residuals.T):
-        for first, last in stretches(own > AWAY_FOR_LONG, fit.fps, LONG_SECONDS):
-            away[first:last, marker] |= own[first:last] > AWAY_FOR_LONG
-    limbs = LIMB_OF_JOINT[placed.shows[: len(labels)].argmax(1)]
+    for marker, of_marker in enumerate(residuals.T):
+        for first, last in stretches(of_marker > AWAY_FOR_LONG, fit.fps, LONG_SECONDS):
+            away[first:last, marker] |= of_marker[first:last] > AWAY_FOR_LONG
+    bound = bind_subject(fit.body, subject, take)
+    yield from _swaps(fit, take, residuals, away)
+    yield from _lost_limbs(fit, take, bound, residuals, away)
+    yield from _single_markers(fit, take, bound, residuals, away)
 
-    # Swaps first, because a swapped pair would pass for a lost limb.
+
+def _swaps(fit: Fit, take: Take, residuals: np.ndarray, away: Bool[np.ndarray, "T K"]) -> Iterator[Finding]:
+    """Pairs that are mostly much nearer to each other's sites. Their samples are cleared in `away`."""
+    labels = take.markers.labels
     for marker in np.flatnonzero(away.any(0)).tolist():
         for first, last in stretches(away[:, marker], fit.fps):
-            rows = _some(first + np.flatnonzero(away[first:last, marker]))
+            rows = _thin(first + np.flatnonzero(away[first:last, marker]))
             recorded = take.markers.positions[rows]
             sites = fit.markers[rows]
-            crossed = np.linalg.norm(recorded[:, [marker]] - sites, axis=-1) + np.linalg.norm(
-                recorded - sites[:, [marker]], axis=-1
-            )
-            votes = (crossed < 0.6 * (residuals[rows] + residuals[rows, marker, None])).mean(0)
-            if votes[other := int(votes.argmax())] > 0.6:
-                edit = Edit("swap", (labels[marker], labels[other]), first, last)
+            to_their_sites = np.linalg.norm(recorded[:, [marker]] - sites, axis=-1)
+            to_its_site = np.linalg.norm(recorded - sites[:, [marker]], axis=-1)
+            as_labelled = residuals[rows] + residuals[rows, marker, None]
+            votes = (to_their_sites + to_its_site < 0.6 * as_labelled).mean(0)
+            other = int(votes.argmax())
+            if votes[other] > 0.6:
                 away[first:last, [marker, other]] = False
+                edit = Edit("swap", (labels[marker], labels[other]), first, last)
                 detail = f"{labels[marker]} and {labels[other]} are each nearer to the other's site."
-                yield Finding(
-                    first, last, "swapped labels", detail, 2 * residuals[rows, marker].mean() / AWAY, edits=(edit,)
-                )
-    for limb, name in enumerate(LIMB_NAMES):
-        for first, last in stretches(away[:, limbs == limb].sum(1) > 1, fit.fps):
-            own = np.nan_to_num(residuals[first:last]) * away[first:last] * (limbs == limb)
-            worst = first + int(own.sum(1).argmax())
-            away[first:last, limbs == limb] = False
-            missed = ", ".join(np.array(labels)[own.any(0)])
-            detail = f"The {name.replace('_', ' ')} is up to {1000 * own.max():.0f} mm from {missed}."
-            yield Finding(
-                first,
-                last,
-                "limb off track",
-                detail,
-                1.5 * own[own > 0].mean() / AWAY,
-                ("--lambda", "body_prior=0.1"),
-                worst=worst,
-            )
+                size = 2 * residuals[rows, marker].mean() / AWAY
+                yield Finding(first, last, "swapped labels", detail, size, edits=(edit,))
 
+
+def _lost_limbs(
+    fit: Fit, take: Take, bound: BoundSites, residuals: np.ndarray, away: Bool[np.ndarray, "T K"]
+) -> Iterator[Finding]:
+    """Limbs with several markers away at once. Their samples are cleared in `away`."""
+    labels = np.array(take.markers.labels)
+    limbs = LIMB_OF_JOINT[bound.shows[: len(labels)].argmax(1)]
+    for limb, name in enumerate(LIMB_NAMES):
+        on_limb = limbs == limb
+        for first, last in stretches(away[:, on_limb].sum(1) > 1, fit.fps):
+            misses = np.nan_to_num(residuals[first:last]) * away[first:last] * on_limb
+            away[first:last, on_limb] = False
+            worst = first + int(misses.sum(1).argmax())
+            missed = ", ".join(labels[misses.any(0)])
+            detail = f"The {name.replace('_', ' ')} is up to {1000 * misses.max():.0f} mm from {missed}."
+            size = 1.5 * misses[misses > 0].mean() / AWAY
+            yield Finding(first, last, "limb off track", detail, size, ("--lambda", "body_prior=0.1"), worst=worst)
+
+
+def _single_markers(
+    fit: Fit, take: Take, bound: BoundSites, residuals: np.ndarray, away: Bool[np.ndarray, "T K"]
+) -> Iterator[Finding]:
+    """A spike is brief, a stuck marker is still, and a moved one is off by a steady offset. Any other is a stray."""
     for marker in np.flatnonzero(away.any(0)).tolist():
+        label = take.markers.labels[marker]
         for first, last in stretches(away[:, marker], fit.fps):
             flagged = first + np.flatnonzero(away[first:last, marker])
-            rows = _some(flagged)
             worst = int(flagged[residuals[flagged, marker].argmax()])
-            if len(flagged) <= SPIKE_SECONDS * fit.fps and residuals[worst, marker] < BRIEFLY_AWAY:
+            peak = residuals[worst, marker]
+            is_brief = len(flagged) <= SPIKE_SECONDS * fit.fps
+            if is_brief and peak < BRIEFLY_AWAY:
                 continue
+            rows = _thin(flagged)
             recorded = take.markers.positions[rows, marker]
             sites = fit.markers[rows, marker]
-            misses = rotate(transpose(offset_turns(fit.body, placed, fit.pose(rows))[:, marker]), recorded - sites)
-            shift = np.median(misses, axis=0)
+            offsets = rotate(transpose(offset_turns(fit.body, bound, fit.pose(rows))[:, marker]), recorded - sites)
+            shift = np.median(offsets, axis=0)
             cause = "stray marker"
-            edit = Edit("drop", (labels[marker],), first, last)
-            if len(flagged) <= SPIKE_SECONDS * fit.fps:
+            edit = Edit("drop", (label,), first, last)
+            if is_brief:
                 cause = "spike"
             elif recorded.std(0).sum() < 0.1 * sites.std(0).sum():
                 cause = "stuck marker"
-            elif residuals[worst, marker] < AWAY and first > fit.fps / 2 and last < len(fit) - fit.fps / 2:
+            elif peak < AWAY and first > fit.fps / 2 and last < len(fit) - fit.fps / 2:
                 continue  # It came back, so it was the skin that moved.
-            elif last - first > LONG_SECONDS * fit.fps and misses.std(0).sum() < 0.5 * np.linalg.norm(shift) < 0.1:
+            elif last - first > LONG_SECONDS * fit.fps and offsets.std(0).sum() < 0.5 * np.linalg.norm(shift) < 0.1:
                 cause = "moved marker"
                 edit = edit._replace(action="move", shift_mm=tuple(np.round(1000 * shift).tolist()))
-            detail = f"{labels[marker]} is up to {1000 * residuals[worst, marker]:.0f} mm from its site."
-            yield Finding(
-                first, last, cause, detail, max(1, residuals[flagged, marker].mean() / AWAY), edits=(edit,), worst=worst
-            )
+            detail = f"{label} is up to {1000 * peak:.0f} mm from its site."
+            size = max(1, residuals[flagged, marker].mean() / AWAY)
+            yield Finding(first, last, cause, detail, size, edits=(edit,), worst=worst)
 
 
-def _some(rows: np.ndarray) -> np.ndarray:
+def _thin(rows: np.ndarray) -> np.ndarray:
     return rows[:: 1 + len(rows) // 60]

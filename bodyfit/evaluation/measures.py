@@ -20,13 +20,14 @@ from bodyfit.geometry.projection import project
 
 
 def spread_frames(fit: Fit, count: int) -> np.ndarray:
+    """Up to `count` evenly spaced rows, from the first to the last."""
     return np.unique(np.linspace(0, len(fit) - 1, count).round().astype(int))
 
 
 def residuals(fit: Fit, take: Take) -> Float[np.ndarray, "T K"]:
-    """From each marker's fixed site on the mesh to its recorded centre. NaN in gaps."""
+    """The distance from each marker's fixed site on the mesh to its recorded centre. NaN in gaps."""
     return np.concatenate(
-        [np.linalg.norm(fit.markers[at] - take.markers.positions[at], axis=-1) for at in blocks(len(fit))]
+        [np.linalg.norm(fit.markers[block] - take.markers.positions[block], axis=-1) for block in blocks(len(fit))]
     )
 
 
@@ -44,29 +45,27 @@ def longest_stray(fit: Fit, subject: Subject, take: Take, distance: float = 0.05
 def projected_keypoints(
     fit: Fit, subject: Subject, take: Take, frames: slice | np.ndarray
 ) -> Float[np.ndarray, "T C N 2"]:
+    """The pixel of each keypoint's site in each of the take's cameras, in these rows of the fit."""
     assert take.views is not None
     return project(take.views.cameras, pose_points(fit.body, _keypoint_levers(fit, subject, take), fit.pose(frames)))
 
 
 def reprojection(fit: Fit, subject: Subject, take: Take) -> Float[np.ndarray, "T C N"]:
-    """Pixels from each keypoint's site to its detection. NaN where there is none. It may have unfitted cameras."""
+    """Pixels from each keypoint's site to its detection, or NaN. The take may have cameras that were not fitted."""
     assert take.views is not None
     return _misses(fit, _keypoint_levers(fit, subject, take), take.views)
 
 
 def hand_reprojection(fit: Fit, views: Views) -> Float[np.ndarray, "T C 2 21"]:
-    """The same for the mesh's own 21 joints of each hand, with no allowance for any detector's bias."""
+    """Pixels from each hand's own 21 joints to their detections, with no allowance for a detector's bias."""
     names = [f"{side}_hand_{point}" for side in SIDES for point in HAND_POINTS]
     levers = anchor_levers(fit.body, fit.betas, named_sites(fit.body, [KEYPOINT_SITES[name].site for name in names]))
     misses = np.full((*views.confidence.shape[:2], len(names)), np.nan, np.float32)
     shown = np.isin(names, views.names)
     if shown.any():
         columns = [views.names.index(name) for name in names if name in views.names]
-        misses[..., shown] = _misses(
-            fit,
-            levers[shown],
-            replace(views, pixels=views.pixels[:, :, columns], confidence=views.confidence[:, :, columns]),
-        )
+        of_hands = replace(views, pixels=views.pixels[:, :, columns], confidence=views.confidence[:, :, columns])
+        misses[..., shown] = _misses(fit, levers[shown], of_hands)
     return misses.reshape(*misses.shape[:2], len(SIDES), -1)
 
 
@@ -83,16 +82,17 @@ def _misses(fit: Fit, levers: Float[np.ndarray, "N bones 3"], views: Views) -> F
 
 
 def on_hands(take: Take) -> np.ndarray:
+    """Which of the take's keypoints are a hand's."""
     return np.array([KEYPOINT_SITES[name].on_hand for name in take.keypoint_names], bool)
 
 
 def joint_errors(fit: Fit, truth: Fit) -> Float[np.ndarray, "T J"]:
-    """With no alignment."""
+    """The distance of each joint from the true one, with no alignment."""
     return np.linalg.norm(fit.joints - truth.joints, axis=-1)
 
 
 def vertex_errors(fit: Fit, truth: Fit, frames: np.ndarray) -> Float[np.ndarray, "frames V"]:
-    """With no alignment."""
+    """The distance of each vertex from the true one in these rows, with no alignment. Both have one mesh."""
     return np.linalg.norm(fit.vertices(frames) - truth.vertices(frames), axis=-1)
 
 
@@ -111,6 +111,6 @@ def lag(fit: Fit, truth: Fit, farthest: int = 4) -> float:
 
 def jitter(fit: Fit) -> float:
     """The joints' mean acceleration, in m/s²."""
-    windows = (fit.joints[at.start : at.stop + 2] for at in blocks(len(fit)))
+    windows = (fit.joints[block.start : block.stop + 2] for block in blocks(len(fit)))
     total = sum(np.linalg.norm(np.diff(joints, 2, axis=0), axis=-1).mean(1).sum() for joints in windows)
     return float(total / max(len(fit) - 2, 1) * fit.fps**2)

@@ -7,6 +7,7 @@ from bodyfit.geometry.procrustes import best_rotation
 
 
 def distance(predicted: Float[np.ndarray, "T N 3"], true: Float[np.ndarray, "T N 3"]) -> Float[np.ndarray, " T"]:
+    """The mean Euclidean distance over each frame's points."""
     apart = predicted.mT - true.mT
     return np.sqrt(np.einsum("tin,tin->tn", apart, apart)).mean(1)
 
@@ -14,8 +15,13 @@ def distance(predicted: Float[np.ndarray, "T N 3"], true: Float[np.ndarray, "T N
 def procrustes(
     predicted: Float[np.ndarray, "T N 3"], true: Float[np.ndarray, "T N 3"]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The distance that is left after the best turn, shift and scale, and that turn. It never mirrors."""
-    source, target = (own.mT - own.mT.mean(2, keepdims=True) for own in (predicted, true))
+    """Align the prediction to the truth in each frame, by the best rotation, translation and scale. It never mirrors.
+
+    Returns:
+        The mean distance that is left (T), and the rotation (T, 3, 3).
+    """
+    source = predicted.mT - predicted.mT.mean(2, keepdims=True)
+    target = true.mT - true.mT.mean(2, keepdims=True)
     covariance = target @ source.mT
     turn = best_rotation(covariance)
     scale = (turn * covariance).sum((1, 2)) / np.maximum(np.einsum("tin,tin->t", source, source), 1e-20)
@@ -23,13 +29,13 @@ def procrustes(
 
 
 def angle(predicted: Float[np.ndarray, "T J 3 3"], true: Float[np.ndarray, "T J 3 3"]) -> Float[np.ndarray, " T"]:
-    """Geodesic, in degrees."""
+    """The mean geodesic angle between the rotations, in degrees: 2 arcsin(‖R − R′‖ / √8)."""
     chord = np.linalg.norm(predicted - true, axis=(-2, -1))
     return np.degrees(2 * np.arcsin(np.minimum(chord / np.sqrt(8), 1))).mean(1)
 
 
 def acceleration(predicted: Float[np.ndarray, "T N 3"], true: Float[np.ndarray, "T N 3"]) -> Float[np.ndarray, " T-2"]:
-    """Per frame squared."""
+    """The mean distance between the points' second differences, in units per frame squared."""
     return distance(np.diff(predicted, 2, axis=0), np.diff(true, 2, axis=0))
 
 

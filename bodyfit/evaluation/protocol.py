@@ -1,8 +1,9 @@
 """Scoring one sequence of a submission, as section 4 of the Fit3D paper does."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import product
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -18,9 +19,12 @@ from bodyfit.capture.errors import InputError
 from bodyfit.capture.sequences import PersonSequence, Sequence
 from bodyfit.evaluation import metrics
 
-FOURTEEN = [6, 5, 4, 1, 2, 3, 16, 15, 14, 11, 12, 13, 8, 10]
+LSP_JOINTS = [6, 5, 4, 1, 2, 3, 16, 15, 14, 11, 12, 13, 8, 10]
+"""The 14 of Human3.6M's 17 joints that many papers score."""
 OTHER_LEG = [0, 4, 5, 6, 1, 2, 3, *range(7, 17)]
+"""The order of the 17 with the legs exchanged."""
 LEAST_OVERLAP = 0.1
+"""The intersection over union that two boxes need to be one person's."""
 AT_ONCE = 64
 NOBODY = -1
 BODY_SPREAD = (0.02, 15.0)
@@ -29,37 +33,48 @@ BODY_SPREAD = (0.02, 15.0)
 
 @dataclass(frozen=True)
 class Rules:
+    """How submissions are read and scored."""
+
     joints: int = 17
+    """17, or 14 for `LSP_JOINTS`."""
     right_leg_first: bool = False
     """Of the submissions' 17 joints."""
     smplx: Body | None = None
+    """The model for `smplx` parameters, if the user has it."""
 
 
 @dataclass(frozen=True)
 class Posed:
-    """A person, with what follows from their parameters. The truth's last meshes are kept for the next submission."""
+    """One person of a sequence, with the joints and meshes that follow from their parameters, in metres."""
 
     person: PersonSequence
     body: Body | None
+    _last_points: dict[bytes, np.ndarray] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """By the rows that they are of. The truth's are used again for the next submission."""
 
     @staticmethod
     def of(person: PersonSequence, truth: Sequence, rules: Rules) -> "Posed":
-        own = person.parameters
-        if own is None:
+        """A person with the body model that their parameters are for.
+
+        Raises:
+            InputError: That model is needed but not given, or it has fewer betas.
+        """
+        parameters = person.parameters
+        if parameters is None:
             return Posed(person, None)
-        body = rules.smplx if own.kind == "smplx" else body_of(str(truth.about.get("model", DEFAULT)))
+        body = rules.smplx if parameters.kind == "smplx" else body_of(str(truth.about.get("model", DEFAULT)))
         if body is None and person.joints is None:
             raise InputError("it has only `smplx` parameters. Give the SMPL-X model with --model.")
-        if body and own.betas.shape[1] > len(body.shape_directions):
-            raise InputError(f"`{own.kind}.betas` has more than the model's {len(body.shape_directions)}.")
+        if body and parameters.betas.shape[1] > len(body.shape_directions):
+            raise InputError(f"`{parameters.kind}.betas` has more than the model's {len(body.shape_directions)}.")
         return Posed(person, body)
 
     @cached_property
     def present(self) -> Bool[np.ndarray, " T"]:
-        parts = [
-            own for own in (self.person.joints, *(self.person.parameters or ())[1:]) if isinstance(own, np.ndarray)
-        ]
-        return np.all([np.isfinite(own).reshape(len(own), -1).all(1) for own in parts], axis=0)
+        """The frames in which all that is given of them is finite."""
+        given = (self.person.joints, *(self.person.parameters or ()))
+        arrays = [array for array in given if isinstance(array, np.ndarray)]
+        return np.all([np.isfinite(array).reshape(len(array), -1).all(1) for array in arrays], axis=0)
 
     @cached_property
     def betas(self) -> Float[np.ndarray, "T B"]:
@@ -78,6 +93,7 @@ class Posed:
 
     @cached_property
     def joints(self) -> Float[np.ndarray, "T N 3"]:
+        """Those given, or else Human3.6M's from the mesh."""
         if self.person.joints is not None:
             return self.person.joints
         assert self.body is not None
@@ -85,23 +101,38 @@ class Posed:
         return np.concatenate(joints) + self.pose.pelvis[:, None]
 
     def points(self, rows: np.ndarray) -> Float[np.ndarray, "n P 3"]:
-        """About the pelvis."""
+        """The vertices and then the body's joints in these rows, relative to the pelvis."""
         assert self.body is not None
-        if vars(self).get("kept", (b"",))[0] != rows.tobytes():
+        key = rows.tobytes()
+        if key not in self._last_points:
             pose = Pose(self.pose.world[rows], np.zeros((len(rows), 3)))
-            vars(self)["kept"] = rows.tobytes(), posed_points(self.body, self.betas[rows], pose)
-        return vars(self)["kept"][1]
+            self._last_points.clear()
+            self._last_points[key] = posed_points(self.body, self.betas[rows], pose)
+        return self._last_points[key]
 
 
 def scored(submitted: Sequence, truth: Sequence, true_people: list[Posed], rules: Rules) -> dict[str, float]:
-    """Means over the people and frames that were matched. Misses and swaps are counts."""
+    """Score one sequence.
+
+    Args:
+        submitted: The prediction.
+        truth: The ground truth.
+        true_people: The truth's people, made once for all submissions.
+        rules: How to score.
+
+    Returns:
+        Each metric's mean over the people and frames that were matched, and the counts `misses` and `identity_swaps`.
+
+    Raises:
+        InputError: The prediction does not fit the truth's frames, joints or unit.
+    """
     people = [Posed.of(person, truth, rules) for person in submitted.persons]
     if rules.right_leg_first:
-        people = [_left_leg_first(own) for own in people]
+        people = [_left_leg_first(person) for person in people]
     _check(submitted, truth, people, true_people)
-    matches = _matched(people, true_people)
+    matches = _match_people(people, true_people)
     errors = dict[str, list[np.ndarray]]()
-    dense = truth.frames is None or bool((np.diff(truth.frames) == 1).all())
+    is_consecutive = truth.frames is None or bool((np.diff(truth.frames) == 1).all())
     for true, chosen in zip(true_people, matches.T, strict=True):
         joints = np.full_like(true.joints, np.nan)
         for number in np.unique(chosen[chosen != NOBODY]):
@@ -109,78 +140,93 @@ def scored(submitted: Sequence, truth: Sequence, true_people: list[Posed], rules
                 joints[rows] = people[number].joints[rows]
                 for name, values in _errors(people[number], true, rows, rules):
                     errors.setdefault(name, []).append(values)
-        if dense:
+        if is_consecutive:
             values = 1000 * metrics.acceleration(_scored_joints(joints, rules), _scored_joints(true.joints, rules))
             errors.setdefault("accel_mm_per_frame2", []).append(values[np.isfinite(values)])
-    means = {name: float(own.mean()) for name, parts in errors.items() if len(own := np.concatenate(parts))}
+    pooled = {name: np.concatenate(parts) for name, parts in errors.items()}
+    means = {name: float(values.mean()) for name, values in pooled.items() if len(values)}
     misses = sum((true.present & (chosen == NOBODY)).sum() for true, chosen in zip(true_people, matches.T, strict=True))
     swaps = sum(np.count_nonzero(np.diff(chosen[chosen != NOBODY])) for chosen in matches.T)
     return means | {"misses": int(misses), "identity_swaps": int(swaps)}
 
 
-def _errors(own: Posed, true: Posed, rows: np.ndarray, rules: Rules) -> Iterator[tuple[str, np.ndarray]]:
-    predicted = own.joints[rows]
-    wanted = true.joints[rows]
-    pair = _scored_joints(predicted, rules), _scored_joints(wanted, rules)
-    yield "translation_mm", 1000 * metrics.distance(predicted[:, :1], wanted[:, :1])
-    yield "mpjpe_mm", 1000 * metrics.distance(*pair)
-    yield "pa_mpjpe_mm", 1000 * metrics.procrustes(*pair)[0]
-    if wanted.shape[1] == len(H36M):
-        crossed = _scored_joints(predicted[:, OTHER_LEG], rules)
-        yield "with_legs_exchanged", 1000 * metrics.procrustes(crossed, pair[1])[0]
-    if own.body is None or own.body is not true.body:
+def _errors(person: Posed, true: Posed, rows: np.ndarray, rules: Rules) -> Iterator[tuple[str, np.ndarray]]:
+    """Each metric's name, and its value in each of these rows."""
+    all_joints = person.joints[rows]
+    all_true_joints = true.joints[rows]
+    joints = _scored_joints(all_joints, rules)
+    true_joints = _scored_joints(all_true_joints, rules)
+    yield "translation_mm", 1000 * metrics.distance(all_joints[:, :1], all_true_joints[:, :1])
+    yield "mpjpe_mm", 1000 * metrics.distance(joints, true_joints)
+    yield "pa_mpjpe_mm", 1000 * metrics.procrustes(joints, true_joints)[0]
+    if all_true_joints.shape[1] == len(H36M):
+        crossed = _scored_joints(all_joints[:, OTHER_LEG], rules)
+        yield "with_legs_exchanged", 1000 * metrics.procrustes(crossed, true_joints)[0]
+    if person.body is None or person.body is not true.body:
         return
-    points = (own.points(rows), true.points(rows))
+
+    points = person.points(rows)
+    true_points = true.points(rows)
     vertices = slice(-JOINT_COUNT)
-    joints = slice(-JOINT_COUNT, BODY_JOINT_COUNT - JOINT_COUNT)
-    yield "mpvpe_mm", 1000 * metrics.distance(*(each[:, vertices] for each in points))
-    yield "pa_mpvpe_mm", 1000 * metrics.procrustes(*(each[:, vertices] for each in points))[0]
-    count = max(own.betas.shape[1], true.betas.shape[1])
-    betas = [np.pad(each.betas[rows], ((0, 0), (0, count - each.betas.shape[1]))) for each in (own, true)]
-    apart = np.tensordot(np.float32(betas[0] - betas[1]), _t_posed_directions(own.body, count), 1).mT
+    yield "mpvpe_mm", 1000 * metrics.distance(points[:, vertices], true_points[:, vertices])
+    yield "pa_mpvpe_mm", 1000 * metrics.procrustes(points[:, vertices], true_points[:, vertices])[0]
+
+    count = max(person.betas.shape[1], true.betas.shape[1])
+    beta_errors = _pad_betas(person.betas[rows], count) - _pad_betas(true.betas[rows], count)
+    apart = np.tensordot(np.float32(beta_errors), _t_posed_directions(person.body, count), 1).mT
     yield "mpvpe_t_mm", 1000 * metrics.distance(apart, np.zeros((1, 1, 3), np.float32))
-    turns, true_turns = (each.pose.world[rows, :BODY_JOINT_COUNT] for each in (own, true))
+
+    turns = person.pose.world[rows, :BODY_JOINT_COUNT]
+    true_turns = true.pose.world[rows, :BODY_JOINT_COUNT]
     yield "mpjae_deg", metrics.angle(turns, true_turns)
-    aligning = metrics.procrustes(*(each[:, joints].astype(float) for each in points))[1]
+    body_joints = slice(-JOINT_COUNT, BODY_JOINT_COUNT - JOINT_COUNT)
+    aligning = metrics.procrustes(points[:, body_joints].astype(float), true_points[:, body_joints].astype(float))[1]
     yield "pa_mpjae_deg", metrics.angle(aligning[:, None] @ turns, true_turns)
 
 
+def _pad_betas(betas: Float[np.ndarray, "T B"], count: int) -> Float[np.ndarray, "T count"]:
+    return np.pad(betas, ((0, 0), (0, count - betas.shape[1])))
+
+
 def _scored_joints(joints: Float[np.ndarray, "T N 3"], rules: Rules) -> Float[np.ndarray, "T n 3"]:
-    return (joints - joints[:, :1])[:, FOURTEEN if rules.joints == len(FOURTEEN) else slice(None)]
+    """The joints that count, relative to the pelvis."""
+    return (joints - joints[:, :1])[:, LSP_JOINTS if rules.joints == len(LSP_JOINTS) else slice(None)]
 
 
 @cache
 def _t_posed_directions(body: Body, count: int) -> Float[np.ndarray, "B 3 V"]:
+    """How each beta moves the vertices in the T-pose, relative to the pelvis."""
     upright = t_pose().at(np.newaxis).at(np.zeros(count + 1, int))
     points = posed_points(body, np.eye(count + 1, count), upright)[:, :-JOINT_COUNT].mT
     return points[:-1] - points[-1]
 
 
-def _left_leg_first(own: Posed) -> Posed:
-    joints = own.person.joints
-    return (
-        own
-        if joints is None or joints.shape[1] != len(H36M)
-        else Posed(own.person._replace(joints=joints[:, OTHER_LEG]), own.body)
-    )
+def _left_leg_first(posed: Posed) -> Posed:
+    joints = posed.person.joints
+    if joints is None or joints.shape[1] != len(H36M):
+        return posed
+    return Posed(posed.person._replace(joints=joints[:, OTHER_LEG]), posed.body)
 
 
-def _matched(people: list[Posed], true_people: list[Posed]) -> Int[np.ndarray, "T true"]:
-    """By their boxes if all have them, as Fit3D's server does, and otherwise by where their joints are."""
+def _match_people(people: list[Posed], true_people: list[Posed]) -> Int[np.ndarray, "T true"]:
+    """In each frame, the predicted person for each true one, or `NOBODY`.
+
+    They are matched by their boxes if all have them, as Fit3D's server does, and otherwise by where their joints are.
+    """
     matches = np.full((len(true_people[0].present), len(true_people)), NOBODY)
     if len(people) == len(true_people) == 1:
         return np.where(true_people[0].present, 0, NOBODY)[:, None]
     boxed = all(
-        own.person.boxes is not None and np.nan_to_num(own.person.boxes).any() for own in (*people, *true_people)
+        posed.person.boxes is not None and np.nan_to_num(posed.person.boxes).any() for posed in (*people, *true_people)
     )
     costs = np.full((*matches.shape, len(people)), np.inf)
-    for (row, true), (column, own) in ((a, b) for a in enumerate(true_people) for b in enumerate(people)):
-        if boxed and own.person.boxes is not None and true.person.boxes is not None:
-            shared = metrics.overlap(own.person.boxes, true.person.boxes)
+    for (row, true), (column, posed) in product(enumerate(true_people), enumerate(people)):
+        if boxed and posed.person.boxes is not None and true.person.boxes is not None:
+            shared = metrics.overlap(posed.person.boxes, true.person.boxes)
             cost = np.where(shared > LEAST_OVERLAP, 1 - shared, np.inf)
         else:
-            cost = metrics.distance(own.joints, true.joints)
-        costs[:, row, column] = np.where(own.present & true.present, cost, np.inf)
+            cost = metrics.distance(posed.joints, true.joints)
+        costs[:, row, column] = np.where(posed.present & true.present, cost, np.inf)
     for frame, table in enumerate(costs):
         rows, columns = linear_sum_assignment(np.minimum(table, 1e6))
         matches[frame, rows] = np.where(np.isfinite(table[rows, columns]), columns, NOBODY)
@@ -191,18 +237,22 @@ def _check(submitted: Sequence, truth: Sequence, people: list[Posed], true_peopl
     if None not in (submitted.frames, truth.frames) and submitted.frames != truth.frames:
         raise InputError("`other.video_fr_ids` are not the template's.")
     true = true_people[0]
-    for number, own in enumerate(people):
-        if own.joints.shape != true.joints.shape:
+    for number, person in enumerate(people):
+        if person.joints.shape != true.joints.shape:
             raise InputError(
-                f"the `joints` of person {number} are {own.joints.shape}, and the truth's {true.joints.shape}."
+                f"the `joints` of person {number} are {person.joints.shape}, and the truth's {true.joints.shape}."
             )
-        both = own.present & true.present
-        sizes = [np.median(each.joints[both].std(1).sum(1)) if both.any() else 1 for each in (own, true)]
-        if not BODY_SPREAD[0] < sizes[1] < BODY_SPREAD[1]:
+        both = person.present & true.present
+        spread = np.median(person.joints[both].std(1).sum(1)) if both.any() else 1
+        true_spread = np.median(true.joints[both].std(1).sum(1)) if both.any() else 1
+        if not BODY_SPREAD[0] < true_spread < BODY_SPREAD[1]:
             raise InputError("the truth's `joints` are not of a body in metres. Convert them.")
-        if not BODY_SPREAD[0] < sizes[0] < BODY_SPREAD[1]:
+        if not BODY_SPREAD[0] < spread < BODY_SPREAD[1]:
             raise InputError(f"the `joints` of person {number} are not of a body in metres. Is the template filled in?")
-    if len(true_people) == 1 and (lacking := true.present & ~np.any([own.present for own in people], axis=0)).any():
+    if len(true_people) > 1:
+        return
+    lacking = true.present & ~np.any([person.present for person in people], axis=0)
+    if lacking.any():
         raise InputError(f"`persons` has no prediction, or NaN, in row {lacking.argmax()}. Every frame needs one.")
 
 

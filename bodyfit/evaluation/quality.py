@@ -11,11 +11,14 @@ from bodyfit.geometry.arrays import of_known
 
 
 def quality_of(fit: Fit, subject: Subject, take: Take) -> Quality:
-    body_px = hand_px = None
+    """The residual, the reprojection errors, the jitter and the counts of flagged frames of a fit to this take."""
+    body_px = None
+    hand_px = None
     if take.views:
         misses = measures.reprojection(fit, subject, take)
         hands = measures.on_hands(take)
-        body_px, hand_px = (of_known(np.median, misses[..., group]) for group in (~hands, hands))
+        body_px = of_known(np.median, misses[..., ~hands])
+        hand_px = of_known(np.median, misses[..., hands])
     return Quality(
         frames=len(fit),
         residual_mm=of_known(np.mean, 1000 * measures.residuals(fit, take)),

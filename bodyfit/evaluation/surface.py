@@ -33,73 +33,89 @@ def standoff_deviation(fit: Fit, subject: Subject, take: Take, frames: np.ndarra
 
 
 def penetration(fit: Fit, frames: np.ndarray) -> Float[np.ndarray, " frames"]:
-    """Cubic metres: area times depth, over the full mesh's vertices inside a part that they share no crease with."""
+    """The body's overlap with itself in each of these rows, in cubic metres.
+
+    It is the sum of area times depth, over the full mesh's vertices that are inside a part that they share no crease
+    with.
+    """
     joints = fit.body.point_joints[: fit.body.vertex_count]
-    return np.array([_overlap(fit.vertices(frame)[0], fit.faces, joints, joints >= 0) for frame in frames])
+    return np.array([_self_overlap(fit.vertices(frame)[0], fit.faces, joints, joints >= 0) for frame in frames])
 
 
 def coarse_penetration(fit: Fit, frames: np.ndarray) -> Float[np.ndarray, " frames"]:
-    """The same on the collision proxy, which is fifteen times quicker, and only where the data determine the pose."""
+    """`penetration` on the collision proxy, which is fifteen times quicker, and only of observed parts."""
     body = fit.body
     joints = proxy_joints(fit)
     meshes = pose_points(body, proxy_levers(body, fit.betas), fit.pose(frames))
     known = fit.observed[frames][:, joints]
     return np.array(
-        [_overlap(mesh, body.proxy_faces, joints, counted) for mesh, counted in zip(meshes, known, strict=True)]
+        [_self_overlap(mesh, body.proxy_faces, joints, counted) for mesh, counted in zip(meshes, known, strict=True)]
     )
 
 
 def overlap_between(first: Mesh, second: Mesh) -> float:
-    """The same measure for two people: each one's vertices inside the other."""
-    volume = 0.0
-    for own, other in ((first, second), (second, first)):
-        vertices, solid = own.vertices.astype(float), (other.vertices.astype(float), other.faces.astype(np.int64))
-        near = np.flatnonzero(((vertices > solid[0].min(0)) & (vertices < solid[0].max(0))).all(1))
-        if len(near) and len(within := near[igl.fast_winding_number(*solid, vertices[near]) > 0.5]):
-            depths = np.sqrt(igl.point_mesh_squared_distance(vertices[within], *solid)[0])
-            volume += _areas(vertices, own.faces.astype(np.int64))[within] @ depths
-    return volume
+    """Two people's overlap in cubic metres: area times depth, over each one's vertices that are inside the other."""
+    return _volume_inside(first, second) + _volume_inside(second, first)
+
+
+def _volume_inside(mesh: Mesh, solid: Mesh) -> float:
+    points = mesh.vertices.astype(float)
+    vertices = solid.vertices.astype(float)
+    faces = solid.faces.astype(np.int64)
+    in_box = np.flatnonzero(((points > vertices.min(0)) & (points < vertices.max(0))).all(1))
+    if not len(in_box):
+        return 0.0
+    inside = in_box[igl.fast_winding_number(vertices, faces, points[in_box]) > 0.5]
+    if not len(inside):
+        return 0.0
+    depths = np.sqrt(igl.point_mesh_squared_distance(points[inside], vertices, faces)[0])
+    return _vertex_areas(points, mesh.faces.astype(np.int64))[inside] @ depths
 
 
 def proxy_joints(fit: Fit) -> Int[np.ndarray, " N"]:
+    """The joint that mostly carries each vertex of the collision proxy."""
     return joint_weights(proxy_anchors(fit.body).blend(fit.body.skin_weights)).argmax(1)
 
 
 def _signed_distances(vertices: Float[np.ndarray, "V 3"], faces: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Only faces that could hold a nearest point go to libigl. Such a face has a corner no further off than the
-    nearest vertex is, plus the face's longest edge over √3."""
+    """Each point's exact distance from a mesh, negative inside it.
+
+    Only faces that could hold a nearest point go to libigl. Such a face has a corner no further off than the nearest
+    vertex is, plus the face's longest edge over √3.
+    """
     a, b, c = vertices[faces.T]
     longest = np.sqrt(np.maximum(np.maximum(dot(a - b, a - b), dot(b - c, b - c)), dot(c - a, c - a)))
     tree = KDTree(vertices, balanced_tree=False, compact_nodes=False)
     slack = np.full(len(vertices), np.inf)
     nearest = tree.query(points)[0]
-    for point, bound, around in zip(
-        points, nearest, tree.query_ball_point(points, nearest + longest.max()), strict=True
-    ):
+    neighbourhoods = tree.query_ball_point(points, nearest + longest.max())
+    for point, bound, around in zip(points, nearest, neighbourhoods, strict=True):
         slack[around] = np.minimum(slack[around], np.linalg.norm(vertices[around] - point, axis=1) - bound)
     faces = faces[slack[faces].min(1) <= longest / np.sqrt(3) + 1e-6]
     squared, face, closest = igl.point_mesh_squared_distance(points.astype(float), vertices.astype(float), faces)
     return np.copysign(np.sqrt(squared), dot(points - closest, vertex_normals(vertices, faces)[faces[face]].sum(1)))
 
 
-def _areas(vertices: Float[np.ndarray, "V 3"], faces: Int[np.ndarray, "F 3"]) -> Float[np.ndarray, " V"]:
+def _vertex_areas(vertices: Float[np.ndarray, "V 3"], faces: Int[np.ndarray, "F 3"]) -> Float[np.ndarray, " V"]:
     return np.bincount(faces.ravel(), igl.doublearea(vertices, faces).repeat(3) / 6)
 
 
-def _overlap(
+def _self_overlap(
     vertices: np.ndarray, faces: np.ndarray, joints: Int[np.ndarray, " V"], counted: Bool[np.ndarray, " V"]
 ) -> float:
     vertices = vertices.astype(float)
     faces = faces.astype(np.int64)
     parts = PART_OF_JOINT[joints]
     volume = 0.0
-    areas = _areas(vertices, faces)
-    inside = counted & (
-        igl.fast_winding_number(vertices, faces, vertices + LIFT * vertex_normals(vertices, faces)) > 0.5
-    )
+    areas = _vertex_areas(vertices, faces)
+    lifted = vertices + LIFT * vertex_normals(vertices, faces)
+    inside = counted & (igl.fast_winding_number(vertices, faces, lifted) > 0.5)
     for part in np.unique(parts[inside]):
         others = faces[(np.isfinite(GIVE[part, parts]) & counted)[faces].all(1)]
         suspects = np.flatnonzero(inside & (parts == part))
-        if len(others) and len(within := suspects[igl.winding_number(vertices, others, vertices[suspects]) > 0.5]):
+        if not len(others):
+            continue
+        within = suspects[igl.winding_number(vertices, others, vertices[suspects]) > 0.5]
+        if len(within):
             volume += areas[within] @ np.sqrt(igl.point_mesh_squared_distance(vertices[within], vertices, others)[0])
     return volume

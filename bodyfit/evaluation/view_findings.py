@@ -1,4 +1,4 @@
-"""Why keypoints are away from the fit."""
+"""Findings about cameras: the likely reason why some keypoints are far from the fitted body."""
 
 from collections.abc import Iterator
 
@@ -17,55 +17,53 @@ from bodyfit.geometry.arrays import known_median
 from bodyfit.geometry.projection import to_camera
 
 CAMERA_AWAY = 0.03
-OTHERS = 2.5
 HAND_AWAY = 0.03
-"""Metres at the subject's distance. A camera must also miss by so many times as much as the others do."""
+"""Metres at the subject's distance by which a camera's or a hand's median keypoint must miss."""
+TIMES_THE_OTHERS = 2.5
+"""A camera must also miss by so many times as much as the others do."""
 SHORTEST = 0.1
 LONGEST_SHIFT = 0.3
+"""Seconds: the shortest stretch that is listed, and the largest error of a camera's clock that is tried."""
 
 
 def of_views(fit: Fit, subject: Subject, take: Take, reprojection: Float[np.ndarray, "T C N"]) -> Iterator[Finding]:
+    """Stretches in which one camera disagrees with the fit, or a hand does with every camera.
+
+    Args:
+        fit: The fit to judge.
+        subject: As it was used.
+        take: As it was fitted, with views.
+        reprojection: Pixels from each keypoint to its site. NaN where it was not detected.
+    """
     views = take.views
-    hands = on_hands(take)
     assert views is not None
+    hands = on_hands(take)
     depths = np.abs(to_camera(views.cameras, fit.joints[:, :1])[..., 2])
     metres = reprojection * (depths / views.cameras.focal.mean(1)[:, None]).astype(np.float32)
-    by_camera = known_median(metres[..., ~hands] if not hands.all() else metres, axis=2)
+    by_camera = known_median(metres if hands.all() else metres[..., ~hands], axis=2)
     for camera, name in enumerate(views.camera_names):
-        own = by_camera[:, camera]
+        misses = by_camera[:, camera]
         others = np.nan_to_num(known_median(np.delete(by_camera, camera, 1), axis=1))
-        for first, last in stretches((own > CAMERA_AWAY) & (own > OTHERS * others), fit.fps, SHORTEST):
+        for first, last in stretches((misses > CAMERA_AWAY) & (misses > TIMES_THE_OTHERS * others), fit.fps, SHORTEST):
             cause, detail = _camera_fault(fit, subject, take, camera, first, last)
-            size = np.nanmedian(own[first:last]) / CAMERA_AWAY
+            size = 1.5 * (np.nanmedian(misses[first:last]) / CAMERA_AWAY)
+            worst = first + int(np.nanargmax(misses[first:last]))
             edit = Edit("drop", (name,), first, last)
-            yield Finding(
-                first,
-                last,
-                cause,
-                f"{name} {detail}",
-                1.5 * size,
-                edits=(edit,),
-                camera=name,
-                worst=first + int(np.nanargmax(own[first:last])),
-            )
-    for side in SIDES if hands.any() else ():
+            yield Finding(first, last, cause, f"{name} {detail}", size, edits=(edit,), worst=worst, camera=name)
+    if not hands.any():
+        return
+    for side in SIDES:
         points = hands & np.char.startswith(views.names, side)
-        away = np.fmin.reduce(known_median(metres[..., points], axis=2), axis=1)
-        for first, last in stretches(away > HAND_AWAY, fit.fps, SHORTEST):
-            worst = first + int(np.nanargmax(away[first:last]))
-            detail = f"The {side} hand is {1000 * away[worst]:.0f} mm or more from its keypoints in every camera."
-            yield Finding(
-                first,
-                last,
-                "hand off track",
-                detail,
-                np.nanmedian(away[first:last]) / HAND_AWAY,
-                ("--lambda", "keypoints=3"),
-                worst=worst,
-            )
+        misses = np.fmin.reduce(known_median(metres[..., points], axis=2), axis=1)
+        for first, last in stretches(misses > HAND_AWAY, fit.fps, SHORTEST):
+            worst = first + int(np.nanargmax(misses[first:last]))
+            detail = f"The {side} hand is {1000 * misses[worst]:.0f} mm or more from its keypoints in every camera."
+            size = np.nanmedian(misses[first:last]) / HAND_AWAY
+            yield Finding(first, last, "hand off track", detail, size, ("--lambda", "keypoints=3"), worst=worst)
 
 
 def _camera_fault(fit: Fit, subject: Subject, take: Take, camera: int, first: int, last: int) -> tuple[str, str]:
+    """A title and a sentence, by whether exchanging left and right or shifting in time would mend the view."""
     views = take.views
     reach = round(LONGEST_SHIFT * fit.fps)
     assert views is not None
@@ -78,16 +76,14 @@ def _camera_fault(fit: Fit, subject: Subject, take: Take, camera: int, first: in
     def miss(projected: np.ndarray) -> np.ndarray:
         return np.nanmean(np.minimum(np.linalg.norm(projected - detected, axis=-1), 200), axis=(-2, -1))
 
-    now = miss(pixels[0])
-    later = miss(pixels[1:])
-    if miss(pixels[0][:, mirror_order(views.names)]) < 0.6 * now:
+    as_is = miss(pixels[0])
+    shifted = miss(pixels[1:])
+    if miss(pixels[0][:, mirror_order(views.names)]) < 0.6 * as_is:
         return "left and right swapped", "has the subject's left and right the wrong way round."
-    if later.min() < 0.6 * now:
-        shift = shifts[later.argmin()] / fit.fps
+    if shifted.min() < 0.6 * as_is:
+        shift = shifts[shifted.argmin()] / fit.fps
         return "camera out of sync", f"shows the subject {abs(shift):.2f} s too {'early' if shift > 0 else 'late'}."
-    whole = last - first > 0.8 * len(fit)
-    advice = " Calibrate it again." if whole else " Was it bumped, or did it see someone else?"
-    return (
-        "camera miscalibrated" if whole else "bad view",
-        f"misses the fit by {now:.0f} px, unlike the others.{advice}",
-    )
+    detail = f"misses the fit by {as_is:.0f} px, unlike the others."
+    if last - first > 0.8 * len(fit):
+        return "camera miscalibrated", f"{detail} Calibrate it again."
+    return "bad view", f"{detail} Was it bumped, or did it see someone else?"

@@ -20,7 +20,11 @@ EDGE_SECONDS = 0.05
 
 
 def with_gaps(take: Take, seed: int = 0) -> tuple[Take, Bool[np.ndarray, "T K"]]:
-    """Five random markers are hidden in every other second. Also returns the samples that were lost."""
+    """Hide five random markers, or a quarter of a small set, in every other second.
+
+    Returns:
+        The take with those gaps, and which recorded samples were hidden.
+    """
     rng = np.random.default_rng(seed)
     length = round(GAP_SECONDS * take.fps)
     count = len(take.markers.labels)
@@ -31,7 +35,7 @@ def with_gaps(take: Take, seed: int = 0) -> tuple[Take, Bool[np.ndarray, "T K"]]
 
 
 def gap_errors(take: Take, fitter: Fitter, seed: int = 0) -> Float[np.ndarray, " N"]:
-    """Metres from the hidden markers' sites to where they were."""
+    """Fit a take `with_gaps`, and give the metres from each hidden sample to its marker's site."""
     gappy, hidden = with_gaps(take, seed)
     return residuals(fitter(gappy)[0], take)[hidden]
 
@@ -39,9 +43,14 @@ def gap_errors(take: Take, fitter: Fitter, seed: int = 0) -> Float[np.ndarray, "
 def edge_jumps(
     sites: Float[np.ndarray, "T K 3"], take: Take, hidden: Bool[np.ndarray, "T K"]
 ) -> Float[np.ndarray, " N"]:
-    """How far a site moves against its marker from just before that vanishes or returns until just after.
+    """The metres that a site moves against its marker, from just before a gap's edge until just after.
 
     The window is some frames wide, or smoothing would pass for a cure.
+
+    Args:
+        sites: Any method's sites for the markers, fitted with the gaps.
+        take: Without the gaps.
+        hidden: The samples that the method was not given.
     """
     misses = sites - take.markers.positions
     reach = max(1, round(EDGE_SECONDS * take.fps))
@@ -53,7 +62,7 @@ def edge_jumps(
 
 
 def unseen_camera_errors(take: Take, camera: int, fitter: Fitter) -> Float[np.ndarray, "T N"]:
-    """Pixels, in the one camera that the fit was not given. NaN where it detected nothing."""
+    """Fit a take without one camera, and give that camera's reprojection errors in pixels. NaN where it saw nothing."""
     assert take.views is not None
     others = [index for index in range(len(take.views.camera_names)) if index != camera]
     fit, subject = fitter(replace(take, views=take.views.of_cameras(others)))
