@@ -14,30 +14,35 @@ from bodyfit.io.c3d import write_c3d
 from bodyfit.io.files import writing
 
 TIPS = {"head": "head_top", "left_foot": "left_toe_tip", "right_foot": "right_toe_tip"}
+"""The site at which a chain ends. A finger's ends at its own tip."""
 
 
 def write_bvh(path: Path, fit: Fit) -> None:
-    """Y up, in metres, from the T-pose."""
+    """Write the 52 joints as BVH: Y up, in metres, with ZXY Euler angles in degrees from the subject's T-pose."""
     fit = fit.upright("+y")
     order = list[int]()
-    at = t_posed_sites(fit.body, fit.betas, JOINT_NAMES)
+    rest = t_posed_sites(fit.body, fit.betas, JOINT_NAMES)
 
     def offset(vector: np.ndarray) -> str:
         return "OFFSET {:.6f} {:.6f} {:.6f}".format(*vector)
 
-    def described(joint: int) -> Iterator[str]:
+    def hierarchy(joint: int) -> Iterator[str]:
+        """The lines for a joint and all below it. `order` records the joints as they come, for the motion's columns."""
         name = JOINT_NAMES[joint]
         children = np.flatnonzero(joint == PARENTS).tolist()
         order.append(joint)
         channels = "3" if joint else "6 Xposition Yposition Zposition"
-        inside = [offset(at[joint] - at[max(PARENTS[joint], 0)]), f"CHANNELS {channels} Zrotation Xrotation Yrotation"]
-        inside += [line for child in children for line in described(child)]
+        inside = [
+            offset(rest[joint] - rest[max(PARENTS[joint], 0)]),
+            f"CHANNELS {channels} Zrotation Xrotation Yrotation",
+        ]
+        inside += [line for child in children for line in hierarchy(child)]
         if not children:
             tip = t_posed_sites(fit.body, fit.betas, [TIPS.get(name, f"{name[:-1]}_tip")])[0]
-            inside += ["End Site", "{", f"\t{offset(tip - at[joint])}", "}"]
+            inside += ["End Site", "{", f"\t{offset(tip - rest[joint])}", "}"]
         yield from (f"{'JOINT' if joint else 'ROOT'} {name}", "{", *(f"\t{line}" for line in inside), "}")
 
-    lines = ["HIERARCHY", *described(0), "MOTION", f"Frames: {len(fit)}", f"Frame Time: {1 / fit.fps:.9f}", ""]
+    lines = ["HIERARCHY", *hierarchy(0), "MOTION", f"Frames: {len(fit)}", f"Frame Time: {1 / fit.fps:.9f}", ""]
     angles = Rotation.from_rotvec(fit.poses[:, order].reshape(-1, 3)).as_euler("ZXY", suppress_warnings=True)
     with writing(path) as handle:
         handle.write("\n".join(lines).encode())
@@ -46,10 +51,13 @@ def write_bvh(path: Path, fit: Fit) -> None:
 
 
 def write_points_c3d(path: Path, fit: Fit) -> None:
-    write_c3d(path, points := _points(fit), fit.fps, fit.first_frame, filled=points.seen)
+    """Write the markers' sites and the joint centres (`<joint>_JC`) as C3D, all flagged as computed points."""
+    points = _points(fit)
+    write_c3d(path, points, fit.fps, fit.first_frame, filled=points.seen)
 
 
 def write_points_trc(path: Path, fit: Fit) -> None:
+    """Write the markers' sites and the joint centres (`<joint>_JC`) as OpenSim's TRC, in millimetres."""
     points = _points(fit)
     first = max(fit.first_frame, 1)
     labels = ["_".join(label.split()) for label in points.labels]

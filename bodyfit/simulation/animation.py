@@ -14,7 +14,6 @@ from bodyfit.body.skeleton import (
     JOINT,
     JOINT_COUNT,
     LIMB_OF_JOINT,
-    SIDES,
     mirror_pose,
     to_local,
     to_world,
@@ -30,6 +29,7 @@ X, Y, Z = np.eye(3)
 TO_Z_UP = from_axis_angle(np.pi / 2 * X)
 BODY_SWAY = np.radians(1.5)
 FINGER_SWAY = np.radians(6)
+"""The standard deviation of the smooth noise on each joint's angle."""
 FIST = np.radians([78, 95, 55])
 THUMB_IN_FIST = np.radians([12, 30, 35])
 SLIM_CHEST = 0.115
@@ -37,20 +37,37 @@ SLIM_CHEST = 0.115
 LARGEST_LEVELLING = np.radians(6)
 
 Curves = Callable[[str], Float[np.ndarray, " T"]]
+"""Gives one of an exercise's named values, such as "knee", in every frame."""
 
 
 def perform(
     body: Body, betas: np.ndarray, exercise: str, seconds: float | None, fps: float, rng: np.random.Generator
 ) -> Pose:
-    """Repeated for `seconds`, or done once."""
+    """One person doing an exercise at the origin, Z up, facing a random way.
+
+    Args:
+        body: The body model.
+        betas: The person's shape.
+        exercise: A key of `EXERCISES`.
+        seconds: For which it is repeated. None is one repetition.
+        fps: The frame rate.
+        rng: For the heading and the sway.
+    """
     times = np.arange(max(1, round((seconds or EXERCISES[exercise][-1][0]) * fps))) / fps
     return _z_up(on_the_spot(body, betas, EXERCISES[exercise], times, rng), heading=rng.uniform(0, 2 * np.pi))
 
 
 def on_the_spot(body: Body, betas: np.ndarray, keyframes: list, times: np.ndarray, rng: np.random.Generator) -> Pose:
-    """Y up and facing +Z."""
-    key_times, keys = zip(*keyframes, strict=True)
+    """Poses through repeating keyframes, with some sway: Y up, facing +Z, and on the floor.
 
+    Args:
+        body: The body model.
+        betas: The person's shape.
+        keyframes: As in `EXERCISES`. They are interpolated by monotone cubics.
+        times: Of the frames, in seconds.
+        rng: For the sway.
+    """
+    key_times, keys = zip(*keyframes, strict=True)
     keys = _with_room_for_the_arms(body, betas, keys)
 
     def curves(side: str) -> Curves:
@@ -60,22 +77,35 @@ def on_the_spot(body: Body, betas: np.ndarray, keyframes: list, times: np.ndarra
 
         return curve
 
-    left, right = (_left_half(body, curves(side), times, rng) for side in SIDES)
+    left = _left_half(body, curves("left"), times, rng)
+    right = _left_half(body, curves("right"), times, rng)
     is_right = np.array([name.startswith("right") for name in JOINT])
     local = np.where(is_right[:, None, None], mirror_pose(right), left)
-    local[:, :BODY_JOINT_COUNT] @= from_axis_angle(_wander(times, (BODY_JOINT_COUNT, 3), rng) * BODY_SWAY)
+    local[:, :BODY_JOINT_COUNT] @= from_axis_angle(_smooth_noise(times, (BODY_JOINT_COUNT, 3), rng) * BODY_SWAY)
     levers = proxy_levers(body, betas)
-    world = _levelled(body, levers, to_world(local), curves("")("level"))
-    pelvis = _grounded(pose_points(body, levers, Pose(world, np.zeros((len(times), 3))))) + np.outer(
-        curves("")("lift"), Y
-    )
-    return Pose(world, pelvis)
+    world = _level_hands_and_feet(body, levers, to_world(local), curves("")("level"))
+    about_pelvis = pose_points(body, levers, Pose(world, np.zeros((len(times), 3))))
+    return Pose(world, _pelvis_path(about_pelvis) + np.outer(curves("")("lift"), Y))
 
 
 def replay(
     body: Body, betas: np.ndarray, motion: Motion, seconds: float | None, fps: float, rng: np.random.Generator
 ) -> Pose:
-    """At most `seconds` of it. The hands open and close at random, since few motion files have fingers."""
+    """One person following a motion file, Z up and on the floor.
+
+    The hands open and close at random, since few motion files have fingers.
+
+    Args:
+        body: The body model.
+        betas: The person's shape.
+        motion: Of a humanoid skeleton.
+        seconds: The most to take from its start. None is all.
+        fps: The rate to resample it to.
+        rng: For the hands.
+
+    Raises:
+        InputError: The motion is not a sound humanoid's.
+    """
     source = retarget(body, motion)
     if is_wrung(body, source.world, np.radians(160)).mean() > 0.25:
         raise InputError(f"{motion.source}: a limb is twisted half a turn for much of it. Choose a sound motion.")
@@ -83,7 +113,13 @@ def replay(
     source = source.at(np.arange(len(source_times)) % len(source.pelvis))
     times = np.arange(0, min(seconds or np.inf, source_times[-1]), 1 / fps)
     local = from_6d(CubicSpline(source_times, to_6d(to_local(source.world)))(times))
-    left, right = (_hand(body, np.clip(0.4 + 0.3 * _wander(times, (), rng), 0, 1), times, rng) for _ in SIDES)
+
+    def random_hand() -> np.ndarray:
+        grip = np.clip(0.4 + 0.3 * _smooth_noise(times, (), rng), 0, 1)
+        return _hand(body, grip, times, rng)
+
+    left = random_hand()
+    right = random_hand()
     world = to_world(np.concatenate([local, left, mirrored(right)], axis=1))
     poses = Pose(world, CubicSpline(source_times, source.pelvis)(times))
     lowest = pose_points(body, proxy_levers(body, betas), poses)[..., 1].min(1)
@@ -93,7 +129,8 @@ def replay(
 def _with_room_for_the_arms(body: Body, betas: np.ndarray, keys: Sequence[dict]) -> tuple[dict, ...]:
     """The keyframes suit a slim body. A wider one holds its arms further out, and crosses them further forward."""
     points = pose_points(body, point_levers(body, betas, slice(None)), t_pose())
-    shoulder, elbow = (points[JOINT[f"left_{name}"] - JOINT_COUNT] for name in ("shoulder", "elbow"))
+    shoulder = points[JOINT["left_shoulder"] - JOINT_COUNT]
+    elbow = points[JOINT["left_elbow"] - JOINT_COUNT]
     upper_arm = np.linalg.norm(elbow - shoulder)
     below = (shoulder - points)[:, 1]
     trunk = points[(below > 0.1) & (below < 0.35)]
@@ -103,15 +140,18 @@ def _with_room_for_the_arms(body: Body, betas: np.ndarray, keys: Sequence[dict])
     forward = (trunk[:, 2].max() - shoulder[2] - SLIM_CHEST) / upper_arm
     wider = max(np.degrees(outward) - 6, 0)
     further = 1.3 * max(np.degrees(forward), 0)
-    return tuple(
-        key
-        | {"arm_out": key["arm_out"] + wider}
-        | {name: key[name] + further for name in ("left_arm_forward", "right_arm_forward") if key.get("crossed")}
-        for key in keys
-    )
+    adapted = []
+    for key in keys:
+        changes = {"arm_out": key["arm_out"] + wider}
+        if key.get("crossed"):
+            changes |= {name: key[name] + further for name in ("left_arm_forward", "right_arm_forward")}
+        adapted.append(key | changes)
+    return tuple(adapted)
 
 
 def _left_half(body: Body, curve: Curves, times: np.ndarray, rng: np.random.Generator) -> Float[np.ndarray, "T J 3 3"]:
+    """Local rotations of the trunk and the left limbs. The right limbs are these of other curves, mirrored."""
+
     def turn(axis: np.ndarray, name: str, share: float = 1.0) -> np.ndarray:
         return from_axis_angle(np.radians(share * curve(name))[:, None] * axis)
 
@@ -140,21 +180,23 @@ def _left_half(body: Body, curve: Curves, times: np.ndarray, rng: np.random.Gene
 
 def _hand(body: Body, grip: Float[np.ndarray, " T"], times: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     flexion = grip[:, None, None] * np.array([FIST] * THUMB + [THUMB_IN_FIST])
-    flexion += FINGER_SWAY * _wander(times, (5, 1), rng) * np.sqrt(grip.clip(0.1))[:, None, None]
-    spread = FINGER_SWAY / 2 * _wander(times, (5,), rng) * (1 - grip[:, None])
+    flexion += FINGER_SWAY * _smooth_noise(times, (5, 1), rng) * np.sqrt(grip.clip(0.1))[:, None, None]
+    spread = FINGER_SWAY / 2 * _smooth_noise(times, (5,), rng) * (1 - grip[:, None])
     spread[:, THUMB] -= 0.4 * (1 - grip)
     return hand_from_angles(body, flexion, spread)
 
 
-def _wander(times: Float[np.ndarray, " T"], shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+def _smooth_noise(times: Float[np.ndarray, " T"], shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """Smooth noise of unit variance, under 1 Hz."""
     frequencies = rng.uniform(0.1, 0.9, (*shape, 4))
     phases = rng.uniform(0, 1, (*shape, 4))
     return np.sin(2 * np.pi * (np.multiply.outer(times, frequencies) + phases)).sum(-1) / np.sqrt(2)
 
 
-def _levelled(body: Body, levers: np.ndarray, world: np.ndarray, level: Float[np.ndarray, " T"]) -> np.ndarray:
-    """Pitched so that the lowest points of the hands and of the feet are at one height."""
+def _level_hands_and_feet(
+    body: Body, levers: np.ndarray, world: np.ndarray, level: Float[np.ndarray, " T"]
+) -> np.ndarray:
+    """World rotations, pitched so that the lowest points of the hands and of the feet are at one height."""
     joints = joint_weights(proxy_anchors(body).blend(body.skin_weights)).argmax(1)
     hands = joints >= JOINT["left_wrist"]
     feet = LIMB_OF_JOINT[joints] >= LIMB_OF_JOINT[JOINT["left_hip"]]
@@ -168,6 +210,7 @@ def _levelled(body: Body, levers: np.ndarray, world: np.ndarray, level: Float[np
 
 
 def _nearness_to_floor(points: Float[np.ndarray, "T N 3"]) -> Float[np.ndarray, "T N 1"]:
+    """Weights that sum to one: a soft minimum of height, over about a centimetre."""
     weights = np.exp((points[..., 1:2].min(1, keepdims=True) - points[..., 1:2]) / 0.01)
     return weights / weights.sum(1, keepdims=True)
 
@@ -176,7 +219,7 @@ def _footprint(points: Float[np.ndarray, "T N 3"]) -> Float[np.ndarray, "T 3"]:
     return (_nearness_to_floor(points) * points).sum(1)
 
 
-def _grounded(points: Float[np.ndarray, "T N 3"]) -> Float[np.ndarray, "T 3"]:
+def _pelvis_path(points: Float[np.ndarray, "T N 3"]) -> Float[np.ndarray, "T 3"]:
     """The path of the pelvis that keeps the lowest points on the floor and stops them from sliding."""
     slip = (_nearness_to_floor(points[1:]) * np.diff(points, axis=0)).sum(1)
     path = -np.concatenate([np.zeros((1, 3)), slip]).cumsum(0)

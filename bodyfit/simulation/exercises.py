@@ -72,6 +72,7 @@ def _stride(size: float, ahead: str, behind: str) -> dict:
 
 
 def _gait(size: float, seconds: float) -> list:
+    """Keyframes of one cycle of `seconds`. A `size` of 1 is a walk, and 1.6 a run."""
     left = _stride(size, "left", "right")
     right = _stride(size, "right", "left")
     return [(0, left), (seconds / 2, right), (seconds, left)]

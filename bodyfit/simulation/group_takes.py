@@ -26,14 +26,18 @@ from bodyfit.simulation.recording import Faults, detected, random_subject, recor
 
 MARKER_RATE = 120.0
 BYSTANDER = np.array([-3.3, 2.6, 0], np.float32)
+"""Where they stand, outside the ring of cameras."""
 FURNITURE = np.array([[0.4, -2.1, 0], [1.1, -1.6, 0.95]])
-"""Where one stands, outside the ring, and the corners of a cabinet."""
+"""Opposite corners of a cabinet."""
 FEWEST_DETECTED = 8
+"""Body keypoints that a detector must see to find someone."""
 JUMP_REACH = 0.3
-"""Body keypoints that a detector must see to find someone, and the metres across which a label may jump."""
+"""Metres across which a label may jump to another person."""
 
 
 class GroupTake(NamedTuple):
+    """What the studio records of several people, and the truth of each."""
+
     markers: Markers
     """Everyone's, with prefixes."""
     keypoints: KeypointFile
@@ -46,21 +50,32 @@ class GroupTake(NamedTuple):
 def record_together(
     body: Body, subjects: Sequence[Subject], kind: str, seconds: float | None, faults: Faults, rng: np.random.Generator
 ) -> GroupTake:
+    """Simulate one take of several people: markers at 120 Hz, and keypoints in six cameras at 15 Hz.
+
+    Args:
+        body: The body model.
+        subjects: The true shapes and placements.
+        kind: A key of `simulation.groups.KINDS`.
+        seconds: Its length. None is six.
+        faults: The recording's noise and gaps.
+        rng: For the motion and the faults.
+    """
     poses = perform_together(body, [np.array(subject.betas) for subject in subjects], kind, seconds, MARKER_RATE, rng)
-    markers = [recorded_markers(body, *one, MARKER_RATE, faults, rng) for one in zip(subjects, poses, strict=True)]
-    truths = [truth_of(body, *one, MARKER_RATE) for one in zip(subjects, poses, strict=True)]
+    performers = list(zip(subjects, poses, strict=True))
+    markers = [recorded_markers(body, subject, pose, MARKER_RATE, faults, rng) for subject, pose in performers]
+    truths = [truth_of(body, subject, pose, MARKER_RATE) for subject, pose in performers]
     labels = tuple(f"{subject.name}:{label}" for subject in subjects for label in subject.markers)
 
     filmed = [pose.at(slice(None, None, round(MARKER_RATE / RGBD_RATE))) for pose in poses]
     bystander = random_subject(body, "bystander", faults, rng)
     count = len(filmed[0].pelvis)
     idling = perform(body, np.array(bystander.betas), "arms_crossed", count / RGBD_RATE, RGBD_RATE, rng)
-    everyone = list(
-        zip([*subjects, bystander], [*filmed, idling._replace(pelvis=idling.pelvis + BYSTANDER)], strict=True)
-    )
+    everyone = [*zip(subjects, filmed, strict=True), (bystander, idling._replace(pelvis=idling.pelvis + BYSTANDER))]
     proxies = [pose_points(body, proxy_levers(body, np.array(subject.betas)), pose) for subject, pose in everyone]
-    scenes = [_furnished([Mesh(own[frame], body.proxy_faces) for own in proxies]) for frame in range(count)]
-    points = np.stack([detected(body, *one, ring_cameras(), scenes, faults, rng) for one in everyone], axis=2)
+    scenes = [_with_furniture([Mesh(proxy[frame], body.proxy_faces) for proxy in proxies]) for frame in range(count)]
+    points = np.stack(
+        [detected(body, subject, pose, ring_cameras(), scenes, faults, rng) for subject, pose in everyone], axis=2
+    )
     points *= ((points[..., :33, 2] > 0).sum(-1) >= FEWEST_DETECTED)[..., None, None]
     order = rng.random(points.shape[:3]).argsort(-1)
     shuffled = np.take_along_axis(points, order[..., None, None], 2).swapaxes(0, 1)
@@ -70,18 +85,19 @@ def record_together(
 
 
 def write_group_take(folder: Path, take: GroupTake, rng: np.random.Generator) -> None:
+    """Write a take's markers and keypoints, and render and write each camera's depth images, with noise from `rng`."""
     write_c3d(folder / "markers.c3d", take.markers, MARKER_RATE)
     write_keypoints(folder / "keypoints.npz", take.keypoints)
     cameras = {name: DepthCamera(ring_cameras().select([index])) for index, name in enumerate(RGBD_NAMES)}
     for name in cameras:
         write_sensor(folder / name / "realsense.json", SENSOR)
     for frame, row in enumerate(range(0, len(take.truths[0]), round(MARKER_RATE / RGBD_RATE))):
-        scene = _furnished([Mesh(truth.vertices(row)[0], truth.faces) for truth in take.truths])
+        scene = _with_furniture([Mesh(truth.vertices(row)[0], truth.faces) for truth in take.truths])
         for name, camera in cameras.items():
             write_depth(folder / name / "depth" / f"{frame:06}.png", camera.image(*scene, rng), SENSOR.metres_per_unit)
 
 
-def _furnished(people: list[Mesh]) -> Mesh:
+def _with_furniture(people: list[Mesh]) -> Mesh:
     cabinet = trimesh.creation.box(bounds=FURNITURE)
     return merged([*people, Mesh(cabinet.vertices, cabinet.faces)])
 

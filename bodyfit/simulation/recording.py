@@ -29,7 +29,7 @@ BURIED_DEPTH = {"hand": 0.035, "eye": 0.04, "nose": 0.04, "mouth": 0.04, "ear": 
 
 @dataclass(frozen=True)
 class Faults:
-    """The defaults are the standard setting. Lengths are metres, RMS in space unless said otherwise."""
+    """How imperfect a recording is. Lengths are in metres, and RMS in space unless said otherwise."""
 
     marker_misplacement: float = 0.015
     marker_noise: float = 0.001
@@ -55,11 +55,19 @@ def standard_cameras() -> Cameras:
 
 
 def random_subject(body: Body, name: str, faults: Faults, rng: np.random.Generator) -> Subject:
-    """It uses every shape component, which is twice as many as are fitted."""
+    """A random adult with Vicon's 53 markers, each a little misplaced, and MediaPipe's keypoints, each biased.
+
+    The shape uses every component, which is twice as many as are fitted.
+
+    Args:
+        body: The body model.
+        name: Of the subject.
+        faults: Gives the sizes of the misplacement and the biases.
+        rng: For all of it.
+    """
     mode = rng.integers(len(SEXES))
-    betas = body.sex_means[mode] + np.linalg.cholesky(body.sex_covariances[mode]) @ rng.normal(
-        size=len(body.shape_directions)
-    )
+    deviates = rng.normal(size=len(body.shape_directions))
+    betas = body.sex_means[mode] + np.linalg.cholesky(body.sex_covariances[mode]) @ deviates
     sites = places_of_labels(VICON_53)
     normals = site_normals(body, list(sites.values()))
     slides = rng.normal(0, faults.marker_misplacement / np.sqrt(2), normals.shape)
@@ -67,13 +75,13 @@ def random_subject(body: Body, name: str, faults: Faults, rng: np.random.Generat
 
     def markers() -> list[Placement]:
         return [
-            Placement(site=site, offset_mm=(1000 * at).tolist())
-            for site, at in zip(sites.values(), offsets, strict=True)
+            Placement(site=site, offset_mm=(1000 * offset).tolist())
+            for site, offset in zip(sites.values(), offsets, strict=True)
         ]
 
     for _ in range(3):  # Back to the stand-off from the skin, which has curved away.
-        placed = bind_sites(body, betas, markers())
-        correction = placed.normals * (Traits().standoff - placed.standoffs)[:, None]
+        bound = bind_sites(body, betas, markers())
+        correction = bound.normals * (Traits().standoff - bound.standoffs)[:, None]
         offsets += rotate(transpose(offset_axes(body, list(sites.values()))), correction)
     keypoints = {}
     for keypoint in MEDIAPIPE:
@@ -89,27 +97,42 @@ def random_subject(body: Body, name: str, faults: Faults, rng: np.random.Generat
 def record(
     body: Body, subject: Subject, name: str, poses: Pose, fps: float, faults: Faults, rng: np.random.Generator
 ) -> tuple[Take, Fit]:
-    """The take, and the truth in the form of a fit."""
+    """Record a motion with markers and with the four `standard_cameras`.
+
+    Args:
+        body: The body model.
+        subject: The true shape and placements.
+        name: Of the take.
+        poses: The true motion, Z up, in metres.
+        fps: Its rate.
+        faults: The noise, gaps and outliers to add.
+        rng: For those.
+
+    Returns:
+        The take, and the truth in the form of a fit.
+    """
     markers = recorded_markers(body, subject, poses, fps, faults, rng)
     cameras = standard_cameras()
     proxies = pose_points(body, proxy_levers(body, np.array(subject.betas)), poses)
-    points = detected(body, subject, poses, cameras, [Mesh(own, body.proxy_faces) for own in proxies], faults, rng)
+    points = detected(body, subject, poses, cameras, [Mesh(proxy, body.proxy_faces) for proxy in proxies], faults, rng)
     views = Views(cameras, CAMERA_NAMES, MEDIAPIPE, points[..., :2].copy(), points[..., 2].copy())
     return Take(name, fps, 1, Markers(tuple(subject.markers), markers), views), truth_of(body, subject, poses, fps)
 
 
 def truth_of(body: Body, subject: Subject, poses: Pose, fps: float) -> Fit:
+    """A true motion in the form of a fit, with every joint observed."""
     count = len(poses.pelvis)
     labels = tuple(subject.markers)
     take = Take("truth", fps, 1, no_markers(count).select(labels))
     track = TrackedPoses.of(poses, np.zeros(count, np.uint8), np.ones((count, JOINT_COUNT), bool))
-    return fit_from_poses(body, _placed(body, subject), take, track, "{}", "+z")
+    return fit_from_poses(body, _bind(body, subject), take, track, "{}", "+z")
 
 
 def recorded_markers(
     body: Body, subject: Subject, poses: Pose, fps: float, faults: Faults, rng: np.random.Generator
 ) -> Float[np.ndarray, "T K 3"]:
-    markers = pose_points(body, _placed(body, subject).levers[: len(subject.markers)], poses)
+    """The subject's markers in these poses, in metres, with skin motion and noise. NaN in gaps."""
+    markers = pose_points(body, _bind(body, subject).levers[: len(subject.markers)], poses)
     markers = markers + _skin_motion(body, subject, poses, faults) + rng.normal(0, faults.marker_noise, markers.shape)
     markers[_gaps(markers.shape[:2], fps, faults, rng)] = np.nan
     return markers.astype(np.float32)
@@ -124,8 +147,18 @@ def detected(
     faults: Faults,
     rng: np.random.Generator,
 ) -> Float[np.ndarray, "T C N 3"]:
-    """Pixels and confidences. Each frame's scene is all that can hide a keypoint, the subject too."""
-    keypoints = pose_points(body, _placed(body, subject).levers[len(subject.markers) :], poses)
+    """The subject's keypoints as a detector would give them: x and y in pixels, and a confidence. Zero if unseen.
+
+    Args:
+        body: The body model.
+        subject: The true shape and placements.
+        poses: The true motion.
+        cameras: That see it.
+        scenes: For each frame, all that can hide a keypoint, the subject's own body too.
+        faults: The noise and outliers to add.
+        rng: For those.
+    """
+    keypoints = pose_points(body, _bind(body, subject).levers[len(subject.markers) :], poses)
     pixels = project(cameras, keypoints)
     outliers = rng.random(pixels.shape[:-1]) < faults.keypoint_outliers
     pixels += rng.normal(size=pixels.shape) * np.where(outliers, faults.outlier_px, faults.keypoint_noise_px)[..., None]
@@ -135,7 +168,7 @@ def detected(
     return (np.concatenate([pixels, confidence], axis=-1) * visible[..., None]).astype(np.float32)
 
 
-def _placed(body: Body, subject: Subject) -> BoundSites:
+def _bind(body: Body, subject: Subject) -> BoundSites:
     return bind_sites(body, np.array(subject.betas), list(subject.markers.values()), list(subject.keypoints.values()))
 
 
@@ -154,6 +187,7 @@ def _skin_motion(body: Body, subject: Subject, poses: Pose, faults: Faults) -> F
 
 
 def _gaps(shape: tuple[int, ...], fps: float, faults: Faults, rng: np.random.Generator) -> Bool[np.ndarray, "T K"]:
+    """Which samples are missing: runs of exponential length, until they make up the share asked for."""
     missing = np.zeros(shape, bool)
     wanted = faults.markers_missing * missing.size
     while wanted > 0:

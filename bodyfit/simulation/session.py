@@ -44,11 +44,28 @@ def simulate_session(
     seed: int,
     progress: Progress,
 ) -> None:
-    """Each of `motions` is an exercise's name, a kind of group take or a BVH file. `takes` goes round them."""
+    """Write a session's markers, keypoints, cameras and scans, with the true subjects and fits under truth/.
+
+    Args:
+        folder: An empty or a new one.
+        motions: Each is an exercise's name, a kind of group take or a BVH file. With none, every exercise is done.
+        subjects: How many. None is one, or three in group takes.
+        takes: How many of each subject, going round the motions. None is one for each motion.
+        seconds: Of each take. None is the motion's own length.
+        fps: The frame rate. None is 50 Hz, or 120 Hz in group takes.
+        seed: The same seed gives the same session.
+        progress: Advances once a take.
+
+    Raises:
+        InputError: The folder holds something, or an option is out of range.
+    """
     check_empty(folder, "nothing is overwritten")
-    together = [name for motion in motions if (name := plain_key(str(motion))) in KINDS]
-    subjects = (3 if together else 1) if subjects is None else subjects
-    fps = (MARKER_RATE if together else 50.0) if fps is None else fps
+    names = [plain_key(str(motion)) for motion in motions]
+    together = [name for name in names if name in KINDS]
+    if subjects is None:
+        subjects = 3 if together else 1
+    if fps is None:
+        fps = MARKER_RATE if together else 50.0
     if not (1 <= fps <= 1000 and 2 <= (seconds or 2) * fps <= MOST_FRAMES and subjects > 0 and seed >= 0):
         raise InputError(
             f"Simulate at 1 to 1000 Hz, 2 to {MOST_FRAMES} frames a take, a subject or more, from a seed ≥ 0."
@@ -74,13 +91,12 @@ def simulate_session(
         _write_scan(folder / subject.name / "scan.ply", body, subject, faults, rng)
         for index in range(takes):
             name, motion = sources[index % len(sources)]
-            name += f"_{index // len(sources) + 1:02}" * (takes > len(sources))
+            name = _take_name(name, index, takes, len(sources))
             betas = np.array(subject.betas)
-            poses = (
-                perform(body, betas, motion, seconds, fps, rng)
-                if isinstance(motion, str)
-                else replay(body, betas, motion, seconds or MOST_FRAMES / fps, fps, rng)
-            )
+            if isinstance(motion, str):
+                poses = perform(body, betas, motion, seconds, fps, rng)
+            else:
+                poses = replay(body, betas, motion, seconds or MOST_FRAMES / fps, fps, rng)
             take, truth = record(body, subject, name, poses, fps, faults, rng)
             _write_take(folder / subject.name / name, subject.name, take)
             write_fit(folder / "truth" / name / f"{subject.name}.fit.npz", truth)
@@ -100,12 +116,17 @@ def _simulate_groups(
     for index in range(takes):
         kind = kinds[index % len(kinds)]
         rng = np.random.default_rng([seed, count, index])
-        name = kind + f"_{index // len(kinds) + 1:02}" * (takes > len(kinds))
+        name = _take_name(kind, index, takes, len(kinds))
         take = record_together(body, subjects, kind, seconds, faults, rng)
         write_group_take(folder / name, take, rng)
         for subject, truth in zip(subjects, take.truths, strict=True):
             write_fit(folder / "truth" / name / f"{subject.name}.fit.npz", truth)
         advance(1)
+
+
+def _take_name(motion: str, index: int, take_count: int, motion_count: int) -> str:
+    """The motion's name, with the number of the round if any motion is done more than once."""
+    return f"{motion}_{index // motion_count + 1:02}" if take_count > motion_count else motion
 
 
 def _source(motion: str | Path) -> tuple[str, str | Motion]:

@@ -42,51 +42,72 @@ UNSEEN_FREEDOM: dict[str, float | tuple[float, float, float]] = {
 
 
 def clips_in(body: Body, paths: Sequence[Path]) -> Iterator[tuple[str, Float[np.ndarray, "N 22 3 3"], bool]]:
-    """Each one's name, its world rotations, and whether it is of a skeleton. Folders and archives are read in place."""
+    """Read body poses from motion files, at about `TRAINING_FPS`.
 
-    def retargeted(motion: Motion) -> tuple[str, np.ndarray, bool]:
-        return motion.source, _thinned(retarget(body, motion).world, motion.fps), True
+    Args:
+        body: The body model that skeletons are retargeted to.
+        paths: BVH, FBX, AMASS or fit files, or folders of them, or tar archives of BVH files. Nothing is unpacked.
+
+    Yields:
+        Each clip's name, its world rotations, and whether it was retargeted from a skeleton.
+    """
+
+    def skeleton_clip(motion: Motion) -> tuple[str, np.ndarray, bool]:
+        return motion.source, _thin(retarget(body, motion).world, motion.fps), True
 
     for path in paths:
         if path.is_dir():
             yield from clips_in(body, sorted(filter(is_clip, path.rglob("*"))))
         elif path.suffix.lower() in MOTION_SUFFIXES:
-            yield retargeted(read_motion(path))
+            yield skeleton_clip(read_motion(path))
         elif path.suffix.lower() == ".npz":
             yield str(path), to_world(local_rotations(path, slice(BODY_JOINT_COUNT))), False
         else:
             with reading(path, "a tar archive of BVH files", EXPECTED[1]), tarfile.open(path) as archive:
                 for member in archive:
                     check_size(member.offset_data + member.size)
-                    if re.search(r"(?i)(^|/)[^./][^/]*\.bvh$", member.name) and (handle := archive.extractfile(member)):
-                        yield retargeted(parse_bvh(handle.read().decode(errors="replace"), f"{path}/{member.name}"))
+                    is_bvh = re.search(r"(?i)(^|/)[^./][^/]*\.bvh$", member.name)
+                    handle = archive.extractfile(member) if is_bvh else None
+                    if handle:
+                        yield skeleton_clip(parse_bvh(handle.read().decode(errors="replace"), f"{path}/{member.name}"))
 
 
 def local_rotations(path: Path, joints: slice) -> Float[np.ndarray, "N joints 3 3"]:
-    """From an AMASS file, or from the frames of a fit that are sound and in which those joints are observed."""
+    """Some joints' local rotations from an AMASS file, or from a fit's sound frames in which they are observed."""
     if path.name.endswith(".fit.npz"):
         fit = read_fit(path)
         sound = (fit.status == 0) & (fit.observed[:, joints].mean(1) > 0.8)
-        return from_axis_angle(_thinned(fit.poses[sound, joints], fit.fps))
+        return from_axis_angle(_thin(fit.poses[sound, joints], fit.fps))
     motion = read_smpl_motion(path)
     poses = motion.poses[:, shared_joints(motion.poses.shape[1])][:, joints]
-    return from_axis_angle(_thinned(poses, motion.fps or 120) if poses.size else np.zeros((0, 15, 3)))
+    return from_axis_angle(_thin(poses, motion.fps or 120) if poses.size else np.zeros((0, 15, 3)))
 
 
 def is_clip(path: Path) -> bool:
-    """AMASS keeps each subject's shape beside their motions, and an output folder much else beside its fits."""
-    others = re.search(r"(^shape|stagei|\.take)\.npz$", path.name) or {"versions", ".bodyfit", "compare"} & set(
-        path.parts[-5:]
-    )
-    return path.suffix.lower() in (*MOTION_SUFFIXES, ".npz") and not (others or path.name.startswith("."))
+    """Whether a file that was found in a folder holds motion to train on.
+
+    AMASS keeps each subject's shape beside their motions, and an output folder much else beside its fits.
+    """
+    if path.name.startswith(".") or re.search(r"(^shape|stagei|\.take)\.npz$", path.name):
+        return False
+    if {"versions", ".bodyfit", "compare"} & set(path.parts[-5:]):
+        return False
+    return path.suffix.lower() in (*MOTION_SUFFIXES, ".npz")
 
 
-def _thinned(frames: np.ndarray, fps: float) -> np.ndarray:
+def _thin(frames: np.ndarray, fps: float) -> np.ndarray:
     return frames[:: max(1, round(fps / TRAINING_FPS))]
 
 
 def body_poses(body: Body, world: np.ndarray, loosen: bool, rng: np.random.Generator) -> Float[np.ndarray, "N 21 3 3"]:
-    """A clip's sound frames and their mirror images. `loosen` adds `UNSEEN_FREEDOM`."""
+    """A clip's anatomically possible frames and their mirror images, as local rotations without the pelvis's.
+
+    Args:
+        body: The body model.
+        world: The clip's world rotations (N, 22, 3, 3). `loosen` changes them in place.
+        loosen: Whether to add the noise of `UNSEEN_FREEDOM`.
+        rng: For that noise.
+    """
     local = to_local(world)
     sound = (hinge_flexion(local) > -0.25).all(1)
     sound &= ~is_wrung(body, world)
@@ -101,10 +122,16 @@ def body_poses(body: Body, world: np.ndarray, loosen: bool, rng: np.random.Gener
 
 
 def hand_poses(body: Body, path: Path) -> Float[np.ndarray, "N 15 3 3"]:
+    """Left hands' local rotations, from an npz file of keypoints, an AMASS file or a fit. Right hands are mirrored.
+
+    Raises:
+        InputError: The file is none of those, or its `points` are not finite and (N, 21, 3).
+    """
     with reading(path, "a file of hand poses", "It needs `points`, (N, 21, 3), of right hands in MediaPipe's order."):
         points = read_arrays(path, ["points"]).get("points")
         if points is None:
-            left, right = (local_rotations(path, slice(first, first + 15)) for first in (22, 37))
+            left = local_rotations(path, slice(JOINT["left_index1"], JOINT["right_index1"]))
+            right = local_rotations(path, slice(JOINT["right_index1"], len(JOINT)))
             return as_float32(np.concatenate([left, mirrored(right)]))
         if points.shape[1:] != (21, 3) or not len(points) or not np.isfinite(points).all():
             raise InputError(f"`points` must be finite and (N, 21, 3), but is {points.shape}.")

@@ -18,7 +18,7 @@ TEMPERATURE = 0.7
 
 
 def draw_samples(body: Body, prior: Prior, count: int = 24) -> Image.Image:
-    """Random draws, after the likeliest pose."""
+    """A contact sheet of the prior's likeliest pose and then random draws, on the mean body or its left hand."""
     latents = np.random.default_rng(0).normal(0, TEMPERATURE, (count, len(prior.flow.mean)))
     latents[0] = 0
     drawn = pose_of(prior.flow, latents)

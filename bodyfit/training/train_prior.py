@@ -24,42 +24,66 @@ ANATOMICAL_SHARE = 0.5
 def train_prior(
     kind: Kind, sources: Sequence[Path], output: Path, hold_out: Sequence[str], steps: int | None, progress: Progress
 ) -> dict[str, float]:
-    """Returns the held-out log-likelihoods. With no `hold_out` patterns, every tenth clip is held out."""
+    """Train a pose prior, and save it with a picture of its samples beside it.
+
+    Args:
+        kind: "body" or "hand".
+        sources: Motion files, or folders of them.
+        output: The npz file to write.
+        hold_out: Patterns for the ends of the names of clips to test on. With none, every tenth clip is held out.
+        steps: Of the optimiser. None is the kind's default.
+        progress: Is told of each stage.
+
+    Returns:
+        The held-out log-likelihood in nats of the flow and of simpler densities. Empty if no clip was held out.
+
+    Raises:
+        InputError: There is nothing to train on, or the kind, the output or a pattern is wrong.
+    """
     if kind not in HIDDEN_UNITS:
         raise unknown("kind of prior", kind, HIDDEN_UNITS)
     if output.suffix != ".npz" or any(output.resolve() == source.resolve() for source in sources):
         raise InputError(f"{output}: the prior needs a file of its own, ending in .npz.")
-    clips = dict(_clips(kind, sources, progress))
+    clips = dict(_read_clips(kind, sources, progress))
     if not clips:
         raise InputError(f"No {kind} poses in {', '.join(map(str, sources))}. Give BVH, FBX, AMASS or fit files.")
-    for pattern in hold_out:
-        if not any(fnmatch(name, f"*{pattern}") for name in clips):
-            raise InputError(f"--hold-out {pattern} matches no clip. They have names like {next(iter(clips))}.")
-    unseen = [name for name in clips if any(fnmatch(name, f"*{p}") for p in hold_out)] or list(clips)[9::10]
-    held_out = [clips.pop(name) for name in unseen]
+    held_out = [clips.pop(name) for name in _held_out_names(list(clips), hold_out)]
     if not clips:
         raise InputError("--hold-out leaves nothing to train on. Narrow its pattern.")
 
     poses = np.concatenate(list(clips.values()))
-    odds, examples = balance(poses)
+    probabilities, examples = balance(poses)
     if kind == "hand":
         sizes = np.array([len(clip) for clip in clips.values()])
-        odds = odds * np.repeat(sizes**-0.3, sizes)  # A long recording of one hand must not drown the others.
+        probabilities = probabilities * np.repeat(
+            sizes**-0.3, sizes
+        )  # A long recording of one hand must not drown the others.
         invented = anatomical_hand_poses(default_body(), 100_000, np.random.default_rng(0))
         poses = np.concatenate([poses, invented])
         even = np.full(len(invented), ANATOMICAL_SHARE / len(invented))
-        odds = np.concatenate([(1 - ANATOMICAL_SHARE) * odds / odds.sum(), even])
+        probabilities = np.concatenate([(1 - ANATOMICAL_SHARE) * probabilities / probabilities.sum(), even])
     steps = steps or DEFAULT_STEPS[kind]
-    prior = train(poses, odds, examples, HIDDEN_UNITS[kind], steps, progress.stage(f"training the {kind} prior", steps))
+    prior = train(
+        poses, probabilities, examples, HIDDEN_UNITS[kind], steps, progress.stage(f"training the {kind} prior", steps)
+    )
     write_arrays(output, prior_to_arrays(prior))
     write_picture(output.with_suffix(".png"), draw_samples(default_body(), prior))
     if not held_out:
         return {}
     progress.stage("fitting Gaussians to compare with", None)
-    return held_out_likelihoods(prior.flow, poses, odds, np.concatenate(held_out))
+    return held_out_likelihoods(prior.flow, poses, probabilities, np.concatenate(held_out))
 
 
-def _clips(kind: Kind, sources: Sequence[Path], progress: Progress) -> Iterator[tuple[str, np.ndarray]]:
+def _held_out_names(names: list[str], patterns: Sequence[str]) -> list[str]:
+    if not patterns:
+        return names[9::10]
+    for pattern in patterns:
+        if not any(fnmatch(name, f"*{pattern}") for name in names):
+            raise InputError(f"--hold-out {pattern} matches no clip. They have names like {names[0]}.")
+    return [name for name in names if any(fnmatch(name, f"*{pattern}") for pattern in patterns)]
+
+
+def _read_clips(kind: Kind, sources: Sequence[Path], progress: Progress) -> Iterator[tuple[str, np.ndarray]]:
     body = default_body()
     rng = np.random.default_rng(0)
     advance = progress.stage("reading poses", None)
@@ -71,6 +95,8 @@ def _clips(kind: Kind, sources: Sequence[Path], progress: Progress) -> Iterator[
                     yield path.as_posix(), poses
         return
     for name, world, is_skeleton in clips_in(body, sources):
-        if len(world) and len(poses := body_poses(body, world, is_skeleton, rng)):
-            yield Path(name).as_posix(), poses
+        if len(world):
+            poses = body_poses(body, world, is_skeleton, rng)
+            if len(poses):
+                yield Path(name).as_posix(), poses
         advance(1)
