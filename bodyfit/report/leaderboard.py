@@ -29,7 +29,9 @@ METRICS = {
 }
 COUNTS = {"misses": "misses", "identity_swaps": "identity swaps"}
 SIGNIFICANT = 0.05
+"""A method ties with the one above it unless Wilcoxon's test on the sequences' MPJPE gives a p under this."""
 CLEARLY_THE_OTHER_LEG = 0.75
+"""A submission is refused if exchanging its legs cuts its PA-MPJPE to this share."""
 
 Scores = dict[str, dict[str, float]]
 """By sequence and metric."""
@@ -38,14 +40,29 @@ Scores = dict[str, dict[str, float]]
 def write_leaderboard(
     paths: Sequence[Path], truth_path: Path, out: Path, rules: Rules, progress: Progress
 ) -> list[dict[str, Any]]:
+    """Score submissions, and write the leaderboard as a page and as CSV tables.
+
+    Args:
+        paths: The submissions.
+        truth_path: The benchmark's ground truth.
+        out: The folder to write to.
+        rules: How to score.
+        progress: Advances once a sequence.
+
+    Returns:
+        The leaderboard's rows, lowest MPJPE first.
+
+    Raises:
+        InputError: A submission does not fit the truth, or the folder holds another page.
+    """
     check_output(out, is_folder=True)
     if (out / "index.html").exists() and not (out / "leaderboard.csv").exists():
         raise InputError(f"{out} holds another index.html. Choose a folder of its own.")
     truth = read_sequences(truth_path)
-    names = _names(paths)
+    names = _method_names(paths)
     if not truth or not all(sequence.persons for sequence in truth.values()):
         raise InputError(f"{truth_path}: a truth needs someone in every sequence.")
-    submissions = [_aligned(read_sequences(path), truth, path) for path in paths]
+    submissions = [_match_sequences(read_sequences(path), truth, path) for path in paths]
     scores = {name: Scores() for name in names}
     advance = progress.stage("scoring", len(truth), "sequences")
     for key, sequence in truth.items():
@@ -64,12 +81,12 @@ def write_leaderboard(
             advice = "Leave out" if rules.right_leg_first else "If joints 1 to 3 are its right leg, add"
             raise InputError(f"{path}: its legs fit far better exchanged. {advice} --right-leg-first.")
     joints = count if rules.joints == 17 else rules.joints
-    rows = _ranked(scores, joints)
+    rows = _rank(scores, joints)
     _write(Pages(out), rows, scores, truth, joints)
     return rows
 
 
-def _names(paths: Sequence[Path]) -> list[str]:
+def _method_names(paths: Sequence[Path]) -> list[str]:
     """Their files' names or, where those are alike, their paths."""
     if not paths or len({path.resolve() for path in paths}) < len(paths):
         raise InputError("Give one or more submissions, each once.")
@@ -77,7 +94,7 @@ def _names(paths: Sequence[Path]) -> list[str]:
     return [stem if stems.count(stem) == 1 else path.as_posix() for stem, path in zip(stems, paths, strict=True)]
 
 
-def _aligned(submission: Sequences, truth: Sequences, path: Path) -> Sequences:
+def _match_sequences(submission: Sequences, truth: Sequences, path: Path) -> Sequences:
     if len(submission) == len(truth) == 1 and ONLY in (*submission, *truth):
         return dict(zip(truth, submission.values(), strict=True))
     missing = [key for key in truth if key not in submission]
@@ -90,19 +107,24 @@ def _aligned(submission: Sequences, truth: Sequences, path: Path) -> Sequences:
 
 
 def _means(scores: Scores, keys: Sequence[str], metrics: Sequence[str] = tuple(METRICS)) -> dict[str, float]:
-    """Over the sequences in which anyone was found. A metric of the mesh needs to be in all of those."""
-    found = [scores[key] for key in keys if "mpjpe_mm" in scores[key]]
-    values = {metric: [own[metric] for own in found if metric in own] for metric in metrics}
-    return {
-        name: float(np.mean(own)) for name, own in values.items() if own and (len(own) == len(found) or "accel" in name)
-    }
+    """Each metric's mean over those of the sequences in which anyone was found.
+
+    A metric of the mesh must be in all of them. Acceleration need not be, as it takes consecutive frames.
+    """
+    sequences = [scores[key] for key in keys if "mpjpe_mm" in scores[key]]
+    means = {}
+    for metric in metrics:
+        values = [sequence[metric] for sequence in sequences if metric in sequence]
+        if values and (len(values) == len(sequences) or metric == "accel_mm_per_frame2"):
+            means[metric] = float(np.mean(values))
+    return means
 
 
-def _ranked(scores: dict[str, Scores], joints: int) -> list[dict[str, Any]]:
+def _rank(scores: dict[str, Scores], joints: int) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = [
-        {"method": name, "joints": joints, **_means(own, list(own))}
-        | {count: sum(sequence[count] for sequence in own.values()) for count in COUNTS}
-        for name, own in scores.items()
+        {"method": name, "joints": joints, **_means(sequences, list(sequences))}
+        | {count: sum(sequence[count] for sequence in sequences.values()) for count in COUNTS}
+        for name, sequences in scores.items()
     ]
     rows.sort(key=lambda row: row.get("mpjpe_mm", np.inf))
     for rank, row in enumerate(rows, 1):
@@ -116,18 +138,19 @@ def _ranked(scores: dict[str, Scores], joints: int) -> list[dict[str, Any]]:
 
 
 def _breakdown(scores: dict[str, Scores], truth: Sequences, kind: str) -> list[dict[str, Any]]:
+    """The means for each exercise or motion type, by method and over the methods. The hardest comes first."""
     groups: dict[str, list[str]] = {}
     for key, sequence in truth.items():
         if kind in sequence.about:
             groups.setdefault(str(sequence.about[kind]), []).append(key)
     rows = []
     for group, keys in groups.items():
-        by_method = {name: _means(own, keys) for name, own in scores.items()}
-        means = {
-            metric: float(np.mean(own))
-            for metric in METRICS
-            if (own := [each[metric] for each in by_method.values() if metric in each])
-        }
+        by_method = {name: _means(sequences, keys) for name, sequences in scores.items()}
+        means = {}
+        for metric in METRICS:
+            values = [of_method[metric] for of_method in by_method.values() if metric in of_method]
+            if values:
+                means[metric] = float(np.mean(values))
         rows.append({kind: group, "name": group, "methods": by_method} | means)
     return sorted(rows, key=lambda row: -row.get("mpjpe_mm", 0))
 
@@ -136,13 +159,19 @@ def _write(pages: Pages, rows: list[dict[str, Any]], scores: dict[str, Scores], 
     pages.table(
         "leaderboard.csv", rows, ["rank", "method", *METRICS, *COUNTS, "joints", "p_against_above", "tied_with_above"]
     )
-    every = [
-        {"method": name, "sequence": key} | own for name, sequences in scores.items() for key, own in sequences.items()
+    by_sequence = [
+        {"method": name, "sequence": key} | errors
+        for name, sequences in scores.items()
+        for key, errors in sequences.items()
     ]
-    pages.table("sequences.csv", every, ["method", "sequence", *METRICS, *COUNTS])
+    pages.table("sequences.csv", by_sequence, ["method", "sequence", *METRICS, *COUNTS])
     breakdowns = {kind: _breakdown(scores, truth, kind) for kind in ("exercise", "motion_type")}
     for kind, groups in breakdowns.items():
-        flat = [{kind: group[kind], "method": name} | own for group in groups for name, own in group["methods"].items()]
+        flat = [
+            {kind: group[kind], "method": name} | errors
+            for group in groups
+            for name, errors in group["methods"].items()
+        ]
         pages.table(f"by_{kind}.csv", flat, [kind, "method", *METRICS])
     shown = {key: title for key, title in METRICS.items() if any(key in row for row in rows)}
     counts = COUNTS if any(len(sequence.persons) > 1 for sequence in truth.values()) else {}

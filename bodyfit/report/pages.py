@@ -6,7 +6,7 @@ import io
 import re
 from collections.abc import Mapping, Sequence
 from functools import cache
-from importlib.util import find_spec
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,8 @@ OWN_FOLDERS = ("takes", "images")
 
 
 class Pages:
+    """A folder of pages, which remembers what was written to it. Names are paths within it."""
+
     def __init__(self, folder: Path) -> None:
         if any(folder.glob("*.fit.npz")):
             raise InputError(f"{folder} holds the fit of a take by that name. Rename the take and its folder.")
@@ -29,9 +31,11 @@ class Pages:
         self.written = set[Path]()
 
     def page(self, name: str, template: str, /, **values: Any) -> None:
+        """Render a template with these values, which are escaped."""
         self.put(name, _environment().get_template(template).render(root="../" * name.count("/"), **values).encode())
 
     def put(self, name: str, content: bytes) -> None:
+        """Write a file, unless it already has this content."""
         path = self.folder / name
         if not (path.exists() and path.read_bytes() == content):
             with writing(path) as handle:
@@ -39,18 +43,25 @@ class Pages:
         self.written.add(path)
 
     def assets(self, charts: bool) -> None:
+        """Copy the style sheet and the scripts, with plotly's if the pages have charts."""
         for name in ("style.css", "report.js"):
             self.put(f"assets/{name}", (TEMPLATES / name).read_bytes())
-        if charts and (spec := find_spec("plotly")) and spec.origin:  # Importing it would take as long as a page.
-            self.put("assets/plotly.min.js", (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_bytes())
+        if charts:
+            # Found without an import, which would take as long as a page.
+            script = distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
+            self.put("assets/plotly.min.js", Path(str(script)).read_bytes())
 
     def table(self, name: str, rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> None:
+        """Write these columns of the rows as CSV. A cell that a row lacks is blank."""
         text = io.StringIO()
         csv.writer(text).writerows([columns, *([_cell(row.get(column)) for column in columns] for row in rows)])
         write_text(self.folder / name, text.getvalue())
 
     def remove_the_rest(self) -> None:
-        """An earlier report's pictures of people must not be mailed with one that was asked to have none."""
+        """Delete the pages and pictures that this run did not write.
+
+        An earlier report's pictures of people must not be mailed with one that was asked to have none.
+        """
         for path in (path for name in OWN_FOLDERS for path in (self.folder / name).glob("*")):
             if path not in self.written and path.suffix in (".html", ".jpg", ".webm"):
                 path.unlink()

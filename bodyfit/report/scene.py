@@ -13,14 +13,15 @@ GAP_COLOUR = (130, 130, 140)
 
 
 def residual_colours(millimetres: Float[np.ndarray, " K"]) -> UInt8[np.ndarray, "K 3"]:
+    """Green through yellow to red by `SCALE_MM`, and grey for NaN."""
     colours = np.stack(
         [np.interp(np.nan_to_num(millimetres), SCALE_MM, channel) for channel in SCALE_COLOURS.T], axis=1
     )
     return np.where(np.isnan(millimetres)[:, None], GAP_COLOUR, colours).astype(np.uint8)
 
 
-class Figure:
-    """A marker is drawn where it was recorded or, in a gap, grey at its site."""
+class SceneFigure:
+    """One fit's mesh, markers and label. A marker is drawn where it was recorded or, in a gap, grey at its site."""
 
     def __init__(
         self, scene: viser.SceneApi, node: str, saved: Saved, title: str, colour: tuple[int, int, int]
@@ -36,8 +37,9 @@ class Figure:
         self.label = scene.add_label(f"{node}/label", title, anchor="bottom-center")
 
     def show(self, row: int, up: np.ndarray) -> Float[np.ndarray, " K"]:
-        """Returns the residuals in millimetres."""
-        fit, row = self.saved.fit, int(np.clip(row, 0, len(self.saved.fit) - 1))
+        """Pose it as in this row of its fit, or the nearest. Returns the markers' residuals in millimetres."""
+        fit = self.saved.fit
+        row = int(np.clip(row, 0, len(fit) - 1))
         recorded = self.saved.take.markers
         sites = fit.markers[row]
         points = recorded.positions[row] if recorded.labels else np.full_like(sites, np.nan)
@@ -51,10 +53,12 @@ class Figure:
 
 
 def add_cameras(scene: viser.SceneApi, node: str, saved: Saved) -> viser.FrameHandle:
+    """Draw the take's cameras, if it has any, as named frusta under one node, which is returned."""
     root = scene.add_frame(node, show_axes=False)
     views = saved.take.views
-    for index, name in enumerate(views.camera_names if views else ()):
-        assert views is not None
+    if views is None:
+        return root
+    for index, name in enumerate(views.camera_names):
         width, height = views.cameras.size[index]
         position = views.cameras.positions[index]
         turn = Rotation.from_matrix(views.cameras.rotation[index].T).as_quat(scalar_first=True)

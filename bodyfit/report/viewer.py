@@ -18,7 +18,7 @@ from bodyfit.geometry.arrays import unit
 from bodyfit.render.pictures import OTHERS
 from bodyfit.report.loopback import HOST, private_server
 from bodyfit.report.marker_moves import save_moved_marker
-from bodyfit.report.scene import Figure, add_cameras
+from bodyfit.report.scene import SceneFigure, add_cameras
 from bodyfit.session.reviews import add_marks, marks_on
 from bodyfit.session.saved import Saved, is_there, saved_in
 from bodyfit.session.store import Store
@@ -26,20 +26,38 @@ from bodyfit.session.store import Store
 NOTHING = "none"
 COLOURS = (200, 212, 235), (235, 205, 180)
 APART = 1.1
+"""Metres between two fits that are side by side."""
 TICK = 1 / 25
+"""Seconds between redraws in play."""
 
 
 class Viewer:
+    """A running server with its controls. Open `address` in a browser, and call `play` to run the timeline.
+
+    Args:
+        path: An output folder, or one fit.
+        other: A fit to show beside it.
+        only: Patterns that choose among the folder's takes.
+        port: To listen on, or the next that is free. 0 is any.
+    """
+
     def __init__(self, path: Path, other: Path | None = None, only: Sequence[str] = (), port: int = 8080) -> None:
         fits = saved_in(path, only) if path.is_dir() else [Saved(path)]
         self.paths = {saved.name: saved.path for saved in fits}
         self.other = other
-        _ = fits[0].fit, other and Saved(other).fit  # Raises before anything is served.
+        # A bad file is refused before anything is served.
+        _ = fits[0].fit
+        if other:
+            _ = Saved(other).fit
         self.server = private_server(port)
         self.lock = threading.RLock()
         self.address = f"http://{HOST}:{self.server.get_port()}"
-        self.figures = list[Figure]()
-        self.company: list[Figure] = []
+        self.figures = list[SceneFigure]()
+        self.company = list[SceneFigure]()
+        self._add_controls()
+        self._open()
+
+    def _add_controls(self) -> None:
         gui: Any = self.server.gui  # Its annotations call the controls' values read-only, which they are not.
         self.take = gui.add_dropdown("Take", list(self.paths))
         self.beside = gui.add_dropdown("Beside", [NOTHING])
@@ -73,7 +91,6 @@ class Viewer:
         self._on(verdicts.on_click, lambda: self._mark(verdicts.value))
         for control in (self.frame, self.overlaid, self.see_through, self.with_cameras, self.offset):
             self._on(control.on_update, self._draw)
-        self._open()
 
     def play(self, stop: threading.Event) -> None:
         """Runs the timeline until told to stop."""
@@ -81,9 +98,8 @@ class Viewer:
         behind = 0.0
         while not stop.wait(TICK):
             now = time.monotonic()
-            steps, behind = divmod(
-                behind + (now - then) * self.saved.fit.fps * self.speed.value * self.playing.value, 1
-            )
+            rate = self.saved.fit.fps * self.speed.value if self.playing.value else 0
+            steps, behind = divmod(behind + (now - then) * rate, 1)
             then = now
             if steps:
                 with self.lock:
@@ -92,10 +108,12 @@ class Viewer:
 
     @property
     def row(self) -> int:
+        """The row of the fit that the slider is at."""
         return int(np.clip(self.frame.value - self.saved.first_row, 0, len(self.saved.fit) - 1))
 
     def _on(self, register: Callable[..., Any], action: Callable[[], None]) -> None:
-        """For what the user does. A control that the viewer sets itself calls back too, but with no client."""
+        """Run an action when the user changes a control. One that the viewer sets calls back too, but with no
+        client."""
 
         def respond(event: Any) -> None:
             if event.client is not None:
@@ -111,46 +129,60 @@ class Viewer:
         self.message.content = _paragraph(text)
 
     def _open(self) -> None:
-        self.saved = saved = Saved(self.paths[self.take.value])
-        fit, scene, up = saved.fit, self.server.scene, up_vector(saved.fit.up_axis)
-        versions = sorted(saved.place.version("*").folder.parent.glob(f"*/{saved.path.name}"))
+        """Show the chosen take, with the other fits of it on offer."""
+        saved = Saved(self.paths[self.take.value])
+        self.saved = saved
+        others = [self.other] if self.other else []
         rival = saved.out / "compare" / "fits" / saved.path.parent.name / saved.path.name
-        others = [*filter(None, [self.other]), *[rival] * rival.exists(), *versions]
+        if rival.exists():
+            others.append(rival)
+        others += sorted(saved.place.version("*").folder.parent.glob(f"*/{saved.path.name}"))
         self.others = {f"{number}. {Saved(path).title}": path for number, path in enumerate(others, 1)}
         self.beside.options = (NOTHING, *self.others)
         self.marker.options = (NOTHING, *saved.take.markers.labels)
         self.beside.value = next(iter(self.others)) if self.other else NOTHING
         self.marker.value = NOTHING
         self.frame.min = saved.first_row
-        self.frame.max = saved.first_row + max(len(fit) - 1, 1)
+        self.frame.max = saved.first_row + max(len(saved.fit) - 1, 1)
         self.frame.value = saved.first_row
 
+        self._face_the_subject()
+        scene = self.server.scene
+        self.cameras = add_cameras(scene, "/cameras", saved)
+        for figure in self.company:
+            figure.root.remove()
+        self.company = [
+            SceneFigure(scene, f"/company{number}", other, other.place.subject, OTHERS[number % len(OTHERS)])
+            for number, other in enumerate(saved.company)
+        ]
+        self._open_beside()
+
+    def _face_the_subject(self) -> None:
+        """Lay the floor beneath their first frame, and put every client's camera in front of them."""
+        fit = self.saved.fit
+        scene = self.server.scene
+        up = up_vector(fit.up_axis)
         scene.set_up_direction(fit.up_axis)  # type: ignore[arg-type]
         middle = fit.joints[0, 0]
         across = fit.joints[0, JOINT["left_hip"]] - fit.joints[0, JOINT["right_hip"]]
         self.sideways = unit(across - (across @ up) * up)
         scene.add_grid("/floor", 8, 8, plane="xyz".replace(fit.up_axis[1], ""), position=middle - (middle @ up) * up)  # type: ignore[arg-type]
-        target = middle + APART / 2 * self.sideways * bool(self.other)
+        target = middle + APART / 2 * self.sideways if self.other else middle
         cameras: list[Any] = [client.camera for client in self.server.get_clients().values()]
         for camera in (self.server.initial_camera, *cameras):
             camera.position = target + 2.6 * np.cross(self.sideways, up) + 0.5 * up
             camera.look_at = target
         self.server.initial_camera.up = up
-        self.cameras = add_cameras(scene, "/cameras", saved)
-        for figure in self.company:
-            figure.root.remove()
-        self.company = [
-            Figure(scene, f"/company{n}", other, other.place.subject, OTHERS[n % len(OTHERS)])
-            for n, other in enumerate(saved.company)
-        ]
-        self._open_beside()
 
     def _open_beside(self) -> None:
         for figure in self.figures:
             figure.root.remove()
-        shown = [self.saved, *([Saved(self.others[self.beside.value])] if self.beside.value in self.others else [])]
+        shown = [self.saved]
+        if self.beside.value in self.others:
+            shown.append(Saved(self.others[self.beside.value]))
         self.figures = [
-            Figure(self.server.scene, f"/fit{n}", saved, saved.title, COLOURS[n]) for n, saved in enumerate(shown)
+            SceneFigure(self.server.scene, f"/fit{number}", saved, saved.title, COLOURS[number])
+            for number, saved in enumerate(shown)
         ]
         self._draw()
 
@@ -161,17 +193,17 @@ class Viewer:
         seconds = (saved.first_row + row) / saved.fit.fps
         with self.server.atomic():
             for number, figure in enumerate(self.figures):
-                own = figure.saved
-                first = own.first_row if "frames" in own.record else saved.first_row
-                residuals = figure.show(round(seconds * own.fit.fps) - first, up)
-                figure.root.position = number * APART * self.sideways * (not self.overlaid.value)
+                shown = figure.saved
+                first = shown.first_row if "frames" in shown.record else saved.first_row
+                residuals = figure.show(round(seconds * shown.fit.fps) - first, up)
+                figure.root.position = (0 if self.overlaid.value else number * APART) * self.sideways
                 figure.mesh.opacity = 0.5 if self.see_through.value else None
                 if not number:
-                    self.readout.content = _paragraph(_described(saved, row, residuals))
+                    self.readout.content = _paragraph(_readout(saved, row, residuals))
             for figure in self.company:
-                theirs = saved.first_row + row - figure.saved.first_row
-                figure.show(theirs, up)
-                figure.root.visible = is_there(figure.saved.fit, theirs)
+                their_row = saved.first_row + row - figure.saved.first_row
+                figure.show(their_row, up)
+                figure.root.visible = is_there(figure.saved.fit, their_row)
                 figure.mesh.opacity = self.figures[0].mesh.opacity
             self.cameras.visible = self.with_cameras.value
             self.handle.visible = self.marker.value != NOTHING
@@ -181,13 +213,14 @@ class Viewer:
 
     def _site(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Of the chosen marker as it was fitted: where it is now, how it moves with its offset, and that offset."""
-        saved, column = self.saved, self.saved.take.markers.labels.index(self.marker.value)
-        placed = bind_subject(saved.fit.body, saved.subject, saved.take)
+        saved = self.saved
+        column = saved.take.markers.labels.index(self.marker.value)
+        bound = bind_subject(saved.fit.body, saved.subject, saved.take)
         pose = saved.fit.pose(self.row)
-        site = pose_points(saved.fit.body, placed.levers[[column]], pose)[0, 0]
+        site = pose_points(saved.fit.body, bound.levers[[column]], pose)[0, 0]
         return (
             site,
-            offset_turns(saved.fit.body, placed, pose)[0, column],
+            offset_turns(saved.fit.body, bound, pose)[0, column],
             np.array(saved.subject.markers[self.marker.value].offset_mm),
         )
 
@@ -218,15 +251,15 @@ class Viewer:
         self._say(f"{self.saved.name} {self.stretch.value}: {verdict}.")
 
 
-def _described(saved: Saved, row: int, residuals: np.ndarray) -> str:
+def _readout(saved: Saved, row: int, residuals: np.ndarray) -> str:
     text = f"{(saved.first_row + row) / saved.fit.fps:.2f} s."
     if np.isfinite(residuals).any():
         worst = saved.fit.marker_labels[np.nanargmax(residuals)]
         text += f" Residual {np.nanmean(residuals):.1f} mm; worst {worst}, {np.nanmax(residuals):.0f} mm."
         text += " Green is 0, red 50 mm, grey a gap."
-    return text + "".join(
-        f" {str(flag.name).replace('_', ' ').capitalize()}." for flag in Status(int(saved.fit.status[row]))
-    )
+    for flag in Status(int(saved.fit.status[row])):
+        text += f" {str(flag.name).replace('_', ' ').capitalize()}."
+    return text
 
 
 def _paragraph(text: str) -> str:
