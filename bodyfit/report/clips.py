@@ -22,6 +22,8 @@ from bodyfit.session.saved import Saved
 
 @dataclass(frozen=True)
 class Clip:
+    """One camera's frames of a fit. In its methods, `which` indexes those N frames."""
+
     saved: Saved
     name: str
     camera: Cameras
@@ -29,7 +31,9 @@ class Clip:
     frames: Int[np.ndarray, " N"]
     """Those of the video that the fit covers too."""
     rows: Float[np.ndarray, " N"]
+    """The fit's fractional row at each."""
     sound: Bool[np.ndarray, " N"]
+    """Whether each passes QA and review."""
     footage: Footage | None
 
     @property
@@ -38,20 +42,23 @@ class Clip:
         return self.camera._replace(rotation=np.eye(3)[None], translation=np.zeros((1, 3)))
 
     def seen(self, fit: Fit, which: np.ndarray) -> Fit:
+        """The fit at some of these frames, in the camera's coordinates."""
         return fit.at(self.rows[which], self.rate).moved(self.camera.rotation[0], self.camera.translation[0])
 
     def boxes(self, seen: Fit) -> Float[np.ndarray, "n 4"]:
-        """Round the body, within the image."""
+        """The corners of the box round the body in each frame of a `seen` fit, in pixels, cut to the image."""
         levers = proxy_levers(seen.body, seen.betas)
-        pixels = (project(self.lens, pose_points(seen.body, levers, seen.pose(at)))[:, 0] for at in blocks(len(seen)))
-        corners = np.concatenate([np.stack([own.min(1), own.max(1)], axis=1) for own in pixels])
-        return corners.clip(0, self.camera.size[0] - 1).reshape(-1, 4)
+        corners = []
+        for block in blocks(len(seen)):
+            pixels = project(self.lens, pose_points(seen.body, levers, seen.pose(block)))[:, 0]
+            corners.append(np.stack([pixels.min(1), pixels.max(1)], axis=1))
+        return np.concatenate(corners).clip(0, self.camera.size[0] - 1).reshape(-1, 4)
 
     def image_names(self, which: np.ndarray) -> list[str]:
         return [f"{self.saved.name}/{file_name(self.name)}/{frame:06}.jpg" for frame in self.frames[which]]
 
     def write_images(self, folder: Path, which: np.ndarray) -> Bool[np.ndarray, " n"]:
-        """Returns which of them the video has: it may have dropped some."""
+        """Write these frames' JPEGs under `folder`. Returns which of them the video has: it may have dropped some."""
         if self.footage is None:
             return np.ones(len(which), bool)
         frames = self.frames[which]
@@ -65,6 +72,7 @@ class Clip:
 
 
 def clips_of(saved: Saved) -> Iterator[Clip]:
+    """A clip for each of the take's cameras."""
     fit = saved.fit
     views = saved.take.views
     videos = footage_of(saved)
@@ -74,9 +82,8 @@ def clips_of(saved: Saved) -> Iterator[Clip]:
         rate, offset = (fit.fps, 0) if views.clocks is None else views.clocks[camera]
         footage = videos.get(camera)
         rate = (footage and footage.fps) or float(rate)
-        frames = np.arange(
-            footage.count if footage else int(((saved.first_row + len(fit)) / fit.fps - offset) * rate) + 1
-        )
+        count = footage.count if footage else int(((saved.first_row + len(fit)) / fit.fps - offset) * rate) + 1
+        frames = np.arange(count)
         rows = np.round((frames / rate + offset) * fit.fps - saved.first_row, 3)
         covered = (rows >= 0) & (rows <= len(fit) - 1)
         frames = frames[covered]
@@ -91,8 +98,8 @@ def _sound(saved: Saved, cameras: Sequence[str]) -> Bool[np.ndarray, "C T"]:
     first = saved.first_row
     sound = np.tile(fit.status == 0, (len(cameras), 1))
     for finding in inspect(fit, saved.subject, saved.take, [], None, ()).findings:
-        own = slice(None) if finding.camera is None else np.equal(cameras, finding.camera)
-        sound[own, finding.first : finding.last] = False
+        affected = slice(None) if finding.camera is None else np.equal(cameras, finding.camera)
+        sound[affected, finding.first : finding.last] = False
     marks = [mark for mark in read_marks(saved.out) if mark.take == saved.name and mark.fit in ("", saved.summary.key)]
     for mark in sorted(marks, key=lambda mark: (mark.frames is not None, mark.verdict)):
         start, stop = mark.frames or (0, None)

@@ -45,6 +45,7 @@ class Rivals(NamedTuple):
 
 
 def calibrate_theirs(paths: Sequence[Path], gaps: bool) -> "Calibration":
+    """The MoSh++ reimplementation's calibration on the takes of one subject's fits, with or without added gaps."""
     from bodyfit.baselines import mosh
 
     takes = [compared_take(Saved(path), gaps) for path in paths]
@@ -53,6 +54,7 @@ def calibrate_theirs(paths: Sequence[Path], gaps: bool) -> "Calibration":
 
 
 def calibrate_ours(paths: Sequence[Path]) -> Subject:
+    """Our own calibration on the same takes with the added gaps, so that it never sees the hidden samples."""
     from bodyfit.calibration.subject.calibrate import calibrate
     from bodyfit.calibration.subject.frames import thinned
 
@@ -74,7 +76,17 @@ def calibrate_ours(paths: Sequence[Path]) -> Subject:
 def compare_take(
     path: Path, rivals: Rivals | Fit, scoring: Scoring, destination: Path
 ) -> tuple[dict[str, Paired], str]:
-    """Saves their fit at `destination`. Returns the paired errors by measure, and what the hands were scored on."""
+    """Fit one take by MoSh++, and measure both methods on it.
+
+    Args:
+        path: Of our saved fit.
+        rivals: The subject's calibrations, or MoSh++'s own finished fit.
+        scoring: What the hands are scored on.
+        destination: Where their fit is saved.
+
+    Returns:
+        The paired errors by measure, in millimetres or pixels; and what the hands were scored on, in words.
+    """
     from bodyfit.baselines import mosh
 
     saved = Saved(path)
@@ -102,7 +114,8 @@ def compare_take(
         "stand-off": np.abs(signed[..., on_skin] - 1000 * subject.given.standoff),
     }
     errors = {name: Paired.of(ours, theirs, frames, take.fps) for name, (ours, theirs) in on_mesh.items()}
-    ours, theirs = (1000 * measures.residuals(fit, take) for fit in fits)
+    ours = 1000 * measures.residuals(fits[0], take)
+    theirs = 1000 * measures.residuals(fits[1], take)
     errors["residual"] = Paired.of(ours[frames], theirs[frames], frames, take.fps)
 
     gappy, hidden = with_gaps(take)
@@ -111,20 +124,29 @@ def compare_take(
             fitted(gappy, rivals.ours_with_gaps, saved.schedule),
             mosh.track(body, hand, rivals.theirs_with_gaps, subject, gappy, up_axis),
         )
-        ours, theirs = (np.where(hidden, 1000 * measures.residuals(fit, take), np.nan) for fit in blind)
+        ours = np.where(hidden, 1000 * measures.residuals(blind[0], take), np.nan)
+        theirs = np.where(hidden, 1000 * measures.residuals(blind[1], take), np.nan)
         errors["gap"] = Paired.of(ours, theirs, every, take.fps)
     score = hand_score(saved, scoring)
     if score:
-        ours, theirs = (
-            np.ma.masked_invalid(own).mean(-1).filled(np.nan)
-            for own in (score.errors, measures.hand_reprojection(fits[1], score.views))
-        )
+        their_errors = measures.hand_reprojection(fits[1], score.views)
+        ours = np.ma.masked_invalid(score.errors).mean(-1).filled(np.nan)
+        theirs = np.ma.masked_invalid(their_errors).mean(-1).filled(np.nan)
         errors["hands"] = Paired.of(ours, theirs, every, take.fps)
     return errors, score.basis if score else ""
 
 
 def real_result(path: Path, body: Body, saved: Saved) -> Fit:
-    """MoSh++'s own, on the fit's timeline. It has no markers at fixed sites."""
+    """Read a result of MoSh++ itself as a fit on our fit's timeline. It has no markers at fixed sites.
+
+    Args:
+        path: Its file, in AMASS's format.
+        body: The model that it was made with.
+        saved: Our fit of the same take.
+
+    Raises:
+        InputError: Its joints, frames or place are not those of this model and take.
+    """
     motion = read_smpl_motion(path)
     fit = saved.fit
     shown = saved.take.markers.seen.any(1)
@@ -141,16 +163,18 @@ def real_result(path: Path, body: Body, saved: Saved) -> Fit:
     betas = as_float32(motion.betas[: len(body.shape_directions)])
     pose = pose_from_smpl(body, from_axis_angle(motion.poses[rows]), betas, motion.trans[rows])
     record = json.dumps(saved.record | {"method": "MoSh++", "model_file": body.source})
-    theirs = replace(fit, model=body.identity, betas=betas, markers=np.nan * fit.markers, settings=record).with_pose(
-        pose
-    )
+    theirs = replace(fit, model=body.identity, betas=betas, markers=np.nan * fit.markers, settings=record)
+    theirs = theirs.with_pose(pose)
     if np.median(np.linalg.norm(theirs.joints[:, 0] - fit.joints[:, 0], axis=1)) > 0.3:
         raise InputError(f"{path}: its body is not where the markers are. Check the take, and MoSh++'s `mocap.rotate`.")
     return theirs
 
 
 def compared_take(saved: Saved, gaps: bool) -> Take:
-    """MoSh++ has one place for each marker, so neither method is given or scored on a marker while it is moved."""
+    """The take that both methods get, with gaps added for the gap error if `gaps`.
+
+    MoSh++ has one place for each marker, so neither method is given or scored on a marker while it is moved.
+    """
     positions = saved.take.markers.positions.copy()
     for move in saved.edits("moves"):
         positions[move.frames, saved.take.markers.labels.index(move.labels[0])] = np.nan

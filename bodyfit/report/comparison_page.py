@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import loky
 import numpy as np
 
+from bodyfit.body.fit import Fit
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.evaluation.comparison import Estimate, Paired, compared
@@ -36,10 +37,13 @@ MEASURES = {
     "residual, mm": ("residual", "mean"),
     "gap error, mm": ("gap", "mean"),
 }
+"""By title: the errors' name in `comparing.compare_take`, and the statistic of them."""
 BY_TAKE = ("hand reprojection, px", "marker–surface, mean, mm", "residual, mm", "gap error, mm")
 
 
 class Comparison(NamedTuple):
+    """The page that was written, and its main table."""
+
     page: Path
     table: dict[str, tuple[Estimate, Estimate, Estimate]]
     """By measure: ours, the rival's, and the difference."""
@@ -56,24 +60,37 @@ def write_comparison(
     results: str | None,
     model: Path | None,
 ) -> Comparison:
-    """`results` names MoSh++'s own files, with {take} and {subject}. Without them the reimplementation runs."""
+    """Score MoSh++ and the saved fits on the same takes, and write OUT/compare.
+
+    Args:
+        out: The folder that `bodyfit fit` wrote.
+        only: Patterns that choose among its takes. With none, all that have markers are compared.
+        options: What the hands are scored on, and whether footage is shown.
+        jobs: Worker processes. None is one for each core.
+        progress: Is told of each stage.
+        results: A path to MoSh++'s own files, with {take} and {subject}. Without it the reimplementation runs.
+        model: The body model that those files were made with. None is the fits' own.
+
+    Raises:
+        InputError: No chosen take has markers, or MoSh++'s files don't match the fits.
+    """
     pages = Pages(out / "compare")
     fits = [saved for saved in saved_in(out, only) if saved.summary.quality.residual_mm]
     if not fits:
         raise InputError(f"{out}: none of these takes has markers, and MoSh++ fits nothing else.")
     check_second_keypoints(fits, options)
     with Store(out).locked(progress), closing(Workers(jobs or loky.cpu_count())) as workers:
-        rivals, name = ({}, "MoSh++") if results else (_calibrated(fits, workers, progress), THEIRS)
+        rivals, name = ({}, "MoSh++") if results else (_calibrate_rivals(fits, workers, progress), THEIRS)
         advance = progress.stage(f"against {name}", len(fits), "takes")
 
         def run(saved: Saved) -> tuple[dict[str, Paired], str, bytes]:
             theirs = pages.folder / "fits" / saved.path.parent.name / saved.path.name
             body = body_from(model) if model else saved.fit.body
-            rival = (
-                comparing.real_result(saved.named_file(results), body, saved)
-                if results
-                else rivals[saved.place.subject]
-            )
+            rival: comparing.Rivals | Fit
+            if results:
+                rival = comparing.real_result(saved.named_file(results), body, saved)
+            else:
+                rival = rivals[saved.place.subject]
             errors, basis = workers.run(comparing.compare_take, saved.path, rival, options.scoring, theirs)
             picture = workers.run(_side_by_side, saved.path, theirs, name, options.footage)
             advance(1)
@@ -83,8 +100,8 @@ def write_comparison(
         table = _table(errors, list(MEASURES))
         basis = " or ".join(sorted(set(filter(None, bases))))
         takes: list[dict[str, Any]] = [
-            {"name": saved.name, "picture": f"images/{slug(saved.name)}.jpg", "table": _table([own], BY_TAKE)}
-            for saved, own in zip(fits, errors, strict=True)
+            {"name": saved.name, "picture": f"images/{slug(saved.name)}.jpg", "table": _table([of_take], BY_TAKE)}
+            for saved, of_take in zip(fits, errors, strict=True)
         ]
         for take, picture in zip(takes, pictures, strict=True):
             pages.put(str(take["picture"]), picture)
@@ -100,20 +117,18 @@ def write_comparison(
             theirs=name,
             real=bool(results),
         )
-        rows = [
-            _row(take["name"], name, *item)
-            for take in [dict[str, Any](name="all", table=table), *takes]
-            for item in take["table"].items()
-        ]
+        tables = {"all": table} | {take["name"]: take["table"] for take in takes}
+        rows = [_row(take, name, title, row) for take, of_take in tables.items() for title, row in of_take.items()]
         pages.table("comparison.csv", rows, list(rows[0]))
         pages.remove_the_rest()
     return Comparison(pages.folder / "index.html", table, basis, name)
 
 
-def _calibrated(fits: Sequence[Saved], workers: Workers, progress: Progress) -> dict[str, comparing.Rivals]:
-    paths = {
-        saved.place.subject: [own.path for own in fits if own.place.subject == saved.place.subject] for saved in fits
-    }
+def _calibrate_rivals(fits: Sequence[Saved], workers: Workers, progress: Progress) -> dict[str, comparing.Rivals]:
+    """Each subject's three calibrations, all run side by side."""
+    paths: dict[str, list[Path]] = {}
+    for saved in fits:
+        paths.setdefault(saved.place.subject, []).append(saved.path)
     kinds: list[tuple[Any, ...]] = [
         (comparing.calibrate_theirs, False),
         (comparing.calibrate_theirs, True),
@@ -126,19 +141,25 @@ def _calibrated(fits: Sequence[Saved], workers: Workers, progress: Progress) -> 
         advance(1)
         return result
 
-    results = iter(list(workers.each(run, [(task, own, *more) for own in paths.values() for task, *more in kinds])))
-    return {name: comparing.Rivals(*(next(results) for _ in kinds)) for name in paths}
+    tasks = [(function, of_subject, *arguments) for of_subject in paths.values() for function, *arguments in kinds]
+    results = list(workers.each(run, tasks))
+    starts = range(0, len(results), len(kinds))
+    return {
+        name: comparing.Rivals(*results[start : start + len(kinds)]) for name, start in zip(paths, starts, strict=True)
+    }
 
 
 def _table(
     errors: Sequence[dict[str, Paired]], titles: Sequence[str]
 ) -> dict[str, tuple[Estimate, Estimate, Estimate]]:
-    rows = {
-        title: compared([own[name] for own in errors if name in own], statistic)
-        for title in titles
-        for name, statistic in [MEASURES[title]]
-    }
-    return {title: row for title, row in rows.items() if row}
+    """The rows of `MEASURES` with these titles, pooled over the takes. One that no take has samples for is left out."""
+    table = {}
+    for title in titles:
+        name, statistic = MEASURES[title]
+        row = compared([of_take[name] for of_take in errors if name in of_take], statistic)
+        if row:
+            table[title] = row
+    return table
 
 
 def _row(take: Any, rival: str, title: str, estimates: Sequence[Estimate]) -> dict[str, Any]:
@@ -149,7 +170,7 @@ def _row(take: Any, rival: str, title: str, estimates: Sequence[Estimate]) -> di
 
 
 def _side_by_side(our_path: Path, their_path: Path, rival: str, footage: bool) -> bytes:
-    """At a frame where they differ more than in nine of ten, so neither at its most usual nor at a glitch."""
+    """A JPEG of both fits, at the frame of the 90th percentile of their distance: telling, but no glitch."""
     ours = Saved(our_path)
     theirs = Saved(their_path).fit
     apart = np.linalg.norm(ours.fit.joints - theirs.joints, axis=-1).mean(1) * (ours.fit.status == 0)

@@ -1,5 +1,6 @@
 """What a saved fit's hands are scored against. The keypoints that it was fitted to flatter it."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -28,61 +29,78 @@ UNSEEN_STRETCHES = 3
 
 
 class Scoring(Record):
+    """The user's choice of what to score the hands against."""
+
     second_keypoints: str | None = None
     """A path, in which {take} and {subject} stand for their names."""
     unseen_camera: bool = False
+    """Whether each camera is scored on a fit that was made without it."""
 
     def second_file(self, saved: Saved) -> Path | None:
         return saved.named_file(self.second_keypoints) if self.second_keypoints else None
 
 
 class HandScore(NamedTuple):
+    """The reprojection error of each hand's joints in pixels, NaN where there is none."""
+
     errors: Float[np.ndarray, "T C 2 21"]
     views: Views
     """Those that it was scored in."""
     basis: str
+    """What it was scored against, in words to show."""
 
 
 def hand_score(saved: Saved, scoring: Scoring) -> HandScore | None:
+    """Score a fit's hands as asked, as far as the take allows. None if it has no views.
+
+    Raises:
+        InputError: The second detector's file can't be read, or holds no hands.
+    """
     take = saved.take
-    path = scoring.second_file(saved)
     if take.views is None:
         return None
-    views = take.views
-    basis = FITTED
-    if path and path.exists():
-        offsets = np.zeros(len(views.camera_names)) if views.clocks is None else views.clocks[:, 1]
-        rate = None if views.clocks is None else views.clocks[0, 0]
-        file = read_any_keypoints(Source(name="second", keypoints=path, fps=rate))
-        with naming(path):
-            joints = np.pad(saved.fit.joints, ((saved.first_row, 0), (0, 0), (0, 0)), mode="edge")
-            crowd = Crowd.of(file, Rig(views.cameras, views.camera_names, offsets), lambda _: None)
-            found = crowd.one(Take(take.name, take.fps, 0, Markers(JOINT_NAMES, joints)))
-        views = on_clock(found, take.fps, saved.first_row + len(take)).at(slice(saved.first_row, None))
-        basis = SECOND
-        if not on_hands(replace(take, views=views)).any():
-            raise InputError(f"{path}: it holds no hand keypoints to score against.")
-    if not scoring.unseen_camera or len(views.camera_names) < (2 if take.markers.labels else 3):
-        return HandScore(hand_reprojection(saved.fit, views), views, basis)
+    path = scoring.second_file(saved)
+    second = _second_views(saved, take.views, path) if path and path.exists() else None
+    views = second or take.views
+    fewest_cameras = 2 if take.markers.labels else 3
+    if scoring.unseen_camera and len(views.camera_names) >= fewest_cameras:
+        return HandScore(_unseen_errors(saved, views), views, f"{SECOND}, in {UNSEEN}" if second else UNSEEN)
+    return HandScore(hand_reprojection(saved.fit, views), views, SECOND if second else FITTED)
 
-    # Each camera in turn is left out of a fit of a few stretches, with the subject as calibrated.
+
+def _second_views(saved: Saved, views: Views, path: Path) -> Views:
+    """Another detector's keypoints of this person, in the same cameras and on the fit's frames."""
+    take = saved.take
+    offsets = np.zeros(len(views.camera_names)) if views.clocks is None else views.clocks[:, 1]
+    rate = None if views.clocks is None else views.clocks[0, 0]
+    file = read_any_keypoints(Source(name="second", keypoints=path, fps=rate))
+    with naming(path):
+        joints = np.pad(saved.fit.joints, ((saved.first_row, 0), (0, 0), (0, 0)), mode="edge")
+        crowd = Crowd.of(file, Rig(views.cameras, views.camera_names, offsets), lambda _: None)
+        detections = crowd.one(Take(take.name, take.fps, 0, Markers(JOINT_NAMES, joints)))
+    second = on_clock(detections, take.fps, saved.first_row + len(take)).at(slice(saved.first_row, None))
+    if not on_hands(replace(take, views=second)).any():
+        raise InputError(f"{path}: it holds no hand keypoints to score against.")
+    return second
+
+
+def _unseen_errors(saved: Saved, views: Views) -> Float[np.ndarray, "T C 2 21"]:
+    """Each camera in turn is left out of a fit of a few stretches, with the subject as calibrated."""
+    take = saved.take
     errors = np.full((len(take), len(views.camera_names), 2, 21), np.nan, np.float32)
     length = round(UNSEEN_SECONDS * take.fps)
     well_seen = take.well_seen
-    starts = well_seen[
-        np.linspace(0, len(well_seen) - 1, min(UNSEEN_STRETCHES, -(-len(take) // length)), endpoint=False).astype(int)
-    ]
-    for span in (slice(first, first + length) for first in starts.tolist()):
+    count = min(UNSEEN_STRETCHES, math.ceil(len(take) / length))
+    starts = well_seen[np.linspace(0, len(well_seen) - 1, count, endpoint=False).astype(int)]
+    for start in starts.tolist():
+        span = slice(start, start + length)
         part = take.at(span)
         moves = [move.later_by(-span.start) for move in saved.edits("moves")]
         for camera in range(len(views.camera_names)):
             assert part.views is not None
             # Its keypoints are blanked rather than removed, so that the solver need not be compiled anew.
-            blind = replace(
-                part.views,
-                confidence=part.views.confidence
-                * np.not_equal(part.views.camera_names, views.camera_names[camera])[:, None].astype(np.float32),
-            )
+            is_other = np.not_equal(part.views.camera_names, views.camera_names[camera])
+            blind = replace(part.views, confidence=part.views.confidence * is_other[:, None].astype(np.float32))
             refit = fitted(replace(part, views=blind), saved.subject, {0: saved.schedule[0]}, moves)
             errors[span, camera] = hand_reprojection(refit, views.at(span))[:, camera]
-    return HandScore(errors, views, UNSEEN if basis == FITTED else f"{SECOND}, in {UNSEEN}")
+    return errors

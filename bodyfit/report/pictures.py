@@ -21,7 +21,16 @@ FILM_BATCH = 12
 
 
 def picture_of(saved: Saved, frames: Sequence[int] = (), videos: Sequence[Path] = ()) -> Image.Image:
-    """By default of a few unlike frames, over the videos that the take had when it was fitted."""
+    """Draw some frames of a fit over its data.
+
+    Args:
+        saved: The fit.
+        frames: Its rows to draw. By default a few that are unlike each other.
+        videos: One for each camera. By default those that the take had when it was fitted.
+
+    Raises:
+        InputError: A frame is out of range, or there are too many.
+    """
     frames = frames or telling_frames(saved.fit, DEFAULT_FRAME_COUNT)
     if len(frames) > MOST_FRAMES or not all(0 <= frame < len(saved.fit) for frame in frames):
         raise InputError(f"{saved.path}: choose at most {MOST_FRAMES} frames, from 0 to {len(saved.fit) - 1}.")
@@ -29,33 +38,37 @@ def picture_of(saved: Saved, frames: Sequence[int] = (), videos: Sequence[Path] 
 
 
 def write_film(path: Path, saved: Saved, footage: bool = True, videos: Sequence[Path] = ()) -> None:
+    """Write a video of a fit at about `FILM_RATE`: over the cameras' images if `footage`, as `picture_of` draws it."""
     step = max(1, round(saved.fit.fps / FILM_RATE))
     frames = list(range(0, len(saved.fit), step))
 
     def pictures() -> Iterator[Image.Image]:
-        for some in (frames[first : first + FILM_BATCH] for first in range(0, len(frames), FILM_BATCH)):
-            behind = photographs(saved, some, videos) if footage else {}
-            yield from (draw_frame(saved.fit, saved.take, frame, behind, company=saved.others_at) for frame in some)
+        for first in range(0, len(frames), FILM_BATCH):
+            batch = frames[first : first + FILM_BATCH]
+            behind = photographs(saved, batch, videos) if footage else {}
+            yield from (draw_frame(saved.fit, saved.take, frame, behind, company=saved.others_at) for frame in batch)
 
     write_video(path, pictures(), saved.fit.fps / step)
 
 
 def footage_of(saved: Saved, chosen: Sequence[Path] = ()) -> dict[int, Footage]:
-    """By camera. None if the videos have been moved away."""
+    """The `chosen` videos, or else the fit's own, by camera index. Empty if they have been moved away."""
     names = saved.take.views.camera_names if saved.take.views else ()
     if chosen and len(chosen) != len(names):
         raise InputError(
             f"The take has {len(names)} cameras, but {len(chosen)} videos were given. Give one for each, in order."
         )
-    videos = chosen or [path for video in saved.record.get("videos", ()) if (path := Path(video["path"])).exists()]
+    recorded = [Path(video["path"]) for video in saved.record.get("videos", ())]
+    videos = chosen or [path for path in recorded if path.exists()]
     if not names or len(videos) != len(names):
         return {}
     return dict(zip(camera_order(view_names(videos), names), map(Footage.of, videos), strict=True))
 
 
 def photographs(saved: Saved, frames: Sequence[int], chosen: Sequence[Path] = ()) -> Photographs:
+    """The cameras' images at these rows of the fit, by row and camera index. `chosen` is as in `footage_of`."""
     views = saved.take.views
-    found = dict[tuple[int, int], Image.Image]()
+    images = dict[tuple[int, int], Image.Image]()
     for camera, footage in footage_of(saved, chosen).items():
         assert views is not None
         rate, offset = (saved.fit.fps, 0) if views.clocks is None else views.clocks[camera]
@@ -63,12 +76,12 @@ def photographs(saved: Saved, frames: Sequence[int], chosen: Sequence[Path] = ()
         shown = np.round(times * (footage.fps or rate)).clip(0).astype(int).tolist()
         for index, pixels in footage.pictures(shown):
             picture = at_camera_size(pixels, views.cameras.size[camera])
-            found |= {(frame, camera): picture for frame, own in zip(frames, shown, strict=True) if own == index}
-    return found
+            images |= {(frame, camera): picture for frame, wanted in zip(frames, shown, strict=True) if wanted == index}
+    return images
 
 
 def at_camera_size(pixels: Picture, size: Float[np.ndarray, " 2"]) -> Image.Image:
-    """The keypoints may have been detected on a copy of another size."""
+    """An image at its calibration's size. The keypoints may have been detected on a copy of another size."""
     picture = Image.fromarray(pixels)
     wanted = tuple(size.astype(int))
     return picture if np.allclose(picture.size, wanted, rtol=0.02) else picture.resize(wanted)

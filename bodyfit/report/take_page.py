@@ -1,10 +1,11 @@
-"""One take's part of the report, worked out once for each fit and kept."""
+"""One take's part of the report. It is worked out once for each fit, and kept in the output's state folder."""
 
 import glob
 import hashlib
 import json
 import shlex
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,16 +30,21 @@ MOST_FINDINGS = 40
 MOST_PICTURES = 4
 FRAMES_PER_PICTURE = 400
 DATA_FILE = "qa.json"
+FILM_FILE = "overlay.webm"
 
 
 class Options(Record):
+    """What a report shows."""
+
     scoring: Scoring = Scoring()
     footage: bool = True
     """Whether the cameras' images are shown."""
     film: bool = False
+    """Whether each take gets a video of its fit."""
 
 
-def kept_in(saved: Saved, options: Options) -> Path:
+def cache_folder(saved: Saved, options: Options) -> Path:
+    """Where a fit's inspection is kept. The name is a hash of all that the inspection depends on."""
     second = options.scoring.second_file(saved)
     about = [
         __version__,
@@ -48,50 +54,39 @@ def kept_in(saved: Saved, options: Options) -> Path:
         options.model_dump(),
         second and second.is_file() and digest(second),
     ]
-    return (
-        saved.out
-        / STATE_FOLDER
-        / "report"
-        / slug(saved.name)
-        / hashlib.sha256(json.dumps(about).encode()).hexdigest()[:16]
-    )
+    key = hashlib.sha256(json.dumps(about).encode()).hexdigest()[:16]
+    return saved.out / STATE_FOLDER / "report" / slug(saved.name) / key
 
 
-def work_out(path: Path, options: Options) -> None:
+def inspect_take(path: Path, options: Options) -> None:
+    """Measure and draw the fit at `path`, and write `DATA_FILE` and the pictures to its `cache_folder`.
+
+    Frame numbers in that file are the recording's, even if only some of its frames were fitted.
+    """
     saved = Saved(path)
     fit = saved.fit
     take = saved.take
     subject = saved.subject
     first = saved.first_row
-    folder = kept_in(saved, options)
+    folder = cache_folder(saved, options)
     score = hand_score(saved, options.scoring)
     repairs = [*of_repairs([edit.later_by(-first) for edit in saved.edits("found")], fit)]
     repairs += [
         Finding(0, len(fit), cause, detail, 2, repaired=True) for cause, detail in saved.record.get("corrections", ())
     ]
     result = inspect(fit, subject, take, repairs, score and score.errors, score.views.camera_names if score else ())
-
     if saved.company:
         inspect_contact(result, fit, saved.others_at)
-    shown = [
-        _worst_frame(finding) for finding in result.findings[: min(MOST_PICTURES, 2 + len(fit) // FRAMES_PER_PICTURE)]
-    ]
-    captions = {
-        frame: f"{finding.cause}: {finding.detail}"
-        for frame, finding in reversed(list(zip(shown, result.findings, strict=False)))
-    }
-    if not captions:
-        misses = np.nan_to_num(residuals(fit, take)).mean(1) if take.markers.labels else None
-        worst = telling_frames(fit, 2)[-1] if misses is None else int(misses.argmax())
-        captions = {worst: "An unusual pose." if misses is None else "The largest residual."}
-    frames = list(dict.fromkeys([*shown, *captions]))
+
+    captions = _choose_pictures(saved, result.findings)
+    frames = list(captions)
     behind = photographs(saved, frames) if options.footage else {}
     shutil.rmtree(folder.parent, ignore_errors=True)
     for frame in frames:
         with writing(folder / f"{frame}.jpg") as handle:
             handle.write(jpeg(draw_frame(fit, take, frame, behind, first, company=saved.others_at)))
     if options.film:
-        write_film(folder / "overlay.webm", saved, options.footage)
+        write_film(folder / FILM_FILE, saved, options.footage)
 
     for chart in result.charts.values():
         chart["frames"] = [first + frame for frame in chart["frames"]]
@@ -102,15 +97,15 @@ def work_out(path: Path, options: Options) -> None:
             "subject": saved.place.subject,
             "frames": len(fit),
             "seconds": len(fit) / fit.fps,
-        }
-        | result.figures
-        | basis,
+            **result.figures,
+            **basis,
+        },
         "company": {other.place.subject: slug(other.name) for other in saved.company},
         "fps": fit.fps,
         "span": [first, first + len(fit)],
         "tables": result.tables,
         "charts": result.charts,
-        "findings": [_described(saved, finding) for finding in result.findings[:MOST_FINDINGS]],
+        "findings": [_finding_values(saved, finding) for finding in result.findings[:MOST_FINDINGS]],
         "more_findings": max(len(result.findings) - MOST_FINDINGS, 0),
         "pictures": [{"file": f"{frame}.jpg", "frame": first + frame, "caption": captions[frame]} for frame in frames],
         "has_footage": bool(behind),
@@ -120,11 +115,26 @@ def work_out(path: Path, options: Options) -> None:
     write_text(folder / DATA_FILE, json.dumps(data, default=float))
 
 
+def _choose_pictures(saved: Saved, findings: Sequence[Finding]) -> dict[int, str]:
+    """Captions by row: the worst moments of the worst findings or, with no findings, one frame worth a look."""
+    fit = saved.fit
+    captions: dict[int, str] = {}
+    for finding in findings[: min(MOST_PICTURES, 2 + len(fit) // FRAMES_PER_PICTURE)]:
+        captions.setdefault(_worst_frame(finding), f"{finding.cause}: {finding.detail}")
+    if captions:
+        return captions
+    if not saved.take.markers.labels:
+        return {telling_frames(fit, 2)[-1]: "An unusual pose."}
+    misses = np.nan_to_num(residuals(fit, saved.take)).mean(1)
+    return {int(misses.argmax()): "The largest residual."}
+
+
 def _worst_frame(finding: Finding) -> int:
     return (finding.first + finding.last) // 2 if finding.worst is None else finding.worst
 
 
-def _described(saved: Saved, finding: Finding) -> dict[str, Any]:
+def _finding_values(saved: Saved, finding: Finding) -> dict[str, Any]:
+    """A finding as the page shows it, with the command that would apply its options and edits."""
     first = saved.first_row + finding.first
     last = saved.first_row + finding.last
     prefix = saved.record.get("prefix", "")
@@ -140,7 +150,8 @@ def _described(saved: Saved, finding: Finding) -> dict[str, Any]:
     else:
         words += [f"--only={glob.escape(f'{saved.place.subject}/{saved.take.name}')}", *finding.options]
         # Without --frames, a fit of some frames only would become one of the whole take.
-        words += [f"--frames={first}:{last}"] * bool(finding.options or saved.first_row)
+        if finding.options or saved.first_row:
+            words.append(f"--frames={first}:{last}")
     for edit in finding.edits:
         labels = tuple(in_file(name, prefix, saved.take) for name in edit.labels)
         words += ["--edit", str(edit.later_by(saved.first_row)._replace(labels=labels))]
