@@ -30,7 +30,8 @@ from bodyfit.fitting.solver import solve_each
 from bodyfit.fitting.terms.temporal import TemporalData
 from bodyfit.fitting.tracking import first_pass_weights, track_poses
 from bodyfit.geometry.rotations import to_6d
-from bodyfit.pipeline.cleaning import Cleaning, cleaned
+from bodyfit.pipeline.cleaning import clean_take
+from bodyfit.pipeline.recording import EditedTakes
 from bodyfit.pipeline.solve import Piece, fit_piece
 from bodyfit.pipeline.sources import Source, read_takes
 from bodyfit.priors.prior import default_priors
@@ -62,7 +63,7 @@ def calibrated(*takes):
 def repaired_take(name):
     source = Source(name=name, markers=DATA / "markers" / name)
     ((prefix, take),) = read_takes(source).items()
-    return cleaned(source, prefix, calibrated(take), (0, len(take)), Cleaning()).take
+    return clean_take(EditedTakes({prefix: take}, []), prefix, calibrated(take), (0, len(take))).take
 
 
 def timed_fit(subject, take, settings):

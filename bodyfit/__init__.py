@@ -9,6 +9,7 @@ _HOMES = {
     "body.fit": "Fit",
     "capture.errors": "BodyfitError FitError InputError",
     "capture.fit": "Status",
+    "capture.subject": "Subject",
     "commands.benchmark": "make_benchmark",
     "commands.calibrate": "calibrate",
     "commands.clean": "clean",
@@ -19,7 +20,7 @@ _HOMES = {
     "commands.evaluate": "evaluate",
     "commands.export": "export",
     "commands.fit": "fit fit_session",
-    "commands.read": "load",
+    "commands.files": "load read_subject read_take write_subject",
     "commands.render": "picture",
     "commands.report": "write_report",
     "commands.review": "review",
@@ -28,6 +29,9 @@ _HOMES = {
     "commands.train_prior": "train_prior",
     "detection.detector": "Detector",
     "geometry.projection": "Cameras",
+    "pipeline.subject": "fit_subject",
+    "pipeline.take": "Take",
+    "pipeline.track": "track",
 }
 __all__ = [name for names in _HOMES.values() for name in names.split()]
 
@@ -35,6 +39,7 @@ if TYPE_CHECKING:
     from bodyfit.body.fit import Fit  # noqa: F401
     from bodyfit.capture.errors import BodyfitError, FitError, InputError  # noqa: F401
     from bodyfit.capture.fit import Status  # noqa: F401
+    from bodyfit.capture.subject import Subject  # noqa: F401
     from bodyfit.commands.benchmark import make_benchmark  # noqa: F401
     from bodyfit.commands.calibrate import calibrate  # noqa: F401
     from bodyfit.commands.clean import clean  # noqa: F401
@@ -44,8 +49,8 @@ if TYPE_CHECKING:
     from bodyfit.commands.detect import detect  # noqa: F401
     from bodyfit.commands.evaluate import evaluate  # noqa: F401
     from bodyfit.commands.export import export  # noqa: F401
+    from bodyfit.commands.files import load, read_subject, read_take, write_subject  # noqa: F401
     from bodyfit.commands.fit import fit, fit_session  # noqa: F401
-    from bodyfit.commands.read import load  # noqa: F401
     from bodyfit.commands.render import picture  # noqa: F401
     from bodyfit.commands.report import write_report  # noqa: F401
     from bodyfit.commands.review import review  # noqa: F401
@@ -54,6 +59,9 @@ if TYPE_CHECKING:
     from bodyfit.commands.train_prior import train_prior  # noqa: F401
     from bodyfit.detection.detector import Detector  # noqa: F401
     from bodyfit.geometry.projection import Cameras  # noqa: F401
+    from bodyfit.pipeline.subject import fit_subject  # noqa: F401
+    from bodyfit.pipeline.take import Take  # noqa: F401
+    from bodyfit.pipeline.track import track  # noqa: F401
 
 
 def __getattr__(name: str) -> Any:

@@ -41,11 +41,10 @@ from bodyfit.io.subject_toml import read_subject
 from bodyfit.io.take_npz import read_stored_take
 from bodyfit.io.trc import read_trc
 from bodyfit.io.video import Footage
-from bodyfit.pipeline.motions import read_motion_markers
 from bodyfit.pipeline.prior_files import priors_with
-from bodyfit.pipeline.sources import Source
+from bodyfit.pipeline.sources import Source, read_motion_markers
 from bodyfit.session.saved import saved_in
-from bodyfit.session.survey import surveyed
+from bodyfit.session.survey import survey_take
 from bodyfit.training.poses import clips_in
 
 ODD_VALUES = (b"0", b"-1", b"nan", b"inf", b"1e308", b"1e-30", b"999999999", b"", b"[]", b'""')
@@ -70,7 +69,7 @@ def sound(tmp_path_factory):
 
 
 def as_take(path):
-    return surveyed(Source(name="a", markers=path))
+    return survey_take(Source(name="a", markers=path))
 
 
 def damaged(content, is_npz, rng):

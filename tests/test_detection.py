@@ -135,7 +135,7 @@ def test_markers_aim_at_the_hands_with_no_body_network_at_a_lower_rate(scene):
 
 
 def test_folders_of_images_are_a_takes_videos(scene, tmp_path):
-    ((source, _),) = gather(Request(inputs=(tmp_path,), out="out"))
+    ((source, _),) = gather(Request(inputs=(tmp_path,)))
     assert view_names(source.videos) == ("cam1", "cam2", "cam3", "cam4")
     with pytest.raises(bodyfit.InputError, match="no camera calibration"):
         bodyfit.fit(tmp_path)

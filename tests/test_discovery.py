@@ -18,7 +18,7 @@ def tree(root, *files):
 
 
 def found(*inputs, **options):
-    sources = (source for source, _ in gather(Request(inputs=inputs, out="out", **options)))
+    sources = (source for source, _ in gather(Request(inputs=inputs, **options)))
     return {(source.subject or source.folder_subject, source.name): source for source in sources}
 
 

@@ -127,8 +127,8 @@ def test_every_snippet_runs(snippet, workplace, fitted_session, monkeypatch):
     done = saved_in(Path("out"), ["ann/squat"])[0]
     markers = marker_take("squat")[0].markers
 
-    def run(request, progress, only_one=False):
-        return [replace(own, path=done.path, quality=done.summary.quality) for own in preview(request, progress)]
+    def run(request, out, progress, only_one=False):
+        return [replace(own, path=done.path, quality=done.summary.quality) for own in preview(request, out, progress)]
 
     monkeypatch.setattr(fitting, "run", run)
     exec(snippet, {"bodyfit": bodyfit, "positions": markers.positions, "labels": markers.labels})

@@ -24,7 +24,7 @@ from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.fbx import read_fbx
 from bodyfit.io.take_npz import read_stored_take
 from bodyfit.io.trc import read_trc
-from bodyfit.pipeline.motions import read_motion_markers
+from bodyfit.pipeline.sources import read_motion_markers
 from bodyfit.training.poses import clips_in, hand_poses
 
 TO_Y_UP = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])

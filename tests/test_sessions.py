@@ -7,8 +7,8 @@ import pytest
 from helpers import command, marker_take, save_c3d, subject_of
 
 import bodyfit
+from bodyfit.pipeline.options import Layer, Override, schedule_of
 from bodyfit.session import store
-from bodyfit.session.layers import Layer, Override, schedule_of
 
 
 @pytest.fixture(scope="module")

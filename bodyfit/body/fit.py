@@ -1,8 +1,10 @@
 """A fit together with the body that turns it into meshes."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from bodyfit.body.model import Body, body_of
 from bodyfit.body.placement import BoundSites
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, JOINT_COUNT, JOINT_NAMES, to_local, to_world
 from bodyfit.body.skinning import Pose, joint_levers, pose_from_parameters, pose_points, vertex_levers
+from bodyfit.capture.errors import InputError
 from bodyfit.capture.fit import FORMAT_VERSION, UP_AXES, FitArrays, up_vector
 from bodyfit.capture.take import Take
 from bodyfit.geometry.arrays import as_float32, unit
@@ -35,6 +38,20 @@ class Fit(FitArrays):
     @property
     def faces(self) -> Int[np.ndarray, "F 3"]:
         return self.body.faces
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit as an npz file, which `bodyfit.load` and `numpy.load` read.
+
+        The file appears only once it is whole, so a failure leaves any earlier one as it was.
+
+        Args:
+            path: Its name must end in .npz, and by custom in .fit.npz. Missing folders are made.
+        """
+        from bodyfit.io.fit_npz import write_fit  # The one import against the layers: see pyproject.toml.
+
+        if Path(path).suffix.lower() != ".npz":
+            raise InputError(f"{path}: a fit's name must end in .fit.npz. `bodyfit.export` writes other formats.")
+        write_fit(Path(path), self)
 
     def pose(self, frames: Frames = slice(None)) -> Pose:
         rows = (

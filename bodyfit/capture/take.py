@@ -113,14 +113,18 @@ class Take:
         """Markers, then keypoints: whether anything is known of it."""
         return self._recorded(cameras=1)
 
-    @property
-    def well_seen(self) -> np.ndarray:
-        """The frames that tracking may start from. Never none."""
-        points = self.seen.sum(1)
-        if points.max() < FEWEST_POINTS:
+    def check_enough_points(self) -> None:
+        """Raise a `FitError` unless some frame has enough points for a pose to be found from it alone."""
+        if self.seen.sum(1).max() < FEWEST_POINTS:
             raise FitError(
                 f"No frame to be fitted has {FEWEST_POINTS} known markers, or keypoints that two cameras see."
             )
+
+    @property
+    def well_seen(self) -> np.ndarray:
+        """The frames that tracking may start from: those with most of the take's usual number of points."""
+        self.check_enough_points()
+        points = self.seen.sum(1)
         return np.flatnonzero(points >= max(FEWEST_POINTS, 0.8 * np.percentile(points[points >= FEWEST_POINTS], 75)))
 
     def _recorded(self, cameras: int) -> Bool[np.ndarray, "T S"]:

@@ -19,7 +19,7 @@ from bodyfit.capture.progress import Advance, Progress
 from bodyfit.capture.wording import counted
 from bodyfit.cli.text import printable
 from bodyfit.io.files import opened
-from bodyfit.session.run import Outcome
+from bodyfit.session.outcomes import Outcome
 
 PLAIN_INTERVAL = 10.0
 """Seconds between lines when output is not a terminal."""

@@ -139,15 +139,6 @@ def render(
     videos: Videos = None,
 ) -> None:
     """Draw a fit's mesh over its markers or videos."""
-    from bodyfit.io.files import write_picture
-    from bodyfit.report.pictures import write_film
-    from bodyfit.session.saved import Saved
+    from bodyfit.commands import render
 
-    out = out or fit.with_name(fit.name.removesuffix(".fit.npz") + ".png")
-    if out.suffix.lower() == ".webm":
-        write_film(out, Saved(fit), videos=videos or ())
-    elif out.suffix.lower() == ".png":
-        write_picture(out, bodyfit.picture(fit, frames or (), videos or ()))
-    else:
-        raise InputError(f"{out}: the name must end in .png for a picture, or .webm for a video.")
-    print(f"Wrote {out}")
+    print(f"Wrote {render.render(fit, out, frames or (), videos or ())}")

@@ -17,12 +17,12 @@ from bodyfit.calibration.models.conversion import MOST_BETAS
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record
-from bodyfit.commands.arguments import QUIET, PathLike, globs_of
-from bodyfit.commands.export import in_model
+from bodyfit.commands.export import to_model
 from bodyfit.exports.datasets import as_json
 from bodyfit.io.cameras_json import fit3d_camera
 from bodyfit.io.files import check_empty, read_text, reading, write_text
 from bodyfit.io.submissions import motion_type_in
+from bodyfit.pipeline.arguments import QUIET, PathLike, globs_of
 from bodyfit.pipeline.bodies import body_from
 from bodyfit.report.clips import Clip, clips_of
 from bodyfit.session.saved import Saved, saved_in
@@ -121,7 +121,7 @@ def _of_fits(request: Benchmark, fits: Sequence[Saved], body: Body | None, progr
 def _person(clip: Clip, frames: np.ndarray, body: Body) -> dict[str, dict[str, np.ndarray]]:
     """NaN in those of the video's frames in which they are away, or their fit is in doubt."""
     which = np.searchsorted(clip.frames, frames).clip(0, len(clip.frames) - 1)
-    seen = in_model(clip.seen(clip.saved.fit, which), body, 10 if body.name == "smplx" else MOST_BETAS)
+    seen = to_model(clip.seen(clip.saved.fit, which), body, 10 if body.name == "smplx" else MOST_BETAS)
     person = {"joints3d": {"joints3d": joints_of(seen, H36M)}, "bbox": {"bbox": clip.boxes(seen)}} | _parameters(seen)
     known = (clip.frames[which] == frames) & clip.sound[which]
     return {

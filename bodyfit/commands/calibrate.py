@@ -23,18 +23,19 @@ from bodyfit.capture.records import Record
 from bodyfit.capture.rig import Detections, Rig
 from bodyfit.capture.subject import Traits
 from bodyfit.cleanup.crowds import Crowd
-from bodyfit.commands.arguments import QUIET, PathLike, paths_of
 from bodyfit.geometry.image_grids import joined
 from bodyfit.io.camera_fields import rig_of
 from bodyfit.io.cameras import camera_files, read_rig
 from bodyfit.io.cameras_toml import write_rig
 from bodyfit.io.files import naming, natural_key
 from bodyfit.io.video import IMAGE_SUFFIXES, Footage, images_in, read_image, view_names
+from bodyfit.pipeline.arguments import QUIET, PathLike, paths_of
+from bodyfit.pipeline.options import DetectionRate, Rate
 from bodyfit.pipeline.sources import Source, read_any_keypoints
 from bodyfit.session.detecting import Detection, detect
-from bodyfit.session.layers import DetectionRate, Rate
+from bodyfit.session.in_memory import fit_in_memory
+from bodyfit.session.reader import TakeReader
 from bodyfit.session.request import Request
-from bodyfit.session.run import run
 from bodyfit.session.workers import Workers
 
 MOST_PICTURES = 60
@@ -213,13 +214,10 @@ def _by_subject(request: RigRequest, rig: Rig, placed: bool, workers: Workers, p
         file = read_any_keypoints(source, progress.note)
         fit = None
         if request.markers:
-            markers = Request(
-                inputs=(request.markers,), out=Path(scratch, "out"), traits=request.traits, jobs=request.jobs
-            )
-            (outcome,) = run(markers, progress, only_one=True)
-            if outcome.error:
-                raise FitError(outcome.error)
-            fit = outcome.load()
+            markers = Request(inputs=(request.markers,), traits=request.traits)
+            with closing(TakeReader(None)) as reader:
+                ((_, result),) = fit_in_memory(markers, reader, workers, progress, only_one=True)
+            fit = result.fit
     progress.stage("placing and timing the cameras", None)
     with naming(request.keypoints or request.videos[0].parent):
         crowd = Crowd.of(file, rig, progress.note)

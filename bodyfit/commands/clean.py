@@ -1,140 +1,176 @@
 """`bodyfit clean`: a marker file repaired, with its gaps filled, and the list of what was done."""
 
-import tempfile
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from bodyfit.body.model import default_body
 from bodyfit.capture.edits import REPAIR_OFF, Cause, Edit
-from bodyfit.capture.errors import FitError, InputError, unknown
+from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
-from bodyfit.capture.take import Markers
+from bodyfit.capture.subject import Subject
+from bodyfit.capture.take import MarkerFile, Markers
 from bodyfit.cleanup.labels import computed_labels, is_unnamed
 from bodyfit.cleanup.markers import people_in
 from bodyfit.cleanup.moves import split
-from bodyfit.commands.arguments import QUIET, PathLike
-from bodyfit.commands.fit import request_of
+from bodyfit.commands.fit import make_request
 from bodyfit.io.c3d import write_c3d
 from bodyfit.io.edits_txt import SUFFIX, write_edits
 from bodyfit.io.files import check_output
-from bodyfit.pipeline.sources import read_markers
-from bodyfit.session.request import Request, gather
-from bodyfit.session.run import run
-from bodyfit.session.saved import Saved
-from bodyfit.session.workers import Workers
-
-_CLEANING = {
-    "edits",
-    "edit",
-    "layout",
-    "repair",
-    "registration",
-    "subject",
-    "jobs",
-    "sex",
-    "height",
-    "weight",
-    "marker_diameter",
-}
+from bodyfit.pipeline.arguments import QUIET, PathLike
+from bodyfit.pipeline.recording import Recording, ignore
+from bodyfit.pipeline.track import TrackResult
+from bodyfit.session.in_memory import fit_in_memory
+from bodyfit.session.reader import TakeReader
+from bodyfit.session.request import gather
+from bodyfit.session.run import open_workers
 
 
 class CleanedFile(NamedTuple):
+    """What `clean` wrote."""
+
     path: Path
     edit_list: Path
     edits: list[Edit]
     filled: int
-    """Samples."""
+    """How many samples were made up."""
     unfilled: int
+    """How many are still missing."""
 
 
-def clean_file(request: Request, progress: Progress) -> CleanedFile:
-    """The request's `out` is the C3D file to write."""
+def clean(
+    markers: PathLike,
+    out: PathLike,
+    *,
+    edits: PathLike | None = None,
+    edit: str | Sequence[str] | None = None,
+    repair: bool | None = None,
+    registration: PathLike | None = None,
+    layout: PathLike | None = None,
+    subject: PathLike | None = None,
+    sex: str | None = None,
+    height: float | None = None,
+    weight: float | None = None,
+    marker_diameter: float | None = None,
+    jobs: int | None = None,
+    progress: Progress = QUIET,
+) -> CleanedFile:
+    """Write a marker file as a repaired C3D with its gaps filled from the body, and beside it the edits made.
+
+    Args:
+        markers: The marker file.
+        out: The C3D file to write. The edits go to `<name>.applied.txt`.
+        edits: An edit list, in place of `<take>.edits.txt`.
+        edit: Further lines of an edit list, such as "swap LKNE RKNE 120:180".
+        repair: Whether to mend swaps, spikes, ghosts and moved markers. It is on by default.
+        registration: A marker file, such as a T-pose, that shows where the markers now sit.
+        layout: A layout file, which says where labels are on the body.
+        subject: A saved subject's file, used in place of calibrating.
+        sex: "female" or "male". By default the likelier.
+        height: The subject's stature, in metres.
+        weight: The subject's mass, in kilograms.
+        marker_diameter: In millimetres. The default is 14.
+        jobs: How many worker processes to use. By default one for each core.
+        progress: Hears how far the work has come.
+
+    Raises:
+        InputError: The input can't be read, or `out` would replace a file that `clean` did not write.
+        FitError: No body explains the markers.
+    """
+    request = make_request(
+        markers,
+        edits=edits,
+        edit=edit,
+        repair=repair,
+        registration=registration,
+        layout=layout,
+        subject=subject,
+        sex=sex,
+        height=height,
+        weight=weight,
+        marker_diameter=marker_diameter,
+        jobs=jobs,
+    )
     (source, _), *others = gather(request)
-    path = request.out
+    if others or not source.markers:
+        raise InputError(f"{markers}: give one marker file.")
+    path = Path(out)
     # Not the name that would be taken for edits still to be made to the cleaned file.
     edit_list = path.with_name(f"{path.stem}.applied.txt")
-    if others or not source.markers:
-        raise InputError(f"{request.inputs[0]}: give one marker file.")
+    _check_destination(path, edit_list, source.markers)
+    with closing(open_workers(request)) as workers, closing(TakeReader(None)) as reader:
+        people = fit_in_memory(request, reader, workers, progress)
+        source = people[0][0].source
+        recording = reader.recording(source)
+        given = people[0][1].cleaned.given
+        file = recording.apply_marker_edits(given)
+        measured = _tracks_in_metres(file, recording)
+        filled = dict(measured)
+        for job, result in people:
+            positions = workers.run(_fill_gaps, result, job.recipe.subject)
+            repaired = result.cleaned.take.markers
+            for column, label in enumerate(repaired.labels):
+                full_label = f"{job.recipe.prefix}:{label}".removeprefix(":")
+                measured[full_label] = repaired.positions[:, column]
+                filled[full_label] = positions[:, column]
+
+    whole = _as_markers(filled)
+    made_up = whole.seen & ~_as_markers(measured).seen
+    for interpolation in (line for line in given if line.action == "interpolate"):
+        is_its_marker = [label.casefold().endswith(interpolation.labels[0].casefold()) for label in whole.labels]
+        made_up[interpolation.frames, is_its_marker] = True
+    write_c3d(path, whole, file.fps, file.first_frame, made_up)
+
+    # A swap between two people is in both of their lists, and was made before any of their other repairs.
+    found = dict.fromkeys(line for _, result in people for line in result.cleaned.found)
+    applied = [line for line in given if line != REPAIR_OFF]
+    applied += sorted(found, key=lambda line: line.cause != Cause.OTHER_PERSON)
+    if source.edits and edit_list.exists() and edit_list.samefile(source.edits):
+        edit_list = path.with_name(f"{path.stem}.applied.2.txt")
+    is_complete = all(result.cleaned.complete for _, result in people)
+    write_edits(edit_list, [REPAIR_OFF, *applied] if is_complete else applied)
+    return CleanedFile(path, edit_list, applied, int(made_up.sum()), int((~whole.seen).sum()))
+
+
+def _check_destination(path: Path, edit_list: Path, marker_file: Path) -> None:
     if path.suffix.lower() != ".c3d":
         raise InputError(f"{path}: the cleaned file's name must end in .c3d.")
-    if path.exists() and path.samefile(source.markers):
+    if path.exists() and path.samefile(marker_file):
         raise InputError(f"{path}: that is the input, which is never changed. Choose another name.")
     check_output(path, is_folder=False)
     if path.exists() and not edit_list.exists():
         raise InputError(f"{path} exists, and is not from an earlier `bodyfit clean`. Choose another name.")
     if path.with_name(path.stem + SUFFIX).exists():
         raise InputError(f"{path.stem + SUFFIX} would be applied to {path} whenever that is read. Choose another name.")
-    source = source.changed(edits=request.edits or source.edits, layout=request.layout or source.layout)
-    with tempfile.TemporaryDirectory(prefix="bodyfit-") as scratch, closing(Workers(1)) as workers:
-        people = []
-        for outcome in run(request.changed(out=Path(scratch)), progress):
-            if outcome.error or not outcome.path:
-                raise (InputError if outcome.state == "unreadable" else FitError)(outcome.error)
-            saved = Saved(outcome.path)
-            people.append(
-                (
-                    saved.record,
-                    saved.edits("given"),
-                    saved.edits("found"),
-                    saved.take.markers,
-                    workers.run(_filled, saved.path),
-                )
-            )
 
-    given = people[0][1]
-    file = read_markers(source, given)
-    metres = people_in(default_body(), file, source.read_layout(), str(source.markers), lambda _: None)[2]
+
+def _tracks_in_metres(file: MarkerFile, recording: Recording) -> dict[str, Float[np.ndarray, "T 3"]]:
+    """Every real, named marker of the file, whether or not it is on a person."""
+    _, _, metres_per_unit = people_in(default_body(), file, recording.layout, str(recording.origin), ignore)
     computed = computed_labels(file)
-    tracks = {
-        label: (track * np.float32(metres),) * 2
+    return {
+        label: track * np.float32(metres_per_unit)
         for label, track in zip(file.markers.labels, file.markers.positions.swapaxes(0, 1), strict=True)
         if not is_unnamed(label) and label not in computed and np.isfinite(track).any()
     }
-    for record, _, _, markers, positions in people:
-        for column, label in enumerate(markers.labels):
-            tracks[f"{record['prefix']}:{label}".removeprefix(":")] = (
-                markers.positions[:, column],
-                positions[:, column],
-            )
-    measured, whole = (Markers(tuple(tracks), np.stack(part, axis=1)) for part in zip(*tracks.values(), strict=True))
-    made_up = whole.seen & ~measured.seen
-    for edit in (edit for edit in given if edit.action == "interpolate"):
-        made_up[edit.frames, [label.casefold().endswith(edit.labels[0].casefold()) for label in tracks]] = True
-    write_c3d(path, whole, file.fps, file.first_frame, made_up)
-
-    # A swap between two people is in both of their lists, and was made before any of their other repairs.
-    found = dict.fromkeys(edit for _, _, own, *_ in people for edit in own)
-    edits = [edit for edit in given if edit != REPAIR_OFF] + sorted(
-        found, key=lambda edit: edit.cause != Cause.OTHER_PERSON
-    )
-    if source.edits and edit_list.exists() and edit_list.samefile(source.edits):
-        edit_list = path.with_name(f"{path.stem}.applied.2.txt")
-    write_edits(edit_list, [REPAIR_OFF] * all(record["edits"]["complete"] for record, *_ in people) + edits)
-    return CleanedFile(path, edit_list, edits, int(made_up.sum()), int((~whole.seen).sum()))
 
 
-def _filled(path: Path) -> np.ndarray:
+def _as_markers(tracks: dict[str, Float[np.ndarray, "T 3"]]) -> Markers:
+    return Markers(tuple(tracks), np.stack(list(tracks.values()), axis=1))
+
+
+def _fill_gaps(result: TrackResult, subject: Subject) -> Float[np.ndarray, "T K 3"]:
+    """A task for a worker: one person's markers, with their gaps filled from the fit."""
     from bodyfit.cleanup.filling import filled
     from bodyfit.fitting.result import problem_of
     from bodyfit.priors.prior import default_priors
 
-    saved = Saved(path)
-    parts = split(saved.take, saved.subject, saved.edits("moves"))
-    problem = problem_of(
-        saved.fit.body, default_priors(), Settings(lambdas={"collision": 0}), parts.subject, parts.take
-    )
-    return parts.merged(filled(problem, saved.fit, parts.in_use))
-
-
-def clean(markers: PathLike, out: PathLike, *, progress: Progress = QUIET, **options: Any) -> CleanedFile:
-    """Write a marker file as a repaired C3D with its gaps filled, and beside it the list of the edits made.
-
-    The options are `edits`, `edit`, `layout`, `repair`, `registration` and those of `fit_session` for the subject.
-    """
-    for name in options.keys() - _CLEANING:
-        raise unknown("option", name, _CLEANING)
-    return clean_file(request_of(markers, out, **options), progress)
+    parts = split(result.cleaned.take, subject, result.cleaned.moves)
+    settings = Settings(lambdas={"collision": 0})
+    problem = problem_of(result.fit.body, default_priors(), settings, parts.subject, parts.take)
+    return parts.merged(filled(problem, result.fit, parts.in_use))

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bodyfit.capture.progress import Progress
-from bodyfit.commands.arguments import QUIET, PathLike, globs_of
 from bodyfit.commands.report import page_options
+from bodyfit.pipeline.arguments import QUIET, PathLike, globs_of
 
 if TYPE_CHECKING:
     from bodyfit.report.comparison_page import Comparison

@@ -1,37 +1,44 @@
 """`bodyfit convert`: fits in another body model."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from bodyfit.calibration.models.conversion import converted
 from bodyfit.capture.progress import Progress
-from bodyfit.commands.arguments import QUIET, PathLike, globs_of
-from bodyfit.commands.export import check_free, destinations
-from bodyfit.io.fit_npz import write_fit
+from bodyfit.commands.export import check_free, destinations, fits_at
+from bodyfit.pipeline.arguments import QUIET, Globs, PathLike, globs_of
 from bodyfit.pipeline.bodies import body_from
 from bodyfit.session.saved import FIT_SUFFIX
 
 
 def convert(
-    source: PathLike, out: PathLike, model: PathLike, *, only: str | Sequence[str] = (), progress: Progress = QUIET
+    source: PathLike, out: PathLike, model: PathLike, *, only: Globs = (), progress: Progress = QUIET
 ) -> dict[Path, float]:
-    """Carry a fit, or an output folder's, to a model's file or to "default". Returns each one's distance in mm."""
-    return _convert(Path(source), Path(out), Path(model), globs_of(only), progress)
+    """Carry fits to another body model.
 
+    Args:
+        source: An output folder, or a `.fit.npz` file.
+        out: A `.fit.npz` file for one fit, or a folder.
+        model: Your own SMPL, SMPL-H or SMPL-X file, or "default".
+        only: Globs that choose an output folder's takes, by name or as subject/take.
+        progress: Hears of the frames converted.
 
-def _convert(source: Path, out: Path, model: Path, only: Sequence[str], progress: Progress) -> dict[Path, float]:
-    """Returns the millimetres that each is left from its source."""
-    body = body_from(model)
-    pairs = list(destinations(source, only, out, FIT_SUFFIX))
-    misses = {}
-    check_free(pairs, model, overwrite=True)
+    Returns:
+        For each file written, the mean distance of its mesh from the original's, in millimetres.
+
+    Raises:
+        InputError: A fit or the model can't be read, or `out` would replace an input.
+    """
+    body = body_from(Path(model))
+    pairs = destinations(fits_at(Path(source), globs_of(only)), Path(out), FIT_SUFFIX, Path(source).is_dir())
+    check_free(pairs, Path(model), overwrite=True)
     advance = progress.stage("converting", sum(len(saved.fit) for saved, _ in pairs), "frames")
+    distances_mm = {}
     for saved, path in pairs:
-        fit, miss, _ = converted(saved.fit, body)
+        fit, distance, _ = converted(saved.fit, body)
         record = saved.record | {"model_file": body.source, "converted_from": saved.fit.model}
-        write_fit(path, replace(fit, settings=json.dumps(record)))
-        misses[path] = 1000 * miss
+        replace(fit, settings=json.dumps(record)).save(path)
+        distances_mm[path] = 1000 * distance
         advance(len(fit))
-    return misses
+    return distances_mm

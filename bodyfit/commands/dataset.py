@@ -16,13 +16,13 @@ from bodyfit.calibration.models.conversion import MOST_BETAS
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record, lower_case
-from bodyfit.commands.arguments import QUIET, PathLike, globs_of
-from bodyfit.commands.export import in_model, needed_body
+from bodyfit.commands.export import choose_body, to_model
 from bodyfit.geometry.projection import NEAREST_DEPTH, project
 from bodyfit.geometry.rotations import to_axis_angle
 from bodyfit.io.files import check_empty, file_name, read_text, reading, write_arrays
+from bodyfit.pipeline.arguments import QUIET, PathLike, globs_of
+from bodyfit.pipeline.options import Rate
 from bodyfit.report.clips import Clip, clips_of
-from bodyfit.session.layers import Rate
 from bodyfit.session.saved import saved_in
 
 MARGIN = 1.2
@@ -73,7 +73,7 @@ def _samples(request: TrainingSet, progress: Progress) -> Iterator[tuple[Clip, A
                 raise InputError(f"none of its training subjects {train} has a fit here. Check their names.")
     advance = progress.stage("sampling", len(fits), "takes")
     for saved in fits:
-        body = needed_body(saved.fit, request.model, ["smpl"] * for_hmr, request.format)
+        body = choose_body(saved.fit, request.model, ["smpl"] * for_hmr, request.format)
         for clip in clips_of(saved):
             stride = max(clip.rate / request.rate, 1)
             which = np.flatnonzero(np.isin(clip.frames, np.round(np.arange(0, clip.frames.max(initial=0) + 1, stride))))
@@ -87,7 +87,7 @@ def _samples(request: TrainingSet, progress: Progress) -> Iterator[tuple[Clip, A
             if not len(which):
                 yield clip, {}, sampled
                 continue
-            seen = in_model(clip.seen(saved.fit, which), body, 10 if for_hmr else MOST_BETAS)
+            seen = to_model(clip.seen(saved.fit, which), body, 10 if for_hmr else MOST_BETAS)
             arrays = _placed(clip, seen, which)
             yield (
                 clip,

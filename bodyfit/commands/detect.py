@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from bodyfit.capture.progress import Progress
-from bodyfit.commands.arguments import QUIET, PathLike, Paths, paths_of
 from bodyfit.detection.checks import check_detector
 from bodyfit.detection.detector import Detector
+from bodyfit.pipeline.arguments import QUIET, PathLike, Paths, paths_of
 from bodyfit.pipeline.sources import Source
 from bodyfit.session.footage import detect_file
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
-from bodyfit.commands.arguments import QUIET, PathLike, Paths, paths_of
+from bodyfit.pipeline.arguments import QUIET, PathLike, Paths, paths_of
 from bodyfit.pipeline.bodies import body_from
 
 

@@ -1,28 +1,69 @@
-"""The calls that fit, clean, detect and calibrate."""
+"""`bodyfit fit`: calibrate the subjects of some takes, and fit each take."""
 
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 from jaxtyping import Float
+from threadpoolctl import threadpool_limits
 
 from bodyfit.body.fit import Fit
-from bodyfit.capture.errors import FitError, InputError, unknown
+from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.progress import Progress
-from bodyfit.capture.rig import KeypointFile, Rig
-from bodyfit.capture.take import Markers, Take
-from bodyfit.commands.arguments import QUIET, PathLike, Paths, globs_of, paths_of
+from bodyfit.detection.detector import Detector
 from bodyfit.geometry.projection import Cameras
-from bodyfit.io.cameras_toml import write_rig
-from bodyfit.io.keypoints_npz import write_keypoints
-from bodyfit.io.take_npz import write_take
-from bodyfit.session.config import LEVELS_ABOVE
+from bodyfit.pipeline.arguments import QUIET, FrameSpan, Globs, PathLike, Paths, globs_of, paths_of, without_none
+from bodyfit.pipeline.arrays import Arrays, keypoints_from_array, markers_from_array, rig_from_cameras
+from bodyfit.pipeline.options import Layer
+from bodyfit.session.in_memory import fit_in_memory
+from bodyfit.session.outcomes import Outcome
+from bodyfit.session.reader import TakeReader
 from bodyfit.session.request import Request
-from bodyfit.session.run import Outcome, preview, run
+from bodyfit.session.run import open_workers, preview, run
 from bodyfit.session.store import VERSIONS_KEPT
+from bodyfit.session.workers import ThisProcess
+
+TRAIT_OF_OPTION = {"sex": "sex", "height": "height_m", "weight": "weight_kg", "marker_diameter": "marker_diameter_mm"}
+
+
+class FitOptions(TypedDict, total=False):
+    """The options that `fit` and `fit_session` share. `fit_session` describes them. None is the same as absent."""
+
+    videos: Paths | None
+    depth: Paths | None
+    people: int | str | Sequence[str] | None
+    keypoint_set: str | None
+    detection_rate: float | None
+    detector: Detector | None
+    lambdas: Mapping[str, float] | None
+    preset: str | None
+    solver: str | None
+    priors: Paths | None
+    only: Globs | None
+    frames: FrameSpan | None
+    reset: bool
+    undo: bool
+    recalibrate: bool
+    subject: PathLike | None
+    sex: str | None
+    height: float | None
+    weight: float | None
+    marker_diameter: float | None
+    layout: PathLike | None
+    edits: PathLike | None
+    edit: str | Sequence[str] | None
+    repair: bool | None
+    registration: PathLike | None
+    scan: PathLike | None
+    no_scan: bool
+    model: PathLike | None
+    up_axis: str | None
+    jobs: int | None
+    scheduler: str | None
 
 
 def fit(
@@ -36,86 +77,156 @@ def fit(
     keypoint_fps: float | None = None,
     cameras: PathLike | Cameras | None = None,
     progress: Progress = QUIET,
-    **options: Any,
+    **options: Unpack[FitOptions],
 ) -> Fit:
-    """Fit one subject in one take: from a marker file, a take folder or an array, from keypoints, or from both.
+    """Fit one subject in one take: read it, calibrate the subject, and track them.
 
-    Arrays need `fps`, and markers their `labels`. Nothing is kept on disk unless `out` is given. The other options
-    are those of `fit_session`. Raises `InputError` or `FitError` rather than return a fit that can't be trusted.
+    Without `out`, no file is written and the work is done in this process, unless `jobs` is above 1, a `scheduler` is
+    given, or videos need their keypoints detected. With `out`, it is done and stored as `fit_session` does it.
+
+    Args:
+        markers: A marker file, a take folder, or an array (frames, markers, 3) in metres with NaN in gaps.
+        out: An output folder in which to keep the fit and its subject.
+        labels: For an array of markers, one for each.
+        fps: Frames a second of the arrays, of keypoints in JSON, or of folders of images.
+        keypoints: A file, a folder of JSON, or an array (cameras, frames, points, 3): x and y in pixels, then a
+            confidence from 0 to 1.
+        keypoint_names: For an array of keypoints that are not in MediaPipe's order, one for each.
+        keypoint_fps: Frames a second of the keypoints, if that is not `fps`.
+        cameras: A calibration file, or a `bodyfit.Cameras`.
+        progress: Hears how far the work has come.
+        **options: Those of `fit_session`, but for `sweep` and `dry_run`.
+
+    Returns:
+        The fit, in metres and in the input's own axes.
+
+    Raises:
+        InputError: The input can't be used, or it holds several fits and `only` does not choose one.
+        FitError: The fit can't be trusted.
     """
-    with tempfile.TemporaryDirectory(prefix="bodyfit-") as scratch:
-        # Deep enough that the search for cameras and session files above a take ends inside the scratch folder.
-        folder = Path(scratch, *["arrays"] * LEVELS_ABOVE, "take")
-        on_disk = isinstance(keypoints, str | os.PathLike) or bool(options.get("videos"))
-        if not isinstance(markers, str | os.PathLike | None):
-            markers = _marker_file(folder / "markers.npz", np.asarray(markers), labels, fps)
-        if not isinstance(keypoints, str | os.PathLike | None):
-            rate = keypoint_fps or fps
-            if not rate:
-                raise InputError("An array of keypoints needs `fps` or `keypoint_fps`.")
-            file = KeypointFile(
-                np.asarray(keypoints), rate, tuple(keypoint_names) if keypoint_names is not None else None
-            )
-            write_keypoints(keypoints := folder / "keypoints.npz", file)
-        if isinstance(cameras, Cameras):
-            names = tuple(f"cam{number + 1}" for number in range(len(cameras.size)))
-            write_rig(
-                folder / "cameras.toml",
-                Rig(Cameras(*(np.asarray(field, float) for field in cameras)), names, np.zeros(len(names))),
-            )
-            cameras = folder / "cameras.toml"
-        options |= {"keypoints": keypoints, "cameras": cameras, "fps": (keypoint_fps or fps) if on_disk else None}
-        request = request_of(markers or (), out or Path(scratch, "out"), **options)
-        if request.sweep:
-            raise InputError("A sweep makes several fits. Call `fit_session`.")
-        (outcome,) = run(request, progress, only_one=True)
-        if outcome.error:
-            raise (InputError if outcome.state == "unreadable" else FitError)(outcome.error)
+    arrays = Arrays()
+    if not isinstance(markers, str | os.PathLike | None):
+        arrays = replace(arrays, markers=markers_from_array(markers, labels, fps))
+        markers = None
+    if not isinstance(keypoints, str | os.PathLike | None):
+        arrays = replace(arrays, keypoints=keypoints_from_array(keypoints, keypoint_names, keypoint_fps or fps))
+        keypoints = None
+    if isinstance(cameras, Cameras):
+        arrays = replace(arrays, cameras=rig_from_cameras(cameras))
+        cameras = None
+    rate_of_files = (keypoint_fps or fps) if keypoints or options.get("videos") else None
+    request = make_request(markers or (), keypoints=keypoints, cameras=cameras, fps=rate_of_files, **options)
+    request = request.changed(arrays=arrays)
+    if request.sweep:
+        raise InputError("A sweep makes several fits. Call `fit_session`.")
+    if out:
+        (outcome,) = run(request, Path(out), progress, only_one=True)
+        outcome.raise_error()
         return outcome.load()
+    workers = open_workers(request) if request.scheduler or (request.jobs or 1) > 1 else ThisProcess()
+    with closing(workers), closing(TakeReader(None)) as reader, threadpool_limits(1):
+        ((_, result),) = fit_in_memory(request, reader, workers, progress, only_one=True)
+    return result.fit
 
 
 def fit_session(
-    inputs: Paths, out: PathLike, *, dry_run: bool = False, progress: Progress = QUIET, **options: Any
+    inputs: Paths,
+    out: PathLike,
+    *,
+    keypoints: PathLike | None = None,
+    cameras: PathLike | None = None,
+    fps: float | None = None,
+    sweep: Mapping[str, Sequence[float]] | None = None,
+    dry_run: bool = False,
+    progress: Progress = QUIET,
+    **options: Unpack[FitOptions],
 ) -> list[Outcome]:
     """Fit every take in some files or folders, as `bodyfit fit` does, redoing only what has changed.
 
-    The options are the command's: `cameras`, `keypoints`, `videos`, `depth`, `people`, `lambdas` (a dict), `preset`,
-    `solver`, `priors`, `only`, `frames`, `sweep` (a dict of lists), `reset`, `undo`, `recalibrate`, `subject`, `sex`,
-    `height` (m), `weight` (kg), `marker_diameter` (mm), `layout`, `edits` (a file), `edit` (lines),
-    `repair`, `registration`, `scan`, `no_scan`, `model`, `up_axis`, `jobs` and `scheduler`. A take that fails has
-    `error` set. `detector`, a `bodyfit.Detector`, finds the keypoints in videos in place of MediaPipe.
+    The work is done in worker processes, which stay warm for two minutes. No `__main__` guard is needed.
+
+    Args:
+        inputs: Marker, BVH or FBX files, take folders or session folders.
+        out: The output folder.
+        keypoints: One take's keypoints: an npz file, or a folder of JSON.
+        cameras: A camera calibration, in place of any that is found near the takes.
+        fps: Frames a second of keypoints in JSON, or of folders of images.
+        sweep: Values of lambdas to try side by side, such as `{"body_prior": [0.1, 1]}`. It changes no current fit.
+        dry_run: Return what would be done, and write nothing.
+        progress: Hears how far the work has come.
+
+    Keyword Args:
+        videos: One take's videos, or folders of images, one for each camera.
+        depth: One take's folders of 16-bit depth images, one for each camera.
+        people: Without markers: how many subjects there are, or their names, tallest first.
+        keypoint_set: The keypoints' order by its name, such as "body_25" or "halpe_26".
+        detection_rate: Frames a second in which to detect keypoints. 0 turns detection off.
+        detector: A `bodyfit.Detector` that finds the keypoints in videos, in place of MediaPipe.
+        lambdas: Factors on the terms' weights, such as `{"temporal": 2}`. 0 turns a term off.
+        preset: "default", or "paper" for the Fit3D paper's loss.
+        solver: "fast", or "reference" for a textbook BFGS.
+        priors: Files from `train_prior`, in place of the shipped pose priors.
+        only: Globs that choose takes, by name or as subject/take.
+        frames: As "A:B" or a slice. It crops a new fit. Of a fit that exists, it limits where new settings apply.
+        reset: Drop all the overrides that earlier calls gave the takes.
+        undo: Drop the takes' last override.
+        recalibrate: Calibrate the subjects anew.
+        subject: Whose takes these are: a name, or a saved subject's file.
+        sex: "female" or "male". By default the likelier.
+        height: The subject's stature, in metres.
+        weight: The subject's mass, in kilograms.
+        marker_diameter: In millimetres. The default is 14.
+        layout: A layout file, which says where labels are on the body.
+        edits: One take's edit list, in place of `<take>.edits.txt`.
+        edit: Further lines of an edit list, such as "swap LKNE RKNE 120:180".
+        repair: Whether to mend swaps, spikes, ghosts and moved markers. It is on by default.
+        registration: A marker file, such as a T-pose, that shows where the markers now sit.
+        scan: A body scan that gives the subject's shape.
+        no_scan: Use none of the session's scans.
+        model: Your own SMPL, SMPL-H or SMPL-X file, or "default".
+        up_axis: Such as "+y" or "-z". By default it is found from the motion.
+        jobs: How many worker processes to use. By default one for each core.
+        scheduler: The address or the scheduler file of a Dask cluster to run on.
+
+    Returns:
+        An outcome for each subject in each take. One that failed has `error` set.
+
+    Raises:
+        InputError: An option can't be used, or no take can be read.
     """
-    return (preview if dry_run else run)(request_of(inputs, out, **options), progress)
+    request = make_request(inputs, keypoints=keypoints, cameras=cameras, fps=fps, sweep=sweep, **options)
+    return preview(request, Path(out), progress) if dry_run else run(request, Path(out), progress)
 
 
-_TRAITS = {"sex": "sex", "height": "height_m", "weight": "weight_kg", "marker_diameter": "marker_diameter_mm"}
-_LAYER = ("preset", "solver", "lambdas", "priors", "up_axis", "edit", "repair", "registration")
+def make_request(inputs: Paths, **options: Any) -> Request:
+    """Check the options of `fit_session`, and sort them into a request.
 
-
-def request_of(inputs: Paths, out: PathLike, **options: Any) -> Request:
-    valid = [*_TRAITS, *_LAYER, *(Request.model_fields.keys() - {"inputs", "out", "traits", "layer"})]
-    for name in options.keys() - valid:
-        raise unknown("option", name, valid)
-    options = {name: value for name, value in options.items() if value is not None}
+    Raises:
+        InputError: One is unknown, or has a value that can't be used.
+    """
+    known = [*FitOptions.__annotations__, "keypoints", "cameras", "fps", "sweep"]
+    for name in options.keys() - known:
+        raise unknown("option", name, known)
+    options = without_none(**options)
     if "priors" in options:
         options["priors"] = [path.absolute() for path in paths_of(options["priors"])]
     if "registration" in options:
         options["registration"] = Path(options["registration"]).absolute()
     if "subject" in options:
+        if not isinstance(options["subject"], str | os.PathLike):
+            raise InputError("`subject` must be a name or a subject's file. Give a `Subject` to `bodyfit.track`.")
         options["subject"] = os.fspath(options["subject"])
-    only = options.pop("only", ())
     sweep = options.pop("sweep", {})
     if sweep and (options.get("reset") or options.get("undo")):
         raise InputError("A sweep changes no fit, so it can't reset or undo. Do that in a run of its own.")
     fields = {
         "inputs": paths_of(inputs),
-        "out": out,
         "videos": paths_of(options.pop("videos", ())),
         "depth": paths_of(options.pop("depth", ())),
-        "only": globs_of(only),
+        "only": globs_of(options.pop("only", ())),
         "sweep": _sweep_steps(sweep),
-        "traits": {field: options.pop(name) for name, field in _TRAITS.items() if name in options},
-        "layer": {name: options.pop(name) for name in _LAYER if name in options},
+        "traits": {trait: options.pop(name) for name, trait in TRAIT_OF_OPTION.items() if name in options},
+        "layer": {name: options.pop(name) for name in Layer.model_fields if name in options},
     }
     return Request.checked(fields | options)
 
@@ -129,12 +240,3 @@ def _sweep_steps(sweep: Mapping[str, Sequence[float]]) -> list[dict[str, Any]]:
     if len(steps) > VERSIONS_KEPT:
         raise InputError(f"A sweep may try {VERSIONS_KEPT} values, which is how many versions of a fit are kept.")
     return steps
-
-
-def _marker_file(path: Path, positions: np.ndarray, labels: Sequence[str] | None, fps: float | None) -> Path:
-    if labels is None or not fps or positions.shape[1:] != (len(labels), 3) or positions.dtype.kind not in "fi":
-        raise InputError(
-            f"Markers must be a path, or an array (frames, markers, 3) with `labels` and `fps`. Got {positions.shape}."
-        )
-    write_take(path, Take("take", fps, 0, Markers(tuple(labels), positions)))
-    return path

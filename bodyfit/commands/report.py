@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bodyfit.capture.progress import Progress
-from bodyfit.commands.arguments import QUIET, PathLike, globs_of
+from bodyfit.pipeline.arguments import QUIET, PathLike, globs_of
 from bodyfit.report.hand_scores import Scoring
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from bodyfit.commands.arguments import PathLike, globs_of
+from bodyfit.pipeline.arguments import PathLike, globs_of
 from bodyfit.session.reviews import add_marks, marks_on
 from bodyfit.session.saved import saved_in
 

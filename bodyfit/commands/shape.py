@@ -13,10 +13,10 @@ from bodyfit.body.model import DEFAULT
 from bodyfit.body.skinning import t_pose
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.subject import Traits
-from bodyfit.commands.arguments import PathLike
 from bodyfit.io.files import check_output, write_picture, write_text
 from bodyfit.io.scans import write_mesh
 from bodyfit.io.subject_toml import write_subject
+from bodyfit.pipeline.arguments import PathLike
 from bodyfit.pipeline.bodies import body_from
 from bodyfit.pipeline.scanning import fit_scan_file, subject_of_scan
 from bodyfit.render.heat_map import draw_heat_map

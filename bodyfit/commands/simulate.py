@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from bodyfit.capture.progress import Progress
-from bodyfit.commands.arguments import QUIET, PathLike, Paths, paths_of
+from bodyfit.pipeline.arguments import QUIET, PathLike, Paths, paths_of
 
 
 def simulate(

@@ -6,7 +6,7 @@ from typing import Literal
 
 from bodyfit.capture.extras import import_extra
 from bodyfit.capture.progress import Progress
-from bodyfit.commands.arguments import QUIET, PathLike, Paths, paths_of
+from bodyfit.pipeline.arguments import QUIET, PathLike, Paths, paths_of
 
 
 def train_prior(

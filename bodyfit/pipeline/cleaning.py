@@ -1,5 +1,9 @@
-"""A take's way from its files to the solver: a person's edits, then the repair."""
+"""One person's take on its way to the solver: cropped, matched to the subject's markers, and repaired.
 
+JAX is imported only where the repair runs, since the process that plans a session never needs it.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -7,29 +11,20 @@ from typing import NamedTuple
 import numpy as np
 
 from bodyfit.body.model import body_of
-from bodyfit.capture.edits import REPAIR_OFF, Edit, parsed
+from bodyfit.capture.edits import REPAIR_OFF, Edit
 from bodyfit.capture.errors import InputError
-from bodyfit.capture.records import Record
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take
 from bodyfit.cleanup.editing import camera_of_edit, decided, own_label
 from bodyfit.cleanup.jumps import returned
 from bodyfit.cleanup.labels import split_prefix
 from bodyfit.cleanup.view_repair import repaired_views
-from bodyfit.pipeline.sources import Source, read_takes
+from bodyfit.pipeline.recording import EditedTakes
 
 
-class Cleaning(Record):
-    edits: tuple[str, ...] = ()
-    """Beyond those in the take's edit file."""
-    repair: bool = True
-    registration: Path | None = None
+class CleanedTake(NamedTuple):
+    """A take as the solver gets it, and the edits that made it so."""
 
-    def with_those_of(self, source: Source) -> list[Edit]:
-        return [*source.read_edits(), *filter(None, map(parsed, self.edits))]
-
-
-class Cleaned(NamedTuple):
     take: Take
     given: list[Edit]
     """By a person, as written."""
@@ -37,68 +32,71 @@ class Cleaned(NamedTuple):
     """By the repair, in the file's frames."""
     moves: list[Edit]
     """Of both kinds, in the frames and with the labels of `take`."""
-    touched: float = 0.0
+    repaired_share: float = 0.0
+    """Of the recorded samples, those that the repair relabelled or dropped."""
     complete: bool = True
+    """Whether `found` lists all that the repair did."""
 
 
-def own_take(source: Source, prefix: str, cleaning: Cleaning) -> tuple[Take, list[Edit]]:
-    """One person's, edited, with any of their markers back from other people; and the swaps that brought those."""
-    given = cleaning.with_those_of(source)
-    takes = read_takes(source, edits=given)
-    swaps = list[Edit]()
-    if cleaning.repair and REPAIR_OFF not in given and len(takes) > 1:
-        takes, swaps = returned(takes, np.hstack([decided(given, own, take.markers) for own, take in takes.items()]))
-    return takes[prefix], [edit for edit in swaps if prefix in (split_prefix(label)[0] for label in edit.labels)]
+def recover_markers(takes: EditedTakes, prefix: str, repair: bool = True) -> tuple[Take, list[Edit]]:
+    """Give one person back any of their markers whose labels jumped to other people.
+
+    Returns:
+        The take of the person with this label prefix, and the swaps that were made in it.
+    """
+    people = takes.people
+    if not repair or REPAIR_OFF in takes.edits or len(people) == 1:
+        return people[prefix], []
+    is_decided = np.hstack([decided(takes.edits, person, take.markers) for person, take in people.items()])
+    people, swaps = returned(people, is_decided)
+    return people[prefix], [swap for swap in swaps if prefix in (split_prefix(label)[0] for label in swap.labels)]
 
 
-def cleaned(source: Source, prefix: str, subject: Subject, frames: tuple[int, int], cleaning: Cleaning) -> Cleaned:
-    from bodyfit.cleanup.repair import registration, repaired  # Imports JAX.
-    from bodyfit.priors.prior import default_priors
+def choose_registration(people: dict[str, Take], prefix: str, path: Path) -> Take:
+    """The take of the person with this label prefix in a registration file, or of its only person."""
+    if len(people) > 1 and prefix not in people:
+        raise InputError(f"{path}: it holds several people, and none has the prefix {prefix}.")
+    return people.get(prefix) or next(iter(people.values()))
 
-    body = body_of(subject.model)
-    given = cleaning.with_those_of(source)
-    take, jumps = own_take(source, prefix, cleaning)
-    jumps = [edit for edit in jumps if edit.first < frames[1] and (edit.last or 0) > frames[0]]
-    take = with_subjects_labels(take.at(slice(*frames)), subject)
-    own = [edit.later_by(-frames[0]) for edit in given]
-    moves = [
-        edit._replace(labels=(label,))
-        for edit in own
-        if edit.action == "move" and (label := own_label(edit.labels[0], prefix, take.markers.labels))
-    ]
-    if cleaning.registration:
-        people = read_takes(Source(name="registration", markers=cleaning.registration, layout=source.layout))
-        if len(people) > 1 and prefix not in people:
-            raise InputError(f"{cleaning.registration}: it holds several people, and none has the prefix {prefix}.")
-        shown = with_subjects_labels(people.get(prefix) or next(iter(people.values())), subject)
-        registered = [
-            e for e in registration(body, default_priors(), subject, shown) if e.labels[0] in take.markers.labels
-        ]
-        moves = [*registered, *moves]
-        given = [*registered, *given]
-    result = Cleaned(take, given, [], moves)
-    repairing = cleaning.repair and REPAIR_OFF not in given
-    if take.markers.labels and (repairing or (take.unnamed and not take.markers.seen.any())):
-        # The markers are judged by themselves: a bad view must not make a good marker look wrong.
-        repair = repaired(
-            body, default_priors(), subject, replace(take, views=None), decided([*own, *moves], prefix, take.markers)
-        )
-        found = [
-            edit._replace(labels=tuple(in_file(name, prefix, take) for name in edit.labels)) for edit in repair.edits
-        ]
-        moves = [*(edit for edit in repair.edits if edit.action == "move"), *moves]
-        result = Cleaned(replace(repair.take, views=take.views), given, found, moves, repair.touched, repair.complete)
-    if take.views and repairing:
-        fixed = np.zeros(take.views.confidence.shape[:2], bool)
-        for edit in own:
-            camera = camera_of_edit(edit, take.views.camera_names)
-            if camera is not None:
-                fixed[edit.frames, camera] = True
-        take, found = repaired_views(result.take, fixed)
-        result = result._replace(take=take, found=result.found + found)
-    return result._replace(
-        take=replace(result.take, unnamed=None), found=[*jumps, *(edit.later_by(frames[0]) for edit in result.found)]
-    )
+
+def clean_take(
+    takes: EditedTakes,
+    prefix: str,
+    subject: Subject,
+    frames: tuple[int, int],
+    repair: bool = True,
+    registration: Take | None = None,
+) -> CleanedTake:
+    """Prepare one person's take for the solver.
+
+    Args:
+        takes: Everyone in the recording.
+        prefix: Which of them.
+        subject: That person's calibration.
+        frames: The first frame to keep, and the one after the last.
+        repair: Whether to mend swaps, spikes, ghosts and moved markers.
+        registration: A take, such as a T-pose, that shows where the markers now sit.
+
+    Raises:
+        FitError: No frame is left with enough points to start from.
+    """
+    first, last = frames
+    take, jumps = recover_markers(takes, prefix, repair)
+    jumps = [swap for swap in jumps if swap.first < last and (swap.last or 0) > first]
+    take = with_subjects_labels(take.at(slice(first, last)), subject)
+    given_in_crop = [edit.later_by(-first) for edit in takes.edits]
+    registered = _find_registration_moves(registration, subject, take) if registration else []
+    moves = [*registered, *_select_moves(given_in_crop, prefix, take)]
+    cleaned = CleanedTake(take, [*registered, *takes.edits], [], moves)
+    repair = repair and REPAIR_OFF not in takes.edits
+    needs_labelling = take.unnamed and not take.markers.seen.any()
+    if take.markers.labels and (repair or needs_labelling):
+        cleaned = _repair_markers(cleaned, subject, prefix, given_in_crop)
+    if repair:
+        cleaned = _repair_views(cleaned, given_in_crop)
+    cleaned.take.check_enough_points()
+    found = [*jumps, *(edit.later_by(first) for edit in cleaned.found)]
+    return cleaned._replace(take=replace(cleaned.take, unnamed=None), found=found)
 
 
 def in_file(label: str, prefix: str, take: Take) -> str:
@@ -107,7 +105,54 @@ def in_file(label: str, prefix: str, take: Take) -> str:
 
 
 def with_subjects_labels(take: Take, subject: Subject) -> Take:
-    """Those of the take's that the subject has, or all of the subject's for a take that has only unnamed points."""
+    """The take with only the markers that the subject has. One that has only unnamed points gets them all, unseen."""
     labels = tuple(label for label in take.markers.labels if label in subject.markers)
-    labels = labels or (tuple(subject.markers) if take.unnamed else ())
+    if not labels and take.unnamed:
+        labels = tuple(subject.markers)
     return take if labels == take.markers.labels else replace(take, markers=take.markers.select(labels))
+
+
+def _select_moves(edits: Sequence[Edit], prefix: str, take: Take) -> list[Edit]:
+    """The `move` edits that are of this person's markers, with the take's own labels."""
+    moves = []
+    for edit in edits:
+        label = own_label(edit.labels[0], prefix, take.markers.labels) if edit.action == "move" else None
+        if label:
+            moves.append(edit._replace(labels=(label,)))
+    return moves
+
+
+def _find_registration_moves(registration_take: Take, subject: Subject, take: Take) -> list[Edit]:
+    from bodyfit.cleanup.repair import registration
+    from bodyfit.priors.prior import default_priors
+
+    shown = with_subjects_labels(registration_take, subject)
+    moves = registration(body_of(subject.model), default_priors(), subject, shown)
+    return [move for move in moves if move.labels[0] in take.markers.labels]
+
+
+def _repair_markers(cleaned: CleanedTake, subject: Subject, prefix: str, given: Sequence[Edit]) -> CleanedTake:
+    from bodyfit.cleanup.repair import repaired
+    from bodyfit.priors.prior import default_priors
+
+    take = cleaned.take
+    is_decided = decided([*given, *cleaned.moves], prefix, take.markers)
+    # The markers are judged by themselves: a bad view must not make a good marker look wrong.
+    repair = repaired(body_of(subject.model), default_priors(), subject, replace(take, views=None), is_decided)
+    found = [edit._replace(labels=tuple(in_file(name, prefix, take) for name in edit.labels)) for edit in repair.edits]
+    moves = [*(edit for edit in repair.edits if edit.action == "move"), *cleaned.moves]
+    mended = replace(repair.take, views=take.views)
+    return CleanedTake(mended, cleaned.given, found, moves, repair.touched, repair.complete)
+
+
+def _repair_views(cleaned: CleanedTake, given: Sequence[Edit]) -> CleanedTake:
+    views = cleaned.take.views
+    if views is None:
+        return cleaned
+    is_decided = np.zeros(views.confidence.shape[:2], bool)
+    for edit in given:
+        camera = camera_of_edit(edit, views.camera_names)
+        if camera is not None:
+            is_decided[edit.frames, camera] = True
+    take, found = repaired_views(cleaned.take, is_decided)
+    return cleaned._replace(take=take, found=cleaned.found + found)

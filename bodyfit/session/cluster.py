@@ -1,6 +1,7 @@
 """Running tasks on a Dask cluster."""
 
 import pickle
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ class Cluster(Workers):
             self._client = distributed.Client(**where, timeout=10, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(f"No Dask scheduler answers at {address} ({error}). Check the address.") from error
+        warnings.filterwarnings("ignore", "Sending large graph")  # A task carries its take, which is parsed once.
         self._client.wait_for_workers(1)
         # Workers that are still in the batch queue join later, so keep more tasks waiting than can run now.
         super().__init__(max(4 * sum(self._client.nthreads().values()), 32))

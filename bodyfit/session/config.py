@@ -8,7 +8,7 @@ from bodyfit.capture.records import Record
 from bodyfit.capture.subject import Traits
 from bodyfit.capture.wording import folded
 from bodyfit.io.toml_records import read_record
-from bodyfit.session.layers import DetectionRate, Layer, Override, Rate
+from bodyfit.pipeline.options import DetectionRate, Layer, Override, Rate
 
 FILE_NAME = "session.toml"
 LEVELS_ABOVE = 2
@@ -52,7 +52,7 @@ class Config(Layer):
     takes: tuple[TakeEntry, ...] = ()
     overrides: tuple[Override, ...] = ()
 
-    def spelling(self, subject: str) -> "Config":
+    def with_spelling(self, subject: str) -> "Config":
         """With this subject's settings under that very name, whatever the letter case in which it was typed."""
         alike = [entry for name, entry in self.subjects.items() if folded(name) == folded(subject)]
         return self.changed(subjects={subject: alike[0]} | self.subjects) if alike else self

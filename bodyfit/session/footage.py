@@ -13,9 +13,9 @@ from bodyfit.capture.take import Take
 from bodyfit.detection.aiming import SubjectTrack
 from bodyfit.detection.checks import identity_of
 from bodyfit.detection.detector import Detector
-from bodyfit.io.cameras import camera_files
 from bodyfit.io.files import digest, read_arrays
-from bodyfit.pipeline.sources import ONE_CAMERA, Source, read_takes
+from bodyfit.pipeline.recording import ONE_CAMERA
+from bodyfit.pipeline.sources import Source, read_takes
 from bodyfit.session.detecting import Detection, detect
 from bodyfit.session.saved import Saved
 from bodyfit.session.store import STATE_FOLDER, Store
@@ -114,7 +114,7 @@ def _detection_job(
 
     @cache
     def marker_takes() -> list[Take]:
-        return list(read_takes(source.changed(keypoints=None), edits=()).values()) if source.markers else []
+        return list(read_takes(source.changed(keypoints=None, edits=None)).values()) if source.markers else []
 
     def subject_track() -> SubjectTrack | None:
         if fit:
@@ -129,9 +129,6 @@ def _detection_job(
         return 1 if fit else len(marker_takes()) or source.people_count
 
     rig = source.read_rig() if source.cameras else None
-    files = list(camera_files(source.cameras, source.action)) if source.cameras else []
-    aiming_file = fit or source.markers
-    if aiming_file:
-        files.append(aiming_file)
-    inputs = (*map(digest, files), str(source.people_count))
+    aiming_digests = [digest(fit)] if fit else source.file_digests("markers")
+    inputs = (*source.file_digests("cameras"), *aiming_digests, str(source.people_count))
     return Detection(source.videos, path, rig, subject_track, inputs, rate, source.fps, subject_count, detector)

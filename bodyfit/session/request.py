@@ -1,26 +1,30 @@
 """What one command asks for, and the takes that it names."""
 
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, InstanceOf
 
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.people import People
 from bodyfit.capture.records import Record
 from bodyfit.capture.subject import Traits
 from bodyfit.detection.checks import CheckedDetector
-from bodyfit.pipeline.sources import Source
+from bodyfit.pipeline.arrays import Arrays
+from bodyfit.pipeline.options import DetectionRate, FrameRange, Layer, Rate
+from bodyfit.pipeline.sources import NO_ARRAYS, Source
 from bodyfit.session.config import FILE_NAME, LEVELS_ABOVE, Config, read_config
 from bodyfit.session.discovery import find_takes, source_of_file, source_of_videos
-from bodyfit.session.layers import DetectionRate, FrameRange, Layer, Rate
+from bodyfit.session.layers import matches
 
 
 class Request(Record):
+    """The inputs and options of `bodyfit fit`. `bodyfit.fit_session` describes them."""
+
     inputs: tuple[Path, ...]
-    out: Path
+    arrays: InstanceOf[Arrays] = NO_ARRAYS
+    """Markers, keypoints or cameras that the caller holds in memory."""
     cameras: Path | None = None
     keypoints: Path | None = None
     videos: tuple[Path, ...] = ()
@@ -51,97 +55,110 @@ class Request(Record):
     @property
     def command(self) -> list[str]:
         """The arguments of `bodyfit fit` that name these takes and subjects again."""
-        named = {"cameras": self.cameras, "keypoints": self.keypoints, "subject": self.subject_file}
-        options = [f"--{key}={path.absolute()}" for key, path in named.items() if path]
-        options += [
-            f"--{key}={value}" for key, value in (("keypoint-set", self.keypoint_set), ("fps", self.fps)) if value
-        ]
-        options += [f"--depth={path.absolute()}" for path in self.depth]
+        words = [str(path.absolute()) for path in self.inputs]
+        files = {"cameras": self.cameras, "keypoints": self.keypoints, "subject": self.subject_file}
+        words += [f"--{option}={path.absolute()}" for option, path in files.items() if path]
+        values = {"keypoint-set": self.keypoint_set, "fps": self.fps}
+        words += [f"--{option}={value}" for option, value in values.items() if value]
+        words += [f"--depth={path.absolute()}" for path in self.depth]
         if self.people:
-            options += [f"--people={self.people if isinstance(self.people, int) else ','.join(self.people)}"]
-        options += [f"--subject={self.subject}"] * bool(self.subject and not self.subject_file)
-        return [
-            *(str(path.absolute()) for path in self.inputs),
-            *options,
-            *(f"--video={path.absolute()}" for path in self.videos),
-        ]
+            words.append(f"--people={self.people if isinstance(self.people, int) else ','.join(self.people)}")
+        if self.subject and not self.subject_file:
+            words.append(f"--subject={self.subject}")
+        return words + [f"--video={path.absolute()}" for path in self.videos]
 
     @property
     def subject_file(self) -> Path | None:
         return Path(self.subject) if self.subject and self.subject.lower().endswith(".toml") else None
 
+    def chooses(self, subject: str, take: str) -> bool:
+        """Whether `only` lets this subject's take through."""
+        return matches(self.only or ["*"], subject, take)
 
-class Found(NamedTuple):
+
+class LocatedTake(NamedTuple):
+    """A take's files, and the settings of the session that it is in."""
+
     source: Source
     config: Config
-    """Of the session that the take is in."""
 
 
-def gather(request: Request) -> list[Found]:
-    inputs = request.inputs or ((request.keypoints,) if request.keypoints else ())
-    if not (inputs or request.videos):
-        raise InputError("There is nothing to fit. Give marker files, a take folder, a session folder or --video.")
-    for path in (
-        *inputs,
-        request.cameras,
-        request.keypoints,
-        request.subject_file,
-        request.edits,
-        request.layout,
-        request.layer.registration,
-        *request.videos,
-        *request.depth,
-    ):
+def gather(request: Request) -> list[LocatedTake]:
+    """Find the takes that a request names, and give each a name of its own. No take is parsed.
+
+    Raises:
+        InputError: A path does not exist or holds no take, or an option for a single take is given for several.
+    """
+    files = (request.cameras, request.keypoints, request.subject_file, request.edits, request.layout)
+    check_exist(*request.inputs, *files, request.layer.registration, *request.videos, *request.depth)
+    takes = _locate_takes(request)
+    has_own_views = request.keypoints or request.arrays.keypoints or request.videos or request.depth
+    if len(takes) > 1 and has_own_views:
+        raise InputError(f"--keypoints, --video and --depth are for a single take, but the input holds {len(takes)}.")
+    choices = _fields_given(request, ("cameras", "keypoints", "videos", "depth", "people", "keypoint_set", "fps"))
+    choices |= request.arrays.names | {"arrays": request.arrays}
+    sources = _name_distinctly([source.with_choices(**choices, name=_as_text(source.name)) for source, _ in takes])
+    return [LocatedTake(source, config) for source, (_, config) in zip(sources, takes, strict=True)]
+
+
+def check_exist(*paths: Path | None) -> None:
+    """Raise an `InputError` for the first of these paths that is given and does not exist."""
+    for path in paths:
         if path and not path.exists():
             raise InputError(f"{path}: there is no such file or folder. Check the path.")
-    by_origin = {} if inputs else {request.videos[0]: Found(source_of_videos(request.videos), Config())}
+
+
+def _locate_takes(request: Request) -> list[LocatedTake]:
+    arrays = request.arrays
+    if arrays.markers or (arrays.keypoints and not request.inputs):
+        return [LocatedTake(Source(name="take"), Config())]
+    inputs = request.inputs or ((request.keypoints,) if request.keypoints else ())
+    if not inputs:
+        if not request.videos:
+            raise InputError("There is nothing to fit. Give marker files, a take folder, a session folder or --video.")
+        return [LocatedTake(source_of_videos(request.videos), Config())]
+    by_origin: dict[Path, LocatedTake] = {}
     for path in inputs:
-        takes = list(takes_of(path, request.keypoints, expecting_views=bool(request.keypoints or request.videos)))
+        takes = _takes_at(path, request.keypoints, bool(request.keypoints or arrays.keypoints or request.videos))
         if not takes:
             raise InputError(f"{path}: it holds no takes. A take needs a marker file, videos or keypoints.")
         by_origin |= {(take.source.origin or path).resolve(): take for take in takes}
-    found = list(by_origin.values())
-    if len(found) > 1 and (request.keypoints or request.videos or request.depth):
-        raise InputError(f"--keypoints, --video and --depth are for a single take, but the input holds {len(found)}.")
-    chosen = {
-        key: value
-        for key in ("cameras", "keypoints", "videos", "depth", "people", "keypoint_set", "fps")
-        if (value := getattr(request, key))
-    }
-    sources = _distinctly_named([source.resolved(**chosen, name=_as_text(source.name)) for source, _ in found])
-    return [Found(source, config) for source, (_, config) in zip(sources, found, strict=True)]
+    return list(by_origin.values())
 
 
-def takes_of(path: Path, keypoints: Path | None = None, expecting_views: bool = False) -> Iterator[Found]:
+def _takes_at(path: Path, keypoints: Path | None, views_are_given: bool) -> list[LocatedTake]:
     """What is found at a path, as its session's file amends it."""
     if path.name == FILE_NAME:
         path = path.parent
-    inside = path if path.is_dir() else path.parent
-    above = (inside, *inside.resolve().parents)[: LEVELS_ABOVE + 1]
-    session = next((folder for folder in above if (folder / FILE_NAME).exists()), inside)
+    folder = path if path.is_dir() else path.parent
+    searched = (folder, *folder.resolve().parents)[: LEVELS_ABOVE + 1]
+    session = next((candidate for candidate in searched if (candidate / FILE_NAME).exists()), folder)
     config = read_config(session)
     sources = find_takes(path) if path.is_dir() and path != keypoints else [source_of_file(path)]
-    if expecting_views and not sources:
+    if views_are_given and not sources:
         sources = [Source(name=path.resolve().name)]
-    by_origin = {(source.origin or path).resolve(): source for source in sources}
-    shared = {
-        key: value for key in ("cameras", "layout", "people", "keypoint_set", "fps") if (value := getattr(config, key))
-    }
-    by_origin = {origin: source.resolved(**shared) for origin, source in by_origin.items()}
+    shared = _fields_given(config, ("cameras", "layout", "people", "keypoint_set", "fps"))
+    by_origin = {(source.origin or path).resolve(): source.with_choices(**shared) for source in sources}
     for entry in config.takes:
         fields = {key: value for key, value in entry if value is not None and key != "skip"}
-        listed = Source(**fields).origin
-        origins = (
-            [listed.resolve()] if listed else [at for at, source in by_origin.items() if source.name == entry.name]
-        )
+        listed_origin = Source(**fields).origin
+        if listed_origin:
+            origins = [listed_origin.resolve()]
+        else:
+            origins = [origin for origin, source in by_origin.items() if source.name == entry.name]
         if not origins and session == path:
-            raise InputError(f"{session / FILE_NAME}: {unknown('take', entry.name, (s.name for s in sources))}")
+            names = (source.name for source in sources)
+            raise InputError(f"{session / FILE_NAME}: {unknown('take', entry.name, names)}")
         for origin in origins:
             if entry.skip:
                 by_origin.pop(origin, None)
             elif origin in by_origin or session == path:
-                by_origin[origin] = by_origin.get(origin, Source(name=entry.name, **shared)).resolved(**fields)
-    return (Found(source, config) for source in by_origin.values())
+                by_origin[origin] = by_origin.get(origin, Source(name=entry.name, **shared)).with_choices(**fields)
+    return [LocatedTake(source, config) for source in by_origin.values()]
+
+
+def _fields_given(record: Record, keys: tuple[str, ...]) -> dict[str, Any]:
+    return {key: value for key, value in record if key in keys and value}
 
 
 def _as_text(name: str) -> str:
@@ -149,11 +166,11 @@ def _as_text(name: str) -> str:
     return name.encode(errors="surrogateescape").decode(errors="replace")
 
 
-def _distinctly_named(sources: list[Source]) -> list[Source]:
+def _name_distinctly(sources: list[Source]) -> list[Source]:
     """Takes of one name under one subject's folder are told apart by their own folders."""
 
-    def identity(source: Source) -> tuple[str | None, str]:
-        return source.subject or source.folder_subject, source.name.casefold()
+    def identity(source: Source) -> tuple[str, str]:
+        return source.likely_subject, source.name.casefold()
 
     for level in range(3):
         counts = Counter(map(identity, sources))

@@ -12,7 +12,7 @@ from bodyfit.capture.errors import InputError
 from bodyfit.capture.records import Record, lower_case
 from bodyfit.io.files import LARGEST_SETTINGS, read_text, reading, write_text
 from bodyfit.io.toml_records import entry, read_record
-from bodyfit.session.layers import FrameRange
+from bodyfit.pipeline.options import FrameRange
 from bodyfit.session.saved import Saved
 from bodyfit.session.store import STATE_FOLDER
 

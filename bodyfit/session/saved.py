@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -15,7 +15,7 @@ from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take, no_markers
 from bodyfit.geometry.meshes import Mesh
-from bodyfit.io.files import visible
+from bodyfit.io.files import file_name, visible
 from bodyfit.io.stored_edits import edits_in_table
 from bodyfit.io.take_npz import read_stored_take
 from bodyfit.pipeline.bodies import opened_fit
@@ -128,7 +128,7 @@ class Saved:
         return Path(pattern.replace("{take}", self.path.parent.name).replace("{subject}", self.place.subject))
 
     def edits(self, kind: Literal["given", "found", "moves"]) -> list[Edit]:
-        """See `pipeline.cleaning.Cleaned`."""
+        """See `pipeline.cleaning.CleanedTake`."""
         return edits_in_table(self.record.get("edits", {}), kind)
 
 
@@ -146,3 +146,46 @@ def saved_in(out: Path, only: Sequence[str] = ()) -> list[Saved]:
     if not chosen:
         raise no_such_take(only, (own.path.parent.name for own in found), (own.place.subject for own in found))
     return chosen
+
+
+@dataclass(frozen=True)
+class Unsaved(Saved):
+    """A fit in memory, for the calls that otherwise take a saved one. Its path is only a name: take/subject.fit.npz."""
+
+    given_fit: Fit
+    given_take: Take | None
+
+    @staticmethod
+    def of(fit: Fit, take: Take | None = None) -> "Unsaved":
+        """Named for its subject and its take.
+
+        Args:
+            fit: The fit.
+            take: The whole take that it is a fit of, if that is at hand.
+
+        Raises:
+            InputError: The fit is not of that take.
+        """
+        record = json.loads(fit.settings)
+        take_name = take.name if take else Path(record.get("paths", {}).get("markers", "take")).stem.strip("<>")
+        subject_name = record.get("subject", {}).get("name", "subject")
+        if take:
+            first = record.get("frames", [0])[0]
+            take = take.at(slice(first, first + len(fit)))
+            if len(take) != len(fit) or take.fps != fit.fps:
+                raise InputError(f"The fit is not of {take.name}, whose length or frame rate differs. Check `take`.")
+            take = replace(take, markers=take.markers.select(tuple(fit.marker_labels.tolist())))
+        return Unsaved(Path(file_name(take_name), file_name(subject_name) + FIT_SUFFIX), fit, take)
+
+    @cached_property
+    def fit(self) -> Fit:
+        return self.given_fit
+
+    @cached_property
+    def take(self) -> Take:
+        fit = self.fit
+        return self.given_take or Take(self.path.parent.name, fit.fps, fit.first_frame, no_markers(len(fit)))
+
+    @cached_property
+    def company(self) -> list[Saved]:
+        return []

@@ -9,6 +9,7 @@ copied into place before that version is removed, so an interruption or a full d
 """
 
 import json
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -91,6 +92,10 @@ class Store:
     def place(self, take: str, subject: str) -> FitFiles:
         return FitFiles(self.root / (file_name(take) + "_" * (file_name(take).casefold() in PAGE_FOLDERS)), subject)
 
+    def summary(self, files: FitFiles) -> Summary | None:
+        """Of the current fit that has these files, if there is one."""
+        return files.summary()
+
     def subject_file(self, name: str) -> Path:
         return self.root / "subjects" / f"{name}.toml"
 
@@ -165,3 +170,22 @@ class Store:
                 for draft in self.root.glob("*/" * depth + DRAFT_PATTERN):
                     draft.unlink(missing_ok=True)
             lock.release()
+
+
+@dataclass(frozen=True)
+class EmptyStore(Store):
+    """Stands in for an output folder when planning without one. It has no subjects, fits, state or overrides."""
+
+    root: Path = Path(os.devnull)
+
+    def summary(self, files: FitFiles) -> Summary | None:
+        return None
+
+    def subject_files(self) -> list[Path]:
+        return []
+
+    def state(self, name: str) -> dict:
+        return {}
+
+    def overrides(self) -> KeptOverrides:
+        return KeptOverrides()

@@ -11,10 +11,11 @@ from bodyfit.io.layout_toml import read_layout
 from bodyfit.io.subject_toml import read_subject
 from bodyfit.pipeline.bodies import body_from
 from bodyfit.pipeline.sources import Source
+from bodyfit.pipeline.subject import merge_layouts
 from bodyfit.session.config import Config, SubjectEntry
 from bodyfit.session.discovery import find_scans
 from bodyfit.session.request import Request
-from bodyfit.session.store import FitFiles, Store
+from bodyfit.session.store import FitFiles, Store, Summary
 from bodyfit.session.survey import Survey, SurveyedPerson
 
 
@@ -27,19 +28,25 @@ class Entry:
     person: SurveyedPerson
     subject: str
     config: Config
-    place: FitFiles
+    files: FitFiles
+    current: Summary | None
+    """Of the fit that the output folder held when the run began."""
 
     @property
     def name(self) -> str:
+        """As `subject/take`."""
         return f"{self.subject}/{self.source.name}"
 
     @property
     def subject_entry(self) -> SubjectEntry:
+        """What the session's file says of the subject."""
         return self.config.subjects.get(self.subject, SubjectEntry())
 
 
 @dataclass
 class SubjectPlan:
+    """One subject of a run."""
+
     name: str
     entries: list[Entry]
     """All of the subject's takes, whether or not they are to be fitted, so that --only changes no result."""
@@ -48,83 +55,99 @@ class SubjectPlan:
     subject: Subject | None
     """None until it is calibrated."""
     model: str
+    """The body model's label."""
     scan: Path | Subject | None
     """A file, or the shape that was found in one."""
     scan_needed: bool
+    """Whether the user named the scan, so that a bad one is an error."""
 
 
-def subject_plan(
-    request: Request, name: str, entries: list[Entry], saved: Subject | None, borrowed: Subject | None
+def plan_subject(
+    request: Request, entries: list[Entry], saved: Subject | None, borrowed: Subject | None, store: Store
 ) -> SubjectPlan:
+    """Decide whether a subject must be calibrated, and from what.
+
+    Args:
+        request: What the command says of them.
+        entries: All their takes.
+        saved: Their calibration in the output folder, if any.
+        borrowed: A subject's file that the command names: a calibration, or only a shape from `bodyfit shape`.
+        store: The output folder.
+
+    Raises:
+        InputError: They are calibrated, but with other traits, layout, model or scan, and --recalibrate is not given.
+    """
+    name = entries[0].subject
     listed = entries[0].subject_entry
     if not borrowed and listed.file:
         borrowed = read_subject(listed.file)
     shape = borrowed if borrowed and not (borrowed.markers or borrowed.keypoints) else None
-    known = borrowed.changed(name=name) if borrowed and not shape else saved
-    given = {
-        key: value
-        for traits in (listed, request.traits)
-        for key in Traits.model_fields
-        if (value := getattr(traits, key))
-    }
-    traits = (known.given if known else Traits()).changed(**given)
-    if known and not request.recalibrate and traits != known.given:
-        path = Store(request.out).subject_file(name)
+    calibrated = borrowed.changed(name=name) if borrowed and not shape else saved
+    reused = None if request.recalibrate else calibrated
+
+    traits = calibrated.given if calibrated else Traits()
+    for given in (listed, request.traits):
+        traits = traits.changed(**given.model_dump(include=set(Traits.model_fields), exclude_none=True))
+    if reused and traits != reused.given:
+        file = store.subject_file(name) if reused is saved else request.subject_file or listed.file
         raise InputError(
-            f"{name} was calibrated with another sex, height, weight or marker size ({path}). Add --recalibrate."
+            f"{name} was calibrated with another sex, height, weight or marker size ({file}). Add --recalibrate."
         )
-    files = dict.fromkeys(entry.source.layout for entry in entries if entry.source.layout)
-    layout = Layout(
-        markers={label: laid for file in files for label, laid in read_layout(file, default_body()).markers.items()}
-    )
-    if (
-        known
-        and not request.recalibrate
-        and any(known.layout.get(label) != laid for label, laid in layout.markers.items())
-    ):
-        raise InputError(f"{name} was calibrated with another layout than {next(iter(files))}. Add --recalibrate.")
-    by_hand = {
-        label: LayoutEntry(site=at.site, offset_mm=at.offset_mm, wand=at.wand)
-        for label, at in (known.markers if known else {}).items()
-        if at.by == "hand" or label in (known.layout if known and not files else ())
-    }
-    layout = Layout(markers=by_hand | layout.markers)
-    file = request.model or entries[0].config.model
-    earlier = shape or known
-    model = body_from(file).label if file else earlier.model if earlier else DEFAULT
-    if str(file).lower() == "default" and earlier and earlier.model == FIRST and (shape or not request.recalibrate):
-        model = FIRST  # That was the default when the subject was made.
-    scan, named = _scan_of(request, name, entries) if request.recalibrate or not known else (None, False)
+    layout = _choose_layout(entries, calibrated, reused)
+    model = _choose_model(request.model or entries[0].config.model, shape or calibrated, is_kept=bool(shape or reused))
     if shape and shape.model != model:
         raise InputError(f"The shape of {name} is of another body model. Run `bodyfit shape` with this --model.")
-    if known and not request.recalibrate:
-        with reading(request.scan or Path(), "a scan", "Check the path."):
-            sha256 = (
-                shape.scan
-                if shape
-                else digest(request.scan)
-                if request.scan
-                else None
-                if request.no_scan
-                else known.scan
-            )
-        if (model, sha256) != (known.model, known.scan):
-            raise InputError(f"{name} was calibrated with another model or scan. Add --recalibrate.")
-    if known and known.scan and known.model == model and not (shape or scan or request.no_scan):
-        shape = known
-    return SubjectPlan(
-        name, entries, traits, layout, None if request.recalibrate else known, model, shape or scan, named
-    )
+    if reused and (model, _wanted_scan_digest(request, shape, reused)) != (reused.model, reused.scan):
+        raise InputError(f"{name} was calibrated with another model or scan. Add --recalibrate.")
+    named_scan = None
+    scan = None
+    if not (reused or request.no_scan):
+        named_scan = request.scan or listed.scan
+        scan = named_scan or _find_scan(request, name)
+    if calibrated and calibrated.scan and calibrated.model == model and not (shape or scan or request.no_scan):
+        shape = calibrated
+    scan_or_shape = shape or (scan.absolute() if scan else None)
+    return SubjectPlan(name, entries, traits, layout, reused, model, scan_or_shape, bool(named_scan))
 
 
-def _scan_of(request: Request, name: str, entries: list[Entry]) -> tuple[Path | None, bool]:
-    """Also whether the user named it."""
-    if request.no_scan:
-        return None, False
-    named = request.scan or entries[0].subject_entry.scan
-    if named:
-        return named.absolute(), True
-    scans = {own: path for folder in request.inputs if folder.is_dir() for own, path in find_scans(folder).items()}
-    # A subject's own folder may be the one given.
-    own = next((folder for folder in request.inputs if folder.resolve().name == name), None) and scans.get("")
-    return (found.absolute() if (found := scans.get(name) or own) else None), False
+def _choose_layout(entries: list[Entry], calibrated: Subject | None, reused: Subject | None) -> Layout:
+    """The takes' layout files, over the markers that were placed by hand or, without files, by an earlier layout."""
+    files = list(dict.fromkeys(entry.source.layout for entry in entries if entry.source.layout))
+    layout = merge_layouts(read_layout(file, default_body()) for file in files)
+    if reused and any(reused.layout.get(label) != entry for label, entry in layout.markers.items()):
+        raise InputError(f"{reused.name} was calibrated with another layout than {files[0]}. Add --recalibrate.")
+    if not calibrated:
+        return layout
+    kept = {
+        label: LayoutEntry(site=marker.site, offset_mm=marker.offset_mm, wand=marker.wand)
+        for label, marker in calibrated.markers.items()
+        if marker.by == "hand" or (label in calibrated.layout and not files)
+    }
+    return Layout(markers=kept | layout.markers)
+
+
+def _choose_model(file: Path | None, earlier: Subject | None, is_kept: bool) -> str:
+    """The label of the model that the user names, or else of the subject's earlier one."""
+    if not file:
+        return earlier.model if earlier else DEFAULT
+    if str(file).lower() == "default" and earlier and earlier.model == FIRST and is_kept:
+        return FIRST  # That was the default when the subject was made.
+    return body_from(file).label
+
+
+def _wanted_scan_digest(request: Request, shape: Subject | None, reused: Subject) -> str | None:
+    if shape:
+        return shape.scan
+    if request.scan:
+        with reading(request.scan, "a scan", "Check the path."):
+            return digest(request.scan)
+    return None if request.no_scan else reused.scan
+
+
+def _find_scan(request: Request, name: str) -> Path | None:
+    """The subject's scan in the folders given. One of those may be the subject's own folder."""
+    scans = {
+        subject: path for folder in request.inputs if folder.is_dir() for subject, path in find_scans(folder).items()
+    }
+    is_own_folder = any(folder.resolve().name == name for folder in request.inputs)
+    return scans.get(name) or (scans.get("") if is_own_folder else None)

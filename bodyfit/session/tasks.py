@@ -1,90 +1,94 @@
-"""The work that workers do. JAX is imported inside the tasks, since the process that hands them out never needs it."""
+"""The steps of a run that workers carry out. Each is a call of `pipeline`, with its progress reported."""
 
-import json
-from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
+from typing import Any, NamedTuple
 
-from bodyfit.body.model import body_of
 from bodyfit.capture.errors import BodyfitError, FitError
 from bodyfit.capture.progress import Advance, Progress
-from bodyfit.capture.subject import Layout, Subject, Traits
-from bodyfit.cleanup.glitches import steadied
-from bodyfit.cleanup.labels import with_columns_as_labels
-from bodyfit.cleanup.moves import split
-from bodyfit.cleanup.view_repair import repaired_views
-from bodyfit.evaluation.quality import quality_of
+from bodyfit.capture.take import Take
 from bodyfit.io.files import write_text
 from bodyfit.io.fit_npz import write_fit
-from bodyfit.io.stored_edits import edits_table
 from bodyfit.io.take_npz import write_take
-from bodyfit.pipeline.cleaning import Cleaned, Cleaning, cleaned, own_take
-from bodyfit.pipeline.prior_files import priors_with
-from bodyfit.pipeline.solve import Mapper, Tracked, tracked
-from bodyfit.pipeline.sources import Source, read_takes
+from bodyfit.pipeline.cleaning import CleanedTake, clean_take
+from bodyfit.pipeline.recording import EditedTakes
+from bodyfit.pipeline.solve import Mapper
+from bodyfit.pipeline.track import ReadyPerson, TrackResult, solve_people
 from bodyfit.session.jobs import Job
 from bodyfit.session.store import Summary
 from bodyfit.session.workers import report
 
 
-class _Relay(Progress):
+class RelayedProgress(Progress):
+    """Inside a task: reports each stage to the task's `advance`, as a share from 0 to 1."""
+
     def stage(self, name: str, total: int | None, unit: str = "") -> Advance:
         return lambda steps: report(steps / (total or 1))
 
 
-def calibrate_subject(
-    name: str,
-    takes: Sequence[tuple[Source, str]],
-    traits: Traits,
-    layout: Layout,
-    prior_files: tuple[Path, ...],
-    model: str,
-    shape: Subject | None,
-) -> Subject:
-    """From takes given as a source and a label prefix."""
-    from bodyfit.calibration.subject.calibrate import calibrate
-    from bodyfit.calibration.subject.frames import thinned
+class LoadedJob(NamedTuple):
+    """A job with its data."""
 
-    frames = [
-        repaired_views(thinned(steadied(own_take(source, prefix, Cleaning())[0]), len(takes)))[0]
-        for source, prefix in takes
-    ]
-    if not any(map(len, frames)):
-        frames = [thinned(with_columns_as_labels(read_takes(takes[0][0])[takes[0][1]]), 1)]
-    return calibrate(body_of(model), priors_with(prior_files), name, frames, traits, _Relay(), layout, shape)
+    job: Job
+    record: dict[str, Any]
+    """What the fit's `settings` are to say. Its key is that of the job with its company."""
+    takes: EditedTakes
+    registration: Take | None
 
 
-def fit_take(jobs: Sequence[Job], mapper: Mapper = map) -> dict[str, str]:
-    """Writes these people's fits of one take as versions. Returns, by subject, why any could not be fitted."""
-    everyone = jobs[0].company or jobs
-    results = dict(zip((job.subject.name for job in everyone), mapper(_cleaned, everyone), strict=True))
-    if jobs[0].source.digests() != jobs[0].survey.digests:
+def track_take(people: Sequence[LoadedJob], mapper: Mapper = map) -> dict[str, TrackResult | BodyfitError]:
+    """Clean and solve the people of one take.
+
+    Args:
+        people: Everyone who is fitted together.
+        mapper: `map`, or the like that shares their cleaning and their stretches among workers.
+
+    Returns:
+        By subject: their fit, or why there is none. One person's fault does not cost the others their fits.
+    """
+    results: dict[str, TrackResult | BodyfitError] = {}
+    ready = {}
+    for (job, record, _, _), cleaned in zip(people, mapper(_clean, people), strict=True):
+        if isinstance(cleaned, BodyfitError):
+            results[job.subject_name] = cleaned
+        else:
+            ready[job.subject_name] = ReadyPerson(job.recipe, cleaned, record)
+    if ready:
+        results.update(zip(ready, solve_people(list(ready.values()), mapper, report), strict=True))
+    return results
+
+
+def store_take(people: Sequence[LoadedJob], wanted: Sequence[Job], mapper: Mapper = map) -> dict[str, BodyfitError]:
+    """`track_take`, and write the fits of the `wanted` jobs as versions.
+
+    Returns:
+        By subject, why any of them could not be fitted.
+    """
+    if wanted[0].source.digests() != wanted[0].survey.digests:
         raise FitError("Its files changed during the run. Run again.")
-    sound = {job.subject.name: (job, own) for job in everyone if not isinstance(own := results[job.subject.name], str)}
-    people = [(split(result.take, job.subject, result.moves), job.schedule) for job, result in sound.values()]
-    solved = dict(zip(sound, tracked(people, mapper, report) if people else (), strict=True))
-    for job in (job for job in jobs if job.subject.name in sound):
-        _write(job, sound[job.subject.name][1], solved[job.subject.name])
-    return {job.subject.name: error for job in jobs if isinstance(error := results[job.subject.name], str)}
+    results = track_take(people, mapper)
+    errors = {}
+    for job in wanted:
+        result = results.get(job.subject_name)
+        if isinstance(result, TrackResult):
+            _write_version(job, result)
+        elif result:
+            errors[job.subject_name] = result
+    return errors
 
 
-def _write(job: Job, result: Cleaned, solved: Tracked) -> None:
-    edits = edits_table(result.given, result.found, result.moves)
-    fit = solved.fit(json.dumps(job.record | {"edits": edits | {"complete": result.complete}}), job.up_axis)
-    place = job.place.version(job.key)
-    repairs = Counter(edit.action for edit in result.found)
-    quality = quality_of(fit, job.subject, result.take).changed(repairs=dict(repairs), repaired_share=result.touched)
-    write_take(place.path(".take.npz"), result.take)
-    write_fit(place.path(), fit)
-    summary = Summary(key=job.key, frames=job.frames, recordings=job.recordings, quality=quality)
-    write_text(place.path(".json"), summary.model_dump_json(indent=2))
-
-
-def _cleaned(job: Job) -> Cleaned | str:
-    """Or what is wrong, which must not cost the others in the take their fits."""
+def _clean(person: LoadedJob) -> CleanedTake | BodyfitError:
+    recipe = person.job.recipe
     try:
-        result = cleaned(job.source, job.person.prefix, job.subject, job.frames, job.cleaning)
-        _ = result.take.well_seen
+        return clean_take(
+            person.takes, recipe.prefix, recipe.subject, recipe.frames, recipe.cleaning.repair, person.registration
+        )
     except BodyfitError as error:
-        return str(error)
-    return result
+        return error
+
+
+def _write_version(job: Job, result: TrackResult) -> None:
+    files = job.files.version(job.key)
+    write_take(files.path(".take.npz"), result.cleaned.take)
+    write_fit(files.path(), result.fit)
+    summary = Summary(key=job.key, frames=job.recipe.frames, recordings=job.recordings, quality=result.quality)
+    write_text(files.path(".json"), summary.model_dump_json(indent=2))

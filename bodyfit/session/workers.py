@@ -1,7 +1,7 @@
 """Running tasks in processes on this machine, a core each.
 
-All solving happens in workers. They run JAX and BLAS on one thread, which is fastest per core, makes results the same
-for any number of them, and leaves the calling program's JAX as it was.
+A command does all its solving in workers. They run JAX and BLAS on one thread, which is fastest per core and makes
+results the same for any number of them.
 """
 
 import gc
@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from importlib import import_module
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
@@ -37,13 +38,12 @@ IDLE_SECONDS = 120
 TRIES = 2
 DIED = "Its worker process died, twice. If memory ran out, use fewer --jobs."
 
-_reports: Connection | None = None
+_listener: ContextVar[Advance] = ContextVar("listener", default=lambda _: None)
 
 
 def report(amount: float) -> None:
     """From inside a task: tell the `advance` that it was run with."""
-    if _reports is not None:
-        _reports.send(amount)
+    _listener.get()(amount)
 
 
 @contextmanager
@@ -105,6 +105,23 @@ class Workers:
         raise FitError(DIED)
 
 
+class ThisProcess(Workers):
+    """Runs each task in the calling thread, one after another."""
+
+    def __init__(self) -> None:
+        super().__init__(1)
+
+    def run(self, task: Callable[..., Result], *arguments: Any, advance: Advance = lambda _: None) -> Result:
+        token = _listener.set(advance)
+        try:
+            return task(*arguments)
+        finally:
+            _listener.reset(token)
+
+    def each(self, drive: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        return map(drive, items)
+
+
 class _Process:
     """One to an executor, so that a worker's death costs no other worker its task."""
 
@@ -138,8 +155,7 @@ class _Process:
 
 
 def _begin(reports: Connection) -> None:
-    global _reports
-    _reports = reports
+    _listener.set(reports.send)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     threading.Thread(target=_die_with, args=(os.getppid(),), daemon=True).start()
 

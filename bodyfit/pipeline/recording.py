@@ -1,0 +1,151 @@
+"""A recording, which is one take's files as parsed, and its separation into a `Take` for each person.
+
+Nothing here reads a marker or keypoint file, so other edits or another layout can be tried without parsing again.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from bodyfit.body.model import default_body
+from bodyfit.capture.edits import Edit
+from bodyfit.capture.errors import InputError, unknown
+from bodyfit.capture.rig import KeypointFile, Rig
+from bodyfit.capture.subject import Layout
+from bodyfit.capture.take import MarkerFile, Take, no_markers
+from bodyfit.cleanup.crowds import Crowd
+from bodyfit.cleanup.editing import camera_of_edit, edited, edited_views
+from bodyfit.cleanup.markers import people_in
+from bodyfit.cleanup.views import on_clock, on_one_rig
+from bodyfit.io.files import check_points, naming
+from bodyfit.pipeline.depth import depth_of
+from bodyfit.pipeline.options import parse_edit_lines
+
+ONE_CAMERA = "one camera can't place a body in depth. Give a second camera, or markers."
+
+Note: TypeAlias = Callable[[str], None]
+"""Hears of a decision that was taken for the user."""
+
+
+def ignore(_: object) -> None:
+    """A `Note` or an `Advance` that does nothing."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    """All that was recorded of one take, with everyone in it."""
+
+    name: str
+    paths: dict[str, Path]
+    """What messages call its `markers`, `keypoints`, `cameras` and `edits`."""
+    markers: MarkerFile | None = None
+    """With tidy labels, in the file's own unit."""
+    keypoints: KeypointFile | None = None
+    rig: Rig | None = None
+    depth: tuple[Path, ...] = ()
+    """A folder for each depth camera. The images are read only as they are needed."""
+    edits: tuple[Edit, ...] = ()
+    """Those of its edit file."""
+    layout: Layout = field(default_factory=Layout)
+    people_count: int | None = None
+    people_names: tuple[str, ...] = ()
+    """What the user says of who is in a take with no markers."""
+    time_offsets: tuple[float, ...] | None = None
+    """Each camera's, in seconds, once they have been found."""
+
+    @property
+    def origin(self) -> Path:
+        """The file by which messages name it."""
+        return self.paths.get("markers") or self.paths["keypoints"]
+
+    def apply_marker_edits(self, edits: Sequence[Edit]) -> MarkerFile:
+        """Its marker file with these edits made, still in the file's own unit."""
+        assert self.markers is not None
+        with naming(self.paths.get("edits") or self.origin):
+            return replace(self.markers, markers=edited(self.markers.markers, edits))
+
+
+class EditedTakes(NamedTuple):
+    """Each person's part of a recording, in metres and on one clock, with the user's edits made."""
+
+    people: dict[str, Take]
+    """By the prefix of their labels, which may be blank. Without markers, by name or as person1, person2, …"""
+    edits: list[Edit]
+
+    @property
+    def time_offsets(self) -> tuple[float, ...] | None:
+        """The time of each camera's first frame, in seconds."""
+        for take in self.people.values():
+            if take.views and take.views.clocks is not None:
+                return tuple(take.views.clocks[:, 1].tolist())
+        return None
+
+
+def extract_takes(recording: Recording, edit_lines: Sequence[str] = (), note: Note = ignore) -> EditedTakes:
+    """Make a recording's edits, settle its unit and its cameras' clocks, and tell its people apart.
+
+    Args:
+        recording: The parsed files.
+        edit_lines: Edits to make after those of the recording's edit file.
+        note: Hears of labels that are left out, and of units and clocks that are corrected.
+
+    Raises:
+        InputError: It holds no body, or an edit names no marker or camera of it.
+    """
+    edits = [*recording.edits, *parse_edit_lines(edit_lines)]
+    camera_names = recording.rig.names if recording.rig else ()
+    view_edits = [edit for edit in edits if camera_of_edit(edit, camera_names) is not None]
+    marker_edits = [edit for edit in edits if edit not in view_edits and edit.action != "repair"]
+    takes = {}
+    if recording.markers:
+        file = recording.apply_marker_edits(marker_edits)
+        people, unnamed, _ = people_in(default_body(), file, recording.layout, str(recording.origin), note)
+        for prefix, markers in people.items():
+            takes[prefix] = Take(
+                recording.name, file.fps, file.first_frame, markers, unnamed=unnamed if unnamed.labels else None
+            )
+    elif marker_edits:
+        raise InputError(f"`{marker_edits[0]}`: {unknown('camera', marker_edits[0].labels[0], camera_names)}")
+    if recording.keypoints:
+        takes = _add_views(takes, recording, view_edits, note)
+    if recording.depth:
+        best_seen = max(takes.values(), key=lambda take: take.seen.sum())
+        depth = depth_of(recording.depth, best_seen, note)
+        takes = {prefix: replace(take, depth=depth) for prefix, take in takes.items()}
+    return EditedTakes(takes, edits)
+
+
+def _add_views(takes: dict[str, Take], recording: Recording, edits: Sequence[Edit], note: Note) -> dict[str, Take]:
+    """Give each person with markers their keypoints. If there are no such people, find them in the keypoints."""
+    assert recording.keypoints is not None and recording.rig is not None
+    path = recording.paths["keypoints"]
+    count = recording.people_count
+
+    def note_of_file(message: str) -> None:
+        note(f"{path}: {message}")
+
+    with naming(path):
+        crowd = Crowd.of(recording.keypoints, recording.rig, note_of_file)
+        if not takes and len(crowd.rig.names) < 2:
+            raise InputError(ONE_CAMERA)
+        people = on_one_rig(crowd, list(takes.values()), count, recording.time_offsets)
+        if not takes and len(people) < (count or 1):
+            raise InputError(f"two cameras agree on {len(people)} of its {count} people. Check --people.")
+    first_seen = next(filter(None, people))
+    for _, correction in first_seen.corrections:
+        note_of_file(correction)
+    if not takes:
+        fps = float((first_seen.rates * first_seen.strides).max())
+        frame_count = round(len(first_seen.keypoints) / first_seen.rates.max() * fps)
+        with naming(path):
+            check_points(frame_count, len(first_seen.names))
+        numbered = [f"person{number + 1}" for number in range(len(people))] if len(people) > 1 else [""]
+        takes = dict.fromkeys(recording.people_names or numbered, Take(recording.name, fps, 0, no_markers(frame_count)))
+    cameras_in_use = {name.casefold() for name in first_seen.rig.names}
+    edits = [edit for edit in edits if edit.labels[0].casefold() in cameras_in_use]
+    with_views = dict(takes)
+    for (prefix, take), detections in zip(takes.items(), people, strict=True):
+        if detections:
+            with_views[prefix] = replace(take, views=edited_views(on_clock(detections, take.fps, len(take)), edits))
+    return with_views

@@ -1,0 +1,147 @@
+"""Calibrating a subject: their shape, and where their markers and keypoints sit on it.
+
+JAX is imported only where a subject is solved, since the process that plans a session never needs it.
+"""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from bodyfit.body.model import DEFAULT, body_of, default_body
+from bodyfit.calibration.subject.frames import thinned
+from bodyfit.capture import take as capture
+from bodyfit.capture.errors import InputError
+from bodyfit.capture.progress import Progress
+from bodyfit.capture.subject import Layout, Subject, Traits
+from bodyfit.cleanup.glitches import steadied
+from bodyfit.cleanup.labels import with_columns_as_labels
+from bodyfit.cleanup.markers import fingerprint
+from bodyfit.cleanup.view_repair import repaired_views
+from bodyfit.io.layout_toml import read_layout
+from bodyfit.pipeline.arguments import QUIET, PathLike, Paths, paths_of
+from bodyfit.pipeline.bodies import body_from
+from bodyfit.pipeline.cleaning import recover_markers
+from bodyfit.pipeline.prior_files import priors_with
+from bodyfit.pipeline.recording import EditedTakes
+from bodyfit.pipeline.scanning import scanned_subject
+from bodyfit.pipeline.take import Take
+
+
+def fit_subject(
+    takes: Sequence[Take] | Take,
+    *,
+    name: str | None = None,
+    sex: str | None = None,
+    height: float | None = None,
+    weight: float | None = None,
+    marker_diameter: float | None = None,
+    layout: PathLike | None = None,
+    scan: PathLike | None = None,
+    model: PathLike | None = None,
+    priors: Paths = (),
+    progress: Progress = QUIET,
+) -> Subject:
+    """Calibrate a subject in this process: find their shape, and where their markers and keypoints sit.
+
+    Args:
+        takes: Takes of one person, with the markers in the same places. Varied poses give the best shape.
+        name: By default the first take's `person`, or "subject".
+        sex: "female" or "male". By default the likelier.
+        height: Stature, in metres.
+        weight: Mass, in kilograms.
+        marker_diameter: In millimetres. The default is 14.
+        layout: A layout file, which says where labels are on the body. By default any that the takes were read with.
+        scan: A body scan in PLY, OBJ, STL or GLB. It then gives the shape, and the takes only the placement.
+        model: Your own SMPL, SMPL-H or SMPL-X file, in place of the default body.
+        priors: Files from `train_prior`, in place of the shipped pose priors.
+        progress: Hears how far the work has come.
+
+    Returns:
+        The subject, for `track`, `Tracker` or `write_subject`.
+
+    Raises:
+        InputError: An argument or a file can't be used.
+        FitError: No body explains the takes or the scan.
+    """
+    takes = [takes] if isinstance(takes, Take) else takes
+    if not (isinstance(takes, Sequence) and takes and all(isinstance(take, Take) for take in takes)):
+        raise InputError("`fit_subject` needs a list of takes. Make each with `bodyfit.read_take` or `bodyfit.Take`.")
+    traits = Traits.checked(
+        {"sex": sex, "height_m": height, "weight_kg": weight, "marker_diameter_mm": marker_diameter}
+    )
+    label = body_from(Path(model or DEFAULT)).label
+    given_layout = read_layout(Path(layout), default_body()) if layout else Layout()
+    with threadpool_limits(1):
+        people = [take.extract(given_layout) for take in takes]
+        frames = [select_calibration_frames(everyone, prefix, len(takes)) for everyone, prefix in people]
+        if not any(map(len, frames)):
+            frames = [select_unlabelled_frames(*people[0])]
+        subject = calibrate_subject(
+            name or takes[0].person or "subject",
+            frames,
+            traits,
+            given_layout if layout else merge_layouts(take.layout for take in takes),
+            tuple(paths_of(priors)),
+            label,
+            scanned_subject(Path(scan), label, traits) if scan else None,
+            progress,
+        )
+    distances = (measure_rigid_distances(everyone.people[prefix]) for everyone, prefix in people)
+    return subject.changed(rigid_distances_mm=next(filter(None, distances), {}))
+
+
+def select_calibration_frames(takes: EditedTakes, prefix: str, take_count: int) -> capture.Take:
+    """The few frames of one person's take that calibration may choose from, without spikes or bad views.
+
+    Args:
+        takes: Everyone in the recording.
+        prefix: Which of them.
+        take_count: How many takes the subject has. They share a fixed number of frames.
+    """
+    take, _ = recover_markers(takes, prefix)
+    frames, _ = repaired_views(thinned(steadied(take), take_count))
+    return frames
+
+
+def select_unlabelled_frames(takes: EditedTakes, prefix: str) -> capture.Take:
+    """The same for a subject none of whose takes has labels. Each column that stays with one point is a marker."""
+    return thinned(with_columns_as_labels(takes.people[prefix]), 1)
+
+
+def calibrate_subject(
+    name: str,
+    frames: Sequence[capture.Take],
+    traits: Traits,
+    layout: Layout,
+    prior_files: tuple[Path, ...],
+    model: str,
+    shape: Subject | None,
+    progress: Progress,
+) -> Subject:
+    """Solve for a subject.
+
+    Args:
+        name: Of the subject.
+        frames: From `select_calibration_frames`, for each of their takes.
+        traits: What the user knows of them.
+        layout: What the user says of their labels.
+        prior_files: Pose priors in place of the shipped ones.
+        model: The body model's label.
+        shape: A subject from a scan, whose betas are then kept.
+        progress: Hears of each round.
+    """
+    from bodyfit.calibration.subject.calibrate import calibrate
+
+    return calibrate(body_of(model), priors_with(prior_files), name, frames, traits, progress, layout, shape)
+
+
+def merge_layouts(layouts: Iterable[Layout]) -> Layout:
+    """One layout with the labels of all. Where two give the same label, the later wins."""
+    return Layout(markers={label: entry for layout in layouts for label, entry in layout.markers.items()})
+
+
+def measure_rigid_distances(take: capture.Take) -> dict[str, float]:
+    """Millimetres between markers on one bone, by "LABEL LABEL". They tell one subject's takes from another's."""
+    distances = fingerprint(default_body(), take.markers)
+    return {f"{first} {second}": round(1000 * metres, 1) for (first, second), metres in distances.items()}
