@@ -29,7 +29,7 @@ from bodyfit.cleanup.trajectories import runs_of
 from bodyfit.evaluation import measures, surface
 from bodyfit.evaluation.ground import planted_speeds
 from bodyfit.evaluation.withholding import edge_jumps, with_gaps
-from bodyfit.fitting.result import problem_of
+from bodyfit.fitting.problem import Problem
 from bodyfit.pipeline.solve import fitted
 from bodyfit.priors.prior import default_priors
 from bodyfit.report import comparing
@@ -108,7 +108,7 @@ def gap_figures(saved, take):
         yield "jump at a gap's edge", method, mean_mm(edge_jumps(own.markers, take, hidden))
         if method != OURS:
             yield "fill error", method, mean_mm(misses(own.markers, take)[hidden])
-    fill = filled(problem_of(ours.body, default_priors(), Settings(), subject, gappy), ours, hidden)
+    fill = filled(Problem.of(ours.body, default_priors(), Settings(), subject, gappy), ours, hidden)
     yield "fill error", OURS, mean_mm(misses(np.where(np.isnan(fill), ours.markers, fill), take)[hidden])
     yield "fill error", RIGID, min(mean_mm(misses(rigid_fill(gappy, hidden, n), take)[hidden]) for n in (3, 4, 5))
 

@@ -18,20 +18,21 @@ from timing import command_cost, cpu_timed
 
 from bodyfit.body.fit import fit_from_poses
 from bodyfit.body.model import default_body
-from bodyfit.body.skeleton import to_local
 from bodyfit.calibration.subject.calibrate import calibrate
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Traits
 from bodyfit.evaluation.withholding import with_gaps
-from bodyfit.fitting.result import fit_frames, problem_of
+from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.runtime import lane_count
 from bodyfit.fitting.solver import solve_each
-from bodyfit.fitting.terms.temporal import TemporalData
-from bodyfit.fitting.tracking import first_pass_weights, track_poses
 from bodyfit.geometry.rotations import to_6d
 from bodyfit.pipeline.cleaning import clean_take
 from bodyfit.pipeline.recording import EditedTakes
+from bodyfit.fitting.term import Observation
+from bodyfit.fitting.terms.temporal import Prediction
+from bodyfit.fitting.tracking import track_poses
+from bodyfit.pipeline.frames import fit_frames
 from bodyfit.pipeline.solve import Piece, fit_piece
 from bodyfit.pipeline.sources import Source, read_takes
 from bodyfit.priors.prior import default_priors
@@ -70,7 +71,7 @@ def timed_fit(subject, take, settings):
     """The fit, and the CPU seconds from the take to its poses. Its first frames are fitted beforehand, to compile."""
 
     def fitted(frames):
-        problem = problem_of(body, priors, settings, subject, frames)
+        problem = Problem.of(body, priors, settings, subject, frames)
         return problem, fit_frames(problem, quiet)
 
     fitted(take.at(take.well_seen[:20]))
@@ -141,11 +142,11 @@ def against_the_reference(subject, takes):
     """Both solvers start each frame from the fit of the frame before, with the same temporal pull toward it."""
     seconds, losses, evaluations = ({"fast": [], "reference": []} for _ in range(3))
     for take in takes:
-        problem = problem_of(body, priors, Settings(), subject, take)
+        problem = Problem.of(body, priors, Settings(), subject, take)
         which = np.linspace(1, len(take) - 1, FRAMES_RACED).astype(int)
         starts = track_poses(problem, quiet).pose.at(which - 1)
-        pull = to_6d(to_local(starts.world)), starts.pelvis, np.tile(first_pass_weights(problem), (len(which), 1))
-        frames = problem.frames(which)._replace(temporal=TemporalData(*map(np.float32, pull)))
+        precision = np.tile(problem.temporal.first_pass_precision(problem.joint_count, take.fps), (len(which), 1))
+        frames = problem.frames(which) | {"temporal": Observation(Prediction.of(starts), np.float32(precision))}
         for solver in seconds:
             if take is takes[0]:
                 solve_each(solver, problem.loss, frames, starts)

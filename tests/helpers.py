@@ -19,10 +19,11 @@ from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject, Traits
 from bodyfit.capture.take import Markers
 from bodyfit.evaluation.quality import quality_of
-from bodyfit.fitting.result import fit_frames, problem_of
+from bodyfit.fitting.problem import Problem
 from bodyfit.io.c3d import write_c3d
 from bodyfit.io.fit_npz import write_fit
 from bodyfit.io.take_npz import write_take
+from bodyfit.pipeline.frames import fit_frames
 from bodyfit.priors.prior import default_priors
 from bodyfit.session.store import Store, Summary
 from bodyfit.simulation.animation import perform
@@ -69,8 +70,8 @@ def wait_for(condition):
     return result
 
 
-def problem_for(take, subject=None, **settings):
-    return problem_of(default_body(), default_priors(), Settings(**settings), subject or true_subject(), take)
+def problem_for(take, subject=None, terms=None, **settings):
+    return Problem.of(default_body(), default_priors(), Settings(**settings), subject or true_subject(), take, terms)
 
 
 def tracked(take, subject=None, **settings):

@@ -14,8 +14,14 @@ from bodyfit.collision.parts import LIFT
 from bodyfit.collision.proxy import proxy_of
 from bodyfit.collision.winding import nearest_faces, smallest, triangles_of, winding_numbers
 from bodyfit.evaluation import surface
+from bodyfit.fitting.skeleton import Skeleton
+from bodyfit.fitting.term import Observation
 from bodyfit.fitting.terms.collision import CollisionTerm
 from bodyfit.geometry.rotations import from_axis_angle
+
+
+def cost(contacts, bones):
+    return CollisionTerm().cost(Skeleton(jnp.asarray(bones), None, None), Observation(contacts, 1.0))
 
 
 @pytest.fixture(scope="module")
@@ -62,22 +68,20 @@ def test_smallest_is_argmin(rng):
 
 
 def test_an_arm_through_the_hip_costs_and_the_creases_do_not(body, proxy):
-    term = CollisionTerm(1.0, proxy)
     through = bones_of(body, **ARM_THROUGH_HIP)
-    assert term.loss(contacts_between_parts(proxy, through), through) > 100
+    assert cost(contacts_between_parts(proxy, through), through) > 100
     folded = bones_of(body, fist=1.5, left_knee=(2.3, 0, 0), right_hip=(-2.0, 0, 0), left_elbow=(0, -2.3, 0))
     vertices = np.asarray(carry(proxy.levers, folded), float)
     lifted = vertices + LIFT * vertex_normals(vertices, body.proxy_faces)
     assert (igl.winding_number(vertices, body.proxy_faces.astype(np.int64), lifted) > 0.5).sum() > 20
-    assert term.loss(contacts_between_parts(proxy, folded), folded) == 0
+    assert cost(contacts_between_parts(proxy, folded), folded) == 0
 
 
 def test_turning_the_whole_body_does_not_ease_a_contact(body, proxy):
-    term = CollisionTerm(1.0, proxy)
     through = bones_of(body, **ARM_THROUGH_HIP)
     contacts = contacts_between_parts(proxy, through)
     turned = from_axis_angle(np.array([0.5, 1, 0])) @ through
-    assert float(term.loss(contacts, turned)) == pytest.approx(float(term.loss(contacts, through)), rel=1e-3)
+    assert float(cost(contacts, turned)) == pytest.approx(float(cost(contacts, through)), rel=1e-3)
 
 
 def test_the_term_takes_crossed_arms_out_of_the_chest():

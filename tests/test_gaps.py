@@ -5,8 +5,8 @@ import pytest
 from helpers import marker_take, simulated, tracked
 
 from bodyfit.capture.take import Markers
+from bodyfit.cleanup.gaps import bridged, predicted
 from bodyfit.evaluation import measures
-from bodyfit.fitting.gaps import bridged, predicted
 from bodyfit.geometry.rotations import from_axis_angle
 
 FPS = 100

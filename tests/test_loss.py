@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 from helpers import problem_for, simulated, true_subject
 
+from bodyfit.body.derivatives import apply_step, pose_jacobian
 from bodyfit.body.placement import bind_subject
 from bodyfit.body.sites import proxy_levers, vertex_normals
 from bodyfit.body.skeleton import to_local
 from bodyfit.body.skinning import Pose, bone_orientations, carry, pose_points
-from bodyfit.capture.settings import PAPER_WEIGHTS
 from bodyfit.collision.parts import LIFT
-from bodyfit.fitting.loss import find_contacts, gauss_newton, term_values, total, total_and_gradient
-from bodyfit.fitting.steps import site_jacobian, stepped
-from bodyfit.fitting.terms.temporal import TemporalData
-from bodyfit.geometry.rotations import to_6d
+from bodyfit.fitting.loss import find_contacts, gauss_newton, term_costs, total, total_and_gradient, with_contacts
+from bodyfit.fitting.term import Observation
+from bodyfit.fitting.terms.temporal import Prediction
 
+PAPER_WEIGHTS = {"markers": 2e6, "keypoints": 10, "collision": 1e4, "body_prior": 1, "hand_prior": 1, "temporal": 30}
 FRAME = 100
 GRADIENT = jax.jit(total_and_gradient)
 
@@ -26,10 +26,10 @@ def one_frame(**settings):
     take, truth = simulated("arms_crossed", seed=5)
     problem = problem_for(take, true_subject(5), **settings)
     pose, earlier = (Pose(*map(np.float32, truth.pose(frame).at(0))) for frame in (FRAME, FRAME - 30))
-    weights = np.full(53, problem.settings.weight("temporal"), np.float32)
+    weights = np.full(53, problem.weight("temporal"), np.float32)
     frame = jax.tree.map(lambda array: array[0], problem.frames(np.array([FRAME])))
-    frame = frame._replace(temporal=TemporalData(to_6d(to_local(earlier.world)), earlier.pelvis, weights))
-    return problem, frame, jax.jit(find_contacts)(problem.loss, pose), pose, earlier
+    frame = frame | {"temporal": Observation(Prediction.of(earlier), weights)}
+    return problem, with_contacts(frame, jax.jit(find_contacts)(problem.loss, pose)), pose, earlier
 
 
 def plain_flow(flow, rotations):
@@ -42,7 +42,7 @@ def plain_flow(flow, rotations):
 
 
 def test_the_paper_preset_is_equations_1_to_5(body, priors):
-    problem, frame, contacts, pose, earlier = one_frame(preset="paper")
+    problem, frame, pose, earlier = one_frame(preset="paper")
     take = problem.take
     subject = true_subject(5)
     placed = bind_subject(body, subject, take, on_skin=True)
@@ -72,24 +72,24 @@ def test_the_paper_preset_is_equations_1_to_5(body, priors):
     )
     expected["temporal"] = ((local - before)[..., :2] ** 2).sum() + ((pose.pelvis - earlier.pelvis) ** 2).sum()
 
-    values = jax.jit(term_values)(problem.loss, frame, contacts, pose)
+    values = jax.jit(term_costs)(problem.loss, frame, pose)
     for term in PAPER_WEIGHTS:
         assert values[term] == pytest.approx(PAPER_WEIGHTS[term] * expected[term], rel=2e-3), term
 
 
 def test_each_lambda_scales_its_own_term():
     lambdas = dict(zip(PAPER_WEIGHTS, (2, 3, 4, 5, 6, 7), strict=True))
-    plain, scaled = (jax.jit(term_values)(p.loss, *rest) for p, *rest, _ in (one_frame(), one_frame(lambdas=lambdas)))
+    plain, scaled = (jax.jit(term_costs)(p.loss, *rest) for p, *rest, _ in (one_frame(), one_frame(lambdas=lambdas)))
     for term, factor in lambdas.items():
         assert plain[term] > 0
         assert float(scaled[term]) == pytest.approx(factor * float(plain[term]), rel=1e-4), term
 
 
 def test_the_gradient_agrees_with_finite_differences(rng):
-    problem, frame, contacts, pose, _ = one_frame()
-    loss = jax.jit(lambda step: total(problem.loss, frame, contacts, stepped(pose, step)))
+    problem, frame, pose, _ = one_frame()
+    loss = jax.jit(lambda step: total(problem.loss, frame, apply_step(pose, step)))
     at = rng.normal(0, 0.003, 159)
-    value, gradient = GRADIENT(problem.loss, frame, contacts, pose, at)
+    value, gradient = GRADIENT(problem.loss, frame, pose, at)
     differences = [float(loss(at + step)) - float(loss(at - step)) for step in 4e-4 * np.eye(159)]
     np.testing.assert_allclose(gradient, np.array(differences) / 8e-4, rtol=0.02, atol=10)
     assert float(value) == pytest.approx(float(loss(at)), rel=1e-5)
@@ -97,31 +97,31 @@ def test_the_gradient_agrees_with_finite_differences(rng):
 
 
 def test_the_gradient_holds_after_a_long_step(rng):
-    problem, frame, contacts, pose, _ = one_frame()
+    problem, frame, pose, _ = one_frame()
     step = rng.normal(0, 0.15, 159).astype(np.float32)
-    expected = jax.jit(jax.grad(lambda step: total(problem.loss, frame, contacts, stepped(pose, step))))(step)
-    found = GRADIENT(problem.loss, frame, contacts, pose, step)[1]
+    expected = jax.jit(jax.grad(lambda step: total(problem.loss, frame, apply_step(pose, step))))(step)
+    found = GRADIENT(problem.loss, frame, pose, step)[1]
     np.testing.assert_allclose(found, expected, rtol=2e-3, atol=1e-4 * np.abs(expected).max())
 
 
 def test_the_closed_form_jacobian_agrees_with_finite_differences(body):
-    problem, _, _, pose, _ = one_frame()
+    problem, _, pose, _ = one_frame()
     levers = np.asarray(problem.levers, float)
 
     def sites(step):
-        moved = stepped(Pose(*map(np.float64, pose)), step)
+        moved = apply_step(Pose(*map(np.float64, pose)), step)
         return carry(levers, bone_orientations(moved.world, body.twist_axes)) + moved.pelvis
 
     expected = np.stack([(sites(step) - sites(-step)) / 2e-5 for step in 1e-5 * np.eye(159)], axis=-1)
     bones = jnp.asarray(bone_orientations(pose.world, body.twist_axes))
-    found = site_jacobian(problem.levers, bones, body.twist_axes, follows_pelvis=True)
+    found = pose_jacobian(problem.levers, bones, body.twist_axes)
     np.testing.assert_allclose(found.swapaxes(0, 1), expected, atol=2e-4)
 
 
-def test_the_seed_is_near_the_true_second_derivative(rng):
-    problem, frame, contacts, pose, _ = one_frame(preset="paper", lambdas={"collision": 0})
-    seed = jax.jit(gauss_newton)(problem.loss, frame, contacts, pose)
+def test_the_initial_hessian_is_near_the_true_second_derivative(rng):
+    problem, frame, pose, _ = one_frame(preset="paper", lambdas={"collision": 0})
+    hessian = jax.jit(gauss_newton)(problem.loss, frame, pose)
     for direction in rng.normal(0, 1e-3, (5, 159)).astype(np.float32):
-        ahead, behind = (GRADIENT(problem.loss, frame, contacts, pose, step)[1] for step in (direction, -direction))
+        ahead, behind = (GRADIENT(problem.loss, frame, pose, step)[1] for step in (direction, -direction))
         curving = direction @ (ahead - behind) / 2
-        assert float(direction @ seed @ direction) == pytest.approx(float(curving), rel=0.15)
+        assert float(direction @ hessian @ direction) == pytest.approx(float(curving), rel=0.15)

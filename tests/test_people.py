@@ -21,7 +21,7 @@ from bodyfit.cleanup.crowds import Crowd
 from bodyfit.cleanup.editing import edited
 from bodyfit.cleanup.jumps import returned
 from bodyfit.evaluation import measures, surface
-from bodyfit.fitting.parting import SoloFit, parted
+from bodyfit.fitting.between_people import SoloFit, separate_people
 from bodyfit.geometry.meshes import Mesh
 from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.c3d import write_c3d
@@ -171,7 +171,7 @@ def test_of_two_who_overlap_the_one_whose_data_are_weaker_gives_way():
     before = [truth for _, truth in pairs]
     after = [
         replace(truth, poses=track.poses, transl=truth.transl + track.pelvis - truth.joints[:, 0])
-        for truth, track in zip(before, parted(people), strict=True)
+        for truth, track in zip(before, separate_people(people), strict=True)
     ]
     firm, weak = (
         np.abs(new.with_pose(new.pose()).joints - old.joints)[0, :22].max()

@@ -14,12 +14,12 @@ from bodyfit.capture.fit import Status
 from bodyfit.capture.settings import Settings
 from bodyfit.evaluation import measures
 from bodyfit.fitting import bfgs, stretches
-from bodyfit.fitting.result import fit_frames
+from bodyfit.fitting.forward import follow
 from bodyfit.fitting.runtime import lane_count
 from bodyfit.fitting.solver import Solution, solve_each
 from bodyfit.fitting.start import start
-from bodyfit.fitting.tracking import follow
 from bodyfit.geometry.rotations import from_axis_angle
+from bodyfit.pipeline.frames import fit_frames
 
 LEFT_ARM = ("LUPA", "LELB", "LIEL", "LWRE", "LIWR", "LOWR", "LIHAND", "LOHAND")
 
@@ -32,7 +32,7 @@ def body_error(fit, truth):
     return measures.joint_errors(fit, truth)[:, :22]
 
 
-def test_an_exact_seed_solves_a_quadratic_in_one_step(rng):
+def test_an_exact_initial_hessian_solves_a_quadratic_in_one_step(rng):
     root = rng.normal(size=(20, 12))
     target = rng.uniform(-0.5, 0.5, 12)
     hessian = jnp.asarray(root.T @ root)
@@ -43,7 +43,7 @@ def test_an_exact_seed_solves_a_quadratic_in_one_step(rng):
     np.testing.assert_allclose(found.x, target, atol=1e-4)
 
 
-def test_the_updates_make_up_for_a_poor_seed():
+def test_the_updates_make_up_for_a_poor_initial_hessian():
     valley = jax.value_and_grad(lambda x: 100 * (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum())
     found = bfgs.minimise(valley, jnp.eye(4), 200)
     assert found.converged
@@ -245,7 +245,7 @@ def test_stretches_join_with_no_seam(monkeypatch, absence):
     assert len(cut) > 1
     assert sum(fitted.stop - fitted.start for _, fitted, _ in cut) < 2.5 * len(take)
     tracks = [fit_frames(problem_for(take.at(fitted), true_subject()), lambda _: None) for _, fitted, _ in cut]
-    joined = stretches.joined(take, cut, tracks)
+    joined = stretches.join_stretches(take, cut, tracks)
     has_data = take.seen.any(1)
     np.testing.assert_array_equal(joined.status, whole.status)
     np.testing.assert_allclose(joined.pelvis[has_data], whole.pelvis[has_data], atol=1e-3)

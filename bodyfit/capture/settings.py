@@ -8,17 +8,28 @@ from pydantic import AfterValidator, BeforeValidator
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.records import Record, lower_case, plain_key
 
-TERMS = ("markers", "keypoints", "collision", "body_prior", "hand_prior", "temporal", "depth")
-
-PAPER_WEIGHTS = {
-    "markers": 2e6,  # per m²: 53 markers with 5 mm of noise
-    "keypoints": 10.0,  # per px²: 300 keypoints with 5.5 px of noise
-    "collision": 1e4,  # per m²
-    "body_prior": 1.0,
-    "hand_prior": 1.0,
-    "temporal": 30.0,  # per unit of 6D rotation squared, and per m²
+PRESETS = {
+    "default": (
+        "markers.MarkerTerm",
+        "keypoints.KeypointTerm",
+        "collision.CollisionTerm",
+        "body_prior.BodyPriorTerm",
+        "hand_prior.HandPriorTerm",
+        "temporal.TemporalTerm",
+        "depth.DepthTerm",
+    ),
+    "paper": (
+        "markers.PaperMarkerTerm",
+        "keypoints.PaperKeypointTerm",
+        "collision.PaperCollisionTerm",
+        "body_prior.PaperBodyPriorTerm",
+        "hand_prior.PaperHandPriorTerm",
+        "temporal.PaperTemporalTerm",
+    ),
 }
-"""The weights of the paper's terms when their lambdas are 1. It has no depth term."""
+"""Each preset's terms, as a module of `fitting.terms` and a class. By name, so that checking options loads no JAX."""
+TERMS = tuple(dict.fromkeys(entry.partition(".")[0] for entries in PRESETS.values() for entry in entries))
+"""The names of the lambdas, which are those of the modules."""
 LARGEST_LAMBDA = 1e4
 """Beyond it a term swamps the others in float32."""
 
@@ -46,9 +57,5 @@ class Settings(Record):
     priors: tuple[Path, ...] = ()
     """Files that replace the shipped priors."""
 
-    @property
-    def paper(self) -> bool:
-        return self.preset == "paper"
-
-    def weight(self, term: str) -> float:
-        return self.lambdas.get(term, 1.0) * (PAPER_WEIGHTS.get(term, 0.0) if self.paper else 1.0)
+    def lambda_of(self, term: str) -> float:
+        return self.lambdas.get(term, 1.0)

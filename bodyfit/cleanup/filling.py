@@ -1,6 +1,6 @@
 """Filling a marker's gaps from its neighbours and from the body.
 
-Where the neighbours predict it surely (`fitting.gaps`), that is nearer than its site, since a marker is never quite at
+Where the neighbours predict it surely (`cleanup.gaps`), that is nearer than its site, since a marker is never quite at
 its site. Where they don't, the body knows better: its bones keep their lengths, and it has its priors.
 """
 
@@ -10,8 +10,8 @@ from jaxtyping import Bool, Float
 from bodyfit.body.fit import Fit, blocks
 from bodyfit.body.skeleton import CARRIERS, PARENTS
 from bodyfit.body.skinning import pose_points
+from bodyfit.cleanup.gaps import predicted
 from bodyfit.cleanup.trajectories import runs_of
-from bodyfit.fitting.gaps import predicted
 from bodyfit.fitting.problem import Problem
 
 BLIND_GAP = 0.5

@@ -20,9 +20,10 @@ from bodyfit.calibration.subject.swaps import unswapped
 from bodyfit.capture.errors import FitError
 from bodyfit.capture.take import FEWEST_POINTS
 from bodyfit.cleanup.trajectories import NONE, columns_of, gathered, trajectories, usual_labels, vote
+from bodyfit.fitting.forward import follow
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.start import start
-from bodyfit.fitting.tracking import follow, lost_limbs
+from bodyfit.fitting.status import lost_limbs
 
 KEY_RATE = 15.0
 UNNAMED_KEY_RATE = 40.0

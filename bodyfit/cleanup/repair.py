@@ -8,7 +8,6 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from bodyfit.body.model import Body
-from bodyfit.body.placement import bind_subject
 from bodyfit.capture.edits import Cause, Edit
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
@@ -75,7 +74,7 @@ def registration(body: Body, priors: Priors, subject: Subject, take: Take) -> li
 
 def _problem(body: Body, priors: Priors, subject: Subject, take: Take) -> Problem:
     """The same whatever the lambdas, so that a re-run with others repairs alike."""
-    return Problem.of(body, priors, Settings(lambdas={"collision": 0}), take, bind_subject(body, subject, take))
+    return Problem.of(body, priors, Settings(lambdas={"collision": 0}), subject, take)
 
 
 def _followed(problem: Problem, take: Take, found: Labelling) -> strays.Followed:

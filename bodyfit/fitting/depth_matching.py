@@ -17,7 +17,6 @@ from bodyfit.body.sites import Anchors, anchor_levers, named_sites, spread_verti
 from bodyfit.body.skeleton import JOINT, SUBTREE
 from bodyfit.body.skinning import Pose, pose_points
 from bodyfit.capture.depth import Depth
-from bodyfit.fitting.terms.depth import DepthData
 from bodyfit.geometry.arrays import dot, unit
 from bodyfit.geometry.projection import project, to_camera
 from bodyfit.geometry.rotations import rotate
@@ -34,7 +33,22 @@ USUAL_SPEED = 0.5
 """Metres by which skin differs from the mesh, and metres a second."""
 
 
+class Planes(NamedTuple):
+    """For each frame and point, the plane in which the cameras see the skin there."""
+
+    normals: Float[np.ndarray, "T D 3"]
+    heights: Float[np.ndarray, "T D"]
+    """Of the plane above the origin, along its normal, in metres."""
+    precision: Float[np.ndarray, "T D"]
+    """Per m². Zero where no camera sees the point."""
+
+    def at(self, frames: slice | np.ndarray) -> "Planes":
+        return Planes(*(field[frames] for field in self))
+
+
 class Patches(NamedTuple):
+    """D points spread over the skin."""
+
     anchors: Anchors
     levers: Float[np.ndarray, "D bones 3"]
     normals: Float[np.ndarray, "D 3"]
@@ -47,12 +61,12 @@ def patches_of(body: Body, betas: Float[np.ndarray, " B"]) -> Patches:
     return Patches(anchors, anchor_levers(body, betas, anchors), normals)
 
 
-def no_planes(frame_count: int, patches: Patches) -> DepthData:
+def no_planes(frame_count: int, patches: Patches) -> Planes:
     shape = frame_count, len(patches.levers)
-    return DepthData(np.zeros((*shape, 3), np.float32), np.zeros(shape, np.float32), np.zeros(shape, np.float32))
+    return Planes(np.zeros((*shape, 3), np.float32), np.zeros(shape, np.float32), np.zeros(shape, np.float32))
 
 
-def planes_seen(body: Body, patches: Patches, depth: Depth, poses: Pose) -> DepthData:
+def planes_seen(body: Body, patches: Patches, depth: Depth, poses: Pose) -> Planes:
     """The poses have all 52 joints."""
     points = pose_points(body, patches.levers, poses)
     normals = unit(rotate(skin_turns(body, patches.anchors.blend(body.skin_weights), poses), patches.normals))
@@ -66,9 +80,11 @@ def planes_seen(body: Body, patches: Patches, depth: Depth, poses: Pose) -> Dept
             nearer = distances - map_coordinates(read(), pixels, order=1, cval=np.nan, prefilter=False)
             facing = dot(unit(sight), normals[frame])
             noise = NOISE_AT_ONE_METRE * distances**2
-            own = (facing > LEAST_FACING) & (distances > 0) & (np.abs(nearer) * facing < REACH)
+            is_skin = (facing > LEAST_FACING) & (distances > 0) & (np.abs(nearer) * facing < REACH)
             # Seen aslant, the noise along the ray matters less, but a pixel spans more of the skin's curve.
-            weights = own / ((noise * facing) ** 2 + (0.002 / facing.clip(0.1) ** 2) ** 2 + (USUAL_SPEED * late) ** 2)
+            weights = is_skin / (
+                (noise * facing) ** 2 + (0.002 / facing.clip(0.1) ** 2) ** 2 + (USUAL_SPEED * late) ** 2
+            )
             lifts += weights * np.nan_to_num(nearer / distances * dot(sight, normals[frame]))
             certainty += weights
         planes.normals[frame] = normals[frame]

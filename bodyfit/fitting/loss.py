@@ -1,133 +1,169 @@
-"""One frame's loss: the sum of the terms, and its Gauss-Newton matrix."""
+"""One frame's loss: the sum of a list of terms, with its gradient and its Gauss-Newton matrix."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from types import ModuleType
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from bodyfit.body.skinning import Pose, bone_orientations
+from bodyfit.body.derivatives import apply_step, pose_jacobian_rows, sites_last, unknown_count
+from bodyfit.body.skinning import Pose
 from bodyfit.collision.contacts import Contacts
-from bodyfit.fitting.steps import Skeleton, arms, gradient_by_step, jacobian_rows, site_curvature, sites_last, stepped
-from bodyfit.fitting.terms import body_prior, collision, depth, hand_prior, keypoints, markers, temporal
+from bodyfit.fitting.runtime import on_processor
+from bodyfit.fitting.skeleton import Skeleton, gradient_by_step, site_curvature
+from bodyfit.fitting.term import ContactTerm, DataTerm, Observation, Term
+from bodyfit.fitting.term_layout import TermLayout, split_term
 from bodyfit.geometry.arrays import Array
 from bodyfit.geometry.branching import if_so
 
-DATA_TERMS = {"markers": markers, "keypoints": keypoints, "depth": depth}
-"""In the order of their sites. `Loss` and `Frame` have a field of each name."""
+Frame: TypeAlias = dict[str, Observation]
+"""What changes from frame to frame, by the terms' names. A contact term that has no entry is left out."""
+
+DAMPING = 0.1
+RELATIVE_DAMPING = 1e-5
+"""Added to the Gauss-Newton matrix's diagonal, which keeps it positive definite whatever the lambdas."""
 
 
-class Loss(NamedTuple):
-    """What holds for a whole take. The S sites are the markers, padded, the keypoints, and the depth's."""
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Loss:
+    """What holds for a whole take, in a form that can be handed to a compiled program."""
 
     levers: Float[Array, "bones 3 S"]
+    """Of the sites of all the data terms, in their order."""
     twist_axes: Float[Array, "helpers 3"]
-    markers: markers.MarkerTerm
-    keypoints: keypoints.KeypointTerm | None
-    collision: collision.CollisionTerm | collision.PaperCollisionTerm
-    body_prior: body_prior.BodyPriorTerm
-    hand_prior: hand_prior.HandPriorTerm | None
-    depth: depth.DepthTerm | None
+    weights: dict[str, Float[Array, ""]]
+    arrays: dict[str, list[Array]]
+    """Each term's other numbers."""
+    layouts: tuple[tuple[str, TermLayout], ...] = field(metadata={"static": True})
+
+    @staticmethod
+    def of(terms: Mapping[str, Term], levers: Float[np.ndarray, "S bones 3"], twist_axes: np.ndarray) -> "Loss":
+        """From prepared terms."""
+        split = {name: split_term(term) for name, term in terms.items()}
+        loss = Loss(
+            sites_last(levers),
+            twist_axes,
+            weights={name: float(term.weight) for name, term in terms.items()},
+            arrays={name: arrays for name, (_, arrays) in split.items()},
+            layouts=tuple((name, layout) for name, (layout, _) in split.items()),
+        )
+        return on_processor(loss)
+
+    @cached_property
+    def terms(self) -> dict[str, Term]:
+        return {name: layout.joined(self.weights[name], self.arrays[name]) for name, layout in self.layouts}
+
+    @property
+    def is_built_in(self) -> bool:
+        return all(layout.token is None for _, layout in self.layouts)
+
+    def for_start(self) -> "Loss":
+        """With a weight of zero on the terms that don't guide the search for a first pose."""
+        off = {name: 0.0 for name, term in self.terms.items() if not term.guides_start}
+        return replace(self, weights=self.weights | on_processor(off))
 
 
-class Frame(NamedTuple):
-    """What changes from frame to frame."""
-
-    markers: markers.MarkerData
-    keypoints: keypoints.KeypointData | None
-    temporal: temporal.TemporalData
-    depth: depth.DepthData | None
+def no_contacts(loss: Loss) -> dict[str, Contacts]:
+    return {name: term.no_contacts() for name, term in loss.terms.items() if isinstance(term, ContactTerm)}
 
 
-def find_contacts(loss: Loss, pose: Pose) -> Contacts:
-    return collision.find_contacts(loss.collision, bone_orientations(pose.world, loss.twist_axes))
+def find_contacts(loss: Loss, pose: Pose) -> dict[str, Contacts]:
+    skeleton = Skeleton.of(pose, loss.twist_axes)
+    return {
+        name: jax.lax.cond(term.weight > 0, partial(term.find_contacts, skeleton), term.no_contacts)
+        for name, term in loss.terms.items()
+        if isinstance(term, ContactTerm)
+    }
 
 
-def term_values(loss: Loss, frame: Frame, contacts: Contacts, pose: Pose) -> dict[str, Float[jax.Array, ""]]:
-    at = Skeleton.of(pose, loss.twist_axes)
-    values = _ever_present(loss, frame, at)
-    return values | {name: term(getattr(at, field)) for name, (_, term, field) in _optional(loss, contacts).items()}
+def with_contacts(frame: Frame, contacts: Mapping[str, Contacts]) -> Frame:
+    return frame | {name: Observation(found, 1.0) for name, found in contacts.items()}
 
 
-def total(loss: Loss, frame: Frame, contacts: Contacts, pose: Pose) -> Float[jax.Array, ""]:
-    return sum(term_values(loss, frame, contacts, pose).values(), jnp.zeros(()))
+def term_costs(loss: Loss, frame: Frame, pose: Pose) -> dict[str, Float[jax.Array, ""]]:
+    skeleton = Skeleton.of(pose, loss.twist_axes)
+    costs = data_costs(loss, frame, skeleton.positions(loss.levers))
+    return costs | {name: term.cost(skeleton, observation) for name, term, observation in _other_terms(loss, frame)}
+
+
+def total(loss: Loss, frame: Frame, pose: Pose) -> Float[jax.Array, ""]:
+    return sum(term_costs(loss, frame, pose).values(), jnp.zeros(()))
 
 
 def total_and_gradient(
-    loss: Loss, frame: Frame, contacts: Contacts, start: Pose, step: Float[jax.Array, " n"]
+    loss: Loss, frame: Frame, start: Pose, step: Float[jax.Array, " n"]
 ) -> tuple[Float[jax.Array, ""], Float[jax.Array, " n"]]:
-    """After a step from `start`. A term that is off, or has no contacts, takes no time."""
-    at = Skeleton.of(stepped(start, step), loss.twist_axes)
-    value, gradient = jax.value_and_grad(lambda at: sum(_ever_present(loss, frame, at).values()))(at)
-    for acts, term, field in _optional(loss, contacts).values():
-        more, slope = if_so(acts, jax.value_and_grad(term), getattr(at, field))
-        value = value + more
-        gradient = gradient._replace(**{field: getattr(gradient, field) + slope})
-    return value, gradient_by_step(start, step, at, gradient, loss.twist_axes)
+    """The loss after a step from `start`, and its gradient by the step. A term that is not active takes no time."""
+    skeleton = Skeleton.of(apply_step(start, step), loss.twist_axes)
+    others = [(term, observation, term.is_active(observation)) for _, term, observation in _other_terms(loss, frame)]
+
+    def unconditional(skeleton: Skeleton) -> jax.Array:
+        costs = list(data_costs(loss, frame, skeleton.positions(loss.levers)).values())
+        costs += [term.cost(skeleton, observation) for term, observation, active in others if active is None]
+        return sum(costs, jnp.zeros(()))
+
+    def conditional(term: Term, observation: Observation, fields: dict[str, jax.Array]) -> jax.Array:
+        return term.cost(skeleton._replace(**fields), observation)
+
+    value, gradient = jax.value_and_grad(unconditional)(skeleton)
+    for term, observation, active in others:
+        if active is not None:
+            fields = {name: getattr(skeleton, name) for name in term.reads}
+            cost, slopes = if_so(active, jax.value_and_grad(partial(conditional, term, observation)), fields)
+            value += cost
+            gradient = gradient._replace(**{name: getattr(gradient, name) + slopes[name] for name in term.reads})
+    return value, gradient_by_step(start, step, skeleton, gradient, loss.twist_axes)
 
 
-def _ever_present(loss: Loss, frame: Frame, at: Skeleton) -> dict[str, jax.Array]:
-    values = data_values(loss, frame, arms(loss.levers, at.bones) + at.pelvis)
-    return values | {"temporal": temporal.loss(frame.temporal, at.local, at.pelvis)}
+def gauss_newton(loss: Loss, frame: Frame, pose: Pose) -> Float[jax.Array, "n n"]:
+    """Approximates the loss's second derivative by a step from `pose`."""
+    skeleton = Skeleton.of(pose, loss.twist_axes)
+    jacobian = pose_jacobian_rows(loss.levers, skeleton.bones, loss.twist_axes)
+    matrix = site_curvature(jacobian, data_stiffness(loss, frame, skeleton.positions(loss.levers)))
+    diagonal = jnp.zeros((len(pose.world) + 1, 3))
+    for _, term, observation in _other_terms(loss, frame):
+        curvature = partial(term.curvature, skeleton, observation, loss.twist_axes)
+        part = if_so(term.is_active(observation), curvature) if isinstance(term, ContactTerm) else curvature()
+        matrix += part.matrix
+        diagonal += part.diagonal
+    identity = np.eye(unknown_count(len(pose.world)), dtype=np.float32)
+    return matrix * (2 + 2 * RELATIVE_DAMPING * identity) + 2 * identity * (diagonal.T.ravel() + DAMPING)[:, None]
 
 
-def _optional(loss: Loss, contacts: Contacts) -> dict[str, tuple[jax.Array, Callable[[jax.Array], jax.Array], str]]:
-    """For each of the other terms, whether it acts, and the term as a function of one field of the skeleton."""
-    body = loss.body_prior
-    hand = loss.hand_prior
-    terms = {
-        "collision": (contacts.active.any(), partial(loss.collision.loss, contacts), "bones"),
-        "body_prior": ((body.weight > 0) | body.rest_stiffness.any(), partial(body_prior.loss, body), "local"),
+def data_costs(loss: Loss, frame: Frame, positions: Float[jax.Array, "S 3"]) -> dict[str, Float[jax.Array, ""]]:
+    """Of each data term, with the sites of all of them at these positions."""
+    return {
+        name: term.cost_of(term.residuals(sites, frame[name].values), frame[name])
+        for name, term, sites in _data_terms(loss, frame, positions)
     }
-    return terms | ({"hand_prior": (hand.weight > 0, partial(hand_prior.loss, hand), "local")} if hand else {})
 
 
-def data_values(loss: Loss, frame: Frame, sites: Float[jax.Array, "S 3"]) -> dict[str, Float[jax.Array, ""]]:
-    return {name: module.loss(*arguments) for name, module, arguments in _data_terms(loss, frame, sites)}
-
-
-def data_stiffness(loss: Loss, frame: Frame, sites: Float[jax.Array, "S 3"]) -> Float[jax.Array, "S 3 3"]:
-    return jnp.concatenate([module.stiffness(*arguments) for _, module, arguments in _data_terms(loss, frame, sites)])
+def data_stiffness(loss: Loss, frame: Frame, positions: Float[jax.Array, "S 3"]) -> Float[jax.Array, "S 3 3"]:
+    """Half their Gauss-Newton matrix by each site's position."""
+    blocks = [term.stiffness(sites, frame[name]) for name, term, sites in _data_terms(loss, frame, positions)]
+    return jnp.concatenate(blocks)
 
 
 def precisions(frame: Frame) -> Float[jax.Array, " weights"]:
-    """The frame's part in the Gauss-Newton matrix: each site's precision, over all views, and the temporal weights."""
-    present = (data.precision for name in DATA_TERMS if (data := getattr(frame, name)) is not None)
-    return jnp.concatenate([*(jnp.atleast_2d(precision).sum(0) for precision in present), frame.temporal.weights])
+    """The frame's part in the Gauss-Newton matrix: every precision, a keypoint's summed over the views."""
+    return jnp.concatenate([jnp.atleast_2d(observation.precision).sum(0) for observation in frame.values()])
 
 
-def _data_terms(loss: Loss, frame: Frame, sites: jax.Array) -> Iterator[tuple[str, ModuleType, tuple]]:
-    """Those that the take has, each with its constants, its data and its own sites."""
-    for name, module in DATA_TERMS.items():
-        data = getattr(frame, name)
-        if data is not None:
-            count = data.precision.shape[-1]
-            yield name, module, (getattr(loss, name), data, sites[:count])
-            sites = sites[count:]
+def _data_terms(loss: Loss, frame: Frame, positions: jax.Array) -> Iterator[tuple[str, DataTerm, jax.Array]]:
+    """Each with the positions of its own sites."""
+    for name, term in loss.terms.items():
+        if isinstance(term, DataTerm):
+            count = frame[name].precision.shape[-1]
+            yield name, term, positions[:count]
+            positions = positions[count:]
 
 
-def gauss_newton(loss: Loss, frame: Frame, contacts: Contacts, pose: Pose) -> Float[jax.Array, "n n"]:
-    """Approximates the loss's second derivative by a step from `pose`. Positive definite whatever the lambdas."""
-    at = Skeleton.of(pose, loss.twist_axes)
-
-    def by_sites(levers: jax.Array, stiffness: jax.Array, follows_pelvis: bool) -> jax.Array:
-        return site_curvature(jacobian_rows(levers, at.bones, loss.twist_axes, follows_pelvis), stiffness)
-
-    def by_contacts() -> jax.Array:
-        pressing = loss.collision.stiffness(contacts, at.bones)
-        return if_so(pressing.any(), lambda: by_sites(sites_last(contacts.levers), pressing, follows_pelvis=False))
-
-    stiffness = data_stiffness(loss, frame, arms(loss.levers, at.bones) + at.pelvis)
-    matrix = by_sites(loss.levers, stiffness, follows_pelvis=True) + if_so(contacts.active.any(), by_contacts)
-    flow, stops = body_prior.curvature(loss.body_prior, at.local)
-    if loss.hand_prior is not None:
-        hands, finger_stops = hand_prior.curvature(loss.hand_prior, at.local)
-        flow = flow + hands
-        stops = stops + finger_stops
-    diagonal = temporal.curvature(frame.temporal).at[: len(stops)].add(stops).T.ravel()
-    identity = np.eye(len(matrix), dtype=np.float32)
-    return (matrix + flow) * (2 + 2e-5 * identity) + 2 * identity * (diagonal + 0.1)[:, None]
+def _other_terms(loss: Loss, frame: Frame) -> Iterator[tuple[str, Term, Observation]]:
+    for name, term in loss.terms.items():
+        if not isinstance(term, DataTerm) and (name in frame or not isinstance(term, ContactTerm)):
+            yield name, term, frame.get(name, Observation(None, 1.0))

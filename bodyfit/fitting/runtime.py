@@ -1,28 +1,33 @@
-"""Where the solver's programs run, and how they are compiled and cached."""
+"""Where the solver's programs run, and how they are compiled and cached. None of it changes JAX's configuration.
+
+JAX's own disk cache is a setting of the whole process, so the programs are compiled ahead of time and stored by
+`io.program_cache`. Each is stored under its lowered text. Tracing takes a second, so for bodyfit's own code a second
+entry leads from the source and the arguments' shapes straight to the first.
+"""
 
 import hashlib
 import os
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, wraps
-from pathlib import Path
-from typing import Any
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache, wraps
+from typing import Any, TypeVar
 
 import jax
-from platformdirs import user_cache_path
+import numpy as np
+from jax.experimental import serialize_executable
 
 from bodyfit.capture.errors import InputError
-from bodyfit.io.files import writing
+from bodyfit.io.program_cache import read_entry, source_digest, write_entry
+
+Tree = TypeVar("Tree")
 
 GPU_LANES = 512
 MOST_LANES = 4096
-CPU_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+CPU_OPTIONS: dict[str, str | bool] = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 """The older code generator compiles these programs a third sooner. Later releases of XLA may not have it."""
-
-# Whichever platforms are asked for, the CPU is needed too.
-_asked = jax.config.jax_platforms  # type: ignore[attr-defined]
-if _asked and "cpu" not in _asked.split(","):
-    jax.config.update("jax_platforms", f"{_asked},cpu")
+PROGRAMS_HELD = 64
+"""In memory, for each function."""
 
 
 def lane_count() -> int:
@@ -33,58 +38,118 @@ def lane_count() -> int:
     return int(given)
 
 
+@cache
 def processor() -> Any:
     """The CPU, which does all the work that comes a frame at a time: a GPU is slower at that."""
-    return jax.local_devices(backend="cpu")[0]
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError as error:
+        raise InputError(
+            "bodyfit needs JAX's CPU backend too. Add `cpu` to JAX_PLATFORMS, as in `cuda,cpu`."
+        ) from error
 
 
-def compiled(function: Callable[..., Any], accelerated: bool = False) -> Any:
-    """`jax.jit`, in full float32 whatever the caller's JAX settings: a GPU would otherwise round to ten bits."""
-    jitted = jax.jit(function, compiler_options=None if accelerated else CPU_OPTIONS)
+def in_32_bits(tree: Tree) -> Tree:
+    """With every leaf a NumPy array of float32 or, if it is whole, of int32."""
+
+    def convert(leaf: Any) -> np.ndarray:
+        array = np.asarray(leaf)
+        return np.asarray(array, {"f": np.float32, "b": bool}.get(array.dtype.kind, np.int32), order="C")
+
+    return jax.tree.map(convert, tree)
+
+
+def on_processor(tree: Tree) -> Tree:
+    """Copied once to where the programs run, for arguments that serve many calls."""
+    return jax.device_put(in_32_bits(tree), processor())
+
+
+def compiled(function: Callable[..., Any], name: str | None = None, accelerated: bool = False) -> Any:
+    """`jax.jit` in full float32, whatever the caller's JAX settings, with a cache on disk.
+
+    Args:
+        function: Of trees of arrays. An argument whose `is_built_in` is False brings code from outside bodyfit.
+        name: Unique in the package. With it, another process need not trace the function to find its program.
+        accelerated: Whether to run on JAX's first device rather than on the CPU.
+    """
+
+    @lru_cache(PROGRAMS_HELD)
+    def program_for(structure: Any, shapes: tuple[Any, ...], built_in: bool) -> Any:
+        device = jax.local_devices()[0] if accelerated else processor()
+        shortcut = f"{name} {source_digest()} {structure} {shapes}" if name and built_in else None
+
+        def flat(*leaves: jax.Array) -> Any:
+            return function(*jax.tree.unflatten(structure, leaves))
+
+        return _program(flat, shapes, device, shortcut)
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        _keep_compiled_programs()
-        device = jax.local_devices()[0] if accelerated else processor()
-        with jax.default_matmul_precision("float32"), jax.enable_x64(False), jax.default_device(device):
-            return jitted(*(jax.device_put(arguments, device) if accelerated else arguments))
-
-    return call
-
-
-def traced_once(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    """For the CPU, inside `compiled`. JAX finds a cached program by tracing it, which takes a second in each process.
-    So the trace is cached too, under this name, the arguments' shapes and the package's source.
-    """
-
-    def call(*arguments: Any) -> Any:
+        built_in = all(getattr(argument, "is_built_in", True) for argument in arguments)
         leaves, structure = jax.tree.flatten(arguments)
-        shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves]
-        key = hashlib.sha256(f"{_source_digest()} {jax.__version__} {structure} {shapes}".encode()).hexdigest()
-        path = _keep_compiled_programs() / f"{name}-{key}-trace"
-        try:
-            trace = bytearray(path.read_bytes())
-        except OSError:
-            flat = jax.jit(lambda *leaves: function(*jax.tree.unflatten(structure, leaves)))
-            trace = jax.export.export(flat, platforms=["cpu"])(*shapes).serialize()
-            with suppress(OSError), writing(path) as file:
-                file.write(trace)
-        return jax.export.deserialize(trace).call(*leaves)
+        with jax.enable_x64(False):
+            shapes = tuple((np.shape(leaf), jax.dtypes.result_type(leaf)) for leaf in leaves)
+            if accelerated:
+                leaves = jax.device_put(leaves, jax.local_devices()[0])
+            return program_for(structure, shapes, built_in)(*leaves)
 
     return call
 
 
-@cache
-def _source_digest() -> str:
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parents[1].rglob("*.py"))))).hexdigest()
+def _program(function: Callable[..., Any], shapes: tuple[Any, ...], device: Any, shortcut: str | None) -> Any:
+    machine = _machine(device)
+    known = shortcut and read_entry(f"{machine} {shortcut}")
+    program = known and _load(device, *known)
+    if program:
+        return program
+
+    sharding = jax.sharding.SingleDeviceSharding(device)
+    with _standard_settings():
+        arguments = [jax.ShapeDtypeStruct(shape, dtype, sharding=sharding) for shape, dtype in shapes]
+        lowered = jax.jit(function).lower(*arguments)
+    key = f"{machine} {hashlib.sha256(lowered.as_text().encode()).hexdigest()}"
+    program = _load(device, key, lowered.in_tree, lowered.out_tree)
+    if not program:
+        program = lowered.compile(CPU_OPTIONS if device.platform == "cpu" else None)
+        with suppress(ValueError, NotImplementedError, RuntimeError):  # Not every program can be stored.
+            write_entry(key, serialize_executable.serialize(program)[0])
+    if shortcut:
+        write_entry(f"{machine} {shortcut}", (key, lowered.in_tree, lowered.out_tree))
+    return program
+
+
+def _load(device: Any, key: str, in_tree: Any, out_tree: Any) -> Any:
+    stored = read_entry(key)
+    if stored is None:
+        return None
+    _register_lapack()
+    with suppress(RuntimeError):  # XLA refuses a program that another processor's instructions are in.
+        return serialize_executable.deserialize_and_load(stored, in_tree, out_tree, device.client, [device])
+    return None
 
 
 @cache
-def _keep_compiled_programs() -> Path:
-    """Cache them on disk, unless the user has chosen a place already. Returns a folder for the traces."""
-    usual = user_cache_path("bodyfit") / "compiled"
-    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-        jax.config.update("jax_compilation_cache_dir", str(usual))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
-    chosen = str(jax.config.jax_compilation_cache_dir)  # type: ignore[attr-defined]
-    return Path(chosen) if chosen and "://" not in chosen else usual
+def _register_lapack() -> None:
+    """JAX finds LAPACK's routines only when it lowers a call to one. A stored program would crash without them."""
+    with _standard_settings(), jax.default_device(processor()):
+        jax.jit(jax.lax.linalg.cholesky).lower(np.eye(2, dtype=np.float32))
+
+
+@cache
+def _machine(device: Any) -> str:
+    """All that the machine code depends on, besides the program."""
+    instructions = np.show_config(mode="dicts").get("SIMD Extensions")
+    hardware = f"{platform.machine()} {instructions} {device.device_kind} {device.id}"
+    return f"{hardware} {jax.__version__} {device.client.platform_version} {os.environ.get('XLA_FLAGS')}"
+
+
+@contextmanager
+def _standard_settings() -> Iterator[None]:
+    """For this thread alone. A GPU would otherwise round matrix products to ten bits."""
+    with (
+        jax.default_matmul_precision("float32"),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.disable_jit(False),
+    ):
+        yield

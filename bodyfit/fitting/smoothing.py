@@ -16,8 +16,10 @@ from scipy.ndimage import uniform_filter1d
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, SUBTREE, bone_joints, to_local, to_world, with_hands
 from bodyfit.body.skinning import Pose, carry, joint_levers
 from bodyfit.fitting.problem import BEYOND_KNUCKLE, Problem
+from bodyfit.fitting.runtime import in_32_bits
+from bodyfit.fitting.term import Observation
 from bodyfit.fitting.terms import markers
-from bodyfit.fitting.terms.temporal import TemporalData
+from bodyfit.fitting.terms.temporal import Prediction
 from bodyfit.geometry.arrays import dot
 from bodyfit.geometry.rotations import from_6d, to_6d
 
@@ -42,9 +44,10 @@ STIFFEST = 1e11
 """Beyond this ratio of roughness to data, float64 can't solve for the spline."""
 
 
-def expectations(problem: Problem, tracked: Pose) -> TemporalData:
+def predict_from_both_sides(problem: Problem, tracked: Pose) -> Observation:
+    """The temporal term's data for the second pass."""
     fps = problem.take.fps
-    strength = problem.settings.weight("temporal")
+    strength = problem.weight("temporal")
     joints = problem.joint_count
     precision = _site_precision(problem)
     support = _support(problem, precision)
@@ -85,11 +88,10 @@ def expectations(problem: Problem, tracked: Pose) -> TemporalData:
         kept = (1 - _share_of_noise(problem, turns, shifts))[:, None] * support
         local[:, body] = from_6d(to_6d(local[:, body]) + kept[:, body, None] * (rotations - to_6d(local))[:, body])
         pelvis = pelvis - kept[:, -1:] * shifts
-    parts = to_6d(local), pelvis, weights
-    return TemporalData(*(part.astype(np.float32) for part in parts))
+    return in_32_bits(Observation(Prediction(to_6d(local), pelvis), weights))
 
 
-def polished(problem: Problem, poses: Pose) -> Pose:
+def polish(problem: Problem, poses: Pose) -> Pose:
     """Without what noise the last pass let through.
 
     The body is smoothed in its bones' world orientations. Every point of the skin is linear in those, so it is as if
@@ -97,7 +99,7 @@ def polished(problem: Problem, poses: Pose) -> Pose:
     as in a sprint or a landing, it gives way. The fingers are smoothed within their hands.
     """
     fps = problem.take.fps
-    strength = problem.settings.weight("temporal")
+    strength = problem.weight("temporal")
     body = slice(BODY_JOINT_COUNT)
     count = len(poses.pelvis)
 
@@ -106,7 +108,8 @@ def polished(problem: Problem, poses: Pose) -> Pose:
         return _spline(track.reshape(count, -1), np.ones(count), bands).reshape(track.shape)
 
     cutoff = (MARKER_POLISH if problem.marker_count else KEYPOINT_POLISH)[0]
-    turns, shifts = (smooth(track, cutoff) - track for track in (poses.world[:, body], poses.pelvis))
+    turns = smooth(poses.world[:, body], cutoff) - poses.world[:, body]
+    shifts = smooth(poses.pelvis, cutoff) - poses.pelvis
     share = _share_of_noise(problem, turns, shifts)
     world = from_6d(to_6d(poses.world[:, body] + share[:, None, None, None] * turns))
     if problem.fingers:
@@ -125,13 +128,13 @@ def _share_of_noise(
     body = slice(BODY_JOINT_COUNT)
     moves = carry(joint_levers(problem.body, problem.bound.betas)[body, body], turns) + shifts[:, None]
     power = uniform_filter1d(dot(moves, moves).mean(1), 1 + 2 * round(problem.take.fps / cutoff))
-    return 1 / (1 + (power / (problem.settings.weight("temporal") * noise**2)) ** 2)
+    return 1 / (1 + (power / (problem.weight("temporal") * noise**2)) ** 2)
 
 
 def _site_precision(problem: Problem) -> Float[np.ndarray, "T S"]:
     """Per m², roughly, along each axis."""
     take = problem.take
-    weight = problem.settings.weight
+    weight = problem.weight
     parts = [take.markers.weights * np.float32(weight("markers") / markers.NOISE**2)]
     if take.views and problem.noise:
         per_view = (weight("keypoints") * 2 / 3 / problem.noise.metres**2).astype(np.float32)

@@ -10,34 +10,49 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from bodyfit.body.skeleton import CARRIERS, to_local
+from bodyfit.body.derivatives import apply_step, unknown_count
+from bodyfit.body.skeleton import CARRIERS
 from bodyfit.body.skinning import Pose
+from bodyfit.capture.extras import import_extra
 from bodyfit.fitting import bfgs
-from bodyfit.fitting.loss import Frame, Loss, find_contacts, total, total_and_gradient
-from bodyfit.fitting.runtime import compiled, lane_count, traced_once
-from bodyfit.fitting.seeds import Kept, nothing_kept, suited
-from bodyfit.fitting.steps import stepped, unknown_count
-from bodyfit.geometry.arrays import Array, as_float32
+from bodyfit.fitting.loss import Frame, Loss, find_contacts, total, total_and_gradient, with_contacts
+from bodyfit.fitting.runtime import compiled, in_32_bits, lane_count
+from bodyfit.fitting.terms.temporal import Prediction
+from bodyfit.fitting.warm_start import WarmStart, cold_start, refresh
+from bodyfit.geometry.arrays import Array
 from bodyfit.geometry.rotations import compose, from_6d, from_small_vector, to_6d, transpose
 
 RUN_LENGTH = 128
 """Frames to a call. Shorter runs are padded, so that every take of a kind shares one compiled program."""
 LANE_LENGTH = 8
-EVALUATIONS_PER_SEED = 12
-MOST_SEEDS = 8
+EVALUATIONS_PER_HESSIAN = 12
+MOST_HESSIANS = 8
 REFERENCE_PATIENCE = 5
+"""Iterations with no lower loss, after which the reference solver stops."""
 USUAL_RISE = 1.5
 """A frame whose loss is more than this many times that of the one before gets no slack."""
 
 
 class Solution(NamedTuple):
+    """Of one frame or, with a leading axis, of several."""
+
     pose: Pose
     loss: Float[Array, "..."]
     evaluations: Int[Array, "..."]
     converged: Bool[Array, "..."]
 
     def at(self, frames: slice | np.ndarray) -> "Solution":
-        return jax.tree.map(lambda array: array[frames], self)
+        return jax.tree.map(itemgetter(frames), self)
+
+    def with_frames(self, frames: np.ndarray, others: "Solution") -> "Solution":
+        """A copy in which these frames, by number or by mask, are replaced by `others`."""
+
+        def replaced(whole: np.ndarray, part: np.ndarray) -> np.ndarray:
+            whole = whole.copy()
+            whole[frames] = part
+            return whole
+
+        return jax.tree.map(replaced, self, others)
 
     @staticmethod
     def joined(parts: Iterable["Solution"]) -> "Solution":
@@ -45,40 +60,45 @@ class Solution(NamedTuple):
 
 
 class SolveOptions(NamedTuple):
-    """How to go through a run of frames."""
-
-    in_turn: bool = False
-    """Whether each starts from, and expects, the previous pose carried onward. If not, each has its own start."""
+    sequential: bool = False
+    """Whether each frame starts from, and is pulled toward, the pose extrapolated from the two before it. The starts
+    are then the two poses before the first frame. If not, each frame has its own."""
     momentum: float = 0.0
+    """The share of each bone's velocity that the extrapolation keeps."""
     slack: float = 1.0
     """Multiplies the fast solver's tolerance."""
 
 
-APART = SolveOptions()
+INDEPENDENT = SolveOptions()
 
 
-def solve_fast(loss: Loss, frame: Frame, start: Pose, kept: Kept, allowance: Callable) -> tuple[Solution, Kept]:
-    """Seeded BFGS. If a few steps don't settle it, the seed and the contacts are made afresh."""
+def solve_fast(loss: Loss, frame: Frame, start: Pose, warm: WarmStart, slack: Callable) -> tuple[Solution, WarmStart]:
+    """BFGS from the Gauss-Newton matrix. If a few steps don't settle it, that and the contacts are made anew."""
 
-    def attempt(state: tuple[Solution, Kept, jax.Array]) -> tuple[Solution, Kept, jax.Array]:
-        (pose, _, evaluations, _), kept, attempts = state
-        seed, contacts, _ = kept = suited(kept, loss, frame, pose, afresh=attempts > 0)
-        evaluate = partial(total_and_gradient, loss, frame, contacts, pose)
-        found = bfgs.minimise(evaluate, seed.factor, EVALUATIONS_PER_SEED, seed.contraction, allowance)
-        solution = Solution(stepped(pose, found.x), found.value, evaluations + found.evaluations, found.converged)
-        return solution, kept._replace(seed=seed._replace(contraction=found.contraction)), attempts + 1
+    def attempt(state: tuple[Solution, WarmStart, jax.Array]) -> tuple[Solution, WarmStart, jax.Array]:
+        last, warm, attempts = state
+        warm = refresh(warm, loss, frame, last.pose, forced=attempts > 0)
+        evaluate = partial(total_and_gradient, loss, with_contacts(frame, warm.contacts), last.pose)
+        minimum = bfgs.minimise(evaluate, warm.hessian.factor, EVALUATIONS_PER_HESSIAN, warm.hessian.contraction, slack)
+        evaluations = last.evaluations + minimum.evaluations
+        solution = Solution(apply_step(last.pose, minimum.x), minimum.value, evaluations, minimum.converged)
+        hessian = warm.hessian._replace(contraction=minimum.contraction)
+        return solution, warm._replace(hessian=hessian), attempts + 1
 
-    return jax.lax.while_loop(
-        lambda state: ~state[0].converged & (state[2] < MOST_SEEDS), attempt, (_unsolved(start), kept, jnp.int32(0))
-    )[:2]
+    def unfinished(state: tuple[Solution, WarmStart, jax.Array]) -> jax.Array:
+        solution, _, attempts = state
+        return ~solution.converged & (attempts < MOST_HESSIANS)
+
+    return jax.lax.while_loop(unfinished, attempt, (_unsolved(start), warm, jnp.int32(0)))[:2]
 
 
-def solve_reference(loss: Loss, frame: Frame, start: Pose, kept: Kept, allowance: Callable) -> tuple[Solution, Kept]:
+def solve_reference(
+    loss: Loss, frame: Frame, start: Pose, warm: WarmStart, slack: Callable
+) -> tuple[Solution, WarmStart]:
     """jaxopt's textbook BFGS, from the identity, on the same loss and unknowns."""
-    import jaxopt
-
-    contacts = find_contacts(loss, start)
-    solver = jaxopt.BFGS(lambda step: total(loss, frame, contacts, stepped(start, step)))
+    jaxopt = import_extra("jaxopt", "reference")
+    frame = with_contacts(frame, find_contacts(loss, start))
+    solver = jaxopt.BFGS(lambda step: total(loss, frame, apply_step(start, step)))
 
     def unfinished(state: tuple[Any, jax.Array, jax.Array]) -> jax.Array:
         # Its own tolerance on the gradient is out of float32's reach, so it also stops once the loss no longer falls.
@@ -86,84 +106,89 @@ def solve_reference(loss: Loss, frame: Frame, start: Pose, kept: Kept, allowance
         return (now.error > solver.tol) & (now.iter_num < solver.maxiter) & (stalls < REFERENCE_PATIENCE)
 
     def iterate(state: tuple[Any, jax.Array, jax.Array]) -> tuple[Any, jax.Array, jax.Array]:
-        found, lowest, stalls = state
-        found = solver.update(*found)
-        return found, jnp.minimum(found.state.value, lowest), jnp.where(found.state.value < lowest, 0, stalls + 1)
+        current, lowest, stalls = state
+        current = solver.update(*current)
+        value = current.state.value
+        return current, jnp.minimum(value, lowest), jnp.where(value < lowest, 0, stalls + 1)
 
     zero = jnp.zeros(unknown_count(len(start.world)))
     first = jaxopt.OptStep(zero, solver.init_state(zero))
     (step, last), _, _ = jax.lax.while_loop(unfinished, iterate, (first, first.state.value, jnp.int32(0)))
-    return Solution(stepped(start, step), last.value, last.num_fun_eval, jnp.isfinite(last.value)), kept
+    return Solution(apply_step(start, step), last.value, last.num_fun_eval, jnp.isfinite(last.value)), warm
 
 
 SOLVERS = {"fast": solve_fast, "reference": solve_reference}
 
 
-def solve_each(solver: str, loss: Loss, frames: Frame, starts: Pose, way: SolveOptions = APART) -> Solution:
+def solve_each(solver: str, loss: Loss, frames: Frame, starts: Pose, options: SolveOptions = INDEPENDENT) -> Solution:
     """Any number of frames, each from its own start."""
     runs = []
     for first in range(0, len(starts.pelvis), RUN_LENGTH):
-        some = slice(first, first + RUN_LENGTH)
-        runs.append(_run(solver, loss, jax.tree.map(itemgetter(some), frames), starts.at(some), way))
+        run = slice(first, first + RUN_LENGTH)
+        runs.append(solve_run(solver, loss, jax.tree.map(itemgetter(run), frames), starts.at(run), options))
     return Solution.joined(runs)
 
 
-def solve_in_turn(solver: str, loss: Loss, frames: Frame, last_two: Pose, way: SolveOptions) -> Solution:
-    """Up to `RUN_LENGTH` consecutive frames."""
-    return _run(solver, loss, frames, last_two, way)
+def solve_run(solver: str, loss: Loss, frames: Frame, starts: Pose, options: SolveOptions) -> Solution:
+    """Up to `RUN_LENGTH` frames, in one call of the compiled loop."""
+    count = len(frames["temporal"].precision)
+    arguments = padded((frames, in_32_bits(starts)), RUN_LENGTH)
+    solution = _solve_run[solver](loss, *arguments, np.int32(count), jax.tree.map(np.float32, options))
+    return jax.tree.map(lambda array: np.asarray(array)[:count].copy(), solution)
 
 
-def solve_in_lanes(loss: Loss, frames: Frame, heads: np.ndarray, starts: Pose, way: SolveOptions) -> Solution:
+def solve_in_lanes(loss: Loss, frames: Frame, heads: np.ndarray, starts: Pose, options: SolveOptions) -> Solution:
     """Up to `lane_count()` lanes at once, each from its head to the next one's, at most `LANE_LENGTH` frames on.
 
-    Frames that are solved in turn have one start a lane.
+    Sequential lanes have one start each.
     """
-    counts = np.diff(heads, append=len(frames.markers.precision))
-    steps = np.arange(LANE_LENGTH)
     lanes = lane_count()
+    counts = np.diff(heads, append=len(frames["temporal"].precision))
+    steps = np.arange(LANE_LENGTH)
     rows = padded(heads[:, None] + steps % counts[:, None], lanes)
-    own = padded(np.arange(len(heads))[:, None].repeat(LANE_LENGTH, 1), lanes) if way.in_turn else rows
-    frames = jax.tree.map(itemgetter(rows), frames)
-    starts = jax.tree.map(as_float32, starts.at(own))
-    solution = _solve_lanes(loss, frames, starts, padded(counts, lanes).astype(np.int32), jax.tree.map(np.float32, way))
+    lane_numbers = padded(np.arange(len(heads))[:, None].repeat(LANE_LENGTH, 1), lanes)
+    solution = _solve_lanes(
+        loss,
+        jax.tree.map(itemgetter(rows), frames),
+        in_32_bits(starts.at(lane_numbers if options.sequential else rows)),
+        padded(counts, lanes).astype(np.int32),
+        jax.tree.map(np.float32, options),
+    )
     return jax.tree.map(lambda array: np.asarray(array)[: len(heads)][steps < counts[:, None]], solution)
 
 
 def padded(tree: Array, length: int) -> Array:
-    """Every array made `length` long by repeating it."""
+    """With every array made `length` long by repeating it."""
     return jax.tree.map(lambda array: array if len(array) == length else array[np.arange(length) % len(array)], tree)
 
 
-def _run(solver: str, loss: Loss, frames: Frame, starts: Pose, way: SolveOptions) -> Solution:
-    count = len(frames.markers.precision)
-    whole = padded((frames, jax.tree.map(as_float32, starts)), RUN_LENGTH)
-    solution = _solve_run[solver](loss, *whole, np.int32(count), jax.tree.map(np.float32, way))
-    return jax.tree.map(lambda array: np.asarray(array)[:count].copy(), solution)
-
-
-def _one_lane(solver: str, loss: Loss, frames: Frame, starts: Pose, count: jax.Array, way: Any) -> Solution:
-    def solve(index: jax.Array, state: tuple[Solution, Pose, Pose, Kept]) -> tuple[Solution, Pose, Pose, Kept]:
-        solutions, older, last, kept = state
-        frame, own = jax.tree.map(lambda array: array[index], (frames, starts))
-        onward = _carried_onward(older, last, way.momentum)
-        expecting = frame.temporal._replace(rotations=to_6d(to_local(onward.world)), pelvis=onward.pelvis)
-        start, temporal = jax.tree.map(partial(jnp.where, way.in_turn), (onward, expecting), (own, frame.temporal))
-        # Far from its data a robust loss is nearly flat, and a loose tolerance would stop there.
-        usual = jnp.where(way.in_turn, USUAL_RISE * solutions.loss[index - 1], jnp.inf)
-        solution, kept = SOLVERS[solver](
-            loss, frame._replace(temporal=temporal), start, kept, lambda value: jnp.where(value < usual, way.slack, 1)
+def _one_lane(solver: str, loss: Loss, frames: Frame, starts: Pose, count: jax.Array, options: Any) -> Solution:
+    def solve(
+        index: jax.Array, state: tuple[Solution, Pose, Pose, WarmStart]
+    ) -> tuple[Solution, Pose, Pose, WarmStart]:
+        solutions, older, last, warm = state
+        frame, given_start = jax.tree.map(itemgetter(index), (frames, starts))
+        extrapolated = _extrapolate(older, last, options.momentum)
+        start, prediction = jax.tree.map(
+            partial(jnp.where, options.sequential),
+            (extrapolated, Prediction.of(extrapolated)),
+            (given_start, frame["temporal"].values),
         )
-        solutions = jax.tree.map(lambda whole, one: whole.at[index].set(one), solutions, solution)
-        return solutions, last, solution.pose, kept
+        frame["temporal"] = frame["temporal"]._replace(values=prediction)
+        # Far from its data a robust loss is nearly flat, and a loose tolerance would stop there.
+        usual = jnp.where(options.sequential, USUAL_RISE * solutions.loss[index - 1], jnp.inf)
+        solution, warm = SOLVERS[solver](
+            loss, frame, start, warm, lambda value: jnp.where(value < usual, options.slack, 1)
+        )
+        solutions = jax.tree.map(lambda whole, row: whole.at[index].set(row), solutions, solution)
+        return solutions, last, solution.pose, warm
 
-    kept = nothing_kept(loss, jax.tree.map(itemgetter(0), frames), starts.at(0))
-    return jax.lax.fori_loop(0, count, solve, (_unsolved(starts), starts.at(0), starts.at(1), kept))[0]
+    cold = cold_start(loss, jax.tree.map(itemgetter(0), frames), starts.at(0))
+    return jax.lax.fori_loop(0, count, solve, (_unsolved(starts), starts.at(0), starts.at(1), cold))[0]
 
 
-for kind in (Pose, Solution):
-    jax.export.register_namedtuple_serialization(kind, serialized_name=f"bodyfit.{kind.__name__}")
-_solve_run = {solver: compiled(traced_once(solver, partial(_one_lane, solver))) for solver in SOLVERS}
-_solve_lanes = compiled(jax.vmap(partial(_one_lane, "fast"), (None, 0, 0, 0, None)), accelerated=True)
+_solve_run = {solver: compiled(partial(_one_lane, solver), solver) for solver in SOLVERS}
+_solve_lanes = compiled(jax.vmap(partial(_one_lane, "fast"), (None, 0, 0, 0, None)), "lanes", accelerated=True)
 
 
 def _unsolved(poses: Pose) -> Solution:
@@ -171,10 +196,10 @@ def _unsolved(poses: Pose) -> Solution:
     return Solution(poses, jnp.zeros(shape), jnp.zeros(shape, jnp.int32), jnp.zeros(shape, bool))
 
 
-def _carried_onward(older: Pose, last: Pose, momentum: jax.Array) -> Pose:
+def _extrapolate(older: Pose, last: Pose, momentum: jax.Array) -> Pose:
     """Keeps a share of each bone's velocity. Fingers, whose own is mostly noise, just go with the wrist."""
-    turn = compose(last.world, transpose(older.world))[CARRIERS[: len(last.world)]]
-    velocity = jnp.stack([turn[:, j, i] - turn[:, i, j] for i, j in ((1, 2), (2, 0), (0, 1))], axis=1) / 2
+    rotation = compose(last.world, transpose(older.world))[CARRIERS[: len(last.world)]]
+    velocity = jnp.stack([rotation[:, j, i] - rotation[:, i, j] for i, j in ((1, 2), (2, 0), (0, 1))], axis=1) / 2
     # Passing through 6D keeps rounding errors from piling up over a long take.
     world = from_6d(to_6d(compose(from_small_vector(momentum * velocity), last.world)))
     return Pose(world, last.pelvis + momentum * (last.pelvis - older.pelvis))

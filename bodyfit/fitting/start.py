@@ -1,11 +1,11 @@
 """A pose from one frame's data alone, whichever way the body faces or lies.
 
-Every example pose of the body prior is laid rigidly on the frame's points. The best few are solved, with the data
+Every example pose of the body prior is aligned rigidly with the frame's points. The best few are solved, with the data
 first so soft that the prior leads, and then the best limbs of those solutions are put together.
 """
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, LIMB_NAMES, LIMB_OF_JOINT, to_world, with_hands
 from bodyfit.body.skinning import Pose
@@ -16,6 +16,7 @@ from bodyfit.geometry.procrustes import align
 
 TRIES = 3
 SOFTENING = (25.0, 6.0)
+"""The factors on the data's noise in the stages before the last."""
 STAGE_SLACK = 10.0
 """Those stages need only lead to the right valley."""
 TRUNK_WEIGHT = 4.0
@@ -23,29 +24,36 @@ SAMPLED_EVERY = 8
 WORTHWHILE_GAIN = 0.02
 
 
-def start(problem: Problem, which: np.ndarray, softness: float = 1.0) -> Solution:
-    """Each of these frames needs `FEWEST_POINTS` markers or triangulated keypoints."""
+def start(problem: Problem, which: Int[np.ndarray, " T"], softness: float = 1.0) -> Solution:
+    """Solve frames with no pose to begin from.
+
+    Args:
+        problem: The take and its loss.
+        which: Frames that each have `FEWEST_POINTS` markers or triangulated keypoints.
+        softness: Multiplies the data's noise in the last stage.
+    """
     repeated = which.repeat(TRIES)
     poses = _nearest_examples(problem, points_in_space(problem.take.at(which)))
-    unhindered = problem.without_collision
     for stage in SOFTENING:
-        poses = unhindered.solve(repeated, poses, stage, STAGE_SLACK).pose
+        poses = problem.for_start.solve(repeated, poses, stage, STAGE_SLACK).pose
     tried = problem.solve(repeated, poses, softness)
 
     frames = np.arange(len(which))
-    losses = tried.loss.reshape(-1, TRIES)
-    best = frames * TRIES + losses.argmin(1)
+    best = frames * TRIES + tried.loss.reshape(-1, TRIES).argmin(1)
     by_limb = np.log1p((problem.misses(repeated, tried.pose) / (4 * softness)) ** 2) @ limbs_of_sites(problem)
     by_limb[best] -= 0.5  # Another try's limb must be clearly nearer its data.
     donors = frames[:, None] * TRIES + by_limb.reshape(len(which), TRIES, -1).argmin(1)
     joints = np.arange(problem.joint_count)
-    mixed = Pose(tried.pose.world[donors[:, LIMB_OF_JOINT[joints]], joints], tried.pose.pelvis[donors[:, 0]])
-    return _better_of(problem.solve(which, mixed, softness), tried.at(best))
+    assembled = Pose(tried.pose.world[donors[:, LIMB_OF_JOINT[joints]], joints], tried.pose.pelvis[donors[:, 0]])
+    solution = problem.solve(which, assembled, softness)
+    worse = tried.loss[best] < solution.loss
+    return solution.with_frames(worse, tried.at(best[worse]))
 
 
-def restarted(problem: Problem, solution: Solution, softness: float) -> Solution:
-    """The better of each frame's solution and a fresh start. If the worst frames and a sample of the rest gain
-    nothing by one, the others are not tried.
+def restart(problem: Problem, solution: Solution, softness: float) -> Solution:
+    """The better of each frame's solution and a fresh start.
+
+    If the worst frames and a sample of the rest gain nothing by one, the others are not tried.
     """
     frames = np.arange(len(solution.loss))
     sampled = (frames % SAMPLED_EVERY == 0) | (solution.loss >= np.quantile(solution.loss, 1 - 1 / SAMPLED_EVERY))
@@ -53,27 +61,20 @@ def restarted(problem: Problem, solution: Solution, softness: float) -> Solution
         if not len(which):
             break
         fresh = start(problem, which, softness)
-        rows = frames.copy()
         gains = solution.loss[which] - fresh.loss
-        rows[which[gains > 0]] = len(frames) + np.flatnonzero(gains > 0)
-        solution = Solution.joined([solution, fresh]).at(rows)
+        solution = solution.with_frames(which[gains > 0], fresh.at(gains > 0))
         if (gains < WORTHWHILE_GAIN * fresh.loss).all():
             break
     return solution
 
 
-def _better_of(first: Solution, second: Solution) -> Solution:
-    """Frame by frame."""
-    count = len(first.loss)
-    return Solution.joined([first, second]).at(np.arange(count) + count * (second.loss < first.loss))
-
-
 def limbs_of_sites(problem: Problem) -> Float[np.ndarray, "S limbs"]:
+    """One-hot, in the order of `LIMB_NAMES`."""
     return np.eye(len(LIMB_NAMES))[LIMB_OF_JOINT[problem.bound.shows.argmax(1)]]
 
 
 def example_poses(problem: Problem) -> Pose:
-    """The body prior's and the T-pose, upright at the origin."""
+    """The body prior's examples and the T-pose, upright at the origin."""
     examples = problem.priors.body.examples
     local = np.tile(np.eye(3, dtype=np.float32), (len(examples) + 1, BODY_JOINT_COUNT, 1, 1))
     local[:-1, 1:] = examples
@@ -84,7 +85,6 @@ def example_poses(problem: Problem) -> Pose:
 def _nearest_examples(problem: Problem, points: Float[np.ndarray, "T S 3"]) -> Pose:
     """`TRIES` poses for each frame, in a row."""
     examples = example_poses(problem)
-    world = examples.world
     sites = problem.sites(examples)
     limbs = limbs_of_sites(problem)
     # Each limb counts the same however many points it carries, and fingers hardly at all.
@@ -96,6 +96,6 @@ def _nearest_examples(problem: Problem, points: Float[np.ndarray, "T S 3"]) -> P
         shown = sites[:, seen]
         rotations, shifts = align(shown, target[seen], importance[seen])
         misses = rotations @ shown.mT + (shifts[..., None] - target[seen].T)
-        best = np.argsort(np.sqrt((misses**2).sum(1)) @ importance[seen])[np.arange(TRIES) % len(world)]
-        chosen.append((rotations[best, None] @ world[best], shifts[best]))
+        best = np.argsort(np.sqrt((misses**2).sum(1)) @ importance[seen])[np.arange(TRIES) % len(sites)]
+        chosen.append((rotations[best, None] @ examples.world[best], shifts[best]))
     return Pose(*map(np.concatenate, zip(*chosen, strict=True)))

@@ -24,8 +24,14 @@ FADE_SECONDS = 0.1
 
 class Stretch(NamedTuple):
     own: slice
+    """The frames that it supplies."""
     fitted: slice
+    """Those and the overlap."""
     settings: Settings
+
+    @property
+    def share(self) -> float:
+        return (self.own.stop - self.own.start) / (self.fitted.stop - self.fitted.start)
 
 
 def stretch_count(frame_count: int) -> int:
@@ -64,8 +70,8 @@ def stretches_of(take: Take, schedule: Mapping[int, Settings]) -> list[Stretch]:
     return stretches
 
 
-def joined(take: Take, stretches: list[Stretch], tracks: Iterable[TrackedPoses]) -> TrackedPoses:
-    """Each fades in over the one before."""
+def join_stretches(take: Take, stretches: list[Stretch], tracks: Iterable[TrackedPoses]) -> TrackedPoses:
+    """The whole take's poses from those of its stretches. Each fades in over the one before."""
     whole = None
     fade = round(FADE_SECONDS * take.fps) + 1
     for (own, fitted, _), track in zip(stretches, tracks, strict=True):

@@ -71,7 +71,7 @@ class Recipe:
 def check_data_terms(schedule: dict[int, Settings], data_kinds: Collection[str], take_name: str) -> None:
     """Refuse lambdas that turn off every kind of data that a take has."""
     for settings in schedule.values():
-        if not any(settings.weight(kind) for kind in ("markers", "keypoints") if kind in data_kinds):
+        if not any(settings.lambda_of(kind) for kind in ("markers", "keypoints") if kind in data_kinds):
             raise InputError(f"The lambdas turn off all the data of {take_name}. Leave a data term on.")
 
 

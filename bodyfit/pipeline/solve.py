@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,11 @@ from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take
 from bodyfit.cleanup.moves import Split, split
-from bodyfit.fitting.stretches import joined, stretches_of
+from bodyfit.fitting.stretches import join_stretches, stretches_of
 from bodyfit.pipeline.prior_files import priors_with
+
+if TYPE_CHECKING:
+    from bodyfit.fitting.term import Term
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """`map`, or the like that has other workers do it."""
@@ -32,15 +35,20 @@ class Piece(NamedTuple):
     settings: Settings
     share: float
     """Of its frames, those that are not overlap."""
+    terms: Sequence["Term"] | None = None
+    first_frame: int = 0
+    """The row of the whole take, and so of the terms' data, at which it begins."""
 
 
-def fit_piece(piece: Piece, advance: Advance = lambda _: None) -> TrackedPoses:
-    from bodyfit.fitting.result import fit_frames, problem_of
+def fit_piece(piece: Piece, advance: Advance = lambda _: None) -> tuple[TrackedPoses, bool]:
+    """The stretch's poses, and whether its terms put the markers' sites on the skin."""
+    from bodyfit.fitting.problem import Problem, markers_on_skin
+    from bodyfit.pipeline.frames import fit_frames
 
-    problem = problem_of(
-        body_of(piece.subject.model), priors_with(piece.settings.priors), piece.settings, piece.subject, piece.take
-    )
-    return fit_frames(problem, lambda frames: advance(frames * piece.share))
+    body = body_of(piece.subject.model)
+    priors = priors_with(piece.settings.priors)
+    problem = Problem.of(body, priors, piece.settings, piece.subject, piece.take, piece.terms, piece.first_frame)
+    return fit_frames(problem, lambda frames: advance(frames * piece.share)), markers_on_skin(problem.terms)
 
 
 class Tracked(NamedTuple):
@@ -49,51 +57,66 @@ class Tracked(NamedTuple):
     parts: Split
     schedule: dict[int, Settings]
     track: TrackedPoses
+    markers_on_skin: bool
 
     def fit(self, record: str = "{}", up_axis: str | None = None) -> Fit:
-        parts, body = self.parts, body_of(self.parts.subject.model)
-        bound = bind_subject(body, parts.subject, parts.take, on_skin=self.schedule[0].paper)
+        parts = self.parts
+        body = body_of(parts.subject.model)
+        bound = bind_subject(body, parts.subject, parts.take, on_skin=self.markers_on_skin)
         fit = fit_from_poses(body, bound, parts.take, self.track, record, up_axis)
         markers = parts.merged(fit.markers)
         return replace(fit, markers=markers, marker_labels=fit.marker_labels[: markers.shape[1]])
 
 
 def tracked(
-    people: Sequence[tuple[Split, dict[int, Settings]]], mapper: Mapper = map, advance: Advance = lambda _: None
+    people: Sequence[tuple[Split, dict[int, Settings]]],
+    mapper: Mapper = map,
+    advance: Advance = lambda _: None,
+    terms: Sequence["Term"] | None = None,
 ) -> list[Tracked]:
-    """The people of one take. `advance` hears of frames solved, and must pickle if `mapper` uses other processes."""
-    cuts = [stretches_of(parts.take, schedule) for parts, schedule in people]
+    """Solve the people of one take.
+
+    Args:
+        people: Each one's take and subject, and their settings from each frame on.
+        mapper: Solves the stretches.
+        advance: Hears of frames solved. It must pickle if `mapper` uses other processes.
+        terms: In place of the preset's.
+    """
+    stretches = [stretches_of(parts.take, schedule) for parts, schedule in people]
     pieces = (
-        Piece(parts.take.at(frames), parts.subject, settings, (own.stop - own.start) / (frames.stop - frames.start))
-        for (parts, _), stretches in zip(people, cuts, strict=True)
-        for own, frames, settings in stretches
+        Piece(
+            parts.take.at(stretch.fitted), parts.subject, stretch.settings, stretch.share, terms, stretch.fitted.start
+        )
+        for (parts, _), persons_stretches in zip(people, stretches, strict=True)
+        for stretch in persons_stretches
     )
-    tracks = iter(mapper(partial(fit_piece, advance=advance), pieces))
-    alone = [
-        Tracked(parts, schedule, joined(parts.take, stretches, islice(tracks, len(stretches))))
-        for (parts, schedule), stretches in zip(people, cuts, strict=True)
-    ]
+    results = iter(mapper(partial(fit_piece, advance=advance), pieces))
+    alone = []
+    for (parts, schedule), persons_stretches in zip(people, stretches, strict=True):
+        tracks, on_skin = zip(*islice(results, len(persons_stretches)), strict=True)
+        alone.append(Tracked(parts, schedule, join_stretches(parts.take, persons_stretches, tracks), on_skin[0]))
     if len(alone) == 1:
         return alone
-    (together,) = mapper(_parted, [alone])
-    return [one._replace(track=track) for one, track in zip(alone, together, strict=True)]
+    (separated,) = mapper(partial(_separate, terms=terms), [alone])
+    return [person._replace(track=track) for person, track in zip(alone, separated, strict=True)]
 
 
 def fitted(take: Take, subject: Subject, schedule: dict[int, Settings], moves: Sequence[Edit] = ()) -> Fit:
     return tracked([(split(take, subject, moves), schedule)])[0].fit()
 
 
-def _parted(people: Sequence[Tracked]) -> list[TrackedPoses]:
-    from bodyfit.fitting.parting import SoloFit, parted
-    from bodyfit.fitting.result import problem_of
+def _separate(people: Sequence[Tracked], terms: Sequence["Term"] | None) -> list[TrackedPoses]:
+    from bodyfit.fitting.between_people import SoloFit, collision_weight, separate_people
+    from bodyfit.fitting.presets import terms_of
+    from bodyfit.fitting.problem import Problem
 
-    def person(parts: Split, schedule: dict[int, Settings], track: TrackedPoses) -> SoloFit:
+    fits = []
+    for parts, schedule, track, _ in people:
         weights = np.zeros(len(parts.take))
-        body = body_of(parts.subject.model)
-        priors = schedule[0].priors
         for first, settings in schedule.items():
-            weights[first:] = settings.weight("collision") * (not settings.paper)
-        take = replace(parts.take, depth=None)
-        return SoloFit(problem_of(body, priors_with(priors), Settings(), parts.subject, take), track, weights)
-
-    return parted([person(*one) for one in people])
+            weights[first:] = collision_weight(terms_of(settings, terms))
+        body = body_of(parts.subject.model)
+        priors = priors_with(schedule[0].priors)
+        problem = Problem.of(body, priors, Settings(), parts.subject, replace(parts.take, depth=None))
+        fits.append(SoloFit(problem, track, weights))
+    return separate_people(fits)

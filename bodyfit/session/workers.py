@@ -60,7 +60,7 @@ def warming_up() -> Iterator[None]:
 
 
 def _import_solver() -> None:
-    for name in ("session.tasks", "calibration.subject.calibrate", "cleanup.repair", "fitting.result"):
+    for name in ("session.tasks", "calibration.subject.calibrate", "cleanup.repair", "pipeline.frames"):
         import_module(f"bodyfit.{name}")
     gc.freeze()  # Or every full collection would walk through all of JAX and SciPy.
 

@@ -34,7 +34,7 @@ from bodyfit.calibration.subject.schur import schur_complement
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.subject import SEXES, Layout, Placement, Subject, Traits
 from bodyfit.capture.take import MOVED, Take
-from bodyfit.fitting.tracking import lost_limbs
+from bodyfit.fitting.status import lost_limbs
 from bodyfit.priors.prior import Priors
 
 BETA_COUNT = 48
@@ -124,7 +124,7 @@ def calibrate(
             spots = locate_markers(samples[0].problem, poses, tracks, regions, table.standoff)
             subject = table.place_at_spots(subject, spots, sure=number == LAST_LOCATING_ROUND)
         for sample in samples:
-            sample.follow(subject, table.left_out, softness, restart=number in RESTART_ROUNDS)
+            sample.follow(subject, table.left_out, softness, afresh=number in RESTART_ROUNDS)
         with_depth = any(sample.problem.planes for sample in samples)
         subject = _take_step(table, subject, _data_cost(subject, samples, softness), number, with_depth)
         advance(1)

@@ -4,17 +4,19 @@ The prior's example poses are laid on the points in many ways. The nearest few a
 solved, again and again, with ever firmer data.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.optimize import linear_sum_assignment
 
+from bodyfit.body.derivatives import sites_last
 from bodyfit.body.skinning import Pose, pose_points
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.solver import solve_each
 from bodyfit.fitting.start import example_poses
-from bodyfit.fitting.steps import sites_last
+from bodyfit.fitting.terms import markers
 from bodyfit.geometry.procrustes import align
 from bodyfit.geometry.rotations import frame_from, from_axis_angle, rotate, transpose
 
@@ -71,11 +73,11 @@ def _closest_points(problem: Problem, frame: int, points: np.ndarray, targets: T
         costs = np.where(targets.allowed, np.log1p(squared / (0.008 * softness) ** 2), 1e3)
         rows, columns = linear_sum_assignment(costs) if targets.exclusive else (np.arange(len(costs)), costs.argmin(1))
         data = problem.frames(np.array([frame]), softness)
-        data.markers.precision[:] = 0
-        data.markers.positions[0, : len(rows)] = points[rows]
-        data.markers.precision[0, : len(rows)] = problem.marker_precision / softness**2
+        data["markers"].precision[:] = 0
+        data["markers"].values[0, : len(rows)] = points[rows]
+        data["markers"].precision[0, : len(rows)] = 1 / markers.NOISE**2 / softness**2
         levers[..., : len(rows)] = sites_last(targets.levers[columns])
-        solution = solve_each("fast", problem.loss._replace(levers=levers), data, pose)
+        solution = solve_each("fast", replace(problem.loss, levers=levers), data, pose)
         pose = solution.pose
     chosen = np.full(len(points), -1)
     chosen[rows] = columns

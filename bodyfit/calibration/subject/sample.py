@@ -13,7 +13,7 @@ from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import FEWEST_POINTS, Markers, Take
 from bodyfit.fitting.problem import Problem
-from bodyfit.fitting.start import example_poses, restarted, start
+from bodyfit.fitting.start import example_poses, restart, start
 from bodyfit.priors.prior import Priors
 
 SOFTEST_WITH_DEPTH = 3
@@ -22,7 +22,7 @@ SOFTEST_WITH_DEPTH = 3
 
 @dataclass
 class Sample:
-    """From one camera rig."""
+    """Calibration frames from one camera rig."""
 
     take: Take
     problem: Problem
@@ -32,7 +32,7 @@ class Sample:
     @staticmethod
     def of(body: Body, priors: Priors, subject: Subject, take: Take) -> "Sample":
         take = replace(take, depth=take.depth and take.depth.kept())
-        problem = Problem.of(body, priors, Settings(lambdas={"collision": 0}), take, bind_subject(body, subject, take))
+        problem = Problem.of(body, priors, Settings(lambdas={"collision": 0}), subject, take)
         return Sample(take, problem, example_poses(problem).at(np.zeros(len(take), int)))
 
     @property
@@ -43,13 +43,13 @@ class Sample:
         self._pose_problem(subject, left_out)
         self.poses = start(self.problem, self.frames, softness).pose
 
-    def follow(self, subject: Subject, left_out: Collection[str], softness: float, restart: bool) -> None:
+    def follow(self, subject: Subject, left_out: Collection[str], softness: float, afresh: bool) -> None:
         self._pose_problem(subject, left_out)
-        self.problem = self.problem.corrected(self.poses)
+        self.problem = self.problem.less_pose_correctives(self.poses)
         if softness <= SOFTEST_WITH_DEPTH:
-            self.problem = self.problem.matched(self.poses)
+            self.problem = self.problem.with_depth_planes(self.poses)
         solution = self.problem.solve(self.frames, self.poses, softness)
-        self.poses = (restarted(self.problem, solution, softness) if restart else solution).pose
+        self.poses = (restart(self.problem, solution, softness) if afresh else solution).pose
 
     def relabel(self, order: np.ndarray) -> None:
         self.take = self.take.with_positions(self.take.markers.positions[:, order])
@@ -63,7 +63,11 @@ class Sample:
         self.take = self.take.at(usable)
         self.poses = self.poses.at(usable)
         self.problem = replace(
-            self.problem, take=take.at(usable), planes=None, bound=bind_subject(self.problem.body, subject, take)
+            self.problem,
+            take=take.at(usable),
+            frame_numbers=self.frames,
+            planes=None,
+            bound=bind_subject(self.problem.body, subject, take),
         )
 
 

@@ -9,59 +9,69 @@ which sums over frames, so a step on u costs no more than its own small system.
 """
 
 from operator import itemgetter
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from scipy.linalg import block_diag
 
+from bodyfit.body.derivatives import pose_jacobian_rows, shape_jacobian, unknown_count
 from bodyfit.body.placement import offset_turns
 from bodyfit.body.sites import named_sites
-from bodyfit.body.skeleton import JOINT_COUNT
-from bodyfit.body.skinning import Pose, bone_orientations, carry, levers_of
+from bodyfit.body.skinning import Pose
 from bodyfit.calibration.quadratic import Quadratic
-from bodyfit.collision.contacts import no_contacts
-from bodyfit.fitting.loss import Frame, Loss, data_stiffness, data_values, gauss_newton, total_and_gradient
+from bodyfit.fitting.loss import Frame, Loss, data_costs, data_stiffness, gauss_newton, total_and_gradient
 from bodyfit.fitting.problem import Problem
-from bodyfit.fitting.runtime import compiled, traced_once
+from bodyfit.fitting.runtime import compiled
+from bodyfit.fitting.skeleton import Skeleton, weighted_rows
 from bodyfit.fitting.solver import padded
-from bodyfit.fitting.steps import arms, jacobian_rows, unknown_count, weighted_rows
+from bodyfit.fitting.terms import markers
+from bodyfit.geometry.arrays import Array
 from bodyfit.geometry.rotations import transpose
 
 BATCH = 32
 
 
+class _Linearisation(NamedTuple):
+    """Of one frame, with H = L Lᵀ."""
+
+    coupling: Float[Array, "... S 3 n"]
+    """W J L⁻ᵀ."""
+    stiffness: Float[Array, "... S 3 3"]
+    """W."""
+    site_gradient: Float[Array, "... S 3"]
+    pose_gradient: Float[Array, "... n"]
+    """L⁻¹ times the whole loss's gradient by the pose, which is not quite zero."""
+
+
 def schur_complement(problem: Problem, poses: Pose, softness: float) -> Quadratic:
-    """Summed over the problem's frames."""
-    body = problem.body
-    bound = problem.bound
+    """The loss of all the problem's frames to second order in u, with their poses eliminated.
+
+    Args:
+        problem: The frames.
+        poses: Solved for them.
+        softness: Multiplies the data's noise.
+    """
     count = len(problem.take)
     frames = problem.frames(np.arange(count), softness)
     batches = [
-        _linearised(problem.loss, padded(jax.tree.map(itemgetter(slice(first, first + BATCH)), (frames, poses)), BATCH))
+        _linearise_batch(
+            problem.loss, padded(jax.tree.map(itemgetter(slice(first, first + BATCH)), (frames, poses)), BATCH)
+        )
         for first in range(0, count, BATCH)
     ]
+    # JAX works on the batches meanwhile.
+    whole_poses = problem.with_fingers(poses)
+    by_shape = _sites_by_shape(problem, whole_poses)
+    by_offset = offset_turns(problem.body, problem.bound, whole_poses).astype(np.float32)
+    offset_count = by_offset.shape[1]
 
-    directions = body.shape_directions[: len(bound.betas)]
-    moves = named_sites(body, bound.sites).blend(directions)
-    weights = bound.weights
-    patches = problem.patches
-    if patches:
-        moves = np.concatenate([moves, patches.anchors.blend(directions)], axis=1)
-        weights = np.concatenate([weights, patches.anchors.blend(body.skin_weights)])
-    levers = problem.solvable(levers_of(body, directions[:, -JOINT_COUNT:], moves, weights))
-    by_shape = carry(levers.reshape(-1, *levers.shape[2:]), bone_orientations(poses.world, body.twist_axes))
-    by_shape = np.moveaxis(by_shape.reshape(count, len(directions), -1, 3), 1, -1).copy()
-    by_offset = offset_turns(body, bound, problem.with_fingers(poses)).astype(np.float32)
-
-    # JAX has been at work on the batches meanwhile.
-    whitened, stiffness, pull, unspent = (np.concatenate(part)[:count] for part in zip(*batches, strict=True))
-    # The depth term's sites come last, and have no offsets.
-    movable = len(problem.rows)
-    rows = np.r_[problem.rows, -len(patches.levers) if patches else 0 : 0]
-    whitened, stiffness, pull = (part[:, rows] for part in (whitened, stiffness, pull))
+    linear = jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *batches)
+    sites = _unpadded_sites(problem, linear.stiffness.shape[1])
+    stiffness = linear.stiffness[:, sites]
 
     def stacked(array: np.ndarray) -> np.ndarray:
         return array.reshape(count, -1, array.shape[-1])
@@ -69,34 +79,45 @@ def schur_complement(problem: Problem, poses: Pose, softness: float) -> Quadrati
     def projected(columns: Float[np.ndarray, "T S 3 X"]) -> Float[np.ndarray, "T U X"]:
         """Aᵀ times the columns."""
         shape_rows = transpose(stacked(by_shape)) @ stacked(columns)
-        return np.concatenate([shape_rows, stacked(transpose(by_offset) @ columns[:, :movable])], axis=1)
+        return np.concatenate([shape_rows, stacked(transpose(by_offset) @ columns[:, :offset_count])], axis=1)
 
     with_shape = projected(stiffness @ by_shape).sum(0, dtype=float)
-    offsets_alone = block_diag(*(transpose(by_offset) @ stiffness[:, :movable] @ by_offset).sum(0, dtype=float))
-    direct = np.hstack([with_shape, np.vstack([with_shape[len(directions) :].T, offsets_alone])])
-    coupling = np.hstack(list(projected(whitened)), dtype=float)
-    gradient = projected(pull[..., None]).sum(0, dtype=float)[:, 0] - coupling @ unspent.ravel()
-    return Quadratic(direct - coupling @ coupling.T, gradient)
+    offsets_alone = block_diag(*(transpose(by_offset) @ stiffness[:, :offset_count] @ by_offset).sum(0, dtype=float))
+    direct = np.hstack([with_shape, np.vstack([with_shape[by_shape.shape[-1] :].T, offsets_alone])])
+    coupling = np.hstack(list(projected(linear.coupling[:, sites])), dtype=float)
+    gradient = projected(linear.site_gradient[:, sites, :, None]).sum(0, dtype=float)[:, 0]
+    return Quadratic(direct - coupling @ coupling.T, gradient - coupling @ linear.pose_gradient.ravel())
 
 
-def _linearise(loss: Loss, frame: Frame, pose: Pose) -> tuple[jax.Array, ...]:
-    """With H = L Lᵀ: W J L⁻ᵀ, then W, the data's gradient by the sites, and L⁻¹ times the whole loss's by the pose."""
-    bones = bone_orientations(pose.world, loss.twist_axes)
+def _sites_by_shape(problem: Problem, poses: Pose) -> Float[np.ndarray, "T S 3 B"]:
+    """The markers and the keypoints, and then the depth term's sites, which have no offsets."""
+    body = problem.body
+    groups = [(named_sites(body, problem.bound.sites), problem.bound.weights)]
+    if problem.patches:
+        groups.append((problem.patches.anchors, problem.patches.anchors.blend(body.skin_weights)))
+    jacobians = [shape_jacobian(body, len(problem.bound.betas), anchors, weights, poses) for anchors, weights in groups]
+    return np.concatenate(jacobians, axis=1)
+
+
+def _unpadded_sites(problem: Problem, padded_count: int) -> Int[np.ndarray, " S"]:
+    count = problem.marker_count
+    return np.r_[:count, count + markers.padding(count) : padded_count]
+
+
+def _linearise(loss: Loss, frame: Frame, pose: Pose) -> _Linearisation:
+    skeleton = Skeleton.of(pose, loss.twist_axes)
     size = unknown_count(len(pose.world))
-    sites = arms(loss.levers, bones) + pose.pelvis
-    contacts = no_contacts(loss.collision.proxy, 1)
-    factor = jnp.linalg.cholesky(gauss_newton(loss, frame, contacts, pose))
+    positions = skeleton.positions(loss.levers)
+    factor = jnp.linalg.cholesky(gauss_newton(loss, frame, pose))
     whitening = solve_triangular(factor, jnp.eye(size), lower=True)
-    stiffness = 2 * data_stiffness(loss, frame, sites)
-    weighted = weighted_rows(jacobian_rows(loss.levers, bones, loss.twist_axes, follows_pelvis=True), stiffness)
-    return (
+    stiffness = 2 * data_stiffness(loss, frame, positions)
+    weighted = weighted_rows(pose_jacobian_rows(loss.levers, skeleton.bones, loss.twist_axes), stiffness)
+    return _Linearisation(
         jnp.stack([(whitening @ rows).T for rows in weighted], axis=1),
         stiffness,
-        jax.grad(lambda moved: sum(data_values(loss, frame, moved).values()))(sites),
-        whitening @ total_and_gradient(loss, frame, contacts, pose, jnp.zeros(size))[1],
+        jax.grad(lambda moved: sum(data_costs(loss, frame, moved).values()))(positions),
+        whitening @ total_and_gradient(loss, frame, pose, jnp.zeros(size))[1],
     )
 
 
-_linearised = compiled(
-    traced_once("evidence", lambda loss, each: jax.lax.map(lambda one: _linearise(loss, *one), each))
-)
+_linearise_batch = compiled(lambda loss, batch: jax.lax.map(lambda row: _linearise(loss, *row), batch), "linearise")

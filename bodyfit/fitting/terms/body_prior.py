@@ -1,60 +1,97 @@
-"""Body prior: ‖NF(θ)‖² over the 21 body joints. The first half of the paper's equation 4.
+"""Body prior: ‖NF(θ)‖² of a normalizing flow over the 21 body joints. The first half of the paper's equation 4."""
 
-The default bends it into a Cauchy loss, so that it yields where the data insist on a pose that it has never seen,
-and adds a stop that keeps knees and elbows from bending backwards. Legs that a take never shows are held at rest: the
-flow would make them kneel, kick or sit to suit the arms.
-"""
-
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
-from bodyfit.body.skeleton import BODY_JOINT_COUNT, HINGE_AXES, HINGES, hinge_flexion
-from bodyfit.fitting.terms.robust import cauchy, cauchy_slope
+from bodyfit.body.skeleton import BODY_JOINT_COUNT, HINGE_AXES, HINGES, JOINT, JOINT_COUNT, SUBTREE, hinge_flexion
+from bodyfit.fitting.robust import Cauchy
+from bodyfit.fitting.skeleton import Skeleton, over_all_unknowns
+from bodyfit.fitting.term import Curvature, Observation, Term
+from bodyfit.fitting.terms.temporal import CURVATURE_OF_6D
 from bodyfit.geometry.arrays import Array
 from bodyfit.geometry.branching import if_so
 from bodyfit.geometry.rotations import to_6d
-from bodyfit.priors.flow import Flow, features, latent
+from bodyfit.priors.flow import Flow, features, latent, padded
 
-STRENGTH = 0.5
-YIELDING = 1 / 150
+if TYPE_CHECKING:
+    from bodyfit.fitting.problem import Problem
+
 STRAIGHTEST = np.radians(-4)
+"""The flexion at which a knee or an elbow meets its joint limit."""
+LIMIT_STIFFNESS = 1 / np.radians(1) ** 2
 REST_STIFFNESS = 200.0
-STOP_STIFFNESS = 1 / np.radians(1) ** 2
 
 
-class BodyPriorTerm(NamedTuple):
-    weight: Float[Array, ""]
-    yielding: Float[Array, ""]
-    stop_stiffness: Float[Array, ""]
+class PaperBodyPriorTerm(Term):
+    """r = NF(θ), the flow's latent vector. Its curvature is a constant: the mean JᵀJ over the training poses."""
+
+    name = "body_prior"
+    guides_start = True
+    reads = ("local",)
+    flow: Flow
+    mean_curvature: Float[Array, "n n"]
+
+    def prepare(self, problem: "Problem") -> Self:
+        prior = problem.priors.body
+        mean_curvature = over_all_unknowns(prior.curvature, 1, problem.joint_count)
+        return self.changed(flow=padded(prior.flow), mean_curvature=mean_curvature)
+
+    def residuals(self, skeleton: Skeleton, data: None) -> Float[jax.Array, "1 D"]:
+        return latent(self.flow, features(skeleton.local[1:BODY_JOINT_COUNT]))[None]
+
+    def curvature(self, skeleton: Skeleton, observation: Observation, twist_axes: jax.Array) -> Curvature:
+        residuals = if_so(self.weight > 0, lambda: self.residuals(skeleton, None))  # type: ignore[arg-type]
+        return Curvature(self.weights_of(residuals, observation)[0] * self.mean_curvature)
+
+
+class BodyPriorTerm(PaperBodyPriorTerm):
+    """The same under a Cauchy loss, so that the data win where they insist on a pose that the flow has never seen.
+
+    It adds joint limits, which keep knees and elbows from bending backwards. Legs that a take never shows are held at
+    rest, since the flow would make them kneel, kick or sit to suit the arms. The weight scales neither.
+    """
+
+    weight = 0.5
+    robust_loss = Cauchy(150**0.5)
     rest: Float[Array, "J 6"]
     rest_stiffness: Float[Array, " J"]
-    flow: Flow
-    curvature: Float[Array, "n n"]
-    """The prior's mean curvature, spread out over the solver's unknowns."""
+
+    def prepare(self, problem: "Problem") -> Self:
+        rest = np.tile(np.eye(3), (problem.joint_count, 1, 1))
+        rest[1:BODY_JOINT_COUNT] = problem.priors.body.examples[0]
+        rest_stiffness = REST_STIFFNESS * _never_shown(problem)[: problem.joint_count]
+        return super().prepare(problem).changed(rest=to_6d(rest), rest_stiffness=rest_stiffness)
+
+    def is_active(self, observation: Observation) -> Bool[jax.Array, ""]:
+        return (self.weight > 0) | self.rest_stiffness.any()
+
+    def cost(self, skeleton: Skeleton, observation: Observation) -> Float[jax.Array, ""]:
+        backwards = jnp.minimum(hinge_flexion(skeleton.local) - STRAIGHTEST, 0)
+        limits = self._limit_stiffness * (backwards**2).sum()
+        resting = (self.rest_stiffness[:, None] * (to_6d(skeleton.local) - self.rest) ** 2).sum()
+        return super().cost(skeleton, observation) + (limits + resting)
+
+    def curvature(self, skeleton: Skeleton, observation: Observation, twist_axes: jax.Array) -> Curvature:
+        limits = self._limit_stiffness * (hinge_flexion(skeleton.local) < STRAIGHTEST)
+        diagonal = jnp.pad(self.rest_stiffness, (0, 1))[:, None] * CURVATURE_OF_6D
+        diagonal = diagonal.at[HINGES].add(limits[:, None] * HINGE_AXES**2)
+        return super().curvature(skeleton, observation, twist_axes)._replace(diagonal=diagonal)
+
+    @property
+    def _limit_stiffness(self) -> Float[jax.Array, ""]:
+        return jnp.where(self.weight > 0, np.float32(LIMIT_STIFFNESS), 0)
 
 
-def loss(term: BodyPriorTerm, local: Float[jax.Array, "J 3 3"]) -> Float[jax.Array, ""]:
-    backwards = jnp.minimum(hinge_flexion(local) - STRAIGHTEST, 0)
-    held = (
-        term.stop_stiffness * (backwards**2).sum()
-        + (term.rest_stiffness[:, None] * (to_6d(local) - term.rest) ** 2).sum()
-    )
-    return term.weight * cauchy(_energy(term, local), term.yielding) + held
-
-
-def curvature(term: BodyPriorTerm, local: Float[jax.Array, "J 3 3"]) -> tuple[Float[jax.Array, "n n"], jax.Array]:
-    """Half the Gauss-Newton matrix: the flow's part, and the stops' and the rests' diagonal (J, 3)."""
-    stops = term.stop_stiffness * (hinge_flexion(local) < STRAIGHTEST)
-    diagonal = (
-        (term.rest_stiffness[:, None] * jnp.array([1.0, 1.0, 2.0])).at[HINGES].add(stops[:, None] * HINGE_AXES**2)
-    )
-    energy = if_so(term.weight > 0, _energy, term, local)
-    return term.weight * cauchy_slope(energy, term.yielding) * term.curvature, diagonal
-
-
-def _energy(term: BodyPriorTerm, local: jax.Array) -> Float[jax.Array, ""]:
-    return (latent(term.flow, features(local[1:BODY_JOINT_COUNT])) ** 2).sum()
+def _never_shown(problem: "Problem") -> Bool[np.ndarray, " J"]:
+    """The legs, if no site on them is ever recorded, and then also the spine beneath the lowest site."""
+    detected = problem.take.detected
+    recorded = detected.any(0) | (not detected.any())  # Unnamed points could be any marker.
+    shown = np.asarray((problem.bound.shows[recorded] > 0.25).any(0))
+    legs = SUBTREE[[JOINT["left_hip"], JOINT["right_hip"]]].any(0)
+    spine = np.isin(np.arange(JOINT_COUNT), [JOINT[f"spine{number}"] for number in (1, 2, 3)])
+    shown_beneath = (shown & SUBTREE.T & ~np.eye(JOINT_COUNT, dtype=bool)).any(1)
+    return (legs | (spine & ~shown_beneath)) & ~shown[legs].any()

@@ -1,15 +1,13 @@
-"""Collision: how far the proxy's vertices are inside the body. Equation 3 of the paper.
+"""Collision: how far the vertices of a coarse proxy mesh are inside the body. Equation 3 of the paper."""
 
-The paper pulls each inside vertex onto its nearest outside vertex. The default only pushes it out along its partner's
-normal, so that parts can slide over each other, and it spares the creases. Between people it acts in `fitting.parting`.
-"""
-
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Self
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Float
 
+from bodyfit.body.derivatives import pose_jacobian_rows, sites_last
+from bodyfit.body.sites import proxy_levers
 from bodyfit.collision.contacts import (
     DEEPEST_KEPT,
     MOST_INSIDE,
@@ -18,77 +16,87 @@ from bodyfit.collision.contacts import (
     contacts_of_all_vertices,
     no_contacts,
 )
-from bodyfit.collision.proxy import Proxy
-from bodyfit.fitting.steps import arms, sites_last
-from bodyfit.fitting.terms.robust import cauchy, cauchy_slope
+from bodyfit.collision.proxy import Proxy, proxy_of
+from bodyfit.fitting.robust import Cauchy, RobustLoss, Squared
+from bodyfit.fitting.skeleton import Skeleton, site_curvature
+from bodyfit.fitting.term import ContactTerm, Curvature, Observation
 from bodyfit.geometry.arrays import Array, dot
+from bodyfit.geometry.branching import if_so
+
+if TYPE_CHECKING:
+    from bodyfit.fitting.problem import Problem
 
 SOFTNESS = 0.001
 """Metres of penetration that cost one unit."""
 CLEARANCE = 0.003
 """The full mesh bulges about this far beyond the proxy's flat faces."""
-YIELDING = 1 / 25**2
-"""A vertex over 25 times `SOFTNESS` deep pushes ever less: its way out is less sure, and the data may be right."""
 
 
-class CollisionTerm(NamedTuple):
-    weight: Float[Array, ""]
+class CollisionTerm(ContactTerm):
+    """r = max(0, penetration) / `SOFTNESS` for each vertex, along the normal of the face that it is behind.
+
+    So parts can slide over each other. Parts that share a crease are spared, since skinning makes those overlap.
+    """
+
+    name = "collision"
+    robust_loss: RobustLoss = Cauchy(25.0)  # The way out of a deeper contact is less sure, and the data may be right.
+    between_people = True
+    """Whether `fitting.between_people` keeps the people of a take out of each other too."""
     proxy: Proxy
 
-    @property
-    def slots(self) -> int:
-        return DEEPEST_KEPT
+    def prepare(self, problem: "Problem") -> Self:
+        levers = problem.solvable(proxy_levers(problem.body, problem.bound.betas))
+        return self.changed(proxy=proxy_of(problem.body, levers, problem.fingers))
 
-    def find(self, bones: Float[jax.Array, "bones 3 3"]) -> Contacts:
-        return contacts_between_parts(self.proxy, bones)
+    def find_contacts(self, skeleton: Skeleton) -> Contacts:
+        return contacts_between_parts(self.proxy, skeleton.bones)
 
-    def loss(self, contacts: Contacts, bones: Float[jax.Array, "bones 3 3"]) -> Float[jax.Array, ""]:
-        return self.weight * cauchy(_depths(contacts, bones) ** 2, YIELDING).sum()
+    def no_contacts(self) -> Contacts:
+        return no_contacts(self.proxy, DEEPEST_KEPT)
 
-    def stiffness(self, contacts: Contacts, bones: Float[jax.Array, "bones 3 3"]) -> Float[jax.Array, "slots 3 3"]:
-        depths = _depths(contacts, bones)
-        normals = contacts.world_normals(bones)
-        pull = self.weight * (depths > 0) * firmness(depths * SOFTNESS)
-        return pull[:, None, None] * normals[:, :, None] * normals[:, None, :]
+    def residuals(self, skeleton: Skeleton, data: Contacts) -> Float[jax.Array, "slots D"]:
+        metres = penetration(skeleton.offsets(sites_last(data.levers)), data.world_normals(skeleton.bones), data.give)
+        return (data.active * jnp.maximum(metres, 0) / SOFTNESS)[:, None]
 
+    def stiffness(self, skeleton: Skeleton, observation: Observation) -> Float[jax.Array, "slots 3 3"]:
+        """Half the Gauss-Newton matrix by the vector from each vertex's partner to the vertex."""
+        residuals = self.residuals_at(skeleton, observation)
+        weights = (residuals[:, 0] > 0) * self.weights_of(residuals, observation) / SOFTNESS**2
+        normals = observation.values.world_normals(skeleton.bones)
+        return weights[:, None, None] * normals[:, :, None] * normals[:, None, :]
 
-class PaperCollisionTerm(NamedTuple):
-    weight: Float[Array, ""]
-    proxy: Proxy
+    def curvature(self, skeleton: Skeleton, observation: Observation, twist_axes: jax.Array) -> Curvature:
+        stiffness = self.stiffness(skeleton, observation)
 
-    @property
-    def slots(self) -> int:
-        return MOST_INSIDE
+        def matrix() -> jax.Array:
+            levers = sites_last(observation.values.levers)
+            jacobian = pose_jacobian_rows(levers, skeleton.bones, twist_axes, follows_pelvis=False)
+            return site_curvature(jacobian, stiffness)
 
-    def find(self, bones: Float[jax.Array, "bones 3 3"]) -> Contacts:
-        return contacts_of_all_vertices(self.proxy, bones)
-
-    def loss(self, contacts: Contacts, bones: Float[jax.Array, "bones 3 3"]) -> Float[jax.Array, ""]:
-        apart = _apart(contacts, bones)
-        return self.weight * (contacts.active * dot(apart, apart)).sum()
-
-    def stiffness(self, contacts: Contacts, bones: Float[jax.Array, "bones 3 3"]) -> Float[jax.Array, "slots 3 3"]:
-        return self.weight * contacts.active[:, None, None] * jnp.eye(3)
+        return Curvature(if_so(stiffness.any(), matrix))
 
 
-def find_contacts(term: CollisionTerm | PaperCollisionTerm, bones: Float[jax.Array, "bones 3 3"]) -> Contacts:
-    return jax.lax.cond(term.weight > 0, lambda: term.find(bones), lambda: no_contacts(term.proxy, term.slots))
+class PaperCollisionTerm(CollisionTerm):
+    """r = the vector to each inside vertex, in creases too, from its nearest outside vertex."""
+
+    weight = 1e4  # Per m².
+    robust_loss = Squared()
+    between_people = False
+
+    def find_contacts(self, skeleton: Skeleton) -> Contacts:
+        return contacts_of_all_vertices(self.proxy, skeleton.bones)
+
+    def no_contacts(self) -> Contacts:
+        return no_contacts(self.proxy, MOST_INSIDE)
+
+    def residuals(self, skeleton: Skeleton, data: Contacts) -> Float[jax.Array, "slots 3"]:
+        return data.active[:, None] * skeleton.offsets(sites_last(data.levers))
+
+    def stiffness(self, skeleton: Skeleton, observation: Observation) -> Float[jax.Array, "slots 3 3"]:
+        weights = observation.values.active * self.weights_of(self.residuals_at(skeleton, observation), observation)
+        return weights[:, None, None] * jnp.eye(3)
 
 
-def pressed(apart: Float[Array, "N 3"], normals: Float[Array, "N 3"], give: Float[Array, " N"]) -> Float[Array, " N"]:
-    """Metres by which vertices, so far from their partners, are too deep. Negative where they are clear."""
+def penetration(apart: Float[Array, "N 3"], normals: Float[Array, "N 3"], give: Float[Array, " N"]) -> Array:
+    """Metres by which vertices that are `apart` from their partners are too deep. Negative where they are clear."""
     return CLEARANCE - dot(apart, normals) - give
-
-
-def firmness(metres: Float[Array, " N"]) -> Float[Array, " N"]:
-    """Half the second derivative of the cost of being pressed in so far."""
-    return cauchy_slope((metres / SOFTNESS) ** 2, YIELDING) / SOFTNESS**2
-
-
-def _apart(contacts: Contacts, bones: jax.Array) -> Float[jax.Array, "slots 3"]:
-    return arms(sites_last(contacts.levers), bones)
-
-
-def _depths(contacts: Contacts, bones: jax.Array) -> Float[jax.Array, " slots"]:
-    metres = pressed(_apart(contacts, bones), contacts.world_normals(bones), contacts.give)
-    return contacts.active * jnp.maximum(metres, 0) / SOFTNESS

@@ -1,39 +1,43 @@
 """Depth: how far each of some points on the skin is from the plane in which the depth cameras see the skin there."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Self
 
 import jax
-from jaxtyping import Float
+import numpy as np
+from jaxtyping import Float, Int
 
-from bodyfit.fitting.terms.robust import cauchy, cauchy_slope
-from bodyfit.geometry.arrays import Array, dot
+from bodyfit.fitting.depth_matching import no_planes
+from bodyfit.fitting.robust import Cauchy
+from bodyfit.fitting.term import DataTerm, Observation
+from bodyfit.geometry.arrays import dot
 
-YIELDING = 1 / 2.5**2
-"""The pull is greatest at 2.5 times the noise."""
-
-
-class DepthTerm(NamedTuple):
-    weight: Float[Array, ""]
-
-
-class DepthData(NamedTuple):
-    """A plane for each point, from `fitting.depth_matching`."""
-
-    normals: Float[Array, "... D 3"]
-    heights: Float[Array, "... D"]
-    """Of the plane above the origin, along its normal."""
-    precision: Float[Array, "... D"]
-    """Per m². Zero where no camera sees the point."""
+if TYPE_CHECKING:
+    from bodyfit.fitting.problem import Problem
 
 
-def loss(term: DepthTerm, data: DepthData, sites: Float[jax.Array, "D 3"]) -> Float[jax.Array, ""]:
-    return term.weight * cauchy(_squared(data, sites), YIELDING).sum()
+class DepthTerm(DataTerm):
+    """r = n · x − h for each point x, with its plane's normal n and height h from `fitting.depth_matching`."""
 
+    name = "depth"
+    robust_loss = Cauchy(2.5)
 
-def stiffness(term: DepthTerm, data: DepthData, sites: Float[jax.Array, "D 3"]) -> Float[jax.Array, "D 3 3"]:
-    pull = term.weight * data.precision * cauchy_slope(_squared(data, sites), YIELDING)
-    return pull[:, None, None] * data.normals[:, :, None] * data.normals[:, None, :]
+    def prepare(self, problem: "Problem") -> Self | None:
+        return self if problem.patches else None
 
+    def levers(self, problem: "Problem") -> Float[np.ndarray, "D bones 3"]:
+        assert problem.patches is not None
+        return problem.solvable(problem.patches.levers)
 
-def _squared(data: DepthData, sites: jax.Array) -> Float[jax.Array, " D"]:
-    return data.precision * (dot(sites, data.normals) - data.heights) ** 2
+    def observe(self, problem: "Problem", frames: Int[np.ndarray, " T"]) -> Observation:
+        assert problem.patches is not None
+        planes = problem.planes.at(frames) if problem.planes else no_planes(len(frames), problem.patches)
+        return Observation((planes.normals, planes.heights), planes.precision)
+
+    def residuals(self, positions: Float[jax.Array, "D 3"], data: tuple[jax.Array, jax.Array]) -> jax.Array:  # type: ignore[override]
+        normals, heights = data
+        return (dot(positions, normals) - heights)[:, None]
+
+    def stiffness(self, positions: Float[jax.Array, "D 3"], observation: Observation) -> Float[jax.Array, "D 3 3"]:
+        weights = self.weights_of(self.residuals(positions, observation.values), observation)
+        normals, _ = observation.values
+        return weights[:, None, None] * normals[:, :, None] * normals[:, None, :]

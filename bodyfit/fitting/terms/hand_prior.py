@@ -1,56 +1,86 @@
-"""Hand prior: ‖NF(θ)‖² over each hand's 15 joints, the right one mirrored. The second half of equation 4.
+"""Hand prior: ‖NF(θ)‖² over each hand's 15 joints, the right one mirrored. The second half of equation 4."""
 
-The default adds stops at the ends of the fingers' ranges, which a false detection would otherwise pull them past.
-"""
-
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from bodyfit.body.hands import finger_angles
-from bodyfit.body.skeleton import BODY_JOINT_COUNT
+from bodyfit.body.hands import finger_angles, finger_axes
+from bodyfit.body.skeleton import BODY_JOINT_COUNT, HAND_JOINT_COUNT, JOINT_COUNT
+from bodyfit.fitting.skeleton import Skeleton, over_all_unknowns
+from bodyfit.fitting.term import Curvature, Observation, Term
 from bodyfit.geometry.arrays import Array
 from bodyfit.geometry.rotations import mirrored
-from bodyfit.priors.flow import Flow, features, latent
+from bodyfit.priors.flow import Flow, features, latent, padded
 
-STRENGTH = 0.3
-"""Under one because smoothing pools several frames' keypoints, while each of those frames pays the prior."""
-LEAST = np.radians(np.tile([(-30, -28), (-6, -10), (-10, -10)], (4, 1)))
-MOST = np.radians(np.tile([(100, 28), (115, 10), (90, 10)], (4, 1)))
-"""Flexion and sideways bend, from the knuckle outward."""
-STOP_STIFFNESS = 1 / np.radians(1.5) ** 2
+if TYPE_CHECKING:
+    from bodyfit.fitting.problem import Problem
+
+LOWER_LIMITS = np.radians(np.tile([(-30, -28), (-6, -10), (-10, -10)], (4, 1)))
+UPPER_LIMITS = np.radians(np.tile([(100, 28), (115, 10), (90, 10)], (4, 1)))
+"""Flexion and abduction of the four fingers' joints, from the knuckle outward."""
+LIMIT_STIFFNESS = 1 / np.radians(1.5) ** 2
 
 
-class HandPriorTerm(NamedTuple):
-    weight: Float[Array, ""]
-    stop_stiffness: Float[Array, ""]
-    axes: Float[Array, "12 3 3"]
+class PaperHandPriorTerm(Term):
+    """r = NF(θ) for each hand. Its curvature is a constant: the mean JᵀJ over the training poses."""
+
+    name = "hand_prior"
+    guides_start = True
+    reads = ("local",)
     flow: Flow
-    curvature: Float[Array, "n n"]
-    """The prior's mean curvature for both hands, spread out over the solver's unknowns."""
+    mean_curvature: Float[Array, "n n"]
+
+    def prepare(self, problem: "Problem") -> Self | None:
+        if not problem.fingers:
+            return None
+        prior = problem.priors.hand
+        mirror = np.tile([1, -1, -1], HAND_JOINT_COUNT)
+        left = over_all_unknowns(prior.curvature, BODY_JOINT_COUNT, JOINT_COUNT)
+        right = over_all_unknowns(
+            prior.curvature * np.outer(mirror, mirror), JOINT_COUNT - HAND_JOINT_COUNT, JOINT_COUNT
+        )
+        return self.changed(flow=padded(prior.flow), mean_curvature=left + right)
+
+    def residuals(self, skeleton: Skeleton, data: None) -> Float[jax.Array, "2 D"]:
+        return jnp.stack([latent(self.flow, hand) for hand in features(_as_left_hands(skeleton))])
+
+    def curvature(self, skeleton: Skeleton, observation: Observation, twist_axes: jax.Array) -> Curvature:
+        return Curvature(self.weight * self.mean_curvature)
 
 
-def loss(term: HandPriorTerm, local: Float[jax.Array, "52 3 3"]) -> Float[jax.Array, ""]:
-    hands = _as_left_hands(local)
-    stopped = term.stop_stiffness * (_past_stops(term, hands) ** 2).sum()
-    return term.weight * sum((latent(term.flow, hand) ** 2).sum() for hand in features(hands)) + stopped
+class HandPriorTerm(PaperHandPriorTerm):
+    """The same with joint limits, which a false detection would otherwise pull the fingers past."""
+
+    weight = 0.3  # Under one because smoothing pools several frames' keypoints, while each frame pays the prior.
+    axes: Float[Array, "12 3 3"]
+
+    def prepare(self, problem: "Problem") -> Self | None:
+        prepared = super().prepare(problem)
+        return prepared and prepared.changed(axes=finger_axes(problem.body))
+
+    def cost(self, skeleton: Skeleton, observation: Observation) -> Float[jax.Array, ""]:
+        limits = self._limit_stiffness * (self._past_limits(skeleton) ** 2).sum()
+        return super().cost(skeleton, observation) + limits
+
+    def curvature(self, skeleton: Skeleton, observation: Observation, twist_axes: jax.Array) -> Curvature:
+        limits = self._limit_stiffness * (self._past_limits(skeleton) != 0)
+        fingers = (limits[..., None] * self.axes[:, :0:-1] ** 2).sum(-2)
+        with_thumbs = jnp.pad(fingers, ((0, 0), (0, 3), (0, 0))).reshape(-1, 3)
+        diagonal = jnp.pad(with_thumbs, ((BODY_JOINT_COUNT, 1), (0, 0)))
+        return super().curvature(skeleton, observation, twist_axes)._replace(diagonal=diagonal)
+
+    @property
+    def _limit_stiffness(self) -> Float[jax.Array, ""]:
+        return jnp.where(self.weight > 0, np.float32(LIMIT_STIFFNESS), 0)
+
+    def _past_limits(self, skeleton: Skeleton) -> Float[jax.Array, "2 12 2"]:
+        angles = finger_angles(self.axes, _as_left_hands(skeleton))
+        return angles - jnp.clip(angles, LOWER_LIMITS, UPPER_LIMITS)
 
 
-def curvature(term: HandPriorTerm, local: Float[jax.Array, "52 3 3"]) -> tuple[Float[jax.Array, "n n"], jax.Array]:
-    """The flow's part, and the stops' diagonal (52, 3)."""
-    stops = term.stop_stiffness * (_past_stops(term, _as_left_hands(local)) != 0)
-    diagonal = jnp.pad((stops[..., None] * term.axes[:, :0:-1] ** 2).sum(-2), ((0, 0), (0, 3), (0, 0)))
-    return term.weight * term.curvature, jnp.pad(diagonal.reshape(-1, 3), ((BODY_JOINT_COUNT, 0), (0, 0)))
-
-
-def _as_left_hands(local: Float[jax.Array, "52 3 3"]) -> Float[jax.Array, "2 15 3 3"]:
-    left, right = jnp.split(local[BODY_JOINT_COUNT:], 2)
+def _as_left_hands(skeleton: Skeleton) -> Float[jax.Array, "2 15 3 3"]:
+    left, right = jnp.split(skeleton.local[BODY_JOINT_COUNT:], 2)
     return jnp.stack([left, mirrored(right)])
-
-
-def _past_stops(term: HandPriorTerm, hands: Float[jax.Array, "2 15 3 3"]) -> Float[jax.Array, "2 12 2"]:
-    angles = finger_angles(term.axes, hands)
-    return angles - jnp.clip(angles, LEAST, MOST)

@@ -1,0 +1,124 @@
+"""Solving each frame from the ones before it, and starting afresh wherever a limb has lost its data."""
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from bodyfit.body.skinning import Pose, is_wrung
+from bodyfit.capture.progress import Advance
+from bodyfit.capture.take import FEWEST_POINTS
+from bodyfit.fitting.loss import Frame
+from bodyfit.fitting.problem import Problem
+from bodyfit.fitting.solver import RUN_LENGTH, Solution, SolveOptions, solve_run
+from bodyfit.fitting.start import start
+from bodyfit.fitting.status import lost_limbs
+
+SLACK = 3.0
+NOISY_SLACK = 30.0
+"""Of the tolerance, where smoothing follows and takes out the noise that is left; and where a whole pass does too."""
+SLOWEST_WITH_SLACK = 45.0
+"""Hz. Below it a frame starts too far from its solution."""
+HOLDING_PRECISION = 1e7
+"""Keeps a blank frame where its neighbours put it, rather than where the prior would."""
+RETRY_INTERVAL = 0.2
+LONGEST_RETRY_INTERVAL = 1.6
+"""Seconds to wait after a fresh start has failed to help. It doubles while the data stay at fault."""
+CLEARLY_BETTER = 0.9
+"""A fresh start is kept if it leaves less than this share of the loss."""
+STOPPED_SHORT = 0.5
+"""A frame whose loss falls to this share by merely being solved again had not been solved."""
+
+
+class ForwardPass:
+    """What tracking remembers from frame to frame.
+
+    Args:
+        before: The last one or two poses before the first frame.
+    """
+
+    def __init__(self, before: Pose) -> None:
+        self.last_two = before.at(np.array([-len(before.pelvis[-2:]), -1]))
+        self._frames_to_retry = 0
+        self._retry_interval = RETRY_INTERVAL
+
+    def advance(self, problem: Problem, which: Int[np.ndarray, " T"]) -> Solution:
+        """Solve up to `RUN_LENGTH` next frames. It stops early, after a frame that it had to start afresh."""
+        run = solve_run(
+            problem.solver, problem.loss, pulled_frames(problem, which), self.last_two, options_for(problem)
+        )
+        self.last_two = Pose(*(np.concatenate(parts)[-2:] for parts in zip(self.last_two, run.pose, strict=True)))
+        suspect = suspect_frames(problem, which, run.pose)
+        if not suspect.any():
+            self._retry_interval = RETRY_INTERVAL
+        startable = problem.take.at(which).seen.sum(1) >= FEWEST_POINTS
+        for row in np.flatnonzero(suspect & startable).tolist():
+            if row < self._frames_to_retry:
+                continue
+            better = _better_start(problem, which[[row]], run.at(slice(row, row + 1)))
+            if better:
+                run = Solution.joined([run.at(slice(row)), better])
+                self.last_two = better.pose.at(np.array([0, 0]))
+                self._retry_interval = RETRY_INTERVAL
+                break
+            self._frames_to_retry = row + max(1, round(self._retry_interval * problem.take.fps))
+            self._retry_interval = min(2 * self._retry_interval, LONGEST_RETRY_INTERVAL)
+        self._frames_to_retry -= len(run.loss)
+        return run
+
+
+def follow(problem: Problem, order: Int[np.ndarray, " T"], before: Pose, advance: Advance) -> Solution:
+    """Solve these frames in this order, from the last one or two poses `before` them."""
+    forward = ForwardPass(before)
+    runs = []
+    done = 0
+    while done < len(order):
+        runs.append(forward.advance(problem, order[done : done + RUN_LENGTH]))
+        done += len(runs[-1].loss)
+        advance(len(runs[-1].loss))
+    return Solution.joined(runs)
+
+
+def _better_start(problem: Problem, frame: Int[np.ndarray, " 1"], tracked: Solution) -> Solution | None:
+    fresh = start(problem, frame)
+    again = problem.solve(frame, tracked.pose)
+    # A single pass has no slack, and its temporal term is meant to cost something.
+    stopped_short = pass_count(problem) > 1 and again.loss[0] < STOPPED_SHORT * tracked.loss[0]
+    if stopped_short or fresh.loss[0] < CLEARLY_BETTER * again.loss[0]:
+        return min(fresh, again, key=lambda solution: solution.loss[0])
+    return None
+
+
+def suspect_frames(problem: Problem, which: Int[np.ndarray, " T"], poses: Pose) -> Bool[np.ndarray, " T"]:
+    return lost_limbs(problem, which, poses).any(1) | is_wrung(problem.body, poses.world)
+
+
+def smooths(problem: Problem) -> bool:
+    """Whether frames are also pulled toward those after them."""
+    return problem.temporal.weight > 0 and not problem.temporal.causal
+
+
+def pass_count(problem: Problem) -> int:
+    return 2 if smooths(problem) and len(problem.take) > 2 else 1
+
+
+def is_noisy(problem: Problem) -> bool:
+    """Such data have the second pass in every frame."""
+    return bool(problem.take.views or problem.take.depth or problem.fingers)
+
+
+def options_for(problem: Problem) -> SolveOptions:
+    slack = NOISY_SLACK if is_noisy(problem) else SLACK
+    strict = pass_count(problem) == 1 or problem.take.fps < SLOWEST_WITH_SLACK
+    return SolveOptions(sequential=True, momentum=problem.temporal.momentum, slack=1.0 if strict else slack)
+
+
+def pulled_frames(problem: Problem, which: Int[np.ndarray, " T"]) -> Frame:
+    """These frames' data, with the first pass's temporal precision."""
+    frames = problem.frames(which)
+    usual = problem.temporal.first_pass_precision(problem.joint_count, problem.take.fps)
+    frames["temporal"].precision[:] = np.where(blank_frames(problem, which)[:, None], HOLDING_PRECISION, usual)
+    return frames
+
+
+def blank_frames(problem: Problem, which: Int[np.ndarray, " T"]) -> Bool[np.ndarray, " T"]:
+    """Those with too little data even to place a rigid body."""
+    return problem.take.at(which).detected.sum(1) < 3
