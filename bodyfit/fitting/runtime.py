@@ -106,7 +106,8 @@ def _program(function: Callable[..., Any], shapes: tuple[Any, ...], device: Any,
     sharding = jax.sharding.SingleDeviceSharding(device)
     with _standard_settings():
         arguments = [jax.ShapeDtypeStruct(shape, dtype, sharding=sharding) for shape, dtype in shapes]
-        lowered = jax.jit(function).lower(*arguments)
+        # Unused arguments are kept, or functions that take different ones could have the same text.
+        lowered = jax.jit(function, keep_unused=True).lower(*arguments)
     key = f"{machine} {hashlib.sha256(lowered.as_text().encode()).hexdigest()}"
     program = _load(device, key, lowered.in_tree, lowered.out_tree)
     if not program:
