@@ -26,13 +26,12 @@ from bodyfit.evaluation.withholding import with_gaps
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.runtime import lane_count
 from bodyfit.fitting.solver import solve_each
-from bodyfit.geometry.rotations import to_6d
-from bodyfit.pipeline.cleaning import clean_take
-from bodyfit.pipeline.recording import EditedTakes
 from bodyfit.fitting.term import Observation
 from bodyfit.fitting.terms.temporal import Prediction
 from bodyfit.fitting.tracking import track_poses
+from bodyfit.pipeline.cleaning import clean_take
 from bodyfit.pipeline.frames import fit_frames
+from bodyfit.pipeline.recording import EditedTakes
 from bodyfit.pipeline.solve import Piece, fit_piece
 from bodyfit.pipeline.sources import Source, read_takes
 from bodyfit.priors.prior import default_priors
