@@ -20,7 +20,7 @@ def stature(body: Body, betas: Float[np.ndarray, " B"]) -> float:
 
 @cache
 def stature_gradient(body: Body) -> Float[np.ndarray, " B"]:
-    """A constant: stature is linear in the betas."""
+    """Metres of stature per unit of each beta. It is a constant, as stature is linear in the betas."""
     steps = np.eye(len(body.shape_directions))
     return np.array([stature(body, step) for step in steps]) - stature(body, 0 * steps[0])
 
@@ -32,11 +32,13 @@ def hand_length(body: Body, betas: Float[np.ndarray, " B"]) -> float:
 
 
 def mass(body: Body, betas: Float[np.ndarray, " B"]) -> float:
+    """Kilograms, at a uniform density. The volume is Σ a · (b × c) / 6 over the faces' corners."""
     a, b, c = body.shaped(betas).astype(float)[body.faces.T]
     return float(DENSITY * (a * np.cross(b, c)).sum() / 6)
 
 
 def mass_gradient(body: Body, betas: Float[np.ndarray, " B"]) -> Float[np.ndarray, " B"]:
+    """Kilograms per unit of each beta. The volume's gradient at a vertex is a third of its faces' area vectors."""
     a, b, c = body.shaped(betas)[body.faces.T]
     area_normals = np.cross(b - a, c - a) / 2
     by_vertex = np.zeros_like(body.template)

@@ -12,24 +12,27 @@ from bodyfit.geometry.rotations import rotate
 
 
 def own_rotations(body: Body, pose: Pose) -> Float[np.ndarray, "... 52 3 3"]:
-    """Parent-relative, from the model's own rest pose rather than from the T-pose."""
+    """Parent-relative rotations, from the model's own rest pose rather than from the T-pose."""
     return to_local(pose.world @ body.bind_turns[:JOINT_COUNT])
 
 
 def bulges(body: Body, pose: Pose, anchors: Anchors | None = None) -> Float[np.ndarray, "T S 3"]:
-    """In the bind pose, at some anchors or at every point."""
+    """The correctives Σ (R − I) · P, in metres in the bind pose, at some anchors or at every point.
+
+    R are the `own_rotations` of all joints but the pelvis, and P the model's `pose_directions`.
+    """
     directions = body.pose_directions if anchors is None else anchors.blend(body.pose_directions)
     features = (own_rotations(body, pose)[:, 1:] - np.eye(3)).reshape(len(pose.world), -1).astype(np.float32)
     return np.tensordot(features[:, : len(directions)], directions, 1)
 
 
 def corrections(body: Body, pose: Pose, anchors: Anchors) -> Float[np.ndarray, "T S 3"] | float:
-    """In the world."""
+    """What the correctives add to these anchors in the world, in metres. A plain 0 if the model has none."""
     if not len(body.pose_directions):
         return 0.0
     return rotate(skin_turns(body, anchors.blend(body.skin_weights), pose), bulges(body, pose, anchors))
 
 
 def marker_corrections(body: Body, bound: BoundSites, pose: Pose) -> Float[np.ndarray, "T K 3"] | float:
-    """A wand moves with its bone alone."""
+    """The `corrections` at the skin beneath each marker. A wand moves with its bone alone, and has none."""
     return corrections(body, pose, bound.skin._replace(shares=bound.skin.shares * ~bound.wands[:, None]))

@@ -13,26 +13,34 @@ TRUNK = ("pelvis", "spine1", "spine2", "spine3", "left_collar", "right_collar")
 
 
 def girths(body: Body, betas: Float[np.ndarray, " B"]) -> dict[str, float]:
-    """In metres: the largest or the smallest within a stretch between two joints."""
-    points = posed_points(body, betas[None], t_pose().at(np.newaxis))[0]
+    """The chest, waist, hips, thigh, calf and upper arm, in metres.
 
-    def along(start: str, end: str, span: tuple[float, float], bones: tuple[str, ...], axis: int = 1) -> list[float]:
-        own = np.isin(body.point_joints, [JOINT[bone] for bone in bones])
-        edges = points[body.faces[own[body.faces].all(1)][:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2)]
-        low, high = points[[JOINT[start] - JOINT_COUNT, JOINT[end] - JOINT_COUNT], axis]
+    Each is the largest of seven cross-sections along a stretch between two joints. The waist is the smallest.
+    """
+    points = posed_points(body, betas[None], t_pose().at(np.newaxis))[0]
+    joints = points[-JOINT_COUNT:]
+
+    def sections(start: str, end: str, span: tuple[float, float], bones: tuple[str, ...], axis: int = 1) -> list[float]:
+        """Girths of these bones' skin across an axis, over a `span` of the way from one joint to another."""
+        on_bones = np.isin(body.point_joints, [JOINT[bone] for bone in bones])
+        faces = body.faces[on_bones[body.faces].all(1)]
+        edges = points[faces[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2)]
+        low = joints[JOINT[start], axis]
+        high = joints[JOINT[end], axis]
         return [_tape(edges, axis, low + share * (high - low)) for share in np.linspace(*span, 7)]
 
     return {
-        "chest": max(along("left_hip", "left_shoulder", (0.68, 0.78), TRUNK)),
-        "waist": min(along("left_hip", "left_shoulder", (0.25, 0.5), TRUNK)),
-        "hips": max(along("left_hip", "left_knee", (-0.1, 0.12), (*TRUNK, "left_hip", "right_hip"))),
-        "thigh": max(along("left_hip", "left_knee", (0.33, 0.5), ("left_hip",))),
-        "calf": max(along("left_knee", "left_ankle", (0.2, 0.5), ("left_knee",))),
-        "upper_arm": max(along("left_shoulder", "left_elbow", (0.5, 0.7), ("left_shoulder",), axis=0)),
+        "chest": max(sections("left_hip", "left_shoulder", (0.68, 0.78), TRUNK)),
+        "waist": min(sections("left_hip", "left_shoulder", (0.25, 0.5), TRUNK)),
+        "hips": max(sections("left_hip", "left_knee", (-0.1, 0.12), (*TRUNK, "left_hip", "right_hip"))),
+        "thigh": max(sections("left_hip", "left_knee", (0.33, 0.5), ("left_hip",))),
+        "calf": max(sections("left_knee", "left_ankle", (0.2, 0.5), ("left_knee",))),
+        "upper_arm": max(sections("left_shoulder", "left_elbow", (0.5, 0.7), ("left_shoulder",), axis=0)),
     }
 
 
 def _tape(edges: Float[np.ndarray, "E 2 3"], axis: int, level: float) -> float:
+    """The length round the convex hull of the points at which these edges cross a level."""
     heights = edges[..., axis] - level
     crossing = heights.prod(1) < 0
     if crossing.sum() < 3:

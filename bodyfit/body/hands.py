@@ -17,6 +17,7 @@ HAND_POINTS = (
 )
 """The order of MediaPipe, OpenPose and COCO-WholeBody."""
 _CHAINS = np.array([[HAND_POINTS.index(f"{finger}1") + step for step in range(4)] for finger in FINGERS])
+"""Each finger's points from knuckle to tip, with the fingers in the order of `FINGERS`."""
 THUMB = FINGERS.index("thumb")
 BACK_OF_HAND = np.array([0.0, 1, 0])
 
@@ -32,22 +33,39 @@ def _flat_hand(body: Body) -> tuple[Float[np.ndarray, "21 3"], Float[np.ndarray,
 
 
 def finger_axes(body: Body) -> Float[np.ndarray, "12 3 3"]:
-    """For each joint of the four fingers: along its phalanx, the way that it closes, and its hinge."""
+    """Three unit rows for each joint of the four fingers: along its phalanx, the way that it closes, and its hinge."""
     _, directions, hinges = _flat_hand(body)
     return np.stack([directions, np.cross(hinges, directions), hinges], axis=2)[:THUMB].reshape(-1, 3, 3)
 
 
 def finger_angles(axes: Float[Array, "12 3 3"], left: Float[Array, "... 15 3 3"]) -> Float[Array, "... 12 2"]:
-    """Radians of flexion, and the sine of the bend to the side."""
-    bones = rotate(left[..., :12, :, :], axes[:, 0])
-    along, closing, aside = (dot(bones, axes[:, row]) for row in range(3))
-    return namespace(left).stack([namespace(left).arctan2(closing, along), aside], axis=-1)
+    """The anatomical angles of the four fingers' joints.
+
+    Args:
+        axes: From `finger_axes`.
+        left: A left hand's local rotations.
+
+    Returns:
+        Each joint's flexion in radians, and the sine of its bend to the side.
+    """
+    xp = namespace(left)
+    phalanges = rotate(left[..., :12, :, :], axes[:, 0])
+    along = dot(phalanges, axes[:, 0])
+    closing = dot(phalanges, axes[:, 1])
+    sideways = dot(phalanges, axes[:, 2])
+    return xp.stack([xp.arctan2(closing, along), sideways], axis=-1)
 
 
 def hand_from_angles(
     body: Body, flexion: Float[np.ndarray, "... 5 3"], spread: Float[np.ndarray, "... 5"]
 ) -> Float[np.ndarray, "... 15 3 3"]:
-    """Radians, with fingers in the order of `FINGERS`. Spread is toward the thumb; for the thumb, out of the palm."""
+    """A left hand's local rotations, from anatomical angles with the fingers in the order of `FINGERS`.
+
+    Args:
+        body: The model.
+        flexion: Of each finger's three joints, in radians.
+        spread: Of each finger toward the thumb, and of the thumb out of the palm, in radians.
+    """
     _, directions, hinges = _flat_hand(body)
     local = from_axis_angle(hinges * flexion[..., None])
     sideways = np.cross(directions[:, 0], hinges[:, 0])
@@ -57,28 +75,31 @@ def hand_from_angles(
 
 
 def hand_from_points(body: Body, right_hand: Float[np.ndarray, "N 21 3"]) -> Float[np.ndarray, "N 15 3 3"]:
-    """The pose whose phalanges point as those of a right hand do, mirrored. Bone lengths play no part."""
+    """The left hand's local rotations whose phalanges point as a right hand's do, mirrored.
+
+    `right_hand` is in the order of `HAND_POINTS`, in any unit and frame: only directions within the palm's frame count.
+    """
     flat, directions, hinges = _flat_hand(body)
     points = right_hand * (-1, 1, 1)
     into_model = _palm_frame(flat) @ transpose(_palm_frame(points))
-    wanted = rotate(into_model[:, None, None], unit(np.diff(points[:, _CHAINS], axis=2)))
+    targets = rotate(into_model[:, None, None], unit(np.diff(points[:, _CHAINS], axis=2)))
     parent = np.tile(np.eye(3), (len(points), len(FINGERS), 1, 1))
     local = []
     for phalanx in range(3):
         rest = directions[:, phalanx]
         hinge = hinges[:, phalanx]
-        target = rotate(transpose(parent), wanted[:, :, phalanx])
+        target = rotate(transpose(parent), targets[:, :, phalanx])
         bend = from_axis_angle(hinge * np.arctan2(dot(np.cross(hinge, rest), target), dot(rest, target))[..., None])
-        turn = between(rotate(bend, rest), target) @ bend
+        rotation = between(rotate(bend, rest), target) @ bend
         if phalanx > 0:
-            turn[:, :THUMB] = bend[:, :THUMB]  # Beyond the knuckle a finger's joints are hinges.
-        local.append(turn)
-        parent = parent @ turn
+            rotation[:, :THUMB] = bend[:, :THUMB]  # Beyond the knuckle a finger's joints are hinges.
+        local.append(rotation)
+        parent = parent @ rotation
     return np.stack(local, axis=2).reshape(-1, 15, 3, 3)
 
 
 def _palm_frame(points: Float[np.ndarray, "... 21 3"]) -> Float[np.ndarray, "... 3 3"]:
-    wrist, index, middle, pinky = (
-        points[..., HAND_POINTS.index(name), :] for name in ("wrist", "index1", "middle1", "pinky1")
-    )
-    return frame_from(middle - wrist, index - pinky)
+    def point(name: str) -> Float[np.ndarray, "... 3"]:
+        return points[..., HAND_POINTS.index(name), :]
+
+    return frame_from(point("middle1") - point("wrist"), point("index1") - point("pinky1"))

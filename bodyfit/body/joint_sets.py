@@ -43,16 +43,18 @@ HMR_EXTRA += ("neck", "head_top", "mid_hip", "mid_shoulder", "spine", "jaw", "cr
 
 
 def joints_among(body: Body, points: Float[np.ndarray, "T P 3"], names: Sequence[str]) -> Float[np.ndarray, "T N 3"]:
+    """Named joints, such as those of `H36M`, from all of a posed body's points (`meshes.posed_points`)."""
     return np.stack([named_sites(body, _MEANS.get(name, [name])).blend(points).mean(1) for name in names], axis=1)
 
 
 def joints_of(fit: Fit, names: Sequence[str]) -> Float[np.ndarray, "T N 3"]:
-    """Without posing the whole mesh."""
-    body, groups = fit.body, [named_sites(fit.body, _MEANS.get(name, [name])) for name in names]
+    """Named joints in every frame of a fit, in metres, without posing the whole mesh."""
+    body = fit.body
+    groups = [named_sites(body, _MEANS.get(name, [name])) for name in names]
     anchors = Anchors(*map(np.concatenate, zip(*groups, strict=True)))
-    parts = []
     levers = anchor_levers(body, fit.betas, anchors)
-    means = block_diag(*(np.full(len(own.corners), 1 / len(own.corners)) for own in groups))
+    averaging = block_diag(*(np.full(len(group.corners), 1 / len(group.corners)) for group in groups))
+    joints = []
     for pose in map(fit.pose, blocks(len(fit))):
-        parts.append(means @ (pose_points(body, levers, pose) + corrections(body, pose, anchors)))
-    return np.concatenate(parts)
+        joints.append(averaging @ (pose_points(body, levers, pose) + corrections(body, pose, anchors)))
+    return np.concatenate(joints)

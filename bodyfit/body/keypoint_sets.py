@@ -8,6 +8,8 @@ from bodyfit.body.skeleton import SIDES, other_side
 
 
 class KeypointSite(NamedTuple):
+    """The place on the body that a keypoint stands for."""
+
     site: str
     spread_mm: float
     """How far, along each axis, a detector's idea of this point may lie from the site."""
@@ -44,6 +46,7 @@ KEYPOINT_SITES = (
         for name in HAND_POINTS
     }
 )
+"""Every keypoint that bodyfit can fit, by name."""
 
 _BLAZEPOSE_PAIRS = "ear mouth shoulder elbow wrist pinky index thumb hip knee ankle heel foot_index"
 BLAZEPOSE = (
@@ -59,19 +62,20 @@ UNUSED = ("face_", "neck", "upper_neck", "head_top", "mid_hip")
 
 
 def _pairs(names: str) -> tuple[str, ...]:
+    """Left and right of the first name, then of the second, and so on."""
     return tuple(f"{side}_{name}" for name in names.split() for side in SIDES)
 
 
 def _side_by_side(names: str, sides: tuple[str, ...] = SIDES) -> tuple[str, ...]:
+    """All the names on one side, and then on the other."""
     return tuple(f"{side}_{name}" for side in sides for name in names.split())
 
 
 _COCO = ("nose", *_pairs("eye ear shoulder elbow wrist hip knee ankle"))
 _FEET = _side_by_side("big_toe small_toe heel")
 _FACE = tuple(f"face_{number}" for number in range(68))
-_OPENPOSE_ARMS, _OPENPOSE_LEGS = (
-    _side_by_side(names, SIDES[::-1]) for names in ("shoulder elbow wrist", "hip knee ankle")
-)
+_OPENPOSE_ARMS = _side_by_side("shoulder elbow wrist", SIDES[::-1])
+_OPENPOSE_LEGS = _side_by_side("hip knee ankle", SIDES[::-1])
 _OPENPOSE_FACE = ("right_eye", "left_eye", "right_ear", "left_ear")
 _HALPE = (*_COCO, "head_top", "neck", "mid_hip", *_pairs("big_toe small_toe heel"))
 KEYPOINT_SETS = {
@@ -85,8 +89,9 @@ KEYPOINT_SETS = {
     "halpe_26": _HALPE,
     "halpe_136": (*_HALPE, *_FACE, *HANDS),
 }
+"""The names of common detectors' keypoints, in the order in which they give them."""
 
 
 def mirror_order(names: Sequence[str]) -> list[int]:
-    """Each keypoint's twin on the other side, or itself."""
+    """The index of each keypoint's twin on the other side, or its own if it has none."""
     return [names.index(other_side(name) if other_side(name) in names else name) for name in names]

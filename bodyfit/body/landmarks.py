@@ -103,10 +103,14 @@ _OFTEN_ON_WANDS = re.compile("wrist|hand|thigh|shank|shin|upper_arm|forearm|sacr
 
 
 class Expected(NamedTuple):
+    """Where a marker is expected before calibration, and how far it may be from there."""
+
     placement: Placement
     """It is a wand if markers there often are. They start out free, or the body would swell to reach them."""
     normal: Float[np.ndarray, " 3"]
+    """Of the skin there, in the axes of the placement's offset."""
     slide_mm: tuple[float, ...]
+    """The standard deviation of its place: to the left, up and forward."""
     at_site: bool = True
     """Whether it is the marker that its site is named for."""
 
@@ -118,20 +122,29 @@ def sites_of_labels(labels: Sequence[str]) -> dict[str, str]:
 
 
 def expected_at(body: Body, name: str, standoff: float) -> Expected:
-    """At a site or a landmark."""
-    site, shift = LANDMARKS.get(name, (name, None))
-    normal = site_normals(body, [site])[0]
-    offset = np.zeros(3)
-    if shift:
-        placed = bind_sites(body, np.zeros(1), [Placement(site=site, offset_mm=shift)])
-        normal = rotate(transpose(offset_axes(body, [site])), placed.normals)[0]
-        offset = np.array(shift) / 1000 - placed.standoffs[0] * normal
-    slide = _LOOSE_SLIDE_MM.get(re.sub("^(left|right)_", "", name), (LANDMARK_SLIDE_MM if shift else SLIDE_MM,) * 3)
-    offset_mm = (1000 * (offset + standoff * normal)).tolist()
-    return Expected(
-        Placement(site=site, offset_mm=offset_mm, wand=bool(_OFTEN_ON_WANDS.search(site))), normal, slide, not shift
-    )
+    """Where a marker is expected on the mean body.
+
+    Args:
+        body: The model.
+        name: A site or a landmark.
+        standoff: Metres from the skin to the marker's centre.
+    """
+    site, shift_mm = LANDMARKS.get(name, (name, None))
+    if shift_mm:
+        bound = bind_sites(body, np.zeros(1), [Placement(site=site, offset_mm=shift_mm)])
+        normal = rotate(transpose(offset_axes(body, [site])), bound.normals)[0]
+        to_skin = np.array(shift_mm) / 1000 - bound.standoffs[0] * normal
+        usual_slide_mm = LANDMARK_SLIDE_MM
+    else:
+        normal = site_normals(body, [site])[0]
+        to_skin = np.zeros(3)
+        usual_slide_mm = SLIDE_MM
+    slide_mm = _LOOSE_SLIDE_MM.get(re.sub("^(left|right)_", "", name), (usual_slide_mm,) * 3)
+    offset_mm = (1000 * (to_skin + standoff * normal)).tolist()
+    placement = Placement(site=site, offset_mm=offset_mm, wand=bool(_OFTEN_ON_WANDS.search(site)))
+    return Expected(placement, normal, slide_mm, at_site=not shift_mm)
 
 
 def in_region(name: str) -> Bool[np.ndarray, " 22"]:
+    """Which of the body's joints make up one of the `REGIONS`."""
     return np.isin(np.arange(BODY_JOINT_COUNT), REGIONS[name])

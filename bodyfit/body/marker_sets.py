@@ -89,35 +89,49 @@ _FINGERS = {
 }
 _SIDED |= {f"{finger}{n}_back": f"({names}){n}" for finger, names in _FINGERS.items() for n in (1, 2, 3)}
 _SIDED |= {f"{finger}3_back": f"({names})(3|TIP)" for finger, names in _FINGERS.items()}
-_CENTRE_NAMES, _SIDED_NAMES = (
-    {place: re.compile(names) for place, names in table.items()} for table in (_CENTRE, _SIDED)
-)
+_CENTRE_NAMES = {place: re.compile(names) for place, names in _CENTRE.items()}
+_SIDED_NAMES = {place: re.compile(names) for place, names in _SIDED.items()}
 
 _VICON_PAIRS = "FHD BHD FSH BSH UPA ELB IEL WRE IWR OWR IHAND OHAND FWT MWT BWT HIP KNE KNI SHN ANK HEL MT5 MT1 TOE"
 VICON_53 = ("ARIEL", "C7", "T10", "CLAV", "STRN", *(side + name for side in "LR" for name in _VICON_PAIRS.split()))
 
 
 def places_of_labels(labels: Sequence[str]) -> dict[str, str]:
-    """The site, landmark or region (`body.landmarks`) of each label that is known, in any case and punctuation."""
+    """The site, landmark or region (`body.landmarks`) of each label that is known, in any case and punctuation.
+
+    Give a whole marker set at once: what a label means can depend on the others.
+    """
     # A label that was cut short and so came twice no longer says which of the two places it means.
     repeated = {label.rpartition(COPY)[0] for label in labels}
-    single = [label for label in labels if COPY not in label and label not in repeated]
-    plain = {label: re.sub("[^A-Z0-9]|STUDY$", "", label.upper()) for label in single}
-    codes = set(plain.values())
-    # What a name means can depend on its set. Those that mark the fifth metatarsal put the toe marker beyond the ball.
-    meanings = {"second_metatarsal": "toe_top"} if {"LMT5", "RMT5"} & codes and {"LTOE", "RTOE"} & codes else {}
-    meanings |= {"any_hip": "lateral_thigh"} if {"LMWT", "RMWT"} & codes else {}
+    unique = [label for label in labels if COPY not in label and label not in repeated]
+    code_of_label = {label: re.sub("[^A-Z0-9]|STUDY$", "", label.upper()) for label in unique}
+    codes = set(code_of_label.values())
+    meanings = _meanings_in_set(codes)
     places = {}
-    for label, code in plain.items():
-        place = _match(_CENTRE_NAMES, code)
+    for label, code in code_of_label.items():
+        place = _match(_CENTRE_NAMES, code) or _sided_place(code, codes, meanings)
         if place:
             places[label] = place
-        for side, rest in [] if place else _readings(code, codes):
-            place = _match(_SIDED_NAMES, rest)
-            if place:
-                places[label] = f"{side}_{meanings.get(place, place)}"
-                break
     return places
+
+
+def _meanings_in_set(codes: set[str]) -> dict[str, str]:
+    """The places that this marker set uses in a way of its own."""
+    meanings = {}
+    # Sets that mark the fifth metatarsal put the toe marker beyond the ball of the foot.
+    if {"LMT5", "RMT5"} & codes and {"LTOE", "RTOE"} & codes:
+        meanings["second_metatarsal"] = "toe_top"
+    if {"LMWT", "RMWT"} & codes:
+        meanings["any_hip"] = "lateral_thigh"
+    return meanings
+
+
+def _sided_place(code: str, codes: set[str], meanings: dict[str, str]) -> str | None:
+    for side, rest in _readings(code, codes):
+        place = _match(_SIDED_NAMES, rest)
+        if place:
+            return f"{side}_{meanings.get(place, place)}"
+    return None
 
 
 def _match(table: dict[str, re.Pattern[str]], code: str) -> str | None:
@@ -129,7 +143,8 @@ def _readings(code: str, codes: set[str]) -> list[tuple[str, str]]:
     readings = []
     for side, word, other in (("left", "LEFT", "R"), ("right", "RIGHT", "L")):
         patterns = [f"P?{word}()(.+)", f"{word[0]}()(.+)", f"(WAIST|HEAD)(?:{word}|{word[0]})(.*)", f"(.+){word}()"]
-        patterns += [f"(.+){word[0]}()"] * (code[:-1] + other in codes)
+        if code[:-1] + other in codes:
+            patterns.append(f"(.+){word[0]}()")
         matches = (re.fullmatch(pattern, code) for pattern in patterns)
         readings += [(rank, side, match[1] + match[2]) for rank, match in enumerate(matches) if match]
     return [(side, rest) for _, side, rest in sorted(readings)]

@@ -13,24 +13,46 @@ from bodyfit.geometry.rotations import rotate
 def bone_transforms(
     body: Body, joints: Float[np.ndarray, "... J 3"], pose: Pose
 ) -> tuple[Float[np.ndarray, "... bones 3 3"], Float[np.ndarray, "... bones 3"]]:
-    """The turn and the shift that take each bone from the bind pose, about the pelvis. Linear in the joints."""
-    turns = bone_orientations(pose.world, body.twist_axes) @ body.bind_turns
+    """The rigid transform of each bone, x ↦ R x + t, from the bind pose to a pose with its pelvis at the origin.
+
+    Args:
+        body: The model.
+        joints: In the bind pose, in metres. The translations are linear in them.
+        pose: Its `pelvis` is not used.
+
+    Returns:
+        The rotations R and the translations t.
+    """
+    rotations = bone_orientations(pose.world, body.twist_axes) @ body.bind_turns
     pivots = bone_joints()
-    posed = rotate(turns[..., PARENTS.clip(0), :, :], joints - joints[..., PARENTS.clip(0), :])
+    posed_joints = rotate(rotations[..., PARENTS.clip(0), :, :], joints - joints[..., PARENTS.clip(0), :])
     for joint in range(1, JOINT_COUNT):
-        posed[..., joint, :] += posed[..., PARENTS[joint], :]
-    return turns, posed[..., pivots, :] - rotate(turns, joints[..., pivots, :])
+        posed_joints[..., joint, :] += posed_joints[..., PARENTS[joint], :]
+    return rotations, posed_joints[..., pivots, :] - rotate(rotations, joints[..., pivots, :])
 
 
 def posed_points(body: Body, betas: Float[np.ndarray, "T B"], pose: Pose) -> Float[np.ndarray, "T P 3"]:
-    """The vertices and then the joints. One row of betas serves every frame. In memory the points run along rows."""
+    """Linear blend skinning of the whole mesh, with any pose correctives.
+
+    Args:
+        body: The model.
+        betas: A row for each frame, or one row for all.
+        pose: T frames.
+
+    Returns:
+        The vertices and then the joints, in metres. It is a transposed view: in memory each coordinate is a row.
+    """
     rest = body.template.T + np.tensordot(np.float32(betas), body.directions_by_axis[: betas.shape[1]], 1)
-    turns, shifts = bone_transforms(body, rest[..., -JOINT_COUNT:].mT, pose)
+    rotations, translations = bone_transforms(body, rest[..., -JOINT_COUNT:].mT, pose)
     if len(body.pose_directions):
         rest = rest + bulges(body, pose).mT
-    transforms = np.concatenate([turns, (shifts + pose.pelvis[:, None])[..., None]], axis=-1, dtype=np.float32)
+    transforms = np.concatenate(
+        [rotations, (translations + pose.pelvis[:, None])[..., None]], axis=-1, dtype=np.float32
+    )
     points = np.empty((len(transforms), 3, len(body.template)), np.float32)
-    for frame, (own, at_rest) in enumerate(zip(transforms, np.broadcast_to(rest, points.shape), strict=True)):
-        blended = (own.reshape(-1, 12).T @ body.skin_weights.T).reshape(3, 4, -1)
+    for frame, (frame_transforms, at_rest) in enumerate(
+        zip(transforms, np.broadcast_to(rest, points.shape), strict=True)
+    ):
+        blended = (frame_transforms.reshape(-1, 12).T @ body.skin_weights.T).reshape(3, 4, -1)
         points[frame] = np.einsum("ijp,jp->ip", blended[:, :3], at_rest) + blended[:, 3]
     return points.mT

@@ -28,26 +28,32 @@ SHAPE_QUANTUM = 2e-5
 
 @dataclass(frozen=True, eq=False)
 class Body:
-    """Its P points are the V vertices followed by the J joints, so that a site can lie on either."""
+    """A body model. Its P points are the V vertices followed by the J joints, so that a site can lie on either."""
 
     name: str
     digest: str
+    """The SHA-256 of its files."""
     template: Float[np.ndarray, "P 3"]
+    """The mean shape in the bind pose, in metres."""
     shape_directions: Float[np.ndarray, "B P 3"]
     """Metres per standard deviation of each beta."""
     skin_weights: Float[np.ndarray, "P bones"]
     faces: Int[np.ndarray, "F 3"]
     bind_turns: Float[np.ndarray, "bones 3 3"]
+    """Each bone's rotation from the bind pose to the T-pose."""
     twist_axes: Float[np.ndarray, "helpers 3"]
+    """Along each of the `TWIST_HOSTS`, in the T-pose."""
     sex_means: Float[np.ndarray, "2 B"]
     """The shape prior's modes, in the order of `SEXES`."""
     sex_covariances: Float[np.ndarray, "2 B B"]
     proxy_corners: Int[np.ndarray, "N 3"]
+    """The collision mesh's vertices: each is a barycentric blend of three points, plus an offset in metres."""
     proxy_shares: Float[np.ndarray, "N 3"]
     proxy_offsets: Float[np.ndarray, "N 3"]
     proxy_faces: Int[np.ndarray, "M 3"]
     site_names: tuple[str, ...]
     site_corners: Int[np.ndarray, "S 3"]
+    """The named sites: each is a barycentric blend of three points."""
     site_shares: Float[np.ndarray, "S 3"]
     pose_directions: Float[np.ndarray, "features P 3"] = field(default_factory=lambda: np.zeros((0, 0, 3)))
     """See `body.correctives`. This and the rest are only for a user's own model."""
@@ -62,6 +68,7 @@ class Body:
 
     @property
     def identity(self) -> str:
+        """As a fit names it."""
         return f"{self.name}:{self.digest}"
 
     @property
@@ -76,9 +83,11 @@ class Body:
 
     @cached_property
     def directions_by_axis(self) -> Float[np.ndarray, "B 3 P"]:
+        """`shape_directions` with the points last, which is faster for posing the whole mesh."""
         return np.ascontiguousarray(self.shape_directions.mT)
 
     def rest_pelvis(self, betas: Float[np.ndarray, "... B"]) -> Float[np.ndarray, "... 3"]:
+        """The pelvis joint in the bind pose: SMPL's J₀(β), in metres."""
         return self.template[-JOINT_COUNT] + betas @ self.shape_directions[: np.shape(betas)[-1], -JOINT_COUNT]
 
     @cached_property
@@ -93,6 +102,7 @@ class Body:
 
 @cache
 def first_body() -> Body:
+    """The shipped body `anny`, from which the default is derived."""
     path = ASSETS / "body.npz"
     arrays = dict(np.load(path))
     arrays["shape_directions"] = arrays["shape_directions"] * np.float32(SHAPE_QUANTUM)
@@ -102,6 +112,7 @@ def first_body() -> Body:
 
 @cache
 def default_body() -> Body:
+    """The shipped body `anny2`: the first with other joint centres and skin weights."""
     first = first_body()
     path = ASSETS / "body_skinning.npz"
     digest = hashlib.sha256(first.digest.encode() + path.read_bytes()).hexdigest()
@@ -117,14 +128,18 @@ def kept_model(digest: str) -> Path:
 
 @cache
 def body_of(model: str) -> Body:
-    """By its label or its identity."""
+    """The body with this `label` or `identity`.
+
+    Raises:
+        InputError: It is neither shipped nor registered on this machine.
+    """
     for shipped in (default_body(), first_body()):
         if model in (shipped.name, shipped.identity):
             return shipped
-    found = re.fullmatch(r"smpl[hx]?:([0-9a-f]{64})", model)
-    if not found or not kept_model(found[1]).exists():
+    match = re.fullmatch(r"smpl[hx]?:([0-9a-f]{64})", model)
+    if not match or not kept_model(match[1]).exists():
         raise InputError(f"The body model {model} is not known on this machine. Give its file with --model.")
-    with np.load(kept_model(found[1])) as arrays:
-        words: dict[str, Any] = {key: arrays[key].tolist() for key in ("name", "digest", "source")}
-        words["site_names"] = tuple(arrays["site_names"].tolist())
-        return Body(**{**arrays, **words})
+    with np.load(kept_model(match[1])) as arrays:
+        text_fields: dict[str, Any] = {key: arrays[key].tolist() for key in ("name", "digest", "source")}
+        text_fields["site_names"] = tuple(arrays["site_names"].tolist())
+        return Body(**{**arrays, **text_fields})

@@ -19,19 +19,22 @@ from bodyfit.geometry.rotations import rotate, transpose
 
 
 class BoundSites(NamedTuple):
-    """K markers and then the keypoints, in the bind pose."""
+    """K markers and then the keypoints, S in all, attached to one shape in its bind pose. Lengths are in metres."""
 
     betas: Float[np.ndarray, " B"]
     sites: tuple[str, ...]
     points: Float[np.ndarray, "S 3"]
     weights: Float[np.ndarray, "S bones"]
+    """Skin weights."""
     levers: Float[np.ndarray, "S bones 3"]
+    """Pose the points, as in `body.skinning`."""
     shows: Float[np.ndarray, "S J"]
-    """How far each point tells of each joint's own rotation."""
+    """How much each point tells of each joint's own rotation, from 0 to 1."""
     skin: Anchors
     """The nearest place on the skin to each marker."""
     normals: Float[np.ndarray, "K 3"]
     standoffs: Float[np.ndarray, " K"]
+    """From that place to each marker, along the skin's normal."""
     wands: Bool[np.ndarray, " K"]
 
 
@@ -41,7 +44,7 @@ def offset_axes(body: Body, sites: Sequence[str]) -> Float[np.ndarray, "S 3 3"]:
 
 
 def site_normals(body: Body, sites: Sequence[str]) -> Float[np.ndarray, "S 3"]:
-    """Of the mean body's skin, in the axes of the sites' offsets."""
+    """The mean body's unit skin normals at these sites, in the axes of the sites' offsets."""
     normals = named_sites(body, sites).blend(_template_normals(body))
     return unit(rotate(transpose(offset_axes(body, sites)), normals))
 
@@ -58,7 +61,18 @@ def bind_sites(
     keypoints: Sequence[Placement] = (),
     on_skin: bool = False,
 ) -> BoundSites:
-    """A marker moves with the skin beneath it, a wand with its bone. `on_skin` drops the skin markers' stand-off."""
+    """Attach markers and keypoints to a shape.
+
+    A marker takes the skin weights of the nearest skin, a wand moves rigidly with its site's bone, and a keypoint takes
+    its site's weights.
+
+    Args:
+        body: The model.
+        betas: The shape.
+        markers: Where each marker is.
+        keypoints: Where each keypoint is.
+        on_skin: Move each marker but the wands onto the skin, without its stand-off.
+    """
     placements = [*markers, *keypoints]
     count = len(markers)
     sites = [placement.site for placement in placements]
@@ -77,6 +91,7 @@ def bind_sites(
     if on_skin:
         points[:count] = np.where(wands, points[:count], skin.blend(shaped))
 
+    # A joint's centre is not moved by that joint's own rotation, only by its parent's.
     shows = joint_weights(weights)
     at_joint = np.array([site in JOINT for site in sites]) & (joints > 0)
     shows[at_joint] = np.eye(JOINT_COUNT)[PARENTS[joints[at_joint]]]
@@ -87,7 +102,14 @@ def bind_sites(
 
 
 def placement_at(body: Body, betas: Float[np.ndarray, " B"], point: Float[np.ndarray, " 3"], joint: int) -> Placement:
-    """A point of the bind pose that moves with a joint, told from the nearest named site that does too."""
+    """Describe a point as an offset from the nearest named site on the same bone.
+
+    Args:
+        body: The model.
+        betas: The shape.
+        point: In the bind pose, in metres.
+        joint: The one that the point moves with.
+    """
     on_bone = zip(body.site_names, site_joints(body, body.site_names) == joint, strict=True)
     names = [name for name, moves_with_it in on_bone if moves_with_it and name not in JOINT] or [JOINT_NAMES[joint]]
     offsets = point - named_sites(body, names).blend(body.shaped(betas))
@@ -97,18 +119,18 @@ def placement_at(body: Body, betas: Float[np.ndarray, " B"], point: Float[np.nda
 
 
 def skin_turns(body: Body, weights: Float[np.ndarray, "S bones"], poses: Pose) -> Float[np.ndarray, "T S 3 3"]:
-    """How a small step from a point of the bind pose is turned in each of these poses."""
+    """The skinning's Jacobian by a bind-pose point, Σ_b w_b G_b B_b, for these skin weights in each pose."""
     bones = bone_orientations(poses.world, body.twist_axes) @ body.bind_turns
     return (weights @ bones.reshape(*bones.shape[:2], 9)).reshape(len(bones), -1, 3, 3)
 
 
 def offset_turns(body: Body, bound: BoundSites, poses: Pose) -> Float[np.ndarray, "T S 3 3"]:
-    """How each site moves in the world with its offset."""
+    """The Jacobian of each site's world position by its placement's offset, in each pose."""
     return skin_turns(body, bound.weights, poses) @ offset_axes(body, bound.sites)
 
 
 def bind_subject(body: Body, subject: Subject, take: Take, on_skin: bool = False) -> BoundSites:
-    """The take's markers and keypoints. Keypoints that the subject was not calibrated with stay on their sites."""
+    """`bind_sites` for a take's markers and keypoints. A keypoint that the subject lacks stays on its site."""
     markers = [subject.markers[label] for label in take.markers.labels]
     keypoints = [subject.keypoints.get(name, Placement(site=KEYPOINT_SITES[name].site)) for name in take.keypoint_names]
     return bind_sites(body, np.array(subject.betas), markers, keypoints, on_skin)

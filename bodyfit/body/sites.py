@@ -16,7 +16,7 @@ from bodyfit.geometry.arrays import unit
 
 
 class Anchors(NamedTuple):
-    """Each a weighted mean of three of the body's points."""
+    """Places on the body, each a barycentric blend of three of its points."""
 
     corners: Int[np.ndarray, "S 3"]
     shares: Float[np.ndarray, "S 3"]
@@ -27,6 +27,7 @@ class Anchors(NamedTuple):
 
 
 def named_sites(body: Body, names: Sequence[str]) -> Anchors:
+    """The anchors of some of `body.site_names`."""
     rows = [body.site_names.index(name) for name in names]
     return Anchors(body.site_corners[rows], body.site_shares[rows])
 
@@ -34,12 +35,13 @@ def named_sites(body: Body, names: Sequence[str]) -> Anchors:
 def anchor_levers(
     body: Body, betas: Float[np.ndarray, " B"], anchors: Anchors, offsets: np.ndarray | float = 0
 ) -> Float[np.ndarray, "S bones 3"]:
+    """The levers (`body.skinning`) that pose these anchors on one shape. `offsets` are metres in the bind pose."""
     shaped = body.shaped(betas)
     return levers_of(body, shaped[-JOINT_COUNT:], anchors.blend(shaped) + offsets, anchors.blend(body.skin_weights))
 
 
 def t_posed_sites(body: Body, betas: Float[np.ndarray, " B"], names: Sequence[str]) -> Float[np.ndarray, "S 3"]:
-    """Relative to the pelvis."""
+    """Named sites in the T-pose, in metres from the pelvis."""
     return pose_points(body, anchor_levers(body, betas, named_sites(body, names)), t_pose())
 
 
@@ -54,6 +56,7 @@ def site_joints(body: Body, names: Sequence[str]) -> Int[np.ndarray, " S"]:
 
 
 def vertex_normals(vertices: Float[np.ndarray, "V 3"], faces: Int[np.ndarray, "F 3"]) -> Float[np.ndarray, "V 3"]:
+    """Unit normals, each the mean of its faces' weighted by area. Zero for a point that is in no face."""
     a, b, c = vertices[faces.T]
     per_corner = np.cross(b - a, c - a).repeat(3, axis=0)
     return unit(np.stack([np.bincount(faces.ravel(), column, len(vertices)) for column in per_corner.T], axis=1))
@@ -62,7 +65,10 @@ def vertex_normals(vertices: Float[np.ndarray, "V 3"], faces: Int[np.ndarray, "F
 def nearest_on_surface(
     vertices: np.ndarray, faces: Int[np.ndarray, "F 3"], points: Float[np.ndarray, "S 3"]
 ) -> Anchors:
-    """Sought among the faces round each point's nearest vertices: far cheaper than a tree of all the faces."""
+    """The nearest place on a mesh to each point.
+
+    It is sought among the faces round each point's nearest vertices, which is far cheaper than a tree of all the faces.
+    """
     vertices = vertices[: faces.max() + 1].astype(float)
     points = points.astype(float)
     near = np.zeros(len(vertices), bool)
@@ -75,16 +81,19 @@ def nearest_on_surface(
 
 @cache
 def spread_vertices(body: Body, spacing: float) -> Int[np.ndarray, " M"]:
-    """Evenly over the outside, without the hollows of the mouth and the eyes."""
+    """Indices of vertices about `spacing` metres apart, without the hollows of the mouth and the eyes."""
     vertices = body.template[: body.vertex_count]
     chosen = np.unique(np.floor(vertices / spacing), axis=0, return_index=True)[1]
+    # A point 1 cm off the skin of a hollow is near the opposite wall.
     lifted = vertices[chosen] + 0.01 * vertex_normals(vertices, body.faces)[chosen]
     return chosen[KDTree(vertices[::3]).query(lifted)[0] > 0.006]
 
 
 def proxy_anchors(body: Body) -> Anchors:
+    """Where the collision mesh's vertices are on the body, before their offsets."""
     return Anchors(body.proxy_corners, body.proxy_shares)
 
 
 def proxy_levers(body: Body, betas: Float[np.ndarray, " B"]) -> Float[np.ndarray, "N bones 3"]:
+    """The levers that pose the collision mesh on one shape."""
     return anchor_levers(body, betas, proxy_anchors(body), body.proxy_offsets)

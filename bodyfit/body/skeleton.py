@@ -29,6 +29,7 @@ TWIST_HOSTS = np.array([JOINT[f"{side}_{name}"] for name in ("hip", "shoulder", 
 
 
 def other_side(name: str) -> str:
+    """`right_knee` for `left_knee`, and so on. A name without a side is returned as it is."""
     side, _, rest = name.partition("_")
     return f"{SIDES[1 - SIDES.index(side)]}_{rest}" if side in SIDES else name
 
@@ -47,7 +48,9 @@ CARRIERS = np.concatenate([np.arange(BODY_JOINT_COUNT), *([JOINT[f"{s}_wrist"]] 
 """Each body joint itself, and for a finger's joint its wrist."""
 
 LIMB_NAMES = ("trunk", "head", "left_arm", "right_arm", "left_leg", "right_leg")
-LIMB_OF_JOINT = np.arange(1, 6) @ SUBTREE[[JOINT[n] for n in ("neck", "left_collar", "right_collar")] + [1, 2]]
+_LIMB_ROOTS = [JOINT[name] for name in ("neck", "left_collar", "right_collar", "left_hip", "right_hip")]
+LIMB_OF_JOINT = np.arange(1, 6) @ SUBTREE[_LIMB_ROOTS]
+"""Each joint's index in `LIMB_NAMES`."""
 
 
 def bone_joints(joint_count: int = JOINT_COUNT) -> Int[np.ndarray, " bones"]:
@@ -56,12 +59,13 @@ def bone_joints(joint_count: int = JOINT_COUNT) -> Int[np.ndarray, " bones"]:
 
 
 def to_local(world: Float[Array, "... J 3 3"]) -> Float[Array, "... J 3 3"]:
-    """Parent-relative rotations. The pelvis keeps its world orientation."""
+    """Parent-relative rotations, G_parentᵀ G, from world orientations G. The pelvis keeps its own."""
     below = compose(transpose(world[..., PARENTS[1 : world.shape[-3]], :, :]), world[..., 1:, :, :])
     return namespace(world).concatenate([world[..., :1, :, :], below], axis=-3)
 
 
 def to_world(local: Float[np.ndarray, "... J 3 3"]) -> Float[np.ndarray, "... J 3 3"]:
+    """Forward kinematics: world orientations from parent-relative rotations."""
     world = local.copy()
     for joint in range(1, local.shape[-3]):
         world[..., joint, :, :] = world[..., PARENTS[joint], :, :] @ local[..., joint, :, :]
@@ -69,6 +73,7 @@ def to_world(local: Float[np.ndarray, "... J 3 3"]) -> Float[np.ndarray, "... J 
 
 
 def mirror_pose(local: Float[np.ndarray, "... J 3 3"]) -> Float[np.ndarray, "... J 3 3"]:
+    """The same pose with left and right exchanged."""
     return mirrored(local[..., [JOINT[other_side(name)] for name in JOINT_NAMES[: local.shape[-3]]], :, :])
 
 

@@ -16,11 +16,15 @@ SMPLX_PARTS |= {"left_hand_pose": 15, "right_hand_pose": 15}
 
 
 def shared_joints(count: int) -> np.ndarray:
-    """Where our first joints are among so many of theirs. SMPL's hands and SMPL-X's jaw and eyes are not ours."""
+    """The index of each of our first joints in an SMPL-family skeleton of `count` joints.
+
+    SMPL's two hand joints, and SMPL-X's jaw and eyes, have no counterpart among ours.
+    """
     return np.r_[:BODY_JOINT_COUNT, count - 30 : count] if count >= JOINT_COUNT else np.arange(BODY_JOINT_COUNT)
 
 
 def smpl_rotations(body: Body, pose: Pose) -> Float[np.ndarray, "T theirs 3 3"]:
+    """A pose as the local rotations of `body`, an SMPL-family model. Joints that we lack stay at rest."""
     count = JOINT_COUNTS[body.name]
     rotations = np.tile(np.eye(3), (len(pose.world), count, 1, 1))
     shared = shared_joints(count)
@@ -31,6 +35,7 @@ def smpl_rotations(body: Body, pose: Pose) -> Float[np.ndarray, "T theirs 3 3"]:
 def pose_from_smpl(
     body: Body, rotations: Float[np.ndarray, "T theirs 3 3"], betas: np.ndarray, transl: Float[np.ndarray, "T 3"]
 ) -> Pose:
+    """The inverse of `smpl_rotations`, with the pelvis at J₀(β) + transl, in metres."""
     local = np.tile(np.eye(3), (len(rotations), JOINT_COUNT, 1, 1))
     shared = shared_joints(rotations.shape[1])
     local[:, : len(shared)] = rotations[:, shared]
@@ -38,11 +43,9 @@ def pose_from_smpl(
 
 
 def smplx_fields(fit: Fit) -> dict[str, np.ndarray]:
-    """As Fit3D has them: rotation matrices, and ten betas in every frame."""
-    rotations = np.split(smpl_rotations(fit.body, fit.pose()), np.cumsum(list(SMPLX_PARTS.values()))[:-1], axis=1)
+    """An SMPL-X fit's parameters as Fit3D has them: rotation matrices, and ten betas in every frame."""
+    part_ends = np.cumsum(list(SMPLX_PARTS.values()))
+    rotations = np.split(smpl_rotations(fit.body, fit.pose()), part_ends[:-1], axis=1)
     betas = np.tile(np.r_[fit.betas, np.zeros(10)][:10], (len(fit), 1))
-    return dict(zip(SMPLX_PARTS, rotations, strict=True)) | {
-        "transl": fit.transl,
-        "betas": betas,
-        "expression": 0 * betas,
-    }
+    fields = dict(zip(SMPLX_PARTS, rotations, strict=True))
+    return fields | {"transl": fit.transl, "betas": betas, "expression": 0 * betas}

@@ -22,6 +22,8 @@ class Exposure(NamedTuple):
 
 @dataclass(frozen=True)
 class Depth:
+    """A take's depth images, frame by frame."""
+
     exposures: Shaped[np.ndarray, " T"]
     """A tuple of `Exposure` for each frame."""
 
@@ -33,7 +35,10 @@ class Depth:
         return replace(self, exposures=self.exposures[frames])
 
     def kept(self) -> "Depth":
-        """With every image read now, for work that comes back to them."""
-        return Depth.of(
-            [tuple(each._replace(read=each.read().view) for each in frame) for frame in self.exposures.tolist()]
-        )
+        """The same with every image read now and held in memory, for work that comes back to them."""
+
+        def preload(exposure: Exposure) -> Exposure:
+            image = exposure.read()
+            return exposure._replace(read=image.view)  # Unlike a lambda, a bound method can be pickled.
+
+        return Depth.of([tuple(map(preload, exposures)) for exposures in self.exposures.tolist()])

@@ -17,8 +17,19 @@ class FitError(BodyfitError):
 
 
 def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
+    """The error for a name that is not among the valid ones. It suggests the nearest, and lists them if they are few.
+
+    Args:
+        kind: What the name should be of, such as "site".
+        name: As the user gave it.
+        valid: The names that there are.
+    """
     valid = list(valid)
-    folded = {choice.lower(): choice for choice in valid}
-    hint = "".join(f" Did you mean {folded[near]}?" for near in difflib.get_close_matches(name.lower(), folded, 1, 0.5))
-    listing = f" Choose from {', '.join(valid)}." if len(valid) <= 16 else ""
-    return InputError(f"There is no {kind} called {name!r}.{hint}{listing}")
+    by_lower_case = {choice.lower(): choice for choice in valid}
+    message = f"There is no {kind} called {name!r}."
+    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.5)
+    if nearest:
+        message += f" Did you mean {by_lower_case[nearest[0]]}?"
+    if len(valid) <= 16:
+        message += f" Choose from {', '.join(valid)}."
+    return InputError(message)

@@ -13,7 +13,7 @@ UP_AXES = ("+x", "+y", "+z", "-x", "-y", "-z")
 
 
 class Status(IntFlag):
-    """Zero is a converged frame with enough data."""
+    """What is wrong with a frame of a fit, as bits. Zero is a converged frame with enough data."""
 
     NO_DATA = 1
     LITTLE_DATA = 2
@@ -24,6 +24,8 @@ class Status(IntFlag):
 
 
 class Quality(Record):
+    """A summary of how well a fit meets its data."""
+
     frames: int
     residual_mm: float | None
     """The mean distance from the markers' sites to their recorded centres."""
@@ -41,12 +43,10 @@ class Quality(Record):
 
     @property
     def fault(self) -> str | None:
-        """Why the fit as a whole can't be trusted."""
+        """Why the fit as a whole can't be trusted, or None if it can."""
         with_data = self.frames - self.flagged["no_data"]
-        for flag, meaning in (
-            ("off_track", "A limb is far from its data"),
-            ("unconverged", "The solver did not settle"),
-        ):
+        meanings = {"off_track": "A limb is far from its data", "unconverged": "The solver did not settle"}
+        for flag, meaning in meanings.items():
             if self.flagged[flag] > with_data / 2:
                 return (
                     f"{meaning} in {self.flagged[flag]} of {self.frames} frames. Check the labels, the lambdas, the "
@@ -57,7 +57,7 @@ class Quality(Record):
 
 @dataclass(frozen=True)
 class FitArrays:
-    """In metres, in the input's own axes. These are the keys of the fit's file."""
+    """The keys of a fit's file. Lengths are in metres, in the input's own axes."""
 
     format_version: int
     model: str
@@ -69,12 +69,15 @@ class FitArrays:
     up_axis: str
     betas: Float[np.ndarray, " B"]
     poses: Float[np.ndarray, "T J 3"]
+    """Parent-relative axis-angles from the T-pose, in radians."""
     transl: Float[np.ndarray, "T 3"]
+    """The pelvis less its place in the bind pose, as in SMPL."""
     joints: Float[np.ndarray, "T J 3"]
     joint_names: np.ndarray
     markers: Float[np.ndarray, "T K 3"]
     marker_labels: np.ndarray
     status: UInt8[np.ndarray, " T"]
+    """Bits of `Status`."""
     observed: Bool[np.ndarray, "T J"]
 
     def __len__(self) -> int:
@@ -82,4 +85,5 @@ class FitArrays:
 
 
 def up_vector(axis: str) -> Float[np.ndarray, " 3"]:
+    """The unit vector of one of `UP_AXES`."""
     return np.concatenate([np.eye(3), -np.eye(3)])[UP_AXES.index(axis)]

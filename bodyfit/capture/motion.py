@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 
 @dataclass(frozen=True)
 class Motion:
-    """Parents come before their children. Lengths are in the file's own unit."""
+    """A skeleton of N joints in T frames. Parents come before their children. Lengths are in the file's own unit."""
 
     source: str
     fps: float
@@ -24,6 +24,7 @@ class Motion:
 
     @cached_property
     def rest(self) -> Float[np.ndarray, "N 3"]:
+        """The joints' positions with every rotation zero."""
         rest = self.offsets.copy()
         for joint, parent in list(enumerate(self.parents))[1:]:
             rest[joint] += rest[parent]
@@ -31,7 +32,7 @@ class Motion:
 
     @cached_property
     def turns(self) -> Float[np.ndarray, "T N 3 3"]:
-        """In the world, from the rest pose."""
+        """Each joint's rotation in the world, from the rest pose."""
         turns = self.rotations.copy()
         for joint, parent in list(enumerate(self.parents))[1:]:
             turns[:, joint] = turns[:, parent] @ turns[:, joint]
@@ -39,6 +40,7 @@ class Motion:
 
     @cached_property
     def positions(self) -> Float[np.ndarray, "T N 3"]:
+        """Each joint's position in the world."""
         known = self.located.shape[1]
         positions = np.pad(self.located, ((0, 0), (0, len(self.names) - known), (0, 0)))
         for joint, parent in list(enumerate(self.parents))[known:]:

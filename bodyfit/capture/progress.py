@@ -7,11 +7,11 @@ Advance: TypeAlias = Callable[[float], None]
 
 
 class Progress:
-    """Hears nothing. The command line's subclass draws bars."""
+    """Receives stages and notes, and ignores them. The command line's subclass draws bars."""
 
     def stage(self, name: str, total: int | None, unit: str = "") -> Advance:
         """Begin a stage of `total` steps, maybe none or unknown. Returns the function to call as steps are done."""
         return lambda steps: None
 
     def note(self, message: str) -> None:
-        """Something that the user should know about a decision taken for them."""
+        """Tell the user of a decision that was taken for them."""

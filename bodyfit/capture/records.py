@@ -8,14 +8,18 @@ from bodyfit.capture.errors import InputError, unknown
 
 
 def plain_key(key: str) -> str:
+    """A key in lower case, with underscores for hyphens and spaces."""
     return key.strip().lower().replace("-", "_").replace(" ", "_")
 
 
 def lower_case(value: Any) -> Any:
+    """Text stripped and in lower case. Any other value is left for validation to refuse."""
     return value.strip().lower() if isinstance(value, str) else value
 
 
 class Record(BaseModel):
+    """Immutable, validated fields. A key may be in any letter case, and an unknown one is refused with a hint."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -30,7 +34,11 @@ class Record(BaseModel):
 
     @classmethod
     def checked(cls, fields: dict[str, Any]) -> Self:
-        """Raises an `InputError` that says where the first fault is."""
+        """Validate fields and make a record of them.
+
+        Raises:
+            InputError: It says where the first fault is.
+        """
         try:
             return cls.model_validate(fields)
         except ValidationError as error:

@@ -10,6 +10,8 @@ from bodyfit.geometry.tracks import between_frames
 
 
 class Rig(NamedTuple):
+    """A take's calibrated cameras, with their names and clocks."""
+
     cameras: Cameras
     names: tuple[str, ...]
     offsets: Float[np.ndarray, " C"]
@@ -18,14 +20,17 @@ class Rig(NamedTuple):
     """Whether the calibration gives the image sizes. If not, they are guessed from the principal points."""
 
     def select(self, indices: list[int]) -> "Rig":
+        """Some of the cameras, in this order."""
         return Rig(
             self.cameras.select(indices), tuple(self.names[i] for i in indices), self.offsets[indices], self.sized
         )
 
 
 class KeypointFile(NamedTuple):
+    """Keypoints as a detector gave them, for C cameras."""
+
     keypoints: Float[np.ndarray, "C T ... N 3"]
-    """x, y and a confidence. There may be an axis of people."""
+    """x and y in pixels, and a confidence. There may be an axis of people."""
     fps: float | Float[np.ndarray, " C"]
     names: tuple[str, ...] | None = None
     views: tuple[str, ...] | None = None
@@ -37,37 +42,42 @@ class KeypointFile(NamedTuple):
 
     @property
     def rates(self) -> Float[np.ndarray, " C"]:
+        """`fps` for each camera."""
         return np.broadcast_to(np.asarray(self.fps, float), len(self.keypoints))
 
 
 class Detections(NamedTuple):
-    """One person's, each camera on its own clock."""
+    """One person's keypoints. Camera c's row t is at `rig.offsets[c] + t / rates[c]` seconds of the take."""
 
     rig: Rig
     names: tuple[str, ...]
     keypoints: Float[np.ndarray, "T C N 3"]
     rates: Float[np.ndarray, " C"]
     strides: np.ndarray
+    """Video frames to each row."""
     corrections: tuple[tuple[str, str], ...] = ()
 
     @property
     def tracks(self) -> Float[np.ndarray, "C T N 2"]:
-        """NaN where a point is missing."""
+        """The pixels, by camera. NaN where a point is missing."""
         return np.where(self.keypoints[..., 2:] > 0, self.keypoints[..., :2], np.nan).swapaxes(0, 1)
 
     def shared_times(self, count: int, until: float = np.inf) -> Float[np.ndarray, " count"]:
-        """Spread over the time that all the cameras record."""
+        """Evenly spaced times, in seconds, at which all the cameras record. With `until`, only from 0 to then."""
         first = self.rig.offsets.max()
         last = (self.rig.offsets + (len(self.keypoints) - 1) / self.rates).min()
         return np.linspace(first if np.isinf(until) else max(first, 0), min(last, until), count)
 
     def at_times(self, times: np.ndarray) -> Float[np.ndarray, "times C N 2"]:
+        """The pixels, interpolated at times on the take's clock, in seconds."""
         clocks = zip(self.tracks, self.rig.offsets, self.rates, strict=True)
         return np.stack([between_frames(track, (times - offset) * rate) for track, offset, rate in clocks], axis=1)
 
     def on_rig(self, **fields: Any) -> "Detections":
+        """A copy with some of the rig's fields replaced."""
         return self._replace(rig=self.rig._replace(**fields))
 
     @property
     def seconds(self) -> float:
+        """The take's time at which the last camera ends."""
         return float((self.rig.offsets + len(self.keypoints) / self.rates).max())

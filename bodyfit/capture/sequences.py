@@ -7,6 +7,8 @@ from jaxtyping import Float
 
 
 class Parameters(NamedTuple):
+    """A body model's parameters in each frame: local rotations, shape, and translation in metres."""
+
     kind: Literal["bodyfit", "smplx"]
     """A fit's own, of the model that the truth names; or SMPL-X's."""
     rotations: Float[np.ndarray, "T J 3 3"]
@@ -15,7 +17,7 @@ class Parameters(NamedTuple):
 
 
 class PersonSequence(NamedTuple):
-    """In metres, in the camera's frame. NaN in frames that they are not in."""
+    """One person, in metres, in the camera's frame. NaN in frames that they are not in."""
 
     joints: Float[np.ndarray, "T N 3"] | None
     parameters: Parameters | None = None
@@ -23,6 +25,8 @@ class PersonSequence(NamedTuple):
 
 
 class Sequence(NamedTuple):
+    """Everyone in some frames of one video."""
+
     persons: list[PersonSequence]
     frames: list[int] | None = None
     """The video's. None where they simply follow each other."""

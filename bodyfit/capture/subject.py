@@ -49,15 +49,19 @@ class LayoutEntry(Record):
 
 
 class Layout(Record):
+    """What a lab's own labels mean."""
+
     markers: dict[str, LayoutEntry] = {}
 
     def of(self, label: str) -> LayoutEntry | None:
-        """In any letter case."""
-        alike = (laid for name, laid in self.markers.items() if folded(name) == folded(label))
-        return self.markers.get(label) or next(alike, None)
+        """A label's entry, in any letter case, or None if it has none."""
+        matches = (entry for name, entry in self.markers.items() if folded(name) == folded(label))
+        return self.markers.get(label) or next(matches, None)
 
 
 class Subject(Record):
+    """The content of a subject's TOML file."""
+
     format_version: Literal[1] = 1
     name: str
     model: str

@@ -7,7 +7,7 @@ METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "dm": 0.1}
 
 
 def unit_symbol(name: str) -> str:
-    """Of a unit that may be spelt out, as `Millimeters`."""
+    """The symbol of a unit that may be spelt out: "mm" for "Millimeters"."""
     symbols = {"met(er|re)s?": "m", "^centi": "c", "^milli": "m", "^deci": "d", "^inch(es)?": "in"}
     name = name.strip().lower()
     for pattern, symbol in symbols.items():

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """A number with its noun, as in "1 frame" or "1,200 frames"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def listing(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+    """The first few names with commas between them, and how many more there are."""
+    first_names = ", ".join(names[:most])
+    return f"{first_names} and {len(names) - most:,} more" if len(names) > most else first_names
 
 
 def folded(name: str) -> str:
-    """The same in any letter case, and whether an accent is typed with its letter or, as macOS stores it, after it."""
+    """A name for comparing: in one letter case, and with accents joined to their letters, which macOS stores apart."""
     return unicodedata.normalize("NFC", name).casefold()

@@ -6,10 +6,11 @@ from jaxtyping import Float
 from bodyfit.body.skeleton import JOINT, JOINT_NAMES, PARENTS, SIDES
 
 _SIDED_PARTS = {"hip": "thigh", "knee": "shank", "ankle": "foot", "shoulder": "upper_arm", "elbow": "forearm"}
-_STARTS = {"pelvis": "trunk", "neck": "head"} | {
+_PART_ROOTS = {"pelvis": "trunk", "neck": "head"} | {
     f"{side}_{joint}": f"{side}_{part}" for side in SIDES for joint, part in (_SIDED_PARTS | {"wrist": "hand"}).items()
 }
-PART_NAMES = tuple(_STARTS.values())
+"""The joint at which each part begins."""
+PART_NAMES = tuple(_PART_ROOTS.values())
 
 LIFT = 2e-4
 """Whether a vertex is inside is tested this many metres out along its normal, clear of its own faces."""
@@ -19,7 +20,7 @@ FLESH_GIVE = 0.003
 
 def _part_of(joint: int) -> int:
     name = JOINT_NAMES[joint]
-    return PART_NAMES.index(_STARTS[name]) if name in _STARTS else _part_of(PARENTS[joint])
+    return PART_NAMES.index(_PART_ROOTS[name]) if name in _PART_ROOTS else _part_of(PARENTS[joint])
 
 
 PART_OF_JOINT = np.array([_part_of(joint) for joint in JOINT.values()])
@@ -34,4 +35,7 @@ def _give() -> Float[np.ndarray, "parts parts"]:
 
 
 GIVE = _give()
-"""Infinite for the creases: a part with itself, or with one that it is jointed to. Skinning makes those overlap."""
+"""Metres by which each part may enter each other part at no cost.
+
+It is infinite for the creases, which skinning makes overlap: a part with itself, or with one that it is jointed to.
+"""

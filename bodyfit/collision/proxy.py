@@ -15,67 +15,92 @@ from bodyfit.geometry.arrays import Array
 NO_CONTACT = 1e3
 """Stands for an infinite give."""
 BLIND_HAND_GIVE = 0.012
+"""Metres by which a hand whose fingers are not solved may enter another part."""
 
 
 class Proxy(NamedTuple):
-    """For culling it is cut into pieces, each round one bone."""
+    """A collision mesh of N vertices. For the broad phase it is cut into pieces, each round one bone."""
 
     levers: Float[Array, "N bones 3"]
+    """Pose the vertices, as in `body.skinning`."""
     faces: Int[Array, "F 3"]
     face_parts: Int[Array, " F"]
     face_joints: Int[Array, " F"]
+    """The joint of each face's piece."""
     vertex_faces: Int[Array, "N most"]
     """The faces round each vertex, padded with -1."""
     vertex_give: Float[Array, "N parts"]
+    """Metres by which each vertex may enter each part."""
     piece_joints: Int[Array, " pieces"]
     piece_vertices: Int[Array, "pieces most"]
+    """Each piece's, repeated to fill the row."""
     piece_give: Float[Array, "pieces N"]
 
 
 def proxy_of(body: Body, levers: Float[np.ndarray, "N bones 3"], fingers: bool) -> Proxy:
-    """Fingers that are not solved are only a guess, so they collide with nothing."""
+    """A subject's collision mesh.
+
+    Args:
+        body: The model.
+        levers: Of the proxy's vertices for the subject's shape.
+        fingers: Whether the fingers are solved. If not, they are only a guess, and collide with nothing.
+    """
     return _layout(body, fingers)._replace(levers=levers)
 
 
 @cache
 def _layout(body: Body, fingers: bool) -> Proxy:
+    """All of a proxy that does not depend on the shape."""
     faces = body.proxy_faces
     weights = joint_weights(proxy_anchors(body).blend(body.skin_weights))
-    vertex_joints = weights.argmax(1)
+    part_of_joint, give = _parts_and_give(fingers)
+    vertex_give = give[part_of_joint[weights.argmax(1)]]
     face_joints = weights[faces].sum(1).argmax(1)
-    # An extra part, which nothing touches, takes the fingers that are not solved.
-    give = np.pad(np.minimum(GIVE, NO_CONTACT), (0, 1), constant_values=NO_CONTACT)
-    parts = PART_OF_JOINT.copy()
-    if not fingers:
-        parts[BODY_JOINT_COUNT:] = len(GIVE)
-        # Such a hand has few markers and spins at the least push, as in a clap.
-        hands = parts[[JOINT[f"{side}_wrist"] for side in SIDES]]
-        give[hands] = np.maximum(give[hands], BLIND_HAND_GIVE)
-        give[:, hands] = give[hands].T
-        give[np.ix_(hands, hands)] = NO_CONTACT
-
-    owner = np.arange(len(PARENTS))
-    for name in ("foot", "collar"):
-        merged = [JOINT[f"{side}_{name}"] for side in SIDES]
-        owner[merged] = PARENTS[merged]
-    for wrist in (JOINT[f"{side}_wrist"] for side in SIDES):
-        owner[SUBTREE[wrist]] = wrist
-    piece_joints = np.unique(owner[face_joints])
-    members = [np.unique(faces[owner[face_joints] == joint]) for joint in piece_joints]
-    corners = np.argsort(faces.ravel(), kind="stable")
-    owners = faces.ravel()[corners]
-    ranks = np.arange(len(owners)) - np.searchsorted(owners, owners)
-    around = np.full((len(weights), ranks.max() + 1), -1)
-    around[owners, ranks] = corners // 3
-    vertex_give = give[parts[vertex_joints]]
+    face_pieces = _piece_of_joint()[face_joints]
+    piece_joints = np.unique(face_pieces)
+    members = [np.unique(faces[face_pieces == joint]) for joint in piece_joints]
     return Proxy(
         levers=np.empty(0),
         faces=faces,
-        face_parts=parts[face_joints],
-        face_joints=owner[face_joints],
-        vertex_faces=around,
+        face_parts=part_of_joint[face_joints],
+        face_joints=face_pieces,
+        vertex_faces=_adjacent_faces(faces, len(weights)),
         vertex_give=vertex_give,
         piece_joints=piece_joints,
         piece_vertices=np.stack([np.resize(row, max(map(len, members))) for row in members]),
-        piece_give=vertex_give[:, parts[piece_joints]].T,
+        piece_give=vertex_give[:, part_of_joint[piece_joints]].T,
     )
+
+
+def _parts_and_give(fingers: bool) -> tuple[Int[np.ndarray, " J"], Float[np.ndarray, "parts parts"]]:
+    """An extra part, which nothing touches, takes the fingers that are not solved."""
+    give = np.pad(np.minimum(GIVE, NO_CONTACT), (0, 1), constant_values=NO_CONTACT)
+    part_of_joint = PART_OF_JOINT.copy()
+    if not fingers:
+        part_of_joint[BODY_JOINT_COUNT:] = len(GIVE)
+        # Such a hand has few markers and spins at the least push, as in a clap.
+        hands = part_of_joint[[JOINT[f"{side}_wrist"] for side in SIDES]]
+        give[hands] = np.maximum(give[hands], BLIND_HAND_GIVE)
+        give[:, hands] = give[hands].T
+        give[np.ix_(hands, hands)] = NO_CONTACT
+    return part_of_joint, give
+
+
+def _piece_of_joint() -> Int[np.ndarray, " J"]:
+    """Each joint has a piece of its own, but for the toes, collars and fingers, which join their parent's."""
+    pieces = np.arange(len(PARENTS))
+    for side in SIDES:
+        small_bones = [JOINT[f"{side}_foot"], JOINT[f"{side}_collar"]]
+        pieces[small_bones] = PARENTS[small_bones]
+        wrist = JOINT[f"{side}_wrist"]
+        pieces[SUBTREE[wrist]] = wrist
+    return pieces
+
+
+def _adjacent_faces(faces: Int[np.ndarray, "F 3"], vertex_count: int) -> Int[np.ndarray, "N most"]:
+    corners = np.argsort(faces.ravel(), kind="stable")
+    vertices = faces.ravel()[corners]
+    ranks = np.arange(len(vertices)) - np.searchsorted(vertices, vertices)
+    adjacent = np.full((vertex_count, ranks.max() + 1), -1)
+    adjacent[vertices, ranks] = corners // 3
+    return adjacent

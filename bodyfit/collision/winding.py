@@ -15,6 +15,8 @@ OFF_THE_EDGES = np.array([2.3e-6, 1.1e-6, 0], np.float32)
 
 
 class Triangles(NamedTuple):
+    """A face's points are origin + u · first_edge + v · second_edge, with u, v ≥ 0 and u + v ≤ 1."""
+
     origin: Float[jax.Array, "3 F"]
     first_edge: Float[jax.Array, "3 F"]
     second_edge: Float[jax.Array, "3 F"]
@@ -28,50 +30,58 @@ def triangles_of(vertices: Float[jax.Array, "V 3"], faces: Int[jax.Array, "F 3"]
 
 
 def winding_numbers(triangles: Triangles, points: Float[jax.Array, "N 3"]) -> Float[jax.Array, " N"]:
-    """The signed crossings of a ray along +z. On a closed mesh that is the generalized winding number."""
-    spoke = _spokes(triangles, points + OFF_THE_EDGES)
+    """How many times a closed mesh encloses each point: 0 outside, 1 inside, 2 where it overlaps itself.
+
+    It is the sum, over the faces that a ray along +z crosses, of the sign of the normal's z. A face is crossed if the
+    point lies within it in the xy plane, by its barycentric coordinates u and v, and below it.
+    """
+    offset = _offsets(triangles, points + OFF_THE_EDGES)
     _, first, second, normal = triangles
     facing = jnp.sign(normal[2])
-    u = facing * (spoke[0] * second[1] - spoke[1] * second[0])
-    v = facing * (spoke[1] * first[0] - spoke[0] * first[1])
-    crossed = (u >= 0) & (v >= 0) & (u + v < facing * normal[2]) & (facing * _dot(spoke, normal) < 0)
+    u = facing * (offset[0] * second[1] - offset[1] * second[0])
+    v = facing * (offset[1] * first[0] - offset[0] * first[1])
+    crossed = (u >= 0) & (v >= 0) & (u + v < facing * normal[2]) & (facing * _dot(offset, normal) < 0)
     return jnp.where(crossed, facing, 0).sum(-1)
 
 
 def nearest_faces(
     triangles: Triangles, points: Float[jax.Array, "N 3"], allowed: Float[jax.Array, "N F"]
 ) -> Int[jax.Array, " N"]:
-    """Among the allowed faces. Beyond a face's edges the distance to it is slightly overstated."""
-    spoke = _spokes(triangles, points)
-    u, v = _coordinates(triangles, spoke)
-    miss = [spoke[axis] - u * triangles.first_edge[axis] - v * triangles.second_edge[axis] for axis in range(3)]
+    """The nearest `allowed` face to each point. Beyond a face's edges its distance is slightly overstated."""
+    offset = _offsets(triangles, points)
+    u, v = _barycentric(triangles, offset)
+    miss = [offset[axis] - u * triangles.first_edge[axis] - v * triangles.second_edge[axis] for axis in range(3)]
     return smallest(jnp.where(allowed, _dot(miss, miss), 1e3))
 
 
 def nearest_shares(triangles: Triangles, points: Float[jax.Array, "N 3"]) -> Float[jax.Array, "N 3"]:
     """Barycentric coordinates of the place on the nth triangle that is nearest to the nth point."""
-    u, v = _coordinates(triangles, points.T - triangles.origin)
+    u, v = _barycentric(triangles, points.T - triangles.origin)
     return jnp.stack([1 - u - v, u, v], axis=1)
 
 
 def smallest(values: Float[jax.Array, "... N"]) -> Int[jax.Array, "..."]:
-    """`argmin` of non-negative values, to 1 part in 1,000. XLA vectorises `min` but not `argmin`, so the index
-    rides in each number's lowest bits."""
+    """`argmin` of non-negative values, to 1 part in 1,000.
+
+    XLA vectorises `min` but not `argmin`, so each number's lowest bits are replaced by its index.
+    """
     low_bits = (1 << values.shape[-1].bit_length()) - 1
     bits = jax.lax.bitcast_convert_type(values + 1e-20, jnp.int32) & ~low_bits | jnp.arange(values.shape[-1])
     return jax.lax.bitcast_convert_type(jax.lax.bitcast_convert_type(bits, jnp.float32).min(-1), jnp.int32) & low_bits
 
 
-def _coordinates(triangles: Triangles, spoke: list[jax.Array] | jax.Array) -> tuple[jax.Array, jax.Array]:
+def _barycentric(triangles: Triangles, offset: list[jax.Array] | jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The u and v of a point's foot on a face's plane, pushed back into the face."""
     _, first, second, normal = triangles
     scale = 1 / (_dot(normal, normal) + 1e-20)
-    u = jnp.maximum(_dot(spoke, jnp.cross(second, normal, axis=0) * scale), 0)
-    v = jnp.maximum(_dot(spoke, jnp.cross(normal, first, axis=0) * scale), 0)
+    u = jnp.maximum(_dot(offset, jnp.cross(second, normal, axis=0) * scale), 0)
+    v = jnp.maximum(_dot(offset, jnp.cross(normal, first, axis=0) * scale), 0)
     excess = jnp.maximum(u + v - 1, 0) / 2
     return jnp.clip(u - excess, 0, 1), jnp.clip(v - excess, 0, 1)
 
 
-def _spokes(triangles: Triangles, points: Float[jax.Array, "N 3"]) -> list[jax.Array]:
+def _offsets(triangles: Triangles, points: Float[jax.Array, "N 3"]) -> list[jax.Array]:
+    """From each face's origin to each point: x, y and z, each (N, F)."""
     return [points[:, axis, None] - triangles.origin[axis] for axis in range(3)]
 
 

@@ -12,7 +12,7 @@ from bodyfit.geometry.projection import Cameras, rays
 from bodyfit.geometry.triangulation import meeting_points, ray_distances
 
 SURPRISE = 3.0
-"""Metres a second by which a person may differ from their heading."""
+"""Metres a second by which a person may stray from their predicted path."""
 LONGEST_COAST = 0.4
 SEARCH_INTERVAL = 0.1
 """Seconds: for which someone is expected after two cameras last saw them, and between vain searches for newcomers."""
@@ -23,13 +23,15 @@ LARGEST = 1.0
 
 @dataclass
 class Trail:
-    """One person for as long as they are followed without a break."""
+    """One person for as long as they are followed without a break: a tracklet, with a constant-velocity prediction."""
 
     expected: Float[np.ndarray, "n 3"]
+    """Their joints as predicted for the next frame, in metres."""
     velocity: Float[np.ndarray, " 3"] = field(default_factory=lambda: np.zeros(3))
     """Metres a frame."""
     frames: list[int] = field(default_factory=list)
     chosen: list[Int[np.ndarray, " C"]] = field(default_factory=list)
+    """Their slot in each camera, for each of `frames`."""
     joints: list[Float[np.ndarray, "n 3"]] = field(default_factory=list)
     """NaN where two cameras don't see one."""
     placed: int = 0
@@ -38,10 +40,11 @@ class Trail:
     """Grows with the cameras that have lately agreed on them. Two may do so by chance."""
 
     def extend(self, frame: int, chosen: np.ndarray, joints: np.ndarray) -> None:
+        """Take in one frame's slots and triangulated joints, and predict the next frame: an alpha-beta filter."""
         if np.isfinite(joints).any():
-            surprise = np.nan_to_num(known_median(joints - self.expected, axis=0))
-            self.velocity = self.velocity + 0.6 * surprise / max(frame - self.placed, 1)
-            self.expected = np.where(np.isnan(joints), self.expected + surprise, joints)
+            innovation = np.nan_to_num(known_median(joints - self.expected, axis=0))
+            self.velocity = self.velocity + 0.6 * innovation / max(frame - self.placed, 1)
+            self.expected = np.where(np.isnan(joints), self.expected + innovation, joints)
             self.placed = frame
         self.claim += 0.1 * (max((chosen != NOBODY).sum() - 1, 1) ** 2 - self.claim)
         if (chosen != NOBODY).any():
@@ -52,7 +55,7 @@ class Trail:
 
 
 class Scene:
-    """The detections of one frame."""
+    """The detections of one frame, as rays. `twins` is each keypoint's index on the other side of the body."""
 
     def __init__(self, cameras: Cameras, people: Float[np.ndarray, "P C n 3"], twins: list[int]) -> None:
         self.cameras = cameras
@@ -62,70 +65,98 @@ class Scene:
         self.detected = (self.confidence > 0).sum(-1) >= min(3, people.shape[2])
 
     def misses(self, joints: Float[np.ndarray, "G n 3"]) -> Float[np.ndarray, "G P C"]:
-        def to(points: np.ndarray) -> np.ndarray:
-            return ray_distances(self.cameras, self.directions, points[:, None, None])
-
-        return misses_of(to(joints), to(joints[:, self.twins]), self.confidence * self.detected[..., None])
+        """Metres by which each detection misses each of G people's joints."""
+        straight = ray_distances(self.cameras, self.directions, joints[:, None, None])
+        crossed = ray_distances(self.cameras, self.directions, joints[:, self.twins][:, None, None])
+        return misses_of(straight, crossed, self.confidence * self.detected[..., None])
 
     def joints(self, chosen: Int[np.ndarray, "G C"]) -> Float[np.ndarray, "G n 3"]:
+        """Triangulate each of G groups of detections. NaN where two cameras don't see a joint."""
         cameras = np.arange(chosen.shape[1])
         weights = self.confidence[chosen, cameras] * (chosen != NOBODY)[..., None]
         return meeting_points(self.cameras, self.directions[chosen, cameras], weights)
 
     def people(self, free: Bool[np.ndarray, "P C"]) -> Int[np.ndarray, "G C"]:
-        """Groups of these detections whose rays meet, those that most cameras agree on first."""
-        free, views = free & self.detected, np.arange(free.shape[1])
-        pairs = [
-            (a, b) for a, b in combinations(np.argwhere(free).tolist(), 2) if _are_partners(a[1], b[1], len(views))
-        ]
-        guesses = np.full((len(pairs), len(views)), NOBODY)
-        found = []
-        for guess, ((i, a), (j, b)) in zip(guesses, pairs, strict=True):
-            guess[a] = i
-            guess[b] = j
-        joints = self.joints(guesses)
+        """Group the `free` detections into people, those that most cameras agree on first.
+
+        Each pair of detections in two cameras is triangulated as a hypothesis. The one with most support from all the
+        cameras takes its detections, and so on with the rest.
+        """
+        free = free & self.detected
+        camera_count = free.shape[1]
+        joints = self.joints(_pair_hypotheses(free))
         spans = known_median(np.linalg.norm(joints - known_median(joints, axis=1)[:, None], axis=-1), axis=1)
         # Two cameras alone agree easily, so a near miss must count for much less than a hit.
         support = (1 - self.misses(joints[(spans > SMALLEST) & (spans < LARGEST)]) / SAME_PERSON).clip(0) ** 2
+        groups = []
         while len(support):
             by_view = (support * free).max(1)
             scores = by_view.sum(1) * ((by_view > 0.25).sum(1) > 1)
             if scores.max() == 0:
                 break
             best = scores.argmax()
-            found.append(np.where(by_view[best] > 0, (support[best] * free).argmax(0), NOBODY))
-            free = free & (np.arange(len(free))[:, None] != found[-1])
-        return np.reshape(found, (-1, len(views))).astype(int)
+            groups.append(np.where(by_view[best] > 0, (support[best] * free).argmax(0), NOBODY))
+            free = free & (np.arange(len(free))[:, None] != groups[-1])
+        return np.reshape(groups, (-1, camera_count)).astype(int)
 
 
 def trails_of(cameras: Cameras, people: Float[np.ndarray, "T P C n 3"], twins: list[int], fps: float) -> list[Trail]:
-    """In the order in which they begin."""
+    """Track everyone through a take.
+
+    In each frame the live trails are matched to the detections twice: by their prediction, and then by the joints that
+    this gives. Detections that are left over may start new trails.
+
+    Args:
+        cameras: C cameras.
+        people: The detections, on one clock.
+        twins: Each keypoint's index on the other side of the body.
+        fps: Of the detections.
+
+    Returns:
+        The trails, in the order in which they begin.
+    """
     trails: list[Trail] = []
-    live = list[Trail]()
+    live: list[Trail] = []
     next_search = 0.0
     slots = np.arange(people.shape[1])[:, None]
     for frame, detections in enumerate(people):
         scene = Scene(cameras, detections, twins)
-        live = [t for t in live if frame - t.placed <= LONGEST_COAST * fps + 1]
+        live = [trail for trail in live if frame - trail.placed <= LONGEST_COAST * fps + 1]
         expected = np.reshape([trail.expected for trail in live], (-1, *detections.shape[2:]))
         reach = SAME_PERSON + SURPRISE / fps * np.sqrt([frame - trail.placed for trail in live])
         claims = np.reshape([trail.claim for trail in live], (-1, 1, 1))
         joints = scene.joints(matched(scene.misses(expected), reach[:, None, None], claims))
         chosen = matched(scene.misses(np.where(np.isnan(joints), expected, joints)), SAME_PERSON, claims)
         held = chosen[:, None] == slots
-        if frame >= next_search and (scene.detected & ~held.any(0)).any(0).sum() > 1:
+        unclaimed = ~held.any(0)
+        if frame >= next_search and (scene.detected & unclaimed).any(0).sum() > 1:
             # What only two cameras hold may be two people whose rays happened to meet.
-            new = scene.people(~held[held.sum((1, 2)) > 2].any(0))
-            new = new[((new[:, None] == slots) & ~held.any(0)).sum((1, 2)) > 1]
-            chosen[(held & (new[:, None] == slots).any(0)).any(1)] = NOBODY
-            born = [Trail(joints, placed=frame) for joints in scene.joints(new)]
-            trails = trails + born
-            live = live + born
-            chosen = np.vstack([chosen, new])
-            next_search = frame + SEARCH_INTERVAL * fps * (not born)
-        for trail, own, joints in zip(live, chosen, scene.joints(chosen), strict=True):
-            trail.extend(frame, own, joints)
+            firmly_held = held[held.sum((1, 2)) > 2].any(0)
+            groups = scene.people(~firmly_held)
+            groups = groups[((groups[:, None] == slots) & unclaimed).sum((1, 2)) > 1]
+            taken = (groups[:, None] == slots).any(0)
+            chosen[(held & taken).any(1)] = NOBODY
+            new_trails = [Trail(joints, placed=frame) for joints in scene.joints(groups)]
+            trails += new_trails
+            live += new_trails
+            chosen = np.vstack([chosen, groups])
+            next_search = frame if new_trails else frame + SEARCH_INTERVAL * fps
+        for trail, trail_slots, joints in zip(live, chosen, scene.joints(chosen), strict=True):
+            trail.extend(frame, trail_slots, joints)
     return [trail for trail in trails if trail.frames]
+
+
+def _pair_hypotheses(free: Bool[np.ndarray, "P C"]) -> Int[np.ndarray, "pairs C"]:
+    """A choice of slots for each pair of free detections in partner cameras."""
+    camera_count = free.shape[1]
+    hypotheses = []
+    for (slot, camera), (other_slot, other_camera) in combinations(np.argwhere(free).tolist(), 2):
+        if _are_partners(camera, other_camera, camera_count):
+            chosen = [NOBODY] * camera_count
+            chosen[camera] = slot
+            chosen[other_camera] = other_slot
+            hypotheses.append(chosen)
+    return np.array(hypotheses, int).reshape(-1, camera_count)
 
 
 def _are_partners(a: int, b: int, count: int) -> bool:

@@ -23,27 +23,36 @@ STRANGER = 9.0
 FARTHEST = 4.0
 """In squared standard deviations: what it costs to take a trail for someone new, and the most that distance costs."""
 SHORTEST_STAY = 1.0
+"""Seconds for which someone must be seen to be a subject."""
 OVERLAP = 0.5
+"""Seconds that two trails of one person may share."""
 TOGETHER = 1.0
+"""Trails that begin within so many seconds are matched together."""
 FORGOTTEN = 10.0
-"""Seconds: that a subject stays; that two of their trails share; between trails matched together; and a passer-by's
-absence."""
+"""Seconds of absence after which a passer-by is no longer matched."""
 MOST_BONES = 1200
+"""Samples of bone length that are kept for a person."""
 ONE_PLACE = 0.25
+"""Metres within which two trails may be the same person."""
 
 
 @dataclass(frozen=True, eq=False)
 class Identity:
+    """One person's trail or trails, over N frames."""
+
     frames: Int[np.ndarray, " N"]
     chosen: Int[np.ndarray, "N C"]
     middles: Float[np.ndarray, "N 3"]
+    """The median of their joints, in metres."""
     bones: Float[np.ndarray, "some B"]
+    """Samples of the lengths of `BONES`, from both sides."""
     velocity: Float[np.ndarray, " 3"]
     """At the end, in metres a frame."""
 
     @staticmethod
     def of(trail: Trail, names: tuple[str, ...]) -> "Identity":
-        joints, nowhere = np.array(trail.joints), np.full((len(trail.joints), 3), np.nan)
+        joints = np.array(trail.joints)
+        nowhere = np.full((len(joints), 3), np.nan)
         named = dict(zip(names, joints.swapaxes(0, 1), strict=True))
         ends = [[[named.get(f"{side}_{end}", nowhere) for end in bone] for bone in BONES] for side in SIDES]
         bones = np.linalg.norm(np.diff(ends, axis=2)[:, :, 0], axis=-1).mT.reshape(-1, len(BONES))
@@ -54,18 +63,19 @@ class Identity:
         return Identity(frames, np.array(trail.chosen), middles, bones, trail.velocity)
 
     def plus(self, other: "Identity") -> "Identity":
-        """In a frame that both have, the one that more cameras see counts."""
-        frames, chosen, middles, bones = (
-            np.concatenate([getattr(self, name), getattr(other, name)])
-            for name in ("frames", "chosen", "middles", "bones")
-        )
+        """Both as one person. In a frame that both have, the one that more cameras see counts."""
+        frames = np.concatenate([self.frames, other.frames])
+        chosen = np.concatenate([self.chosen, other.chosen])
+        middles = np.concatenate([self.middles, other.middles])
+        bones = np.concatenate([self.bones, other.bones])
         order = np.lexsort(((chosen == NOBODY).sum(1), frames))
         order = order[np.diff(frames[order], prepend=-1) > 0]
-        velocity = max(self, other, key=lambda one: one.frames[-1]).velocity
+        velocity = max(self, other, key=lambda identity: identity.frames[-1]).velocity
         return Identity(frames[order], chosen[order], middles[order], bones[:: 1 + len(bones) // MOST_BONES], velocity)
 
     @cached_property
     def size(self) -> Float[np.ndarray, " B"]:
+        """The median length of each of `BONES`, in metres."""
         return known_median(self.bones, axis=0)
 
     @cached_property
@@ -74,12 +84,12 @@ class Identity:
         return float(np.percentile((self.chosen != NOBODY).sum(1), 85))
 
     def unlikeness(self, other: "Identity") -> float:
-        """Of their sizes, in squared standard deviations."""
+        """The mean squared difference of their bones' lengths, in variances."""
         variance = BONE_SPREAD**2 + BONE_NOISE**2 / min(len(self.frames), len(other.frames))
         return (of_known(np.mean, (self.size - other.size) ** 2) or 0) / variance
 
     def frames_apart(self, other: "Identity") -> int:
-        """In which the two are clearly in different places."""
+        """The number of frames in which the two are clearly in different places."""
         _, mine, theirs = np.intersect1d(self.frames, other.frames, assume_unique=True, return_indices=True)
         placed = np.minimum((self.chosen[mine] != NOBODY).sum(1), (other.chosen[theirs] != NOBODY).sum(1)) > 1
         return int((placed & (np.linalg.norm(self.middles[mine] - other.middles[theirs], axis=1) > ONE_PLACE)).sum())
@@ -88,36 +98,48 @@ class Identity:
 def subjects_of(
     cameras: Cameras, people: Float[np.ndarray, "T P C n 3"], names: tuple[str, ...], fps: float, count: int | None
 ) -> Int[np.ndarray, "S T C"]:
-    """Each one's detections, the tallest first. Without a `count`, of all who are seen about as well as the best."""
+    """Find the subjects among everyone who was detected, and follow each through a take.
+
+    Args:
+        cameras: C cameras.
+        people: The detections, on one clock.
+        names: Of their keypoints.
+        fps: Of the detections.
+        count: How many subjects there are. By default, all who stay and are seen about as well as the best.
+
+    Returns:
+        Each subject's slot in each frame and camera, or `NOBODY`. The tallest subject comes first.
+    """
     trails = [Identity.of(trail, names) for trail in trails_of(cameras, people, mirror_order(names), fps)]
     stay = min(SHORTEST_STAY * fps, len(people) / 2)
     enough_views = SEEN_ALIKE * max((trail.views for trail in trails if len(trail.frames) >= stay), default=2)
-    everyone = _joined(trails, fps, enough_views)
-    well_seen = _merged([one for one in everyone if one.views >= enough_views], fps)
-    others = [one for one in everyone if one.views < enough_views]
-    everyone = sorted(well_seen + others, key=lambda one: -(one.chosen != NOBODY).sum())
-    staying = [one for one in well_seen if len(one.frames) >= stay]
+    everyone = _link_trails(trails, fps, enough_views)
+    well_seen = _merge_by_size([person for person in everyone if person.views >= enough_views], fps)
+    others = [person for person in everyone if person.views < enough_views]
+    everyone = sorted(well_seen + others, key=lambda person: -(person.chosen != NOBODY).sum())
+    staying = [person for person in well_seen if len(person.frames) >= stay]
     subjects = (staying or everyone[:1]) if count is None else everyone[:count]
     chosen = np.full((len(subjects), len(people), people.shape[2]), NOBODY)
-    for own, one in zip(chosen, sorted(subjects, key=lambda one: -np.nansum(one.size[:3])), strict=True):
-        own[one.frames] = one.chosen
+    for slots, person in zip(chosen, sorted(subjects, key=lambda person: -np.nansum(person.size[:3])), strict=True):
+        slots[person.frames] = person.chosen
     return chosen
 
 
-def _merged(pieces: list[Identity], fps: float) -> list[Identity]:
+def _merge_by_size(pieces: list[Identity], fps: float) -> list[Identity]:
     """Two of about one size who are never seen in different places at once are one person, who was lost for a while."""
-    whole: list[Identity] = []
-    for piece in sorted(pieces, key=lambda one: -len(one.frames)):
+    people: list[Identity] = []
+    for piece in sorted(pieces, key=lambda person: -len(person.frames)):
         allowed = min(OVERLAP * fps, len(piece.frames) / 4)
-        costs = [one.unlikeness(piece) if one.frames_apart(piece) <= allowed else np.inf for one in whole]
+        costs = [person.unlikeness(piece) if person.frames_apart(piece) <= allowed else np.inf for person in people]
         if min(costs, default=np.inf) < STRANGER:
-            whole[np.argmin(costs)] = whole[np.argmin(costs)].plus(piece)
+            people[np.argmin(costs)] = people[np.argmin(costs)].plus(piece)
         else:
-            whole.append(piece)
-    return whole
+            people.append(piece)
+    return people
 
 
-def _joined(trails: list[Identity], fps: float, enough_views: float) -> list[Identity]:
+def _link_trails(trails: list[Identity], fps: float, enough_views: float) -> list[Identity]:
+    """Join each trail to an earlier person's, by the Hungarian method, or else take it for someone new."""
     known = list[Identity]()
     gone = list[Identity]()
     while trails:
@@ -129,28 +151,29 @@ def _joined(trails: list[Identity], fps: float, enough_views: float) -> list[Ide
             count = count + 1
         batch = trails[:count]
         trails = trails[count:]
-        costs = np.array([[_cost(one, trail, fps, enough_views) for one in known] for trail in batch])
+        costs = np.array([[_link_cost(person, trail, fps, enough_views) for person in known] for trail in batch])
         rows, columns = linear_sum_assignment(np.hstack([costs, np.full((count, count), STRANGER)]))
         for row, column in zip(rows, columns, strict=True):
             if column < costs.shape[1]:
                 known[column] = known[column].plus(batch[row])
             else:
                 known.append(batch[row])
-        passed = [one.views < enough_views and one.frames[-1] < until - FORGOTTEN * fps for one in known]
-        gone += [one for one, left in zip(known, passed, strict=True) if left]
-        known = [one for one, left in zip(known, passed, strict=True) if not left]
+        has_left = [person.views < enough_views and person.frames[-1] < until - FORGOTTEN * fps for person in known]
+        gone += [person for person, is_gone in zip(known, has_left, strict=True) if is_gone]
+        known = [person for person, is_gone in zip(known, has_left, strict=True) if not is_gone]
     return known + gone
 
 
-def _cost(one: Identity, trail: Identity, fps: float, enough_views: float) -> float:
-    away = (trail.frames[0] - one.frames[-1]) / fps
-    if away < -OVERLAP or trail.frames[-1] <= one.frames[-1]:
+def _link_cost(person: Identity, trail: Identity, fps: float, enough_views: float) -> float:
+    """How unlikely it is that a trail continues a person's, by place and by size, in squared standard deviations."""
+    seconds_away = (trail.frames[0] - person.frames[-1]) / fps
+    if seconds_away < -OVERLAP or trail.frames[-1] <= person.frames[-1]:
         return np.inf
-    heading = one.middles[-1] + one.velocity * fps * np.clip(away, 0, 0.5)
-    distance = ((trail.middles[0] - heading) ** 2).sum() / (0.2 + 0.5 * abs(away)) ** 2
-    # A bystander is not taken for a subject who is away merely for being of their size.
-    if away < OVERLAP or min(one.views, trail.views) < enough_views:
-        distance = distance if away < TOGETHER or max(one.views, trail.views) < enough_views else np.inf
-    else:
+    predicted = person.middles[-1] + person.velocity * fps * np.clip(seconds_away, 0, 0.5)
+    distance = ((trail.middles[0] - predicted) ** 2).sum() / (0.2 + 0.5 * abs(seconds_away)) ** 2
+    are_subjects = [identity.views >= enough_views for identity in (person, trail)]
+    if all(are_subjects) and seconds_away >= OVERLAP:
         distance = min(distance, FARTHEST)
-    return distance + one.unlikeness(trail)
+    elif any(are_subjects) and seconds_away >= TOGETHER:
+        return np.inf  # A bystander is not taken for a subject who is away merely for being of their size.
+    return distance + person.unlikeness(trail)

@@ -15,6 +15,8 @@ ADDRESS = "https://storage.googleapis.com/mediapipe-models"
 
 
 class Published(NamedTuple):
+    """Where Google keeps a model under `ADDRESS`, and the hash that it must have."""
+
     folder: str
     sha256: str
 
@@ -32,15 +34,17 @@ PUBLISHED = {
 
 
 class Models(NamedTuple):
+    """The two model files."""
+
     pose: Path
     hand: Path
 
 
 def find_models(progress: Progress) -> Models:
     """The files in the folder that BODYFIT_MODELS names, taken as they are; or else Google's, checked by SHA-256."""
-    chosen = os.environ.get("BODYFIT_MODELS")
-    if chosen:
-        return Models(*(_users_model(Path(chosen).absolute() / name) for name in PUBLISHED))
+    folder = os.environ.get("BODYFIT_MODELS")
+    if folder:
+        return Models(*(_users_model(Path(folder).absolute() / name) for name in PUBLISHED))
     return Models(*(_downloaded_model(name, progress) for name in PUBLISHED))
 
 

@@ -11,7 +11,8 @@ Array: TypeAlias = Any
 
 def namespace(*arrays: Array) -> Any:
     """`jax.numpy` if any of the arrays is JAX's, else `numpy`."""
-    return next((xp for xp in (array.__array_namespace__() for array in arrays) if xp is not np), np)
+    modules = (array.__array_namespace__() for array in arrays)
+    return next((module for module in modules if module is not np), np)
 
 
 def unit(vectors: Array) -> Array:
@@ -25,16 +26,18 @@ def dot(a: Array, b: Array) -> Array:
 
 
 def known_median(values: np.ndarray, axis: int) -> np.ndarray:
-    """Of those that are not NaN, and NaN if there are none. NumPy's own is far slower along a short axis."""
+    """The median of the values that are not NaN, or NaN if there are none. `np.nanmedian` is slow on a short axis."""
     if not values.shape[axis]:
         return np.full(np.delete(values.shape, axis), np.nan)
     ranked = np.sort(values, axis)
     count = np.isfinite(values).sum(axis, keepdims=True)
-    middles = (np.take_along_axis(ranked, np.maximum(count - step, 0) // 2, axis) for step in (0, 1))
-    return np.add(*middles).squeeze(axis) / 2
+    upper = np.take_along_axis(ranked, count // 2, axis)
+    lower = np.take_along_axis(ranked, np.maximum(count - 1, 0) // 2, axis)
+    return (upper + lower).squeeze(axis) / 2
 
 
 def of_known(summary: Callable[[np.ndarray], np.floating], values: np.ndarray) -> float | None:
+    """A statistic, such as `np.mean`, of the finite values. None if there are none."""
     known = values[np.isfinite(values)]
     return float(summary(known)) if known.size else None
 

@@ -11,13 +11,20 @@ QUARTER_TURN = np.array([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]])
 def cropped(
     camera: Cameras, corner: Float[np.ndarray, " 2"], scale: float | np.ndarray, size: tuple[int, int]
 ) -> Cameras:
-    """The camera that sees an enlarged window of this one's image."""
+    """The camera that sees an enlarged window of this one's image.
+
+    Args:
+        camera: One camera.
+        corner: The window's top left corner, in pixels of the original image.
+        scale: New pixels to each original one.
+        size: The new image's width and height.
+    """
     centre = (camera.centre - corner + 0.5) * scale - 0.5
     return camera._replace(focal=camera.focal * scale, centre=centre, size=np.array([size], float))
 
 
 def turned(camera: Cameras, quarters: int) -> Cameras:
-    """Clockwise."""
+    """One camera whose image has been rotated clockwise by so many quarter turns."""
     for _ in range(quarters % 4):
         distortion = camera.distortion.copy()
         if lens_kinds(camera)[0] != FISHEYE:
@@ -30,8 +37,10 @@ def turned(camera: Cameras, quarters: int) -> Cameras:
 
 
 def joined(cameras: list[Cameras]) -> Cameras:
+    """Several sets of cameras as one. Distortion coefficients are padded with zeros to the longest."""
     width = max(camera.distortion.shape[1] for camera in cameras)
-    padded = [
-        c._replace(distortion=np.pad(c.distortion, ((0, 0), (0, width - c.distortion.shape[1])))) for c in cameras
-    ]
+    padded = []
+    for camera in cameras:
+        padding = ((0, 0), (0, width - camera.distortion.shape[1]))
+        padded.append(camera._replace(distortion=np.pad(camera.distortion, padding)))
     return Cameras(*map(np.concatenate, zip(*padded, strict=True)))

@@ -13,6 +13,7 @@ class Mesh(NamedTuple):
 
 
 def merged(meshes: Sequence[Mesh]) -> Mesh:
-    firsts = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes)])
-    faces = [mesh.faces.astype(np.int64) + first for mesh, first in zip(meshes, firsts, strict=False)]
+    """Several meshes as one, with their vertices in order."""
+    index_offsets = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes)])
+    faces = [mesh.faces.astype(np.int64) + offset for mesh, offset in zip(meshes, index_offsets, strict=False)]
     return Mesh(np.concatenate([mesh.vertices for mesh in meshes]), np.concatenate(faces))

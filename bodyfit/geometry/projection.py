@@ -9,6 +9,7 @@ from bodyfit.geometry.arrays import Array, namespace, unit
 from bodyfit.geometry.rotations import rotate, transpose
 
 NEAREST_DEPTH = 0.05
+"""Metres. A point that is nearer, or behind the camera, is projected as if it were at this depth."""
 WIDEST_TANGENT = 2.5
 """Far outside the image the distortion polynomial folds back, so it is held at its value here."""
 OPENCV, FISHEYE, FIT3D = range(3)
@@ -20,7 +21,9 @@ class Cameras(NamedTuple):
     rotation: Float[Array, "C 3 3"]
     translation: Float[Array, "C 3"]
     focal: Float[Array, "C 2"]
+    """Along x and y, in pixels."""
     centre: Float[Array, "C 2"]
+    """The principal point, in pixels. The centre of the top left pixel is (0, 0)."""
     distortion: Float[Array, "C 5"]
     """k1, k2, p1, p2, k3. For other lenses four more follow: k4, k5, k6 and the kind. A fisheye's four come first."""
     size: Float[Array, "C 2"]
@@ -28,37 +31,52 @@ class Cameras(NamedTuple):
 
     @property
     def positions(self) -> Float[Array, "C 3"]:
+        """The cameras' optical centres in the world: −Rᵀ t."""
         return -rotate(transpose(self.rotation), self.translation)
 
     def select(self, indices: list[int]) -> "Cameras":
+        """Some of the cameras, in this order."""
         return Cameras(*(field[indices] for field in self))
 
 
 def lens_kinds(cameras: Cameras) -> Float[Array, " C"]:
+    """Each camera's lens model: `OPENCV`, `FISHEYE` or `FIT3D`."""
     return cameras.distortion[:, 8:].sum(1)
 
 
 def to_camera(cameras: Cameras, points: Float[Array, "... N 3"]) -> Float[Array, "... C N 3"]:
+    """World points in every camera's frame: R p + t, in metres."""
     return rotate(cameras.rotation[:, None], points[..., None, :, :]) + cameras.translation[:, None]
 
 
 def project(cameras: Cameras, points: Float[Array, "... N 3"]) -> Float[Array, "... C N 2"]:
-    """Pixel positions of world points in every camera."""
+    """Pixel positions of world points in every camera.
+
+    A point (x, y, z) in the camera's frame has the ideal image u = (x, y) / z. Its pixel is f (u + d(u)) + c, with the
+    lens's distortion d, the focal lengths f and the principal point c.
+    """
     local = to_camera(cameras, points)
     ideal = local[..., :2] / namespace(local).maximum(local[..., 2:], NEAREST_DEPTH)
     return (ideal + _distortion(cameras, ideal)) * cameras.focal[:, None] + cameras.centre[:, None]
 
 
 def rays(cameras: Cameras, pixels: Float[np.ndarray, "... C N 2"]) -> Float[np.ndarray, "... C N 3"]:
-    """Unit world directions from each camera through its pixels."""
+    """Unit world directions from each camera through its pixels: the inverse of `project`.
+
+    The ideal image u is found from the distorted one v by iterating u ← u + s (v − u − d(u)). The step s is 1, except
+    for a fisheye, which is far from a pinhole: there it is tan ‖v‖ / ‖v‖.
+    """
     distorted = (pixels - cameras.centre[:, None]) / cameras.focal[:, None]
+    radius = np.sqrt((distorted**2).sum(-1, keepdims=True)) + 1e-9
+    is_fisheye = (lens_kinds(cameras) == FISHEYE)[:, None, None]
+    step: np.ndarray | int = 1
+    if is_fisheye.any():
+        angle = np.minimum(radius, 1.4)
+        step = np.where(is_fisheye, np.tan(angle) / angle, 1)
     ideal = distorted
-    size = np.sqrt((distorted**2).sum(-1, keepdims=True)) + 1e-9
-    # A fisheye is far from a pinhole, so its steps are scaled by the slope of the tangent.
-    fisheye = (lens_kinds(cameras) == FISHEYE)[:, None, None]
-    slope = np.where(fisheye, np.tan(np.minimum(size, 1.4)) / np.minimum(size, 1.4), 1) if fisheye.any() else 1
-    for _ in range(8 if cameras.distortion.shape[1] == 5 else 40):
-        ideal = ideal + (distorted - ideal - _distortion(cameras, ideal)) * slope
+    iterations = 8 if cameras.distortion.shape[1] == 5 else 40
+    for _ in range(iterations):
+        ideal = ideal + (distorted - ideal - _distortion(cameras, ideal)) * step
     local = np.concatenate([ideal, np.ones_like(ideal[..., :1])], axis=-1)
     return unit(rotate(transpose(cameras.rotation)[:, None], local))
 
@@ -66,7 +84,15 @@ def rays(cameras: Cameras, pixels: Float[np.ndarray, "... C N 2"]) -> Float[np.n
 def look_at(
     positions: Float[np.ndarray, "C 3"], target: np.ndarray, up: np.ndarray, focal: float, size: tuple[int, int]
 ) -> Cameras:
-    """Distortion-free, upright cameras aimed at a target."""
+    """Upright cameras without distortion, aimed at a target.
+
+    Args:
+        positions: Of the cameras, in metres.
+        target: The point at the middle of each image.
+        up: The world's vertical.
+        focal: In pixels.
+        size: The images' width and height.
+    """
     ahead = unit(target - positions)
     right = unit(np.cross(ahead, up))
     rotation = np.stack([right, np.cross(ahead, right), ahead], axis=1)
@@ -76,18 +102,24 @@ def look_at(
 
 
 def _distortion(cameras: Cameras, ideal: Float[Array, "... C N 2"]) -> Float[Array, "... C N 2"]:
+    """What the lens adds to an ideal image point: Brown-Conrady's terms, or the equidistant fisheye's.
+
+    Fit3D's model lacks the factor 2 in the tangential term. A fisheye keeps its k3 and k4 in the places of p1 and p2.
+    """
     xp = namespace(ideal)
-    k1, k2, p1, p2, k3 = (cameras.distortion[:, index, None] for index in range(5))
-    x, y = (xp.clip(ideal[..., axis], -WIDEST_TANGENT, WIDEST_TANGENT) for axis in range(2))
+    coefficients = [cameras.distortion[:, index, None] for index in range(cameras.distortion.shape[1])]
+    k1, k2, p1, p2, k3 = coefficients[:5]
+    x = xp.clip(ideal[..., 0], -WIDEST_TANGENT, WIDEST_TANGENT)
+    y = xp.clip(ideal[..., 1], -WIDEST_TANGENT, WIDEST_TANGENT)
     r2 = x * x + y * y
     if cameras.distortion.shape[1] == 5:
         common = r2 * (k1 + r2 * (k2 + r2 * k3)) + 2 * (p1 * y + p2 * x)
         return xp.stack([x * common + p2 * r2, y * common + p1 * r2], axis=-1)
-    k4, k5, k6, kind = (cameras.distortion[:, index, None] for index in range(5, 9))
+    k4, k5, k6, kind = coefficients[5:]
     radial = (1 + r2 * (k1 + r2 * (k2 + r2 * k3))) / (1 + r2 * (k4 + r2 * (k5 + r2 * k6))) - 1
     common = radial + xp.where(kind == FIT3D, 1, 2) * (p1 * y + p2 * x)
     radius = xp.sqrt((ideal**2).sum(-1) + 1e-12)
     angle = xp.arctan(radius)
-    bent = angle * (1 + angle**2 * (k1 + angle**2 * (k2 + angle**2 * (p1 + angle**2 * p2))))
+    fisheye_radius = angle * (1 + angle**2 * (k1 + angle**2 * (k2 + angle**2 * (p1 + angle**2 * p2))))
     pinhole = xp.stack([x * common + p2 * r2, y * common + p1 * r2], axis=-1)
-    return xp.where(kind[..., None] == FISHEYE, ideal * (bent / radius - 1)[..., None], pinhole)
+    return xp.where(kind[..., None] == FISHEYE, ideal * (fisheye_radius / radius - 1)[..., None], pinhole)

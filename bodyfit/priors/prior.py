@@ -18,7 +18,7 @@ FORMAT_VERSION = 1
 
 
 class Prior(NamedTuple):
-    """Over the local rotations of N joints: the body's less the pelvis, or the left hand's."""
+    """A density over the local rotations of N joints: the body's less the pelvis, or the left hand's."""
 
     flow: Flow
     curvature: Float[Array, "3N 3N"]
@@ -32,11 +32,14 @@ class Prior(NamedTuple):
 
 
 class Priors(NamedTuple):
+    """The two that a fit uses. The right hand is mirrored into the left's."""
+
     body: Prior
     hand: Prior
 
 
 def prior_to_arrays(prior: Prior) -> dict[str, Any]:
+    """The arrays of a prior's npz file. Each field of the coupling layers is stacked into one."""
     layers = {name: np.stack([getattr(layer, name) for layer in prior.flow.couplings]) for name in Coupling._fields}
     arrays = {"mean": prior.flow.mean, "whitening": prior.flow.whitening, "curvature": prior.curvature}
     arrays |= {"examples": prior.examples, **layers}
@@ -44,6 +47,7 @@ def prior_to_arrays(prior: Prior) -> dict[str, Any]:
 
 
 def prior_from_arrays(arrays: dict[str, np.ndarray]) -> Prior:
+    """The inverse of `prior_to_arrays`. Raises `InputError` for a format that is too new."""
     if arrays["format_version"] > FORMAT_VERSION:
         raise InputError("a newer bodyfit wrote this prior. Upgrade bodyfit.")
     layers = tuple(Coupling(*layer) for layer in zip(*(arrays[name] for name in Coupling._fields), strict=True))
@@ -52,4 +56,7 @@ def prior_from_arrays(arrays: dict[str, np.ndarray]) -> Prior:
 
 @cache
 def default_priors() -> Priors:
-    return Priors(*(prior_from_arrays(dict(np.load(ASSETS / f"{kind}_prior.npz"))) for kind in JOINTS_OF_KIND))
+    """The priors that ship with bodyfit."""
+    body = prior_from_arrays(dict(np.load(ASSETS / "body_prior.npz")))
+    hand = prior_from_arrays(dict(np.load(ASSETS / "hand_prior.npz")))
+    return Priors(body, hand)

@@ -19,8 +19,11 @@ from bodyfit.render.pictures import contact_sheet, draw_mesh
 TILE = (330, 420)
 HAND_INSET = 110
 VIEWING_DISTANCE = 5.0
+"""Metres from the body to the camera, for a take that has none."""
 BEYOND_THE_IMAGE = 1.3
+"""Faces are drawn out to this multiple of the image's half-width and half-height."""
 SMALLEST_WINDOW = 20
+"""Pixels of the camera's image that a tile shows, at the least."""
 
 Photographs = Mapping[tuple[int, int], Image.Image]
 """By frame and camera."""
@@ -33,22 +36,30 @@ def _alone(frame: int) -> Sequence[Mesh]:
 
 
 def telling_frames(fit: Fit, count: int) -> list[int]:
-    """The first sound frame, and then each time the one least like those already chosen."""
-    sound = np.flatnonzero(fit.status == 0) if (fit.status == 0).any() else np.arange(len(fit))
-    sound = sound[:: 1 + len(sound) // 5000]
-    postures = (fit.joints[sound] - fit.joints[sound, :1]).reshape(len(sound), -1)
+    """Up to `count` frames with unlike postures, by farthest-point sampling from the first unflagged frame."""
+    candidates = np.flatnonzero(fit.status == 0) if (fit.status == 0).any() else np.arange(len(fit))
+    candidates = candidates[:: 1 + len(candidates) // 5000]
+    postures = (fit.joints[candidates] - fit.joints[candidates, :1]).reshape(len(candidates), -1)
     chosen = [0]
-    distances = np.full(len(sound), np.inf)
+    distances = np.full(len(candidates), np.inf)
     for _ in range(count - 1):
         distances = np.minimum(distances, np.linalg.norm(postures - postures[chosen[-1]], axis=1))
         chosen.append(int(distances.argmax()))
-    return sorted(set(sound[chosen].tolist()))
+    return sorted(set(candidates[chosen].tolist()))
 
 
 def draw_fit(
     fit: Fit, take: Take, frames: Sequence[int], photographs: Photographs | None = None, company: Company = _alone
 ) -> Image.Image:
-    """A column for each frame. The rows are the take's cameras or, without any, a front and a side view."""
+    """A column for each frame. The rows are the take's cameras or, without any, a front and a side view.
+
+    Args:
+        fit: The body to draw.
+        take: Its markers and keypoints, frame for frame.
+        frames: Rows of the fit.
+        photographs: To draw over, at the size of the cameras' images.
+        company: Gives the other people in a frame.
+    """
     columns = [_tiles(fit, take, frame, photographs or {}, f"frame {frame}", company(frame)) for frame in frames]
     return contact_sheet([tile for row in zip(*columns, strict=True) for tile in row], len(columns))
 
@@ -62,7 +73,10 @@ def draw_frame(
     title: str = "",
     company: Company = _alone,
 ) -> Image.Image:
-    """The same for one frame, in rows. `first` is the number that row 0 is known by."""
+    """One frame's views, four to a row.
+
+    The arguments are those of `draw_fit`. The caption is `title`, or else the frame's number counted from `first`.
+    """
     return contact_sheet(_tiles(fit, take, frame, photographs, title or f"frame {first + frame}", company(frame)), 4)
 
 
@@ -72,20 +86,20 @@ def _tiles(
     vertices = fit.vertices(frame)[0]
     views = take.views
     if views is None:
-        return [_over_markers(fit, take, frame, vertices, turn, caption, others) for turn in np.radians([20, 110])]
+        return [_marker_tile(fit, take, frame, vertices, azimuth, caption, others) for azimuth in np.radians([20, 110])]
     cameras = range(len(views.camera_names))
     return [
-        _in_camera(fit, take, frame, vertices, camera, photographs.get((frame, camera)), caption, others)
+        _camera_tile(fit, take, frame, vertices, camera, photographs.get((frame, camera)), caption, others)
         for camera in cameras
     ]
 
 
-def _over_markers(
+def _marker_tile(
     fit: Fit,
     take: Take,
     frame: int,
     vertices: Float[np.ndarray, "V 3"],
-    turn: float,
+    azimuth: float,
     caption: str,
     others: Sequence[Mesh],
 ) -> Image.Image:
@@ -93,13 +107,13 @@ def _over_markers(
     joints = fit.joints[frame]
     ahead = unit(np.cross(joints[JOINT["left_hip"]] - joints[JOINT["right_hip"]], up))
     centre = (vertices.min(0) + vertices.max(0)) / 2
-    eye = centre + VIEWING_DISTANCE * (np.cos(turn) * ahead + np.sin(turn) * np.cross(up, ahead) + 0.1 * up)
+    eye = centre + VIEWING_DISTANCE * (np.cos(azimuth) * ahead + np.sin(azimuth) * np.cross(up, ahead) + 0.1 * up)
     camera = look_at(eye[None], centre, up, 1000, TILE)
     camera = cropped(camera, *_window(project(camera, vertices)[0], TILE), TILE)
     return draw_mesh(camera, vertices, fit.faces, markers=take.markers.positions[frame], caption=caption, others=others)
 
 
-def _in_camera(
+def _camera_tile(
     fit: Fit,
     take: Take,
     frame: int,
@@ -109,37 +123,41 @@ def _in_camera(
     title: str,
     others: Sequence[Mesh],
 ) -> Image.Image:
+    """The body in one camera, over a close-up of each hand."""
     views = take.views
     assert views is not None
     camera = views.cameras.select([index])
     detected = views.confidence[frame, index] > 0
-    faces = _in_view(camera, Mesh(vertices, fit.faces)).faces
-    others = [_in_view(camera, other) for other in others]
+    faces = _cull_to_view(camera, Mesh(vertices, fit.faces)).faces
+    others = [_cull_to_view(camera, other) for other in others]
     pixels = np.clip(project(camera, vertices)[0], 0, camera.size[0])
 
-    def window(framed: np.ndarray, size: tuple[int, int], caption: str) -> Image.Image:
+    def draw_window(framed: np.ndarray, size: tuple[int, int], caption: str) -> Image.Image:
         corner, scale = _window(framed, size)
         mapping = (1 / scale, 0, corner[0], 0, 1 / scale, corner[1])
         background = photograph and photograph.transform(
             size, Image.Transform.AFFINE, mapping, Image.Resampling.BILINEAR
         )
         keypoints = (views.pixels[frame, index, detected] - corner + 0.5) * scale - 0.5
-        closer = cropped(camera, corner, scale, size)
-        return draw_mesh(closer, vertices, faces, background, take.markers.positions[frame], keypoints, caption, others)
+        zoomed_camera = cropped(camera, corner, scale, size)
+        return draw_mesh(
+            zoomed_camera, vertices, faces, background, take.markers.positions[frame], keypoints, caption, others
+        )
 
-    tile = window(
-        pixels[faces[:, 0]] if len(faces) else camera.size * [[0], [1]], TILE, f"{title}, {views.camera_names[index]}"
+    whole_image = camera.size * [[0], [1]]
+    tile = draw_window(
+        pixels[faces[:, 0]] if len(faces) else whole_image, TILE, f"{title}, {views.camera_names[index]}"
     )
     sheet = Image.new("RGB", (TILE[0], TILE[1] + HAND_INSET), "white")
     sheet.paste(tile)
-    for place, side in enumerate(SIDES):
+    for column, side in enumerate(SIDES):
         hand = SUBTREE[JOINT[f"{side}_wrist"]][fit.body.point_joints[: len(vertices)]]
         size = (TILE[0] // 2, HAND_INSET)
-        sheet.paste(window(pixels[hand], size, f"{side} hand"), (place * size[0], TILE[1]))
+        sheet.paste(draw_window(pixels[hand], size, f"{side} hand"), (column * size[0], TILE[1]))
     return sheet
 
 
-def _in_view(camera: Cameras, mesh: Mesh) -> Mesh:
+def _cull_to_view(camera: Cameras, mesh: Mesh) -> Mesh:
     """Far outside the image a lens's model is wild, so a body is cut off there."""
     local = to_camera(camera, mesh.vertices)[0]
     near = (np.abs(local[:, :2]) < BEYOND_THE_IMAGE * local[:, 2:] * camera.size[0] / camera.focal[0] / 2).all(1)

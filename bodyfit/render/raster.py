@@ -18,7 +18,19 @@ def rasterise(
     faces: Int[np.ndarray, "F 3"],
     shades: Float[np.ndarray, " V"] | None = None,
 ) -> tuple[Float[np.ndarray, "H W"], Float[np.ndarray, "H W"]]:
-    """At each pixel of one camera: brightness from 0 to 1, or the given `shades`; and depth, infinite off the mesh."""
+    """Draw a mesh in one camera, with Gouraud shading. Faces that point away are culled.
+
+    Every pixel of each face's bounding box is a sample, which is kept if its barycentric coordinates are all positive.
+
+    Args:
+        camera: One camera.
+        vertices: In the world, in metres.
+        faces: Anticlockwise from outside.
+        shades: A value at each vertex to interpolate. By default its brightness under `LIGHT`, from 0 to 1.
+
+    Returns:
+        At each pixel the shade, 0 off the mesh; and the depth in metres, infinite off the mesh.
+    """
     width, height = camera.size[0].astype(int)
     if not len(faces):
         return np.zeros((height, width)), np.full((height, width), np.inf)
@@ -30,9 +42,9 @@ def rasterise(
 
     corners = pixels[faces]
     area = _cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-    low = np.clip(np.ceil(corners.min(1)), 0, (width, height)).astype(int)
-    span = np.clip(np.floor(corners.max(1)) + 1, 0, (width, height)).astype(int) - low
-    counts = span.prod(1) * (area < 0) * (depths[faces].min(1) > NEAREST_DEPTH)
+    box_corner = np.clip(np.ceil(corners.min(1)), 0, (width, height)).astype(int)
+    box_size = np.clip(np.floor(corners.max(1)) + 1, 0, (width, height)).astype(int) - box_corner
+    counts = box_size.prod(1) * (area < 0) * (depths[faces].min(1) > NEAREST_DEPTH)
 
     brightness = np.zeros(height * width)
     depth = np.full(height * width, np.inf)
@@ -41,17 +53,17 @@ def rasterise(
         members = np.flatnonzero(batch_of_face == batch)
         face = members.repeat(counts[members])
         rank = np.arange(len(face)) - (counts[members].cumsum() - counts[members]).repeat(counts[members])
-        at = low[face] + np.stack([rank % span[face, 0], rank // span[face, 0]], axis=1)
-        spokes = corners[face] - at[:, None]
-        shares = _cross(np.roll(spokes, -1, 1), np.roll(spokes, -2, 1)) / area[face, None]
-        covered = (shares >= 0).all(1)
-        shares = shares[covered]
+        samples = box_corner[face] + np.stack([rank % box_size[face, 0], rank // box_size[face, 0]], axis=1)
+        offsets = corners[face] - samples[:, None]
+        barycentric = _cross(np.roll(offsets, -1, 1), np.roll(offsets, -2, 1)) / area[face, None]
+        covered = (barycentric >= 0).all(1)
+        barycentric = barycentric[covered]
         corner_ids = faces[face[covered]]
-        index = at[covered] @ (1, width)
-        sample_depth = 1 / (shares / depths[corner_ids]).sum(1)
+        index = samples[covered] @ (1, width)
+        sample_depth = 1 / (barycentric / depths[corner_ids]).sum(1)
         np.minimum.at(depth, index, sample_depth)
         front = sample_depth == depth[index]
-        brightness[index[front]] = (shares * shades[corner_ids]).sum(1)[front]
+        brightness[index[front]] = (barycentric * shades[corner_ids]).sum(1)[front]
     return brightness.reshape(height, width), depth.reshape(height, width)
 
 
