@@ -60,6 +60,14 @@ LOPSIDED = re.compile("trans-out|head-angle|(foot|hand|torso|hip|neck)-trans|leg
 
 
 class AnnySource:
+    """Anny, with its bones merged into bodyfit's joints.
+
+    Attributes:
+        faces: Of its mesh.
+        template: Its base shape's vertices and then our joints, in metres.
+        skin_weights: Of its vertices, over our bones.
+    """
+
     def __init__(self) -> None:
         self.model = anny.Anny(
             topology="notoes",
@@ -81,6 +89,7 @@ class AnnySource:
         np.testing.assert_allclose(self.skin_weights.sum(1), 1, atol=1e-4)
 
     def proxy(self) -> tuple[Float[np.ndarray, "N 3"], np.ndarray]:
+        """The vertices and faces of Anny's coarse mesh, which has a tenth of the faces."""
         coarse = anny.Anny(topology="notoes_collapse10pc", skinning_method="lbs")
         return coarse.template_vertices.numpy() @ TO_Y_UP.T, coarse.faces.numpy()
 
@@ -108,28 +117,35 @@ class AnnySource:
             return self.template + np.tensordot(coefficients.numpy().astype(np.float32), self._basis[1:], 1)
 
         # Anny's height trait has no unit, so interpolate it to the stature wanted.
-        short, tall = (np.ptp(shapes(np.full(count, height))[..., 1], axis=1) for height in (0.2, 0.5))
-        wanted = np.clip(rng.normal(*STATURE[sex], count), 1.45, 2.05)
-        points = shapes(0.2 + 0.3 * (wanted - short) / (tall - short))
+        short = np.ptp(shapes(np.full(count, 0.2))[..., 1], axis=1)
+        tall = np.ptp(shapes(np.full(count, 0.5))[..., 1], axis=1)
+        statures = np.clip(rng.normal(*STATURE[sex], count), 1.45, 2.05)
+        points = shapes(0.2 + 0.3 * (statures - short) / (tall - short))
         for name, offset in PIVOT_OFFSETS_MM.items():
             for joint, flip in {JOINT[other_side(name)]: (-1, 1, 1), JOINT[name]: (1, 1, 1)}.items():
                 points[:, joint - JOINT_COUNT] += np.multiply(offset, flip) / 1000
         return points - points[:, -JOINT_COUNT, None]
 
     def _local_changes(self, female: bool, heaviness: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Random values for Anny's local shape modifiers, the same on both sides. A row for each of `heaviness`."""
         drawn: dict[str, np.ndarray] = {}
         columns = []
         for label in self.model.local_change_labels:
             trait = re.sub("^[lr]-", "", label)
             unused = FACE_DETAIL.search(trait) or LOPSIDED.search(trait) or ("breast" in trait and not female)
-            spread = 0.0 if unused else 0.15 if re.search("head|pregnant|hand|foot", trait) else 0.25
-            spread *= 1.4 if re.search("measure-.*(length|height|dist)", trait) else 1
-            usual = USUAL_CHANGES.get(trait, (0, 0))[not female]
+            spread = 0.15 if re.search("head|pregnant|hand|foot", trait) else 0.25
+            if re.search("measure-.*(length|height|dist)", trait):
+                spread *= 1.4
+            if unused:
+                spread = 0.0
+            usual = USUAL_CHANGES.get(trait, (0, 0))[0 if female else 1]
             with_weight = 0.25 * np.maximum(heaviness - 0.7, 0) * bool(re.search("fat|waist-circ|pregnant", trait))
             columns.append(drawn.setdefault(trait, rng.normal(usual, spread, len(heaviness)) + with_weight))
         return np.stack(columns, axis=1)
 
     def _bone_maps(self) -> tuple[Float[np.ndarray, "J anny"], Float[np.ndarray, "bones anny"]]:
+        """Two linear maps: from Anny's bone heads to our joints, and from its skin weights to ours."""
+
         def matching(pattern: str) -> np.ndarray:
             return np.array([bool(re.fullmatch(pattern, label)) for label in self.model.bone_labels], float)
 
@@ -138,7 +154,8 @@ class AnnySource:
             for side in SIDES
             for name, pair in SIDE_BONES.items()
         }
-        placing, skinning = (np.stack([matching(patterns[name][k]) for name in JOINT_NAMES]) for k in (0, 1))
+        placing = np.stack([matching(patterns[name][0]) for name in JOINT_NAMES])
+        skinning = np.stack([matching(patterns[name][1]) for name in JOINT_NAMES])
         assert set(patterns) == set(JOINT)
         # The bone that places a twisting joint is the near half of its limb, which is the helper's skin.
         skinning = np.concatenate([skinning, placing[TWIST_HOSTS]])

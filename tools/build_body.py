@@ -28,7 +28,11 @@ SAMPLES_PER_SEX = 1500
 
 
 def shape_space(samples: Float[np.ndarray, "N P 3"], faces: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean, the principal directions scaled to one standard deviation, and each sample's betas."""
+    """Weighted principal components of some bodies, from the eigenvectors of their Gram matrix.
+
+    Returns:
+        The mean, the directions scaled to one standard deviation, and each sample's betas.
+    """
     mean = samples.mean(0)
     a, b, c = mean[faces.T]
     area = np.bincount(faces.ravel(), np.linalg.norm(np.cross(b - a, c - a), axis=1).repeat(3), len(mean))
@@ -72,6 +76,7 @@ def proxy_offsets(
 
 
 def build() -> Body:
+    """Sample adults from Anny, reduce them to a shape space, and add the proxy and the sites. Prints what is lost."""
     source = AnnySource()
     rng = np.random.default_rng(0)
     samples = np.concatenate([source.adults(sex, SAMPLES_PER_SEX, rng) for sex in SEXES])
@@ -111,6 +116,7 @@ def build() -> Body:
 
 
 def save(body: Body) -> None:
+    """Write the asset, with its shape directions rounded to `SHAPE_QUANTUM`."""
     compact = {"f": np.float32, "i": np.int32, "U": str}
     arrays = {key: np.asarray(value) for key, value in asdict(body).items() if key != "name" and len(value)}
     arrays = {key: value.astype(compact[value.dtype.kind]) for key, value in arrays.items()}

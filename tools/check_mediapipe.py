@@ -25,12 +25,14 @@ def download(release, platform, folder):
 
 
 def traces_in(wheel):
+    """Those of `TRACES` that occur in any file of a wheel."""
     with zipfile.ZipFile(wheel) as archive:
         contents = [archive.read(name).lower() for name in archive.namelist()]
     return [trace.decode() for trace in TRACES if any(trace in content for content in contents)]
 
 
 def is_clean(release, system):
+    """Whether a release has a wheel for this system, and none of its wheels has a trace. Prints each one's."""
     findings = []
     for platform in PLATFORMS[system]:
         with tempfile.TemporaryDirectory() as folder:

@@ -45,16 +45,21 @@ BONE = JOINT | {f"{JOINT_NAMES[host]}_twist": JOINT_COUNT + number for number, h
 
 
 def on_side(name: str, side: str, names: dict[str, int] | tuple[str, ...]) -> str:
+    """A name as it is if it is among `names`, as those on the midline are, or else with its side."""
     return name if name in names else f"{side}_{name}"
 
 
 def bump(body: Body, centre: Float[np.ndarray, " 3"], radius: float) -> Float[np.ndarray, " V"]:
-    spokes = body.template[: body.vertex_count] - centre
-    return (1 - dot(spokes, spokes) / radius**2).clip(0) ** 3
+    """A smooth weight for each vertex, (1 − d² / r²)³ at the distance d from a centre, and zero beyond the radius r."""
+    offsets = body.template[: body.vertex_count] - centre
+    return (1 - dot(offsets, offsets) / radius**2).clip(0) ** 3
 
 
 def softened_shoulders(body: Body) -> Float[np.ndarray, "V bones"]:
-    """Passing from collar to arm within 5 cm, the weights folded the skin into a step beside a raised arm."""
+    """Skin weights with Laplacian smoothing round each shoulder.
+
+    Passing from collar to arm within 5 cm, they folded the skin into a step beside a raised arm.
+    """
     weights = body.skin_weights[: body.vertex_count]
     adjacency = igl.adjacency_matrix(body.faces.astype(np.int64))
     centres = named_sites(body, [f"{side}_shoulder" for side in SIDES]).blend(body.template)
@@ -65,6 +70,7 @@ def softened_shoulders(body: Body) -> Float[np.ndarray, "V bones"]:
 
 
 def skin_weights(body: Body) -> Float[np.ndarray, "P bones"]:
+    """The softened weights with the `PATCHES` added, pruned and normalised."""
     weights = softened_shoulders(body)
     by_joint = joint_weights(body.skin_weights[: body.vertex_count])
     for name, radius, bone, gain in PATCHES:
@@ -73,23 +79,21 @@ def skin_weights(body: Body) -> Float[np.ndarray, "P bones"]:
             (joint,) = site_joints(body, [site])
             (centre,) = named_sites(body, [site]).blend(body.template)
             # Only skin of the site's own bone and those jointed to it: the arm hangs close beside the ribs.
-            attached = by_joint[
-                :, np.r_[joint, PARENTS[[joint] * int(joint > 0)], np.flatnonzero(joint == PARENTS)]
-            ].sum(1)
-            weights[:, BONE[on_side(bone, side, BONE)]] += (
-                gain / (1 + (site == name)) * attached * bump(body, centre, radius)
-            )
+            parent = [PARENTS[joint]] if joint > 0 else []
+            attached = by_joint[:, [joint, *parent, *np.flatnonzero(joint == PARENTS)]].sum(1)
+            side_gain = gain / 2 if site == name else gain  # A site on the midline is visited for both sides.
+            weights[:, BONE[on_side(bone, side, BONE)]] += side_gain * attached * bump(body, centre, radius)
     # No more bones to a vertex than an exported mesh can have.
     weights[weights <= np.maximum(np.sort(weights)[:, -INFLUENCES - 1, None], 0.002)] = 0
     return np.concatenate([weights / weights.sum(1, keepdims=True), body.skin_weights[body.vertex_count :]])
 
 
 def moved_template(body: Body) -> Float[np.ndarray, "P 3"]:
+    """The template with its joints moved by `PIVOT_SHIFTS_MM`."""
     template = body.template.copy()
     for name, shift in PIVOT_SHIFTS_MM.items():
-        for joint, flip in {
-            on_side(name, side, JOINT): (x, 1, 1) for side, x in zip(SIDES, (1, -1), strict=True)
-        }.items():
+        flips = {on_side(name, "left", JOINT): (1, 1, 1), on_side(name, "right", JOINT): (-1, 1, 1)}
+        for joint, flip in flips.items():
             template[JOINT[joint] - JOINT_COUNT] += np.multiply(shift, flip) / 1000
     return template
 

@@ -25,6 +25,9 @@ from bodyfit.geometry.rotations import from_axis_angle, mirrored
 COUNT = 20
 POINTS = 100_000
 NOISE = 0.002
+ARMS_OUT = np.array([[0, 0, -0.05], [0, -0.1, 0]])
+ARMS_HANGING = np.array([[0, 0, -1.25], [0, -0.3, 0]])
+"""The left shoulder's and elbow's rotation vectors. Every third scan keeps the rest pose instead."""
 
 folder = Path(sys.argv[1])
 rng = np.random.default_rng(int(sys.argv[2]) if sys.argv[2:] else 2028)
@@ -37,17 +40,14 @@ for number in range(COUNT):
     weights = np.concatenate([source.skin_weights, ours.skin_weights[-JOINT_COUNT:]], dtype=np.float32)
     body = replace(ours, template=source.adults(SEXES[number % 2], 1, rng)[0] + recentring, skin_weights=weights)
     local = to_local(rest_pose(ours).world)
-    if number % 3:  # A T-pose, or the arms hanging.
-        arm = from_axis_angle(
-            np.array([[0, 0, -0.05], [0, -0.1, 0]] if number % 3 == 1 else [[0, 0, -1.25], [0, -0.3, 0]])
-        )
+    if number % 3:
+        arm = from_axis_angle(ARMS_OUT if number % 3 == 1 else ARMS_HANGING)
         for side, turns in zip(SIDES, (arm, mirrored(arm)), strict=True):
             local[[JOINT[f"{side}_shoulder"], JOINT[f"{side}_elbow"]]] = turns
     local[1:] = local[1:] @ from_axis_angle(rng.normal(0, 0.03, (JOINT_COUNT - 1, 3)))
-    vertices = np.array(
-        posed_points(body, np.zeros((1, 1)), Pose(to_world(local)[None], np.zeros((1, 3))))[0, :-JOINT_COUNT]
-    )
-    if number % 4 == 3:
+    pose = Pose(to_world(local)[None], np.zeros((1, 3)))
+    vertices = np.array(posed_points(body, np.zeros((1, 1)), pose)[0, :-JOINT_COUNT])
+    if number % 4 == 3:  # Hair.
         crown = (vertices[:, 1] - vertices[:, 1].max() + 0.07).clip(0, 0.03) / 0.03
         vertices += 0.015 * crown[:, None] * vertex_normals(vertices, body.faces)
     mesh = trimesh.Trimesh(vertices, body.faces, process=False)
@@ -57,7 +57,7 @@ for number in range(COUNT):
         points = points[np.linalg.norm(points - hole, axis=1) > rng.uniform(0.03, 0.09)]
     points = points[points[:, 1] > floor + 0.005]
     radius = (0, 0.4, 0, 1.2, 0)[number % 5]
-    if radius:
+    if radius:  # A turntable or a floor.
         ground = rng.uniform(-radius, radius, (int(60_000 * radius), 3)) * (1, 0, 1)
         points = np.concatenate([points, ground[np.linalg.norm(ground, axis=1) < radius] + (0, floor, 0)])
     points = Rotation.random(rng=rng).apply(points + rng.normal(0, NOISE, points.shape)) + rng.normal(0, 2, 3)

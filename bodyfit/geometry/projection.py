@@ -107,15 +107,18 @@ def _distortion(cameras: Cameras, ideal: Float[Array, "... C N 2"]) -> Float[Arr
     Fit3D's model lacks the factor 2 in the tangential term. A fisheye keeps its k3 and k4 in the places of p1 and p2.
     """
     xp = namespace(ideal)
-    coefficients = [cameras.distortion[:, index, None] for index in range(cameras.distortion.shape[1])]
-    k1, k2, p1, p2, k3 = coefficients[:5]
+
+    def coefficients(start: int, stop: int) -> list[Float[Array, "C 1"]]:
+        return [cameras.distortion[:, index, None] for index in range(start, stop)]
+
+    k1, k2, p1, p2, k3 = coefficients(0, 5)
     x = xp.clip(ideal[..., 0], -WIDEST_TANGENT, WIDEST_TANGENT)
     y = xp.clip(ideal[..., 1], -WIDEST_TANGENT, WIDEST_TANGENT)
     r2 = x * x + y * y
     if cameras.distortion.shape[1] == 5:
         common = r2 * (k1 + r2 * (k2 + r2 * k3)) + 2 * (p1 * y + p2 * x)
         return xp.stack([x * common + p2 * r2, y * common + p1 * r2], axis=-1)
-    k4, k5, k6, kind = coefficients[5:]
+    k4, k5, k6, kind = coefficients(5, 9)
     radial = (1 + r2 * (k1 + r2 * (k2 + r2 * k3))) / (1 + r2 * (k4 + r2 * (k5 + r2 * k6))) - 1
     common = radial + xp.where(kind == FIT3D, 1, 2) * (p1 * y + p2 * x)
     radius = xp.sqrt((ideal**2).sum(-1) + 1e-12)

@@ -18,7 +18,7 @@ LARGEST_TUPLE = 10_000
 """Items, with those of the tuples within it."""
 
 
-class _Stand:
+class _Placeholder:
     """Stands in for an object, and only keeps what the pickle says of it."""
 
     name = ""
@@ -42,12 +42,16 @@ class _Unpickler(pickle.Unpickler):
         if module in ("copyreg", "copy_reg") and name == "_reconstructor":
             return lambda kind, *_: kind()
         if module.split(".")[0] in HARMLESS or (module in ("builtins", "__builtin__") and name in BUILT_IN):
-            return type("Stand", (_Stand,), {"name": name})
+            return type("Placeholder", (_Placeholder,), {"name": name})
         raise InputError(f"it would run {module}.{name}, and a pickle may hold only numbers and arrays.")
 
 
 def read_array_pickle(path: Path) -> dict[str, Any]:
-    """Its top level. NumPy's, SciPy's and chumpy's arrays of numbers become NumPy's, and other objects None."""
+    """Read a pickled dict. NumPy's, SciPy's and chumpy's arrays become NumPy's, and other objects None.
+
+    Raises:
+        InputError: It names code outside the `HARMLESS` packages, or is built to exhaust memory or the stack.
+    """
     with path.open("rb") as handle:
         _check_structure(handle)
         handle.seek(0)
@@ -55,14 +59,16 @@ def read_array_pickle(path: Path) -> dict[str, Any]:
 
 
 def _check_structure(handle: BinaryIO) -> None:
-    """The unpickler makes room for the highest number that any object is given, and hashes tuples with no limit on
-    their depth. So the pickle is first run on the sizes of its objects alone."""
+    """Run the pickle on the sizes of its objects alone, and refuse one that would overwhelm the unpickler.
+
+    That makes room for the highest memo index that it is given, and hashes tuples with no limit on their depth.
+    """
     sizes: list[int] = []
     marks: list[int] = []
     memo: dict[Any, int] = {}
-    for count, (opcode, argument, _) in enumerate(pickletools.genops(handle)):
+    for opcode_index, (opcode, argument, _) in enumerate(pickletools.genops(handle)):
         name = opcode.name
-        before = opcode.stack_before
+        operands = opcode.stack_before
         if name == "MARK":
             marks.append(len(sizes))
         elif name.endswith("PUT") or name == "MEMOIZE":
@@ -70,16 +76,18 @@ def _check_structure(handle: BinaryIO) -> None:
         elif name.endswith("GET") or name == "DUP":
             sizes.append(sizes[-1] if argument is None else memo[argument])
         else:
-            marked = pickletools.markobject in before
-            first = marks.pop() - before.index(pickletools.markobject) if marked else len(sizes) - len(before)
+            if pickletools.markobject in operands:
+                first = marks.pop() - operands.index(pickletools.markobject)
+            else:
+                first = len(sizes) - len(operands)
             size = 1 + sum(sizes[first:]) if "TUPLE" in name else max(sizes[first : first + 1], default=1)
             sizes[first:] = [size] * len(opcode.stack_after)
-        if max(sizes[-1:], default=0) > LARGEST_TUPLE or (name.endswith("PUT") and int(argument or 0) > count):
+        if max(sizes[-1:], default=0) > LARGEST_TUPLE or (name.endswith("PUT") and int(argument or 0) > opcode_index):
             raise InputError("it is a damaged pickle, or is nested too deeply. Copy or download it again.")
 
 
 def _plain(value: Any) -> Any:
-    if not isinstance(value, _Stand):
+    if not isinstance(value, _Placeholder):
         return value
     if value.name in ("_reconstruct", "_frombuffer", "scalar"):
         return _array(value)
@@ -98,18 +106,19 @@ def _plain(value: Any) -> Any:
     return None
 
 
-def _array(stand: _Stand) -> np.ndarray | None:
-    if stand.state:
-        _, shape, kind, fortran, content = stand.state
-    elif len(stand.arguments) == 2:
-        kind, content = stand.arguments
+def _array(placeholder: _Placeholder) -> np.ndarray | None:
+    """From the three ways in which NumPy pickles one: `_reconstruct`, `scalar` and `_frombuffer`."""
+    if placeholder.state:
+        _, shape, kind, is_fortran, content = placeholder.state
+    elif len(placeholder.arguments) == 2:
+        kind, content = placeholder.arguments
         shape = ()
-        fortran = False
+        is_fortran = False
     else:
-        content, kind, shape, order = stand.arguments
-        fortran = order == "F"
+        content, kind, shape, order = placeholder.arguments
+        is_fortran = order == "F"
     dtype = np.dtype(kind.arguments[0].replace("O8", "O")).newbyteorder(kind.state[1])
     if dtype.kind not in "fiub":
         return None
     content = content.encode("latin-1") if isinstance(content, str) else content
-    return np.frombuffer(content, dtype).reshape(shape, order="F" if fortran else "C")
+    return np.frombuffer(content, dtype).reshape(shape, order="F" if is_fortran else "C")

@@ -17,11 +17,17 @@ MOTION_HEAD = re.compile(r"\bMOTION\s+Frames\s*:\s*(\d+)\s+Frame\s+Time\s*:\s*(\
 
 
 def read_bvh(path: Path) -> Motion:
+    """Read a BVH file, in its own unit.
+
+    Raises:
+        InputError: It is damaged, cut short, or holds several skeletons. The message names the file.
+    """
     with reading(path, *EXPECTED):
         return parse_bvh(read_text(path), str(path))
 
 
 def parse_bvh(text: str, source: str) -> Motion:
+    """The motion in the text of a BVH file. `source` is the name that it is known by."""
     head = MOTION_HEAD.search(text)
     if head is None:
         raise InputError("it has no MOTION section with `Frames:` and `Frame Time:`. Export the motion as BVH again.")
@@ -39,22 +45,24 @@ def parse_bvh(text: str, source: str) -> Motion:
     if not (np.abs(values) < 1e9).all() or not (np.abs(offsets) < 1e9).all() or not 0 < frame_time < np.inf:
         raise InputError("it holds NaN or infinity, or its frame time is not positive. Export it again.")
     rotations = np.tile(np.eye(3), (len(values), len(names), 1, 1))
-    shifts = {0: np.tile(offsets[0], (len(values), 1))}
+    translations = {0: np.tile(offsets[0], (len(values), 1))}
     for (joint, channel), column in zip(channels, values.T, strict=True):
         axis = "xyz".index(channel[0])
         if channel.endswith("rotation") and column.any():
             angles = np.radians(column)
             rotations[:, joint] = rotations[:, joint] @ about_axis(np.eye(3)[axis], np.cos(angles), np.sin(angles))
         elif channel.endswith("position"):
-            shifts.setdefault(joint, np.tile(offsets[joint], (len(values), 1)))[:, axis] = column
+            if joint not in translations:
+                translations[joint] = np.tile(offsets[joint], (len(values), 1))
+            translations[joint][:, axis] = column
     motion = Motion(
-        source, 1 / frame_time, tuple(names), np.array(parents), np.array(offsets), rotations, shifts[0][:, None]
+        source, 1 / frame_time, tuple(names), np.array(parents), np.array(offsets), rotations, translations[0][:, None]
     )
-    located = [shifts[0]]
-    for joint in range(1, max(shifts) + 1):  # The hips often hang from a root that stays on the floor.
-        shift = shifts.get(joint, motion.offsets[joint])
-        located.append(located[parents[joint]] + rotate(motion.turns[:, parents[joint]], shift))
-    return replace(motion, located=np.stack(located, axis=1))
+    positions = [translations[0]]
+    for joint in range(1, max(translations) + 1):  # The hips often hang from a root that stays on the floor.
+        translation = translations.get(joint, motion.offsets[joint])
+        positions.append(positions[parents[joint]] + rotate(motion.turns[:, parents[joint]], translation))
+    return replace(motion, located=np.stack(positions, axis=1))
 
 
 def _hierarchy(text: str) -> tuple[list[str], list[int], list[list[float]], list[tuple[int, str]]]:
@@ -69,7 +77,7 @@ def _hierarchy(text: str) -> tuple[list[str], list[int], list[list[float]], list
         if word in ("ROOT", "JOINT", "END"):
             parents.append(open_joints[-1])
             open_joints.append(len(names))
-            name = " ".join(iter(words.__next__, "{"))
+            name = " ".join(iter(words.__next__, "{"))  # All the words up to the brace.
             names.append("" if word == "END" else name)
         elif word == "OFFSET":
             offsets.append([float(next(words)) for _ in range(3)])

@@ -35,23 +35,38 @@ LONGEST_OFFSET = 36_000
 
 
 def camera_files(path: Path, take: str = "") -> list[Path]:
-    """Some formats spread over several. Fit3D has a set for each take."""
+    """The files that make up the calibration at `path`: some formats have several, and Fit3D a set for each `take`."""
     if re.fullmatch(r"(in|ex)tri\.ya?ml", path.name):
         return sorted(path.parent.glob("[ie][nx]tri.y*ml")) or [path]
     if not path.is_dir():
         return [path]
-    choices = (
+    layouts = (  # EasyMocap's, Fit3D's, and then OpenCap's three.
         path.glob("[ie][nx]tri.y*ml"),
         (file for file in path.glob("*/*.json") if file.stem == take),
         (file for depth in ("", "*/", "*/*/") for file in path.glob(f"{depth}cameraIntrinsicsExtrinsics.pickle")),
         path.glob("*.pickle"),
         path.glob("*/cameraIntrinsics.pickle"),
     )
-    return next(filter(None, map(visible, choices)), [path])
+    for layout in layouts:
+        files = visible(layout)
+        if files:
+            return files
+    return [path]
 
 
 def read_rig(path: Path, take: str = "") -> Rig:
-    """In metres, and in the file's order."""
+    """Read a calibration in any known format.
+
+    Args:
+        path: A file or a folder.
+        take: The take's name, by which Fit3D's files are chosen.
+
+    Returns:
+        The cameras in the file's order, in metres.
+
+    Raises:
+        InputError: It can't be read, or its numbers can't be a camera's. The message names the file.
+    """
     files = camera_files(path, take)
     for file in files:
         with reading(file, "a camera calibration", FIX, LARGEST_SETTINGS):
@@ -60,7 +75,8 @@ def read_rig(path: Path, take: str = "") -> Rig:
     with reading(path, "a camera calibration", FIX):
         reader = READERS.get(files[0].suffix.lower())
         if reader is None or files[0].is_dir():
-            raise InputError(f"no camera calibration is known by such a name{f', for {take}' * path.is_dir()}. {FIX}")
+            for_take = f", for {take}" if path.is_dir() else ""
+            raise InputError(f"no camera calibration is known by such a name{for_take}. {FIX}")
         rig = reader(*files)
         cameras = rig.cameras
         in_range = all((np.abs(field) < 1e9).all() for field in (*cameras, rig.offsets))

@@ -15,20 +15,22 @@ WORST_LENS_PX = 3.0
 
 
 def read_json_rig(*paths: Path) -> Rig:
+    """Read Panoptic's one file, or Fit3D's file for each camera."""
     documents = [json.loads(read_text(path)) for path in paths]
     if "cameras" in documents[0]:
-        cameras = {
-            camera["name"]: camera_of(
-                camera["K"], camera["distCoef"], camera["R"], np.array(camera["t"], float) / 100, camera["resolution"]
-            )
-            for camera in documents[0]["cameras"]
-        }
-        if len(cameras) < len(documents[0]["cameras"]):
+        return _panoptic(documents[0]["cameras"])
+    cameras = {path.parent.name: _fit3d(document) for path, document in zip(paths, documents, strict=True)}
+    return rig_of(cameras, sized=False)
+
+
+def _panoptic(entries: list[dict]) -> Rig:
+    cameras = {}
+    for entry in entries:
+        if entry["name"] in cameras:
             raise InputError("two of its cameras have the same name. Rename one.")
-        return rig_of(cameras)
-    return rig_of(
-        {path.parent.name: _fit3d(document) for path, document in zip(paths, documents, strict=True)}, sized=False
-    )
+        translation = np.array(entry["t"], float) / 100  # From centimetres.
+        cameras[entry["name"]] = camera_of(entry["K"], entry["distCoef"], entry["R"], translation, entry["resolution"])
+    return rig_of(cameras)
 
 
 def _fit3d(document: dict) -> Cameras:
@@ -41,23 +43,31 @@ def _fit3d(document: dict) -> Cameras:
 
 
 def fit3d_camera(camera: Cameras) -> dict:
-    """Its lens is not OpenCV's, so the coefficients are those that come nearest over the image."""
+    """One camera as Fit3D's JSON has it.
+
+    Its lens model is not OpenCV's, so the coefficients are a least-squares fit over a grid on the image.
+
+    Raises:
+        InputError: That fit misses by over `WORST_LENS_PX`, at the 75th percentile.
+    """
     grid = np.mgrid[0:1:21j, 0:1:21j].reshape(2, -1).T * camera.size
-    ahead = rays(camera, grid[None])[0] @ camera.rotation[0].T
-    ideal = ahead[:, :2] / ahead[:, 2:]
-    squared = (ideal**2).sum(1, keepdims=True)
+    directions = rays(camera, grid[None])[0] @ camera.rotation[0].T
+    ideal = directions[:, :2] / directions[:, 2:]
+    r2 = (ideal**2).sum(1, keepdims=True)
     x, y = ideal.T[..., None]
     columns = [
-        *(ideal * squared**power for power in (1, 2, 3)),
-        ideal * y + squared * (0, 1),
-        ideal * x + squared * (1, 0),
+        *(ideal * r2**power for power in (1, 2, 3)),
+        ideal * y + r2 * (0, 1),
+        ideal * x + r2 * (1, 0),
     ]
     basis = np.stack(columns, axis=-1).reshape(-1, 5)
-    wanted = ((grid - camera.centre) / camera.focal - ideal).ravel()
-    coefficients = np.linalg.lstsq(basis, wanted)[0]
-    miss = np.percentile(np.abs(basis @ coefficients - wanted), 75) * camera.focal.max()
-    if miss > WORST_LENS_PX:
-        raise InputError(f"Fit3D's lens model misses one of these cameras by {miss:.0f} px. Undistort its video first.")
+    displacements = ((grid - camera.centre) / camera.focal - ideal).ravel()
+    coefficients = np.linalg.lstsq(basis, displacements)[0]
+    miss_px = np.percentile(np.abs(basis @ coefficients - displacements), 75) * camera.focal.max()
+    if miss_px > WORST_LENS_PX:
+        raise InputError(
+            f"Fit3D's lens model misses one of these cameras by {miss_px:.0f} px. Undistort its video first."
+        )
     pinhole = {"f": camera.focal[0], "c": camera.centre[0]}
     return {
         "extrinsics": {"R": camera.rotation[0], "T": camera.positions},

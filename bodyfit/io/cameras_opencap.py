@@ -11,13 +11,16 @@ from bodyfit.io.camera_fields import camera_of, rig_of
 
 
 def read_opencap_rig(*paths: Path) -> Rig:
-    """One that has only the lens is put at the origin."""
+    """Read a pickle for each camera. One that has only the lens is put at the origin."""
     cameras = {}
     for path in paths:
         fields = read_array_pickle(path)
         name = path.parent.name if re.match("(?i)cameraIntrinsics", path.stem) else path.stem
-        pose = fields.get("rotation", np.eye(3)), np.asarray(fields.get("translation", np.zeros(3))) / 1000
         cameras[name] = camera_of(
-            fields["intrinsicMat"], fields["distortion"], *pose, np.ravel(fields["imageSize"])[::-1]
+            matrix=fields["intrinsicMat"],
+            distortion=fields["distortion"],
+            rotation=fields.get("rotation", np.eye(3)),
+            translation=np.asarray(fields.get("translation", np.zeros(3))) / 1000,
+            size=np.ravel(fields["imageSize"])[::-1],
         )
     return rig_of(cameras)

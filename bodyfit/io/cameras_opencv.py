@@ -17,35 +17,47 @@ LONGEST_TEXT = 2**20
 
 
 def read_opencv_rig(*paths: Path) -> Rig:
+    """Read EasyMocap's two files, or the one file of a stereo pair."""
     entries: dict[str, Any] = {}
     for path in paths:
         text = re.sub(r"(?m)^%YAML.*", "", read_text(path))  # OpenCV's first line is not YAML.
-        _check(text)
+        _check_structure(text)
         # The base loader builds nothing but strings, so a camera called 01 keeps its name.
-        loaded = yaml.load(text, yaml.BaseLoader)
-        entries |= {key: value["data"] if isinstance(value, dict) else value for key, value in loaded.items()}
-    if "names" not in entries and "K2" in entries:
-        poses = {"1": (np.zeros(3), np.zeros(3)), "2": (entries["R"], entries["T"])}
-        return rig_of(
-            {f"cam{n}": camera_of(entries[f"K{n}"], entries[f"D{n}"], *pose) for n, pose in poses.items()}, sized=False
-        )
-    sizes = {
-        name: [entries[f"{axis}_{name}"] for axis in "WH"]
-        for name in entries["names"]
-        if float(entries.get(f"W_{name}", 0)) > 0
-    }
-    cameras = {
-        name: camera_of(
-            entries[f"K_{name}"], entries[f"dist_{name}"], entries[f"R_{name}"], entries[f"T_{name}"], sizes.get(name)
-        )
-        for name in entries["names"]
-    }
-    return rig_of(cameras, sized=len(sizes) == len(cameras))
+        document = yaml.load(text, yaml.BaseLoader)
+        entries |= {key: value["data"] if isinstance(value, dict) else value for key, value in document.items()}
+    is_stereo_pair = "names" not in entries and "K2" in entries
+    return _stereo_pair(entries) if is_stereo_pair else _easymocap(entries)
 
 
-def _check(text: str) -> None:
+def _stereo_pair(entries: dict[str, Any]) -> Rig:
+    """The first camera's frame is the world."""
+    first = camera_of(entries["K1"], entries["D1"], np.zeros(3), np.zeros(3))
+    second = camera_of(entries["K2"], entries["D2"], entries["R"], entries["T"])
+    return rig_of({"cam1": first, "cam2": second}, sized=False)
+
+
+def _easymocap(entries: dict[str, Any]) -> Rig:
+    cameras = {}
+    all_sized = True
+    for name in entries["names"]:
+        has_size = float(entries.get(f"W_{name}", 0)) > 0
+        all_sized &= has_size
+        cameras[name] = camera_of(
+            matrix=entries[f"K_{name}"],
+            distortion=entries[f"dist_{name}"],
+            rotation=entries[f"R_{name}"],
+            translation=entries[f"T_{name}"],
+            size=(entries[f"W_{name}"], entries[f"H_{name}"]) if has_size else None,
+        )
+    return rig_of(cameras, all_sized)
+
+
+def _check_structure(text: str) -> None:
     depth = 0
     for event in yaml.parse(text, yaml.BaseLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if isinstance(event, yaml.AliasEvent) or depth > DEEPEST or len(text) > LONGEST_TEXT:
             raise InputError("it is huge, deeply nested or has aliases, as OpenCV's files never do. Export it again.")

@@ -22,54 +22,65 @@ TELLING_IMAGES = 8
 
 
 class Sensor(NamedTuple):
+    """A depth camera that is mounted on a colour camera."""
+
     camera: Cameras
     """Its world is the colour camera's frame."""
     metres_per_unit: float
 
     def beside(self, colour: Cameras) -> Cameras:
-        turn = self.camera.rotation[0]
+        """The depth camera in the world, given its calibrated colour camera."""
+        rotation = self.camera.rotation[0]
         return self.camera._replace(
-            rotation=turn @ colour.rotation, translation=colour.translation @ turn.T + self.camera.translation
+            rotation=rotation @ colour.rotation, translation=colour.translation @ rotation.T + self.camera.translation
         )
 
 
 def holds_depth(folder: Path) -> bool:
+    """Whether a folder has any PNG file."""
     return any(_images(folder))
 
 
 def depth_images(folder: Path) -> list[Path]:
-    """One for each frame. Where one was dropped, the one before stands in, so that the others stay in step."""
+    """A file for each frame. Where one was dropped, the one before stands in, so that the others stay in step."""
     if not (folder.is_dir() and holds_depth(folder)):
         raise InputError(f"{folder}: it holds no PNG files. Give a folder of 16-bit depth images for each camera.")
     images = by_frame(visible(_images(folder)))
-    return [images[frame] for frame in np.repeat(list(images), np.diff([*images, max(images) + 1]))]
+    frames = list(images)
+    durations = np.diff(frames, append=frames[-1] + 1)
+    return [images[frame] for frame in np.repeat(frames, durations)]
 
 
 def telling_files(folder: Path) -> list[Path]:
-    """Enough to tell one recording from another without reading gigabytes."""
+    """The description and a few images: enough to tell one recording from another without reading gigabytes."""
     images = depth_images(folder)
-    spread = np.linspace(0, len(images) - 1, TELLING_IMAGES).astype(int)
-    return [*filter(None, [description_of(folder)]), *(images[index] for index in spread)]
+    sample = [images[index] for index in np.linspace(0, len(images) - 1, TELLING_IMAGES).astype(int)]
+    description = description_of(folder)
+    return [description, *sample] if description else sample
 
 
 def camera_folder(folder: Path) -> Path:
-    """The one named after the camera: that of the images or, in `cam1/depth`, the one above."""
+    """The folder that is named after the camera: that of the images or, for `cam1/depth`, the one above."""
     return folder.parent if folder.name.lower() == "depth" else folder
 
 
 def description_of(folder: Path) -> Path | None:
-    """In the camera's own folder or, with the camera's name in its own, in any folder up to the session's."""
-    own = camera_folder(folder)
-    above = (
-        path
-        for parent in islice(own.absolute().parents, LEVELS_ABOVE)
-        for path in sorted(parent.glob("*.json"))
-        if natural_key(path.stem) == natural_key(own.name) or path.stem.casefold().endswith(f"_{own.name.casefold()}")
-    )
-    return next(filter(_describes_depth, (*sorted(folder.glob("*.json")), *sorted(own.glob("*.json")), *above)), None)
+    """The JSON that describes the camera of a folder of depth images, or None.
+
+    It is in the camera's own folder or, if it is named after the camera, in any folder up to the session's.
+    """
+    home = camera_folder(folder)
+    candidates = [*sorted(folder.glob("*.json")), *sorted(home.glob("*.json"))]
+    for parent in islice(home.absolute().parents, LEVELS_ABOVE):
+        for path in sorted(parent.glob("*.json")):
+            has_its_name = natural_key(path.stem) == natural_key(home.name)
+            if has_its_name or path.stem.casefold().endswith(f"_{home.name.casefold()}"):
+                candidates.append(path)
+    return next(filter(_describes_depth, candidates), None)
 
 
 def read_sensor(path: Path) -> Sensor:
+    """Read a depth camera's description. Raises `InputError` if it is damaged or can't be a camera's."""
     with reading(path, "a RealSense camera's description", "Write it as docs/people.md shows."):
         fields = json.loads(read_text(path))
         # librealsense gives the rotation column by column, so its rows as written take colour to depth.
@@ -78,15 +89,21 @@ def read_sensor(path: Path) -> Sensor:
         if np.any(lens) and fields.get("model_depth", "brown_conrady") != "brown_conrady":
             raise InputError(f"its depth lens is {fields['model_depth']}. Only brown_conrady may have coefficients.")
         matrix = matrix_of(fields["depth_fx_fy"], fields["depth_ppx_ppy"])
-        shift = fields["depth_to_color_trans"]
-        camera = camera_of(matrix, lens, to_depth, -to_depth @ shift, fields["size_depth"])
-        finite = all(np.isfinite(field).all() for field in camera)
-        if not (finite and 0 < fields["depth_scale"] <= 0.01 and camera.focal.min() > 0 and np.abs(shift).max() < 0.5):
+        translation = fields["depth_to_color_trans"]
+        camera = camera_of(matrix, lens, to_depth, -to_depth @ translation, fields["size_depth"])
+        is_finite = all(np.isfinite(field).all() for field in camera)
+        if not (
+            is_finite
+            and 0 < fields["depth_scale"] <= 0.01
+            and camera.focal.min() > 0
+            and np.abs(translation).max() < 0.5
+        ):
             raise InputError("its scale, focal lengths or translation can't be a camera's. Lengths are in metres.")
         return Sensor(camera, float(fields["depth_scale"]))
 
 
 def write_sensor(path: Path, sensor: Sensor) -> None:
+    """Write a description that `read_sensor` reads."""
     camera = sensor.camera
     fields = {"depth_fx_fy": camera.focal, "depth_ppx_ppy": camera.centre, "size_depth": camera.size.astype(int)}
     fields |= {"depth_to_color_rot": camera.rotation, "depth_to_color_trans": camera.positions}
@@ -95,7 +112,7 @@ def write_sensor(path: Path, sensor: Sensor) -> None:
 
 
 def read_depth(path: Path) -> UInt16[np.ndarray, "H W"]:
-    """Zero is a hole."""
+    """Read a depth image, in the sensor's units. Zero is a hole."""
     with reading(path, "a depth image", "Save it as a 16-bit grey PNG."), Image.open(path, formats=["PNG"]) as image:
         if not image.mode.startswith("I"):
             raise InputError("it is a picture of depth, with 8 bits or in colour. Save the 16-bit depth itself.")
@@ -103,6 +120,7 @@ def read_depth(path: Path) -> UInt16[np.ndarray, "H W"]:
 
 
 def write_depth(path: Path, metres: Float[np.ndarray, "H W"], metres_per_unit: float) -> None:
+    """Write depths in metres as a 16-bit PNG in the sensor's units."""
     with writing(path) as handle:
         Image.fromarray(np.round(metres / metres_per_unit).astype(np.uint16)).save(handle, "PNG", compress_level=1)
 

@@ -15,6 +15,7 @@ HEAD = """\
 
 
 def read_edits(path: Path) -> list[Edit]:
+    """Read an edit list. An `InputError` names the file and the line."""
     with reading(path, "an edit list", "Write one edit to a line.", LARGEST_SETTINGS):
         edits = []
         for number, line in enumerate(read_text(path).splitlines(), 1):
@@ -26,4 +27,5 @@ def read_edits(path: Path) -> list[Edit]:
 
 
 def write_edits(path: Path, edits: Sequence[Edit]) -> None:
+    """Write an edit list, under a comment on how to use it."""
     write_text(path, HEAD + "".join(f"{edit}\n" for edit in edits))

@@ -22,9 +22,15 @@ SHAPES = {
     "observed": "T 52",
 }
 KINDS = {"model": "U", "first_frame": "iu", "markers": "f", "status": "iu", "observed": "b"}
+"""The NumPy kinds of dtype that these keys may have."""
 
 
 def read_fit(path: Path) -> Fit:
+    """Read a fit and check its arrays.
+
+    Raises:
+        InputError: It is not a fit, was changed since it was written, or is of a newer format.
+    """
     with reading(path, "a fit", "Give a .fit.npz file that `bodyfit fit` wrote."):
         arrays = read_arrays(path)
         if arrays["format_version"] > FORMAT_VERSION:
@@ -44,4 +50,5 @@ def read_fit(path: Path) -> Fit:
 
 
 def write_fit(path: Path, fit: Fit) -> None:
+    """Write a fit atomically, with an array for each of its fields."""
     write_arrays(path, {field.name: getattr(fit, field.name) for field in fields(Fit)})

@@ -10,19 +10,25 @@ from bodyfit.io.files import read_arrays, reading, write_arrays
 
 FIX = "It needs `keypoints`, (cameras, frames, points, 3), and `fps`."
 SLOWEST = 0.01
+"""Frames a second."""
 
 
 def read_keypoints(path: Path) -> KeypointFile:
+    """Read a keypoint file. Its keys may be in any letter case.
+
+    Raises:
+        InputError: An array is missing, or does not have an entry for each camera. The message names the file.
+    """
     with reading(path, "a keypoint file", FIX):
         arrays = {key.lower(): value for key, value in read_arrays(path).items()}
-        names, views = (tuple(map(str, arrays[key])) if key in arrays else None for key in ("names", "views"))
+        names = tuple(map(str, arrays["names"])) if "names" in arrays else None
+        views = tuple(map(str, arrays["views"])) if "views" in arrays else None
         keypoints = arrays["keypoints"].astype(np.float32)
         fps = arrays["fps"].astype(float).squeeze()
         sizes = arrays.get("sizes")
         stride = arrays.get("stride", np.array(1))
-        if any(
-            each is not None and np.ndim(each) and len(each) != len(keypoints) for each in (fps, views, sizes, stride)
-        ):
+        per_camera = [field for field in (fps, views, sizes, stride) if field is not None and np.ndim(field)]
+        if any(len(field) != len(keypoints) for field in per_camera):
             raise InputError("`fps`, `views`, `sizes` and `stride` must each have an entry for every camera.")
         if not (fps >= SLOWEST).all():
             raise InputError(f"`fps` is {fps.min():g}. Set it to the video's frame rate.")
@@ -34,4 +40,5 @@ def read_keypoints(path: Path) -> KeypointFile:
 
 
 def write_keypoints(path: Path, file: KeypointFile, **more: str) -> None:
+    """Write a keypoint file atomically. `more` are further keys, which reading ignores."""
     write_arrays(path, {key: value for key, value in file._asdict().items() if value is not None} | more)

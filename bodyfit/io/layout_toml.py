@@ -12,28 +12,34 @@ from bodyfit.io.files import LARGEST_SETTINGS, read_toml, reading
 
 
 def read_layout(path: Path, body: Body) -> Layout:
-    """Each label is given a place, or a table with a `site` and maybe `offset_mm` and `wand`."""
+    """Read a layout. Each label has a place, or a table with a `site` and maybe `offset_mm` and `wand`.
+
+    A place is a site of `body`, a landmark, a region, "ignore", or a label that bodyfit knows, such as "RKNE".
+
+    Raises:
+        InputError: It is not TOML, or a place is not known. The message names the file.
+    """
     with reading(path, "a layout in TOML", 'Write each label as "R.Knee" = "right_lateral_knee".', LARGEST_SETTINGS):
         table = read_toml(path)
         entries = table["markers"] if isinstance(table.get("markers"), dict) else table
         layout = Layout.checked({"markers": dict(_entries(entries))})
         valid = [*body.site_names, *LANDMARKS, *REGIONS, IGNORE]
         markers = {}
-        for label, laid in layout.markers.items():
-            site = plain_key(laid.site)
+        for label, entry in layout.markers.items():
+            site = plain_key(entry.site)
             site = site if site in valid else places_of_labels([site]).get(site, site)
             if site not in valid:
-                raise unknown("place", laid.site, valid)
-            markers[label] = laid.changed(site=site)
+                raise unknown("place", entry.site, valid)
+            markers[label] = entry.changed(site=site)
         return Layout(markers=markers)
 
 
-def _entries(table: dict, above: str = "") -> list[tuple[str, dict]]:
+def _entries(table: dict, prefix: str = "") -> list[tuple[str, dict]]:
     """TOML takes the dot in an unquoted R.Knee for a table within a table."""
     entries = []
     for key, value in table.items():
         if isinstance(value, dict) and "site" not in map(plain_key, value):
-            entries += _entries(value, f"{above}{key}.")
+            entries += _entries(value, f"{prefix}{key}.")
         else:
-            entries.append((above + key, value if isinstance(value, dict) else {"site": value}))
+            entries.append((prefix + key, value if isinstance(value, dict) else {"site": value}))
     return entries

@@ -16,7 +16,13 @@ FEWEST_POINTS = 500
 
 
 def read_scan(path: Path) -> Float[np.ndarray, "N 3"]:
-    """Points spread over it, in its own axes and unit. Textures and other files that it names are not opened."""
+    """Read up to `KEPT_POINTS` points spread over a scan, in its own axes and unit.
+
+    Textures and other files that it names are not opened.
+
+    Raises:
+        InputError: It is damaged, of another format, or too sparse. The message names the file.
+    """
     import trimesh
 
     with reading(path, "a scan", "Export it as PLY, OBJ, STL or GLB."), path.open("rb") as handle:
@@ -40,6 +46,7 @@ def read_scan(path: Path) -> Float[np.ndarray, "N 3"]:
 
 
 def write_mesh(path: Path, vertices: Float[np.ndarray, "V 3"], faces: Int[np.ndarray, "F 3"]) -> None:
+    """Write a mesh atomically, in the format that the path's suffix names."""
     import trimesh
 
     with writing(path) as handle:
@@ -47,6 +54,7 @@ def write_mesh(path: Path, vertices: Float[np.ndarray, "V 3"], faces: Int[np.nda
 
 
 def on_triangles(corners: Float[np.ndarray, "F 3 3"]) -> Float[np.ndarray, "N 3"]:
+    """`KEPT_POINTS` points drawn uniformly by area from some triangles, the same on every call."""
     rng = np.random.default_rng(0)
     areas = np.linalg.norm(np.cross(*np.diff(corners, axis=1).swapaxes(0, 1)), axis=1)
     if not 0 < areas.sum() < np.inf:

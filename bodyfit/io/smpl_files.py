@@ -31,6 +31,8 @@ class ModelFile(NamedTuple):
 
 
 class SmplMotion(NamedTuple):
+    """A motion in a model's own parameters: local axis-angles in radians, and translations in metres."""
+
     poses: Float[np.ndarray, "T theirs 3"]
     trans: Float[np.ndarray, "T 3"]
     betas: Float[np.ndarray, " B"]
@@ -38,42 +40,62 @@ class SmplMotion(NamedTuple):
 
 
 def read_model(path: Path) -> ModelFile:
+    """Read an SMPL, SMPL-H or SMPL-X model from its npz or pickle, keeping only the joints that bodyfit has.
+
+    Raises:
+        InputError: It is none of those, or is damaged. The message names the file.
+    """
     with reading(path, "an SMPL, SMPL-H or SMPL-X model", "Give the model's own .npz or .pkl file."):
         fields = _fields(path, MODEL_KEYS)
-        vertices, faces, shapes, poses, regressor, weights, tree = (np.asarray(fields[key]) for key in MODEL_KEYS)
-        names = {count: name for name, count in JOINT_COUNTS.items()}
-        count = weights.shape[1]
-        if count not in names:
-            raise InputError(f"it has {count} joints, where SMPL has 24, SMPL-H 52 and SMPL-X 55.")
-        shared = shared_joints(count)
-        size = len(vertices)
-        if (tree[0, shared[1:]] != shared[PARENTS[1 : len(shared)]]).any():
-            raise InputError("its joints are not in the SMPL family's order.")
-        if not all(np.isfinite(array).all() for array in (vertices, shapes, poses, regressor, weights)):
-            raise InputError("it holds NaN. Download it again.")
-        if not 1.2 < np.ptp(vertices[:, 1]) < 2.3 or not 0 <= faces.min() < faces.max() < size:
-            raise InputError("its template is not a mesh of an adult, in metres and with Y up.")
-        if not np.allclose([*weights.sum(1), *regressor.sum(1)], 1, atol=0.05):
-            raise InputError("the rows of its `weights` or `J_regressor` do not add up to 1. Download it again.")
+        arrays = {key: np.asarray(fields[key]) for key in MODEL_KEYS}
+        name = _check_model(arrays)
+        vertex_count = len(arrays["v_template"])
+        joint_count = JOINT_COUNTS[name]
+        shared = shared_joints(joint_count)
         # SMPL's hands move with the wrists, and SMPL-X's jaw and eyes with the head.
-        owners = np.full(count, JOINT["head"]) if count >= JOINT_COUNT else np.r_[:BODY_JOINT_COUNT, 20, 21]
-        owners[shared] = np.arange(len(shared))
+        if joint_count >= JOINT_COUNT:
+            our_joints = np.full(joint_count, JOINT["head"])
+        else:
+            our_joints = np.r_[:BODY_JOINT_COUNT, JOINT["left_wrist"], JOINT["right_wrist"]]
+        our_joints[shared] = np.arange(len(shared))
         # SMPL-X's expressions follow its shapes: 10 after 10, or 100 after 300.
-        betas = 10 if names[count] == "smplx" and shapes.shape[2] < MOST_BETAS else MOST_BETAS
+        beta_count = 10 if name == "smplx" and arrays["shapedirs"].shape[2] < MOST_BETAS else MOST_BETAS
+        shapes = arrays["shapedirs"].reshape(vertex_count, 3, -1)[..., :beta_count]
+        correctives = arrays["posedirs"].reshape(vertex_count, 3, joint_count - 1, 9)[:, :, shared[1:] - 1]
         return ModelFile(
-            names[count],
-            as_float32(vertices.reshape(size, 3)),
-            faces.reshape(-1, 3).astype(np.int32),
-            as_float32(shapes.reshape(size, 3, -1)[..., :betas].transpose(2, 0, 1)),
-            as_float32(
-                poses.reshape(size, 3, count - 1, 9)[:, :, shared[1:] - 1].reshape(size, 3, -1).transpose(2, 0, 1)
-            ),
-            as_float32(regressor.reshape(count, size)[shared]),
-            as_float32(weights.reshape(size, count) @ np.eye(len(shared))[owners]),
+            name=name,
+            vertices=as_float32(arrays["v_template"].reshape(vertex_count, 3)),
+            faces=arrays["f"].reshape(-1, 3).astype(np.int32),
+            shape_directions=as_float32(shapes.transpose(2, 0, 1)),
+            pose_directions=as_float32(correctives.reshape(vertex_count, 3, -1).transpose(2, 0, 1)),
+            regressor=as_float32(arrays["J_regressor"].reshape(joint_count, vertex_count)[shared]),
+            weights=as_float32(arrays["weights"].reshape(vertex_count, joint_count) @ np.eye(len(shared))[our_joints]),
         )
 
 
+def _check_model(arrays: dict[str, np.ndarray]) -> str:
+    """Refuse arrays that can't be a model of the family. Returns which model they are."""
+    vertices = arrays["v_template"]
+    faces = arrays["f"]
+    names = {count: name for name, count in JOINT_COUNTS.items()}
+    joint_count = arrays["weights"].shape[1]
+    if joint_count not in names:
+        raise InputError(f"it has {joint_count} joints, where SMPL has 24, SMPL-H 52 and SMPL-X 55.")
+    shared = shared_joints(joint_count)
+    if (arrays["kintree_table"][0, shared[1:]] != shared[PARENTS[1 : len(shared)]]).any():
+        raise InputError("its joints are not in the SMPL family's order.")
+    for key in ("v_template", "shapedirs", "posedirs", "J_regressor", "weights"):
+        if not np.isfinite(arrays[key]).all():
+            raise InputError("it holds NaN. Download it again.")
+    if not 1.2 < np.ptp(vertices[:, 1]) < 2.3 or not 0 <= faces.min() < faces.max() < len(vertices):
+        raise InputError("its template is not a mesh of an adult, in metres and with Y up.")
+    if not np.allclose([*arrays["weights"].sum(1), *arrays["J_regressor"].sum(1)], 1, atol=0.05):
+        raise InputError("the rows of its `weights` or `J_regressor` do not add up to 1. Download it again.")
+    return names[joint_count]
+
+
 def read_smpl_motion(path: Path) -> SmplMotion:
+    """Read AMASS's npz or MoSh++'s pickle. Raises `InputError` if it is neither, or is damaged."""
     with reading(path, "an AMASS or MoSh++ file", "It needs `poses` or `fullpose`, `trans` and `betas`."):
         fields = _fields(path, ("poses", "trans", "betas", "mocap_frame_rate", "mocap_framerate"))
         poses = np.asarray(fields["fullpose"] if "fullpose" in fields else fields["poses"], float)

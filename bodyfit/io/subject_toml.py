@@ -22,19 +22,25 @@ TABLES = {
 
 
 def describe(subject: Subject) -> str:
+    """One line on a subject: their sex, stature, mass and hand length, and which markers are on wands."""
     body = body_of(subject.model)
     betas = np.array(subject.betas)
     sex = subject.sex if subject.given.sex else f"{subject.sex} (guessed)"
-    wands = ", ".join(label for label, marker in subject.markers.items() if marker.wand)
     size = f"{stature(body, betas):.2f} m, {mass(body, betas):.0f} kg, hands {1000 * hand_length(body, betas):.0f} mm"
-    return f"{sex}, {size}" + ", from a scan" * bool(subject.scan) + (f"; on wands: {wands}" if wands else "")
+    text = f"{sex}, {size}"
+    if subject.scan:
+        text += ", from a scan"
+    wands = ", ".join(label for label, marker in subject.markers.items() if marker.wand)
+    if wands:
+        text += f"; on wands: {wands}"
+    return text
 
 
 def account(subject: Subject) -> list[str]:
-    """What was done with each label."""
+    """Lines that say what was done with each label: how it was placed, or why it was left out."""
     groups: dict[str, list[str]] = {}
     for label, marker in subject.markers.items():
-        where = f" (near {marker.site.replace('_', ' ')})" * (marker.by == "motion")
+        where = f" (near {marker.site.replace('_', ' ')})" if marker.by == "motion" else ""
         groups.setdefault(f"placed by {marker.by}", []).append(label + where)
     for label, reason in subject.left_out.items():
         groups.setdefault(f"left out, as {reason}", []).append(label)
@@ -42,6 +48,7 @@ def account(subject: Subject) -> list[str]:
 
 
 def write_subject(path: Path, subject: Subject) -> None:
+    """Write a subject atomically, with a marker to a line and a comment over each table."""
     fields = subject.model_dump(exclude_none=True)
     lines = [
         f"# {' '.join(describe(subject).split())}",
@@ -58,6 +65,11 @@ def write_subject(path: Path, subject: Subject) -> None:
 
 
 def read_subject(path: Path) -> Subject:
+    """Read a subject, and check it against its body model.
+
+    Raises:
+        InputError: It is not a subject, or its model, its number of betas or a site is not known.
+    """
     subject = read_record(path, Subject)
     with naming(path):
         body = body_of(subject.model)

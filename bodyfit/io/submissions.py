@@ -16,9 +16,15 @@ LARGEST_JSON = 2**30
 JOINT_COUNTS = (17, 24, 25)
 JOINT_KEYS = ("joints", "joints3d", "keypoints3d", "keypoints_3d", "joints_3d", "keypoints", "S")
 ONLY = "sequence"
+"""The name of the one sequence in a lone npz file."""
 
 
 def read_sequences(path: Path) -> Sequences:
+    """Read a truth or a submission, in metres. Of Fit3D's 25 joints, the first 17 are kept.
+
+    Raises:
+        InputError: A field is missing or has the wrong shape. The message names the file and the field.
+    """
     if path.is_dir():
         files = {file.relative_to(path).with_suffix("").as_posix(): file for file in visible(path.rglob("*.npz"))}
         if not files:
@@ -38,15 +44,18 @@ def read_sequences(path: Path) -> Sequences:
 
 
 def motion_type_in(path: str) -> dict[str, str]:
-    """HUM4D files its takes under these."""
+    """HUM4D's kind of motion as {"motion_type": kind}, if a path names one. Otherwise an empty dict."""
     plain = "".join(filter(str.isalpha, path.lower()))
     kinds = {"jittering": "Jittering", "occlusion": "Occlusion", "nearfar": "Near-Far Camera", "idswap": "ID Swap"}
     return next(({"motion_type": kind} for key, kind in kinds.items() if key in plain), {})
 
 
 def _about(name: str) -> dict[str, str]:
+    """The exercise is the folder under HUM4D's kind of motion, or else the file's name."""
     about = motion_type_in(name)
-    return about | {"exercise": name.split("/")[min(1, name.count("/")) if about else -1]}
+    parts = name.split("/")
+    exercise = parts[1] if about and len(parts) > 1 else parts[-1]
+    return about | {"exercise": exercise}
 
 
 def _npz(path: Path) -> Sequence:
@@ -55,9 +64,9 @@ def _npz(path: Path) -> Sequence:
         key = next((key for key in JOINT_KEYS if key in arrays), None)
         if key is None:
             raise InputError("it has no `joints`. Save them as (frames, 17, 3), in metres.")
-        several = arrays[key].ndim == 4
-        people = arrays[key].swapaxes(0, 1) if several else [arrays[key]]
-        return Sequence([PersonSequence(_joints(own, key, len(own))) for own in people])
+        has_people_axis = arrays[key].ndim == 4
+        people = arrays[key].swapaxes(0, 1) if has_people_axis else [arrays[key]]
+        return Sequence([PersonSequence(_joints(joints, key, len(joints))) for joints in people])
 
 
 def _sequence(entry: Any, action: str) -> Sequence:
@@ -67,25 +76,28 @@ def _sequence(entry: Any, action: str) -> Sequence:
     if not (isinstance(frames, list) and frames and isinstance(persons, list)):
         raise InputError("`other.video_fr_ids` and `persons` must be lists, as in the template.")
     return Sequence(
-        [_person(own, f"persons[{n}]", len(frames)) for n, own in enumerate(persons)],
+        [_person(person, f"persons[{index}]", len(frames)) for index, person in enumerate(persons)],
         _array(frames, "other.video_fr_ids", -1).astype(int).tolist(),
         {"exercise": action} | other,
     )
 
 
-def _person(fields: Any, where: str, count: int) -> PersonSequence:
+def _person(fields: Any, where: str, frame_count: int) -> PersonSequence:
     def array(kind: str, key: str, *shape: int) -> np.ndarray:
-        return _array(
-            _field(_field(fields, kind, where), key, f"{where}.{kind}"), f"{where}.{kind}.{key}", count, *shape
-        )
+        values = _field(_field(fields, kind, where), key, f"{where}.{kind}")
+        return _array(values, f"{where}.{kind}.{key}", frame_count, *shape)
 
     if not isinstance(fields, dict) or not fields.keys() & {"joints3d", "smplx", "bodyfit"}:
         raise InputError(f"`{where}` has none of `joints3d`, `smplx` and `bodyfit`.")
-    joints = _joints(array("joints3d", "joints3d", -1, 3), f"{where}.joints3d", count) if "joints3d" in fields else None
+    joints = (
+        _joints(array("joints3d", "joints3d", -1, 3), f"{where}.joints3d", frame_count)
+        if "joints3d" in fields
+        else None
+    )
     parameters = None
     if "bodyfit" in fields:
         poses = array("bodyfit", "poses", 52, 3)
-        rotations = from_axis_angle(np.nan_to_num(poses)) + 0 * poses[..., None]
+        rotations = from_axis_angle(np.nan_to_num(poses)) + 0 * poses[..., None]  # NaN stays NaN.
         parameters = Parameters("bodyfit", rotations, array("bodyfit", "betas", -1), array("bodyfit", "transl", 3))
     elif "smplx" in fields:
         rotations = np.concatenate([array("smplx", key, size, 3, 3) for key, size in SMPLX_PARTS.items()], axis=1)
@@ -114,7 +126,9 @@ def _array(values: Any, name: str, *shape: int) -> np.ndarray:
         array = np.array(values, float)
     except (ValueError, TypeError):
         raise InputError(f"`{name}` is not a regular array of numbers.") from None
-    if array.ndim != len(shape) or any(size not in (-1, own) for size, own in zip(shape, array.shape, strict=True)):
+    if array.ndim != len(shape) or any(
+        size not in (-1, actual) for size, actual in zip(shape, array.shape, strict=True)
+    ):
         raise InputError(f"`{name}` is {array.shape}, and must be {str(shape).replace('-1', 'any')}.")
     if np.isinf(array).any():
         raise InputError(f"`{name}` holds infinity.")

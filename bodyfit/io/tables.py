@@ -1,6 +1,7 @@
 """What the text formats for markers share: rows of numbers, as capture software and spreadsheets write them."""
 
 import csv
+import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -18,11 +19,21 @@ TIME_ROUNDING = 0.011
 RATE_ROUNDING = 0.02
 """Seconds, and a share: spreadsheets keep two decimals, and some exporters write 29.97 Hz as 30 or 29.5."""
 
-Rows = Iterator[tuple[int, list[str]]]
-"""The lines that are not blank, with their numbers."""
+
+class Row(NamedTuple):
+    """A line that is not blank."""
+
+    line: int
+    """Its number in the file, from 1."""
+    cells: list[str]
+
+
+Rows = Iterator[Row]
 
 
 class Table(NamedTuple):
+    """The numbers in a file's rows of samples."""
+
     frames: Float[np.ndarray, " rows"]
     """The first column."""
     times: Float[np.ndarray, " rows"]
@@ -30,21 +41,43 @@ class Table(NamedTuple):
     positions: Float[np.ndarray, "rows K 3"]
 
 
+def find_heading(lines: Iterator[str], pattern: re.Pattern[str]) -> tuple[re.Match[str] | None, int]:
+    """Read up to and including the first line that matches. Returns the match, and how many lines came before it."""
+    for lines_before, line in enumerate(lines):
+        match = pattern.match(line)
+        if match:
+            return match, lines_before
+    return None, 0
+
+
 def rows_of(lines: Iterable[str], separator: str, skipped: int = 0) -> Rows:
-    last_line = ""
+    """Split lines into stripped cells, as CSV. `skipped` is how many lines of the file came before these.
+
+    Raises:
+        InputError: The last line is both short and unterminated, as in a copy that was interrupted.
+    """
+    is_terminated = True
+
+    def watch_line_ends() -> Iterator[str]:
+        nonlocal is_terminated
+        for text in lines:
+            is_terminated = text.endswith("\n")
+            yield text
+
     width = 0
-    reader = csv.reader(((last_line := text) for text in lines), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(watch_line_ends(), delimiter=separator, skipinitialspace=True)
     for row in reader:
         cells = [cell.strip() for cell in row]
         line = skipped + reader.line_num
         if any(cells):
-            if len(cells) < width and not last_line.endswith("\n"):
+            if len(cells) < width and not is_terminated:
                 raise InputError(f"it ends in the middle of line {line}. Copy it again, or end that line.")
             width = len(cells)
-            yield line, cells
+            yield Row(line, cells)
 
 
-def next_row(rows: Rows) -> tuple[int, list[str]]:
+def next_row(rows: Rows) -> Row:
+    """The next row of a header. Raises `InputError` if the file ends."""
     row = next(rows, None)
     if row is None:
         raise InputError("it ends within its header. Copy or export it again.")
@@ -52,7 +85,7 @@ def next_row(rows: Rows) -> tuple[int, list[str]]:
 
 
 def number(cell: str) -> float:
-    """No capture software groups thousands, so a comma is a decimal one."""
+    """A cell's value, or NaN if it is `MISSING`. No capture software groups thousands, so a comma is a decimal one."""
     try:
         return np.nan if cell.lower() in MISSING else float(cell.replace(",", ".").replace("−", "-"))
     except ValueError:
@@ -73,10 +106,21 @@ def marker_columns(axes: Sequence[str]) -> list[int]:
 
 
 def table_of(rows: Rows, starts: Sequence[int], width: int, declared: int = 1, timed: bool = True) -> Table:
-    """The markers that begin in these columns, of rows that are `width` long. A row may leave off its last ones."""
+    """Parse the rows of samples. A row may leave off its last markers.
+
+    Args:
+        rows: Those after the header.
+        starts: The column of each marker's X.
+        width: The header's number of columns.
+        declared: The header's number of frames.
+        timed: Whether the second column is the time.
+
+    Raises:
+        InputError: A row is too long, a cell is not a number, or there are fewer rows than were declared.
+    """
     columns = [start + axis for start in starts for axis in range(3)]
     clocks = []
-    positions = list[np.ndarray]()
+    positions: list[np.ndarray] = []
     for line, cells in rows:
         check_points(len(positions) + 1, len(starts))
         if any(cells[width:]):
@@ -97,24 +141,36 @@ def table_of(rows: Rows, starts: Sequence[int], width: int, declared: int = 1, t
 
 
 def on_timeline(labels: Sequence[str], table: Table, rate: float, unit: str) -> MarkerFile:
-    """By the frame numbers. Frames left out of the file keep their place, empty."""
-    counts = np.round(table.frames - table.frames[0])
-    if not (np.isfinite(counts).all() and (np.diff(counts) >= 1).all() and counts[-1] <= 100 * len(counts)):
+    """Place a table's rows by their frame numbers. Frames left out of the file keep their place, empty.
+
+    Args:
+        labels: Of the markers.
+        table: The samples.
+        rate: The header's, in Hz.
+        unit: The header's.
+
+    Raises:
+        InputError: The frame numbers don't rise, or the times contradict the rate.
+    """
+    offsets = np.round(table.frames - table.frames[0])
+    if not (np.isfinite(offsets).all() and (np.diff(offsets) >= 1).all() and offsets[-1] <= 100 * len(offsets)):
         raise InputError("its frame numbers, in the first column, do not count upward. Export it again.")
     # A file that was thinned may keep its old numbers, and its old rate or its new one.
-    step = max(int(np.gcd.reduce(counts.astype(int))), 1)
-    places = counts.astype(int) // step
+    step = max(int(np.gcd.reduce(offsets.astype(int))), 1)
+    slots = offsets.astype(int) // step
     seconds = table.times[-1] - table.times[0]
-    rates = [
-        own
-        for own in (rate / step, rate)
-        if not (seconds > 0 and own > 0) or abs(places[-1] / own - seconds) <= TIME_ROUNDING + RATE_ROUNDING * seconds
-    ]
+
+    def suits_times(fps: float) -> bool:
+        if not (seconds > 0 and fps > 0):  # There is nothing to check it by.
+            return True
+        return abs(slots[-1] / fps - seconds) <= TIME_ROUNDING + RATE_ROUNDING * seconds
+
+    rates = list(filter(suits_times, (rate / step, rate)))
     if not rates:
         raise InputError(
-            f"its header says {rate:g} Hz, but its times count {places[-1] / seconds:.4g} frames a second. Correct one."
+            f"its header says {rate:g} Hz, but its times count {slots[-1] / seconds:.4g} frames a second. Correct one."
         )
-    check_points(places[-1] + 1, len(labels))
-    positions = np.full((places[-1] + 1, len(labels), 3), np.nan, np.float32)
-    positions[places] = table.positions
+    check_points(slots[-1] + 1, len(labels))
+    positions = np.full((slots[-1] + 1, len(labels), 3), np.nan, np.float32)
+    positions[slots] = table.positions
     return MarkerFile(Markers(tuple(labels), positions), rates[0], int(table.frames[0]), unit)

@@ -21,26 +21,29 @@ VIEW_SHAPES = {
 
 
 def write_take(path: Path, take: Take) -> None:
+    """Write a take atomically. Its depth images are not stored."""
     arrays: dict[str, Any] = {"name": take.name, "fps": take.fps, "first_frame": take.first_frame}
     arrays |= {"marker_labels": np.array(take.markers.labels, str), "markers": take.markers.positions}
     views = take.views
     if views:
         arrays |= {"keypoint_names": views.names, "pixels": views.pixels, "confidence": views.confidence}
-        arrays |= {} if views.clocks is None else {"camera_clocks": views.clocks}
-        arrays |= {
-            f"camera_{key}": value for key, value in (views.cameras._asdict() | {"names": views.camera_names}).items()
-        }
+        if views.clocks is not None:
+            arrays["camera_clocks"] = views.clocks
+        arrays |= {f"camera_{key}": value for key, value in views.cameras._asdict().items()}
+        arrays["camera_names"] = views.camera_names
     write_arrays(path, arrays)
 
 
 def read_stored_take(path: Path) -> Take:
+    """Read what `write_take` wrote. Raises `InputError` if it is damaged."""
     with reading(path, *EXPECTED):
         arrays = read_arrays(path)
         views = None
         if "pixels" in arrays:
             check_shapes(arrays, VIEW_SHAPES)
             cameras = Cameras(*(arrays[f"camera_{key}"] for key in Cameras._fields))
-            camera_names, names = (tuple(arrays[key].tolist()) for key in ("camera_names", "keypoint_names"))
+            camera_names = tuple(arrays["camera_names"].tolist())
+            names = tuple(arrays["keypoint_names"].tolist())
             views = Views(
                 cameras, camera_names, names, arrays["pixels"], arrays["confidence"], arrays.get("camera_clocks")
             )
@@ -49,6 +52,7 @@ def read_stored_take(path: Path) -> Take:
 
 
 def read_take_markers(path: Path) -> MarkerFile:
+    """The markers of a stored take, as if they came from a marker file."""
     with reading(path, *EXPECTED):
         return _marker_file(read_arrays(path))
 

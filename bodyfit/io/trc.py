@@ -6,40 +6,51 @@ from pathlib import Path
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.take import MarkerFile
 from bodyfit.io.files import opened, reading
-from bodyfit.io.tables import Rows, next_row, number, on_timeline, rows_of, table_of
+from bodyfit.io.tables import Rows, find_heading, next_row, number, on_timeline, rows_of, table_of
 
 FIX = "Export it again as TRC or C3D."
+HEADING = re.compile(r'[\s"]*datarate[" ]*?([\t,;|]| (?=\w))', re.IGNORECASE)
+"""The line of the header's keys. Its group is the file's separator."""
 
 
 def read_trc(path: Path) -> MarkerFile:
+    """Read a TRC file's markers, in its own unit.
+
+    Raises:
+        InputError: It is not one, or is damaged. The message names the file.
+    """
     with reading(path, "a TRC file", FIX), opened(path) as lines:
-        for skipped, line in enumerate(lines, 1):  # noqa: B007
-            heading = re.match(r'[\s"]*datarate[" ]*?([\t,;|]| (?=\w))', line, re.IGNORECASE)
-            if heading:
-                break
-        else:
+        heading, lines_before = find_heading(lines, HEADING)
+        if heading is None:
             raise InputError(f"it has no line beginning DataRate, or is not UTF-8 text. {FIX}")
         separator = heading[1]
-        keys = [key.lower() for key in next_row(rows_of([line], separator))[1]]
-        rows = rows_of(lines, separator, skipped)
-        header = dict(zip(keys, next_row(rows)[1], strict=False))
-        names = next_row(rows)[1][2:]
-        axes = [axis for axis in next_row(rows)[1] if re.match("(?i)[xyz]", axis)]
-        # A label stands over its X. Where each one does, a blank there is a point with no name.
-        labels = list(filter(None, names))
-        if not any(names[1::3] + names[2::3]) and len(axes) > 3 * len(labels):
-            labels = [*names[::3], *[""] * len(axes)][: len(axes) // 3]
-        if not labels or len(axes) % 3:
-            raise InputError(f"its header does not give each label the three columns X, Y and Z. {FIX}")
+        keys = [key.lower() for key in next_row(rows_of([heading.string], separator)).cells]
+        rows = rows_of(lines, separator, lines_before + 1)
+        header = dict(zip(keys, next_row(rows).cells, strict=False))
+        names = next_row(rows).cells[2:]
+        axes = [axis for axis in next_row(rows).cells if re.match("(?i)[xyz]", axis)]
+        labels = _labels(names, len(axes))
         width = 2 + 3 * len(labels)
-        rows = _complete(rows, width) if separator == " " else rows
+        if separator == " ":
+            rows = _complete(rows, width)
         table = table_of(rows, range(2, width, 3), width, int(number(header["numframes"])))
         return on_timeline(labels, table, number(header["datarate"]), header.get("units", ""))
 
 
+def _labels(names: list[str], axis_count: int) -> list[str]:
+    """A label should stand over its X. Where each one does, a blank there is a point with no name."""
+    labels = list(filter(None, names))
+    are_aligned = not any(names[1::3] + names[2::3])
+    if are_aligned and axis_count > 3 * len(labels):
+        labels = (names[::3] + [""] * axis_count)[: axis_count // 3]
+    if not labels or axis_count % 3:
+        raise InputError(f"its header does not give each label the three columns X, Y and Z. {FIX}")
+    return labels
+
+
 def _complete(rows: Rows, width: int) -> Rows:
-    """Spaces can't show which marker is missing."""
-    for line, cells in rows:
-        if len(cells) < width:
-            raise InputError(f"line {line} has {len(cells)} columns, where its header has {width}. {FIX}")
-        yield line, cells
+    """Refuse short rows: spaces can't show which marker is missing."""
+    for row in rows:
+        if len(row.cells) < width:
+            raise InputError(f"line {row.line} has {len(row.cells)} columns, where its header has {width}. {FIX}")
+        yield row
