@@ -14,6 +14,7 @@ import bodyfit
 from bodyfit.body.fit import TrackedPoses
 from bodyfit.body.keypoint_sets import MEDIAPIPE, mirror_order
 from bodyfit.body.model import default_body
+from bodyfit.capture.edits import Cause
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.rig import Rig
 from bodyfit.capture.take import Markers, Take
@@ -196,7 +197,7 @@ def test_a_take_of_two_is_fitted_together_shown_together_and_exported_as_one_sce
         measures.joint_errors(fit, truth)[:, :22].mean() < 0.025 for fit, (_, truth) in zip(fits, pairs, strict=True)
     )
     for outcome in outcomes:
-        (swap,) = [edit for edit in Saved(outcome.path).edits("found") if edit.reason == "on another person"]
+        (swap,) = [edit for edit in Saved(outcome.path).edits("found") if edit.cause == Cause.OTHER_PERSON]
         assert (sorted(swap.labels), swap.first, swap.last) == (["ann:RELB", "bo:LELB"], 10, 20)
 
     # One person's settings bear on the other's fit too, which is then out of date.

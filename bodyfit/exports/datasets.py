@@ -21,8 +21,8 @@ def write_amass(path: Path, fit: Fit, gender: str) -> None:
 
     Args:
         path: The file to write.
-        fit: Of any body model.
-        gender: The value for AMASS's key of that name.
+        fit: Of an SMPL-H or SMPL-X body.
+        gender: Which of that model's files the fit was made with: "neutral", "female" or "male".
     """
     fit = fit.upright("+z")
     poses = to_axis_angle(smpl_rotations(fit.body, fit.pose())).reshape(len(fit), -1)
@@ -65,7 +65,7 @@ def write_fit3d(folder: Path, action: str, fit: Fit, views: Views | None) -> Non
 
 
 def write_hum4d(path: Path, fit: Fit) -> None:
-    """Write HUM4D's pickle of SMPL parameters. It holds plain lists, so no version of NumPy is needed to read it."""
+    """Write a fit of an SMPL body as HUM4D's pickle. It holds plain lists, so any version of NumPy can use it."""
     document = {
         "pose": to_axis_angle(smpl_rotations(fit.body, fit.pose())).tolist(),
         "trans": fit.transl.tolist(),
