@@ -29,14 +29,20 @@ Frames = int | slice | Sequence[int] | np.ndarray
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit(FitArrays):
-    """The arrays of a fit's file as attributes, and its mesh."""
+    """One subject's pose in every frame of one take, in metres and in the input's own axes.
+
+    Every key of the fit's file is an attribute: `joints` (T, 52, 3), `poses` (T, 52, 3) as axis-angle from each joint's
+    parent, `transl`, `betas`, `markers`, `status` and so on. `vertices` and `faces` give its mesh.
+    """
 
     @property
     def body(self) -> Body:
+        """The body model that it is in."""
         return body_of(self.model)
 
     @property
     def faces(self) -> Int[np.ndarray, "F 3"]:
+        """The mesh's triangles, as indices into `vertices`."""
         return self.body.faces
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -54,24 +60,28 @@ class Fit(FitArrays):
         write_fit(Path(path), self)
 
     def pose(self, frames: Frames = slice(None)) -> Pose:
-        rows = (
-            frames
-            if isinstance(frames, slice)
-            else np.atleast_1d(np.arange(len(self))[np.asarray(frames) if np.size(frames) else []])
-        )
+        """Each joint's world rotation and the pelvis's position, in these rows of the fit."""
+        rows = frames
+        if not isinstance(frames, slice):
+            rows = np.atleast_1d(np.arange(len(self))[np.asarray(frames) if np.size(frames) else []])
         return pose_from_parameters(self.body, self.betas, self.poses[rows], self.transl[rows])
 
     def vertices(self, frames: Frames = slice(None)) -> Float[np.ndarray, "frames V 3"]:
-        """The mesh in these rows of the fit, counted from 0. Each takes 150 kB."""
+        """The mesh's vertices, in metres.
+
+        Args:
+            frames: A row of the fit, counted from 0, or a slice or a list of them. Each takes 150 kB.
+        """
         if len(self.body.pose_directions):
             return self.points(frames)[:, :-JOINT_COUNT]
         return pose_points(self.body, self._vertex_levers, self.pose(frames))
 
     def points(self, frames: Frames) -> Float[np.ndarray, "frames P 3"]:
-        """The vertices and then the joints."""
+        """The vertices and then the joints in these rows of the fit, in metres."""
         return posed_points(self.body, self.betas[None], self.pose(frames))
 
     def with_pose(self, pose: Pose) -> "Fit":
+        """A copy with another pose in every row. Its `poses`, `transl` and `joints` follow, but not `markers`."""
         return replace(
             self,
             poses=as_float32(to_axis_angle(to_local(pose.world))),
@@ -80,13 +90,18 @@ class Fit(FitArrays):
         )
 
     def at(self, rows: Float[np.ndarray, " N"], fps: float) -> "Fit":
-        """At rows that need not be whole, and are said to come at this rate."""
+        """Resample the fit, interpolating rotations in their 6D form.
+
+        Args:
+            rows: Of this fit. They need not be whole numbers.
+            fps: The frame rate that the result is said to have.
+        """
         nearest = np.round(rows).astype(int)
         rows = np.round(rows, 4)
         needed = np.unique((np.floor(rows).astype(int)[:, None] + np.arange(-1, 3)).clip(0, len(self) - 1))
         pose = self.pose(needed)
-        among = np.searchsorted(needed, np.floor(rows)) + rows % 1
-        local = from_6d(between_frames(to_6d(to_local(pose.world)), among))
+        rows_among_needed = np.searchsorted(needed, np.floor(rows)) + rows % 1
+        local = from_6d(between_frames(to_6d(to_local(pose.world)), rows_among_needed))
         return replace(
             self,
             fps=fps,
@@ -94,19 +109,20 @@ class Fit(FitArrays):
             markers=between_frames(self.markers, rows),
             status=self.status[nearest],
             observed=self.observed[nearest],
-        ).with_pose(Pose(to_world(local), between_frames(pose.pelvis[:, None], among)[:, 0]))
+        ).with_pose(Pose(to_world(local), between_frames(pose.pelvis[:, None], rows_among_needed)[:, 0]))
 
-    def moved(self, turn: Float[np.ndarray, "3 3"], shift: Float[np.ndarray, " 3"]) -> "Fit":
-        """Into other axes, such as a camera's."""
+    def moved(self, rotation: Float[np.ndarray, "3 3"], translation: Float[np.ndarray, " 3"]) -> "Fit":
+        """The fit in other axes, such as a camera's: each point x becomes rotation @ x + translation."""
         pose = self.pose()
-        turned = self.with_pose(Pose(turn @ pose.world, pose.pelvis @ turn.T + shift))
-        return replace(turned, markers=as_float32(self.markers @ turn.T + shift))
+        rotated = self.with_pose(Pose(rotation @ pose.world, pose.pelvis @ rotation.T + translation))
+        return replace(rotated, markers=as_float32(self.markers @ rotation.T + translation))
 
     def upright(self, up_axis: str) -> "Fit":
+        """The fit rotated about the origin so that this axis, such as "+y", points up."""
         old = up_vector(self.up_axis)
         new = up_vector(up_axis)
-        turn = between(old, new) if old @ new > -1 else np.diag(np.where(np.roll(np.abs(old), 1), 1.0, -1.0))
-        return replace(self.moved(turn, np.zeros(3)), up_axis=up_axis)
+        rotation = between(old, new) if old @ new > -1 else np.diag(np.where(np.roll(np.abs(old), 1), 1.0, -1.0))
+        return replace(self.moved(rotation, np.zeros(3)), up_axis=up_axis)
 
     @cached_property
     def _vertex_levers(self) -> Float[np.ndarray, "V bones 3"]:
@@ -126,6 +142,7 @@ class TrackedPoses(NamedTuple):
 
     @staticmethod
     def of(poses: Pose, status: np.ndarray, observed: np.ndarray) -> "TrackedPoses":
+        """From world rotations, with each frame's status and observed joints."""
         angles = to_axis_angle(to_local(poses.world)).astype(np.float32)
         return TrackedPoses(angles, poses.pelvis.astype(np.float32), status.astype(np.uint8), observed)
 
@@ -133,6 +150,16 @@ class TrackedPoses(NamedTuple):
 def fit_from_poses(
     body: Body, bound: BoundSites, take: Take, track: TrackedPoses, settings: str, up_axis: str | None
 ) -> Fit:
+    """Pack tracked poses as a fit, with its joints and markers posed.
+
+    Args:
+        body: The body model.
+        bound: The subject's shape, and their markers' sites on it.
+        take: What was tracked, for its labels and its clock.
+        track: A pose for each of its frames.
+        settings: JSON, for the fit's `settings`.
+        up_axis: Such as "+z". None has it found from the motion.
+    """
     levers = np.concatenate([joint_levers(body, bound.betas), bound.levers[: len(take.markers.labels)]])
     joints = np.empty(track.poses.shape, np.float32)
     markers = np.empty(take.markers.positions.shape, np.float32)
@@ -160,12 +187,17 @@ def fit_from_poses(
 
 
 def blocks(frame_count: int) -> list[slice]:
-    """Few enough frames at a time that the memory needed does not grow with the take."""
+    """Slices of few enough frames that the memory needed for one does not grow with the take."""
     return [slice(first, first + 1024) for first in range(0, frame_count, 1024)]
 
 
 def find_up_axis(joints: Float[np.ndarray, "T J 3"], has_feet: bool = True) -> str:
-    """The axis along which the body rests on a floor at zero, and tends to stand. The floor tells for one who lies."""
+    """The axis along which the body tends to stand, and to rest on a floor at zero. The floor tells for one who lies.
+
+    Args:
+        joints: In metres.
+        has_feet: Whether the data show the feet. If not, only the trunk's direction counts.
+    """
     base = joints[:, FEET].mean(1) if has_feet else joints[:, JOINT["spine1"]]
     standing = unit(joints[:, JOINT["head"]] - base).mean(0)
 

@@ -17,6 +17,8 @@ MOVED = "\n"
 
 @dataclass(frozen=True)
 class Markers:
+    """The trajectories of K labelled markers over T frames."""
+
     labels: tuple[str, ...]
     positions: Float[np.ndarray, "T K 3"]
     """NaN where a marker is missing."""
@@ -25,13 +27,16 @@ class Markers:
 
     @property
     def seen(self) -> Bool[np.ndarray, "T K"]:
+        """Whether each sample is there."""
         return np.isfinite(self.positions[..., 0])
 
     @property
     def weights(self) -> Float[np.ndarray, "T K"]:
+        """How much each sample counts: 0 in a gap, and otherwise its `trust`."""
         return self.seen * (np.float32(1) if self.trust is None else self.trust)
 
     def at(self, frames: slice | np.ndarray) -> "Markers":
+        """These frames of them."""
         return Markers(self.labels, self.positions[frames], None if self.trust is None else self.trust[frames])
 
     def select(self, labels: tuple[str, ...]) -> "Markers":
@@ -57,6 +62,8 @@ class MarkerFile:
 
 @dataclass(frozen=True)
 class Views:
+    """One person's N keypoints in C cameras, on the take's clock."""
+
     cameras: Cameras
     camera_names: tuple[str, ...]
     names: tuple[str, ...]
@@ -69,9 +76,11 @@ class Views:
     """What was wrong with a camera throughout, and was put right: the cause, and a sentence."""
 
     def at(self, frames: slice | np.ndarray) -> "Views":
+        """These frames of them."""
         return replace(self, pixels=self.pixels[frames], confidence=self.confidence[frames])
 
     def of_cameras(self, indices: list[int]) -> "Views":
+        """These cameras of them, in this order."""
         names = tuple(self.camera_names[index] for index in indices)
         clocks = None if self.clocks is None else self.clocks[indices]
         return Views(
@@ -86,9 +95,12 @@ class Views:
 
 @dataclass(frozen=True)
 class Take:
+    """One person's data as the solver takes them. `bodyfit.Take` holds one as its `data`."""
+
     name: str
     fps: float
     first_frame: int
+    """The number that the file gives to row 0."""
     markers: Markers
     """May have no labels, but always has a row for every frame."""
     views: Views | None = None
@@ -133,6 +145,7 @@ class Take:
         return np.concatenate([self.markers.seen, (self.views.confidence > 0).sum(1) >= cameras], axis=1)
 
     def at(self, frames: slice | np.ndarray) -> "Take":
+        """These frames of it. With a slice, `first_frame` follows."""
         views = self.views and self.views.at(frames)
         skipped = frames.indices(len(self))[0] if isinstance(frames, slice) else 0
         markers = self.markers.at(frames)
@@ -142,8 +155,10 @@ class Take:
         return replace(self, first_frame=first_frame, markers=markers, views=views, unnamed=unnamed, depth=depth)
 
     def with_positions(self, positions: Float[np.ndarray, "T K 3"]) -> "Take":
+        """A copy with other positions for the same markers."""
         return replace(self, markers=replace(self.markers, positions=positions.astype(np.float32, copy=False)))
 
 
 def no_markers(frame_count: int) -> Markers:
+    """The markers of a take that has none."""
     return Markers((), np.zeros((frame_count, 0, 3), np.float32))

@@ -4,12 +4,13 @@ import sys
 from contextlib import AbstractContextManager, nullcontext
 
 from bodyfit.capture.errors import BodyfitError, InputError
-from bodyfit.cli import cameras, converting, fitting, looking, making, scoring  # noqa: F401  Each adds its commands.
+from bodyfit.cli import cameras, conversion, fitting, generation, inspection, scoring  # noqa: F401  Each adds its commands.
 from bodyfit.cli.app import app, spread_videos
 from bodyfit.cli.text import printable
 
 
 def main() -> None:
+    """Run the command line. The exit status is 2 for bad input, and 1 for any other failure."""
     try:
         with _head_start(sys.argv[1:]):
             app(spread_videos(sys.argv[1:]), prog_name="bodyfit")

@@ -13,14 +13,14 @@ from typer.core import TyperGroup
 
 import bodyfit
 
-EVERYDAY = ("fit", "report", "view", "export", "demo")
+EVERYDAY_COMMANDS = ("fit", "report", "view", "export", "demo")
 
 
 class _Commands(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         """The everyday ones first, and each with its whole first sentence."""
-        others = [name for name in self.commands if name not in EVERYDAY]
-        for title, names in (("Commands", EVERYDAY), ("More commands", others)):
+        others = [name for name in self.commands if name not in EVERYDAY_COMMANDS]
+        for title, names in (("Commands", EVERYDAY_COMMANDS), ("More commands", others)):
             with formatter.section(title):
                 formatter.write_dl([(name, self.commands[name].get_short_help_str(limit=200)) for name in names])
 
@@ -35,7 +35,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-SPREAD = ("--video", "--intrinsics", "--extrinsics")
+OPTIONS_WITH_SEVERAL_PATHS = ("--video", "--intrinsics", "--extrinsics")
 
 Videos = Annotated[
     list[Path] | None, Option("--video", metavar="FILE...", help="A video or a folder of images for each camera.")
@@ -80,7 +80,7 @@ def _options(
     pass
 
 
-def _alike(path: Path, other: Path) -> bool:
+def _is_same_kind(path: Path, other: Path) -> bool:
     """Files of one type, or folders whose names differ only in their numbers."""
     if path.is_dir() and other.is_dir():
         return re.sub(r"\d", "", path.name) == re.sub(r"\d", "", other.name)
@@ -91,7 +91,11 @@ def spread_videos(arguments: list[str]) -> list[str]:
     """`--video a.mp4 b.mp4`, as a shell glob gives it, becomes `--video a.mp4 --video b.mp4`."""
     spread: list[str] = []
     for argument in arguments:
-        if len(spread) > 1 and spread[-2] in SPREAD and _alike(Path(argument), Path(spread[-1])):
+        if (
+            len(spread) > 1
+            and spread[-2] in OPTIONS_WITH_SEVERAL_PATHS
+            and _is_same_kind(Path(argument), Path(spread[-1]))
+        ):
             spread.append(spread[-2])
         spread.append(argument)
     return spread

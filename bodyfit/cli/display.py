@@ -32,7 +32,7 @@ FIGURES = {
 }
 
 
-def _console(stderr: bool) -> Console:
+def _make_console(stderr: bool) -> Console:
     """Names come from users' files, so nothing in them is markup. In a log, lines are not wrapped."""
     width = None if (sys.stderr if stderr else sys.stdout).isatty() else 10_000
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
@@ -51,14 +51,14 @@ class _Display(Progress):
         done = 0.0
         printed = began
         if self._bars.disable:
-            self.note(f"{name} {_amount(total, unit)}" if total else name)
+            self.note(f"{name} {_format_amount(total, unit)}" if total else name)
 
         def advance(steps: float) -> None:
             nonlocal done, printed
             with self._lock:
-                done = done + steps
+                done += steps
                 now = time.monotonic()
-                summary = _summary(done, total, unit, now - began)
+                summary = _format_progress(done, total, unit, now - began)
                 self._bars.update(task, completed=done, summary=summary)
                 finishes = total is not None and done - steps < total - 1e-6 < done
                 if self._bars.disable and (finishes or now - printed > PLAIN_INTERVAL):
@@ -71,21 +71,22 @@ class _Display(Progress):
         self._bars.console.print(printable(message))
 
 
-def _amount(total: int, unit: str) -> str:
+def _format_amount(total: int, unit: str) -> str:
     return counted(total, unit.removesuffix("s")) if unit.endswith("s") else f"{total:,} {unit}".rstrip()
 
 
-def _summary(done: float, total: int | None, unit: str, seconds: float) -> str:
+def _format_progress(done: float, total: int | None, unit: str, seconds: float) -> str:
     if not total or not done:
         return f"{done:,.0f} {unit}"
     speed = f", {done / seconds:,.0f} frames/s" if unit == "frames" else ""
     left = timedelta(seconds=round(seconds * max(total - done, 0) / done))
-    return f"{int(done + 1e-6):,}/{_amount(total, unit)}" + f"{speed}, {left} left"
+    return f"{int(done + 1e-6):,}/{_format_amount(total, unit)}{speed}, {left} left"
 
 
 @contextmanager
 def progress_display(on_interrupt: str = "Interrupted.") -> Iterator[Progress]:
-    console = _console(stderr=True)
+    """A `Progress` that draws on standard error. Ctrl-C prints `on_interrupt` and exits with 130."""
+    console = _make_console(stderr=True)
     text = rich.progress.TextColumn
     columns = text("{task.description}", markup=False), rich.progress.BarColumn(), text("{task.fields[summary]}")
     try:
@@ -97,19 +98,20 @@ def progress_display(on_interrupt: str = "Interrupted.") -> Iterator[Progress]:
 
 
 def show_outcomes(outcomes: Sequence[Outcome], out: Path, with_paths: bool = False) -> None:
+    """Print a row for each fit, then the errors, then how many fits are in each state."""
     columns: dict[str, list[str]] = {
         "take": [outcome.take for outcome in outcomes],
         "subject": [outcome.subject for outcome in outcomes],
         "frames": [str(outcome.frames or "") for outcome in outcomes],
-        **{title: [_figure(outcome, field) for outcome in outcomes] for title, field in FIGURES.items()},
-        "flagged frames": [_counted(outcome.quality.flagged) if outcome.quality else "" for outcome in outcomes],
-        "repairs": [_counted(outcome.quality.repairs) if outcome.quality else "" for outcome in outcomes],
+        **{title: [_format_figure(outcome, field) for outcome in outcomes] for title, field in FIGURES.items()},
+        "flagged frames": [_format_counts(outcome.quality.flagged) if outcome.quality else "" for outcome in outcomes],
+        "repairs": [_format_counts(outcome.quality.repairs) if outcome.quality else "" for outcome in outcomes],
         "overrides": [outcome.overrides for outcome in outcomes],
         "": [outcome.state for outcome in outcomes],
-        "file": [str(outcome.path or "") * with_paths for outcome in outcomes],
+        "file": [str(outcome.path) if outcome.path and with_paths else "" for outcome in outcomes],
     }
-    console = _console(stderr=False)
-    console.print(_table({title: cells for title, cells in columns.items() if any(cells)}))
+    console = _make_console(stderr=False)
+    console.print(_make_table({title: cells for title, cells in columns.items() if any(cells)}))
     for outcome in outcomes:
         if outcome.error:
             console.print(printable(f"{outcome.take}: {outcome.error}"), style="red")
@@ -118,18 +120,20 @@ def show_outcomes(outcomes: Sequence[Outcome], out: Path, with_paths: bool = Fal
 
 
 def show_errors(errors: Mapping[str, Mapping[str, float]]) -> None:
+    """Print the demo's errors against the truth: millimetres by take and by measure."""
     titles = next(iter(errors.values()), {})
     figures = {title: [f"{row[title]:.1f}" for row in errors.values()] for title in titles}
     show_table({"against the truth": list(errors), **figures})
 
 
 def show_worst(summary: Path) -> None:
-    """From the report's table, which has the worst takes first."""
+    """Print the takes to look at first, from the report's `summary.csv`, which has the worst first."""
     with opened(summary) as lines:
         takes = list(csv.DictReader(lines))
     rows = [row for row in takes if float(row["suspect_seconds"] or 0)][:WORST_SHOWN]
-    for row in (row for row in takes if row["error"]):
-        print(printable(f"{row['take']} has no page: {row['error']}"))
+    for row in takes:
+        if row["error"]:
+            print(printable(f"{row['take']} has no page: {row['error']}"))
     titles = {
         "take": "look first at",
         "subject": "subject",
@@ -141,10 +145,11 @@ def show_worst(summary: Path) -> None:
 
 
 def show_table(columns: Mapping[str, list[str]]) -> None:
-    _console(stderr=False).print("", _table(columns))
+    """Print columns of text under their titles."""
+    _make_console(stderr=False).print("", _make_table(columns))
 
 
-def _table(columns: Mapping[str, list[str]]) -> Table:
+def _make_table(columns: Mapping[str, list[str]]) -> Table:
     table = Table(box=None, pad_edge=False)
     for title, cells in columns.items():
         numeric = title in FIGURES or all(cell.replace(".", "").isdecimal() for cell in cells if cell)
@@ -154,10 +159,11 @@ def _table(columns: Mapping[str, list[str]]) -> Table:
     return table
 
 
-def _figure(outcome: Outcome, field: str) -> str:
-    before, now = (getattr(quality, field, None) for quality in (outcome.before, outcome.quality))
+def _format_figure(outcome: Outcome, field: str) -> str:
+    before = getattr(outcome.before, field, None)
+    now = getattr(outcome.quality, field, None)
     return "" if now is None else " → ".join(f"{value:.2f}" for value in (before, now) if value is not None)
 
 
-def _counted(counts: Mapping[str, int]) -> str:
+def _format_counts(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items() if count)

@@ -111,8 +111,8 @@ def fit(
     options: dict[str, Any] = dict(locals())
     from bodyfit.cli.display import progress_display, show_outcomes
 
-    options["lambdas"] = {name: values[0] for name, values in _assignments(lambdas, several=False).items()}
-    options |= {"inputs": inputs or (), "sweep": _assignments(sweep, several=True)}
+    options["lambdas"] = {name: values[0] for name, values in _parse_assignments(lambdas, several=False).items()}
+    options |= {"inputs": inputs or (), "sweep": _parse_assignments(sweep, several=True)}
     with progress_display("Interrupted. Finished fits are kept: run the same command to resume.") as progress:
         outcomes = bodyfit.fit_session(progress=progress, **options)
     show_outcomes(outcomes, out, with_paths=bool(sweep))
@@ -152,20 +152,20 @@ def clean(
     from bodyfit.cli.display import progress_display
 
     with progress_display() as progress:
-        done = bodyfit.clean(progress=progress, **options)
-    for line in done.edits[:LISTED_EDITS]:
+        cleaned = bodyfit.clean(progress=progress, **options)
+    for line in cleaned.edits[:LISTED_EDITS]:
         print(printable(str(line)))
-    print(f"Wrote {done.path}: {counted(done.filled, 'sample')} filled, {done.unfilled:,} left empty")
-    print(f"Wrote {done.edit_list}: {counted(len(done.edits), 'edit')}")
+    print(f"Wrote {cleaned.path}: {counted(cleaned.filled, 'sample')} filled, {cleaned.unfilled:,} left empty")
+    print(f"Wrote {cleaned.edit_list}: {counted(len(cleaned.edits), 'edit')}")
 
 
-def _assignments(texts: list[str] | None, several: bool) -> dict[str, list[float]]:
-    parsed = {}
+def _parse_assignments(texts: list[str] | None, several: bool) -> dict[str, list[float]]:
+    assignments = {}
     for text in texts or ():
         name, _, values = text.partition("=")
         try:
-            parsed[name] = [float(value) for value in (values.split(",") if several else [values])]
+            assignments[name] = [float(value) for value in (values.split(",") if several else [values])]
         except ValueError:
             example = "body_prior=0.1,0.3,1" if several else "body_prior=0.1"
             raise InputError(f"{text!r} is not a name, = and a number. Write it as {example}.") from None
-    return parsed
+    return assignments

@@ -53,7 +53,7 @@ def evaluate(
     with progress_display() as progress:
         rows = bodyfit.evaluate(progress=progress, **options)
     figures = {title: [f"{row[key]:.2f}" if key in row else "" for row in rows] for key, title in METRICS.items()}
-    ties = ["tied with the one above" * row.get("tied_with_above", False) for row in rows]
+    ties = ["tied with the one above" if row.get("tied_with_above") else "" for row in rows]
     columns = {f"on {rows[0]['joints']} joints, mm": [row["method"] for row in rows], **figures, "": ties}
     show_table({title: cells for title, cells in columns.items() if any(cells)})
     print(f"Open {out / 'index.html'}")

@@ -2,5 +2,5 @@
 
 
 def printable(text: str) -> str:
-    """A label inside a file must not be able to send commands to the terminal."""
+    """Text with its control characters replaced, so that a label in a file can send no command to the terminal."""
     return "".join(character if character.isprintable() or character == "\n" else "?" for character in text)

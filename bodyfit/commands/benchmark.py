@@ -34,7 +34,9 @@ Entry = tuple[str, str, dict[str, Any]]
 """A subject, an action, and what the truth holds for them."""
 
 
-class Benchmark(Record):
+class BenchmarkRequest(Record):
+    """The arguments of `make_benchmark`, checked."""
+
     source: Path
     out: Path
     test: tuple[str, ...] = ()
@@ -44,29 +46,61 @@ class Benchmark(Record):
     model: Path | None = None
     images: bool = True
 
-    def camera(self, subject: str, action: str, count: int) -> int:
-        """Adding a take changes no other's."""
+    def choose_camera(self, subject: str, action: str, count: int) -> int:
+        """One of a take's `count` cameras at random. Adding a take changes no other take's."""
         return int(np.random.default_rng([self.seed, zlib.crc32(f"{subject}/{action}".encode())]).integers(count))
 
-    def spaced(self, count: int) -> np.ndarray:
+    def sample_indices(self, count: int) -> np.ndarray:
+        """Equally spaced indices among `count` frames."""
         return np.arange(0, count, max(count // (self.samples or count or 1), 1))[: self.samples or None]
 
 
-def _write_benchmark(request: Benchmark, progress: Progress) -> dict[str, list[str]]:
-    """Returns the split."""
+def make_benchmark(
+    source: PathLike,
+    out: PathLike,
+    *,
+    test: str | Sequence[str] = (),
+    samples: int = 20,
+    seed: int = 0,
+    model: PathLike | None = None,
+    images: bool = True,
+    progress: Progress = QUIET,
+) -> dict[str, list[str]]:
+    """Make a benchmark for monocular methods: `split.json`, a public template and a private truth.
+
+    Args:
+        source: The folder that `fit_session` wrote, or the train folder of Fit3D's release.
+        out: A new or empty folder.
+        test: The test subjects. By default 3 in 11, at random.
+        samples: Equally spaced frames of each take. 0 is all.
+        seed: Of the split, and of each take's camera.
+        model: Your own SMPL, SMPL-H or SMPL-X file, to convert to.
+        images: Write the sampled frames as JPEG.
+        progress: Hears how far the work has come.
+
+    Returns:
+        The subjects under "train" and "test".
+
+    Raises:
+        InputError: `out` is not empty, or no test take has cameras and frames that pass QA.
+    """
+    options = {"test": globs_of(test), "samples": samples, "seed": seed, "model": model, "images": images}
+    request = BenchmarkRequest.checked(options | {"source": source, "out": out})
     check_empty(request.out, "no benchmark in use is changed")
     body = body_from(request.model) if request.model else None
     released = sorted(request.source.glob("*/joints3d_25"))
     fits = [] if released else saved_in(request.source)
-    split = _split(
-        request, sorted({folder.parent.name for folder in released} | {saved.place.subject for saved in fits})
-    )
-    tested = [saved for saved in fits if saved.place.subject in split["test"]]
-    # A take of several people is one sequence, under the first of them.
-    tested = [saved for number, saved in enumerate(tested) if not any(o in tested[:number] for o in saved.company)]
-    entries = _of_release(request, split["test"], body) if released else _of_fits(request, tested, body, progress)
-    truth = dict[str, dict]()
-    template = dict[str, dict]()
+    subjects = {folder.parent.name for folder in released} | {saved.place.subject for saved in fits}
+    split = _split_subjects(request, sorted(subjects))
+    if released:
+        entries = _entries_of_release(request, split["test"], body)
+    else:
+        tested = [saved for saved in fits if saved.place.subject in split["test"]]
+        # A take of several people is one sequence, under the first of them.
+        firsts = [saved for index, saved in enumerate(tested) if not set(saved.company) & set(tested[:index])]
+        entries = _entries_of_fits(request, firsts, body, progress)
+    truth: dict[str, dict] = {}
+    template: dict[str, dict] = {}
     for subject, action, entry in entries:
         truth.setdefault(subject, {})[action] = entry
         blank = {"joints3d": {"joints3d": np.zeros((len(entry["other"]["video_fr_ids"]), len(H36M), 3))}}
@@ -80,7 +114,7 @@ def _write_benchmark(request: Benchmark, progress: Progress) -> dict[str, list[s
     return split
 
 
-def _split(request: Benchmark, subjects: Sequence[str]) -> dict[str, list[str]]:
+def _split_subjects(request: BenchmarkRequest, subjects: Sequence[str]) -> dict[str, list[str]]:
     for name in set(request.test) - set(subjects):
         raise unknown("subject", name, subjects)
     drawn = np.random.default_rng(request.seed).permutation(subjects)[: max(1, round(TEST_SHARE * len(subjects)))]
@@ -88,42 +122,50 @@ def _split(request: Benchmark, subjects: Sequence[str]) -> dict[str, list[str]]:
     return {"train": [name for name in subjects if name not in test], "test": test}
 
 
-def _of_fits(request: Benchmark, fits: Sequence[Saved], body: Body | None, progress: Progress) -> Iterator[Entry]:
+def _entries_of_fits(
+    request: BenchmarkRequest, fits: Sequence[Saved], body: Body | None, progress: Progress
+) -> Iterator[Entry]:
     advance = progress.stage("sampling", len(fits), "takes")
     for saved in fits:
         subject = saved.place.subject
         action = saved.path.parent.name
-        clips = list(clips_of(saved))
+        clips = [clip for clip in clips_of(saved) if clip.sound[request.sample_indices(len(clip.frames))].any()]
         advance(1)
-        clips = [clip for clip in clips if clip.sound[request.spaced(len(clip.frames))].any()]
         if not clips:
             progress.note(f"{saved.name} is left out: it has no cameras, or no frames that pass QA.")
             continue
-        clip = clips[request.camera(subject, action, len(clips))]
-        which = request.spaced(len(clip.frames))
-        which = which[clip.sound[which]]
-        which = which[clip.write_images(request.out / "public" / "images", which)] if request.images else which
-        own = body or saved.fit.body
-        paths = [Path(path) for path in (*saved.record["paths"].values(), *(v["path"] for v in saved.record["videos"]))]
-        other = {"video_fr_ids": clip.frames[which].tolist(), "camera": clip.name, "fps": clip.rate}
-        other |= {"images": clip.image_names(which), "cam_params": fit3d_camera(clip.camera), "model": own.label}
-        other |= motion_type_in(" ".join(paths[0].parts[-7:])) | _repetitions(list(paths[-1].parents[:3]), action)
-        theirs = [
-            each for one in saved.company for each in clips_of(one) if each.name == clip.name and len(each.frames)
-        ]
-        yield (
-            subject,
-            action,
-            {"other": other, "persons": [_person(each, clip.frames[which], own) for each in (clip, *theirs)]},
-        )
+        clip = clips[request.choose_camera(subject, action, len(clips))]
+        indices = request.sample_indices(len(clip.frames))
+        indices = indices[clip.sound[indices]]
+        if request.images:
+            indices = indices[clip.write_images(request.out / "public" / "images", indices)]
+        model = body or saved.fit.body
+        inputs = [*saved.record["paths"].values(), *(video["path"] for video in saved.record["videos"])]
+        details = {
+            "video_fr_ids": clip.frames[indices].tolist(),
+            "camera": clip.name,
+            "fps": clip.rate,
+            "images": clip.image_names(indices),
+            "cam_params": fit3d_camera(clip.camera),
+            "model": model.label,
+        }
+        details |= motion_type_in(" ".join(Path(inputs[0]).parts[-7:]))
+        details |= _read_repetitions(list(Path(inputs[-1]).parents[:3]), action)
+        company_clips = (other for companion in saved.company for other in clips_of(companion))
+        people = [clip, *(other for other in company_clips if other.name == clip.name and len(other.frames))]
+        persons = [_person_truth(person, clip.frames[indices], model) for person in people]
+        yield subject, action, {"other": details, "persons": persons}
 
 
-def _person(clip: Clip, frames: np.ndarray, body: Body) -> dict[str, dict[str, np.ndarray]]:
-    """NaN in those of the video's frames in which they are away, or their fit is in doubt."""
-    which = np.searchsorted(clip.frames, frames).clip(0, len(clip.frames) - 1)
-    seen = to_model(clip.seen(clip.saved.fit, which), body, 10 if body.name == "smplx" else MOST_BETAS)
-    person = {"joints3d": {"joints3d": joints_of(seen, H36M)}, "bbox": {"bbox": clip.boxes(seen)}} | _parameters(seen)
-    known = (clip.frames[which] == frames) & clip.sound[which]
+def _person_truth(clip: Clip, frames: np.ndarray, body: Body) -> dict[str, dict[str, np.ndarray]]:
+    """One person's joints, box and parameters in these video frames. NaN where they are away or in doubt."""
+    indices = np.searchsorted(clip.frames, frames).clip(0, len(clip.frames) - 1)
+    in_camera = to_model(clip.seen(clip.saved.fit, indices), body, 10 if body.name == "smplx" else MOST_BETAS)
+    person = {
+        "joints3d": {"joints3d": joints_of(in_camera, H36M)},
+        "bbox": {"bbox": clip.boxes(in_camera)},
+    } | _parameters(in_camera)
+    known = (clip.frames[indices] == frames) & clip.sound[indices]
     return {
         kind: {name: np.where(known, values.T, np.nan).T for name, values in fields.items()}
         for kind, fields in person.items()
@@ -136,48 +178,49 @@ def _parameters(fit: Fit) -> dict[str, dict[str, np.ndarray]]:
     return {"bodyfit": {"poses": fit.poses, "betas": np.tile(fit.betas, (len(fit), 1)), "transl": fit.transl}}
 
 
-def _of_release(request: Benchmark, subjects: Sequence[str], body: Body | None) -> Iterator[Entry]:
+def _entries_of_release(request: BenchmarkRequest, subjects: Sequence[str], body: Body | None) -> Iterator[Entry]:
     for path in (path for name in subjects for path in sorted((request.source / name / "joints3d_25").glob("*.json"))):
-        home = path.parents[1]
+        subject_folder = path.parents[1]
         action = path.stem
-        cameras = sorted(file for file in home.glob("camera_parameters/*/*.json") if file.stem == action)
+        cameras = sorted(file for file in subject_folder.glob("camera_parameters/*/*.json") if file.stem == action)
         if not cameras:
-            raise InputError(f"{home / 'camera_parameters'}: it has no camera for {action}. Unpack the release whole.")
-        file = cameras[request.camera(home.name, action, len(cameras))]
+            raise InputError(
+                f"{subject_folder / 'camera_parameters'}: it has no camera for {action}. Unpack the release whole."
+            )
+        file = cameras[request.choose_camera(subject_folder.name, action, len(cameras))]
         with reading(path, "Fit3D's, with its cameras and parameters", "Unpack the release again."):
-            camera = _json(file)
-            joints = np.array(_json(path)["joints3d_25"])
-            turn = np.array(camera["extrinsics"]["R"])
+            camera = _read_json(file)
+            joints = np.array(_read_json(path)["joints3d_25"])
+            rotation = np.array(camera["extrinsics"]["R"])
             centre = np.ravel(camera["extrinsics"]["T"])
-            which = request.spaced(len(joints))
-            person = {"joints3d": {"joints3d": (joints[which, : len(H36M)] - centre) @ turn.T}}
+            indices = request.sample_indices(len(joints))
+            person = {"joints3d": {"joints3d": (joints[indices, : len(H36M)] - centre) @ rotation.T}}
             if body and body.name == "smplx":
-                fields = {key: np.array(value)[which] for key, value in _json(home / "smplx" / path.name).items()}
+                fields = {
+                    key: np.array(value)[indices]
+                    for key, value in _read_json(subject_folder / "smplx" / path.name).items()
+                }
                 pelvis = body.rest_pelvis(fields["betas"])
-                moved = {"transl": (fields["transl"] + pelvis - centre) @ turn.T - pelvis}
-                person["smplx"] = fields | moved | {"global_orient": turn @ fields["global_orient"]}
-        other = {"video_fr_ids": which.tolist(), "camera": file.parent.name, "cam_params": camera}
-        yield home.name, action, {"other": other | _repetitions([home], action), "persons": [person]}
+                moved = {"transl": (fields["transl"] + pelvis - centre) @ rotation.T - pelvis}
+                person["smplx"] = fields | moved | {"global_orient": rotation @ fields["global_orient"]}
+        details = {"video_fr_ids": indices.tolist(), "camera": file.parent.name, "cam_params": camera}
+        yield (
+            subject_folder.name,
+            action,
+            {"other": details | _read_repetitions([subject_folder], action), "persons": [person]},
+        )
 
 
-def _repetitions(folders: Sequence[Path], action: str) -> dict[str, Any]:
-    """Fit3D marks the frames at which each begins."""
+def _read_repetitions(folders: Sequence[Path], action: str) -> dict[str, Any]:
+    """The frames at which each repetition begins, from the first `rep_ann.json` in these folders that lists it."""
     for path in (folder / "rep_ann.json" for folder in folders):
         if path.exists():
             with reading(path, "Fit3D's repetitions", "It needs a list of frames for each action."):
-                frames = _json(path).get(action)
+                frames = _read_json(path).get(action)
                 if frames:
                     return {"repetitions": frames}
     return {}
 
 
-def _json(path: Path) -> Any:
+def _read_json(path: Path) -> Any:
     return json.loads(read_text(path))
-
-
-def make_benchmark(
-    source: PathLike, out: PathLike, *, test: str | Sequence[str] = (), progress: Progress = QUIET, **options: Any
-) -> dict[str, list[str]]:
-    """Write a benchmark, and return its split. The options are `samples`, `seed`, `model` and `images`."""
-    request = Benchmark.checked(options | {"source": source, "out": out, "test": globs_of(test)})
-    return _write_benchmark(request, progress)

@@ -1,50 +1,46 @@
 """`bodyfit calibrate`: lenses, places and clocks, each from what it is given for."""
 
-import re
 import tempfile
-from collections.abc import Sequence
 from contextlib import closing
-from itertools import groupby
+from itertools import compress
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import loky
 import numpy as np
 from pydantic import Field
 
 from bodyfit.body.model import default_body
-from bodyfit.calibration.cameras import bundle, rig_by_subject, sync
-from bodyfit.calibration.cameras.boards import Board, lens_from
-from bodyfit.calibration.cameras.matching import camera_order, candidates
-from bodyfit.calibration.cameras.rig_by_board import placed_by_board
+from bodyfit.calibration.cameras import rig_by_subject, sync
+from bodyfit.calibration.cameras.boards import Board
 from bodyfit.capture.errors import FitError, InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record
 from bodyfit.capture.rig import Detections, Rig
 from bodyfit.capture.subject import Traits
 from bodyfit.cleanup.crowds import Crowd
-from bodyfit.geometry.image_grids import joined
-from bodyfit.io.camera_fields import rig_of
+from bodyfit.commands.calibrate_board import calibrate_lenses, find_board, place_cameras
 from bodyfit.io.cameras import camera_files, read_rig
 from bodyfit.io.cameras_toml import write_rig
-from bodyfit.io.files import naming, natural_key
-from bodyfit.io.video import IMAGE_SUFFIXES, Footage, images_in, read_image, view_names
-from bodyfit.pipeline.arguments import QUIET, PathLike, paths_of
+from bodyfit.io.files import naming
+from bodyfit.pipeline.arguments import QUIET, PathLike, Paths, paths_of
 from bodyfit.pipeline.options import DetectionRate, Rate
 from bodyfit.pipeline.sources import Source, read_any_keypoints
 from bodyfit.session.detecting import Detection, detect
 from bodyfit.session.in_memory import fit_in_memory
 from bodyfit.session.reader import TakeReader
-from bodyfit.session.request import Request
+from bodyfit.session.request import Request, check_exist
 from bodyfit.session.workers import Workers
 
-MOST_PICTURES = 60
 SYNC_REACH = 5.0
+"""Seconds by which a camera may be out of step."""
 WORST_MISS = 0.02
 """Of a placed camera, as a share of its focal length."""
 
 
 class RigRequest(Record):
+    """The arguments of `calibrate`, checked."""
+
     out: Path
     cameras: Path | None = None
     board: str | None = None
@@ -63,67 +59,116 @@ class RigRequest(Record):
 
 
 class CalibratedRig(NamedTuple):
+    """What `calibrate` wrote."""
+
     rig: Rig
     misses_px: dict[str, float]
     """Each camera's, at the last step that it went through."""
 
 
-def calibrate_rig(request: RigRequest, progress: Progress) -> CalibratedRig:
-    _check(request)
-    board = Board.parsed(request.board) if request.board else None
+def calibrate(
+    out: PathLike,
+    *,
+    cameras: PathLike | None = None,
+    board: str | None = None,
+    intrinsics: Paths | None = None,
+    fisheye: bool = False,
+    extrinsics: Paths | None = None,
+    videos: Paths | None = None,
+    keypoints: PathLike | None = None,
+    keypoint_set: str | None = None,
+    fps: float | None = None,
+    detection_rate: float | None = None,
+    from_subject: bool = False,
+    markers: PathLike | None = None,
+    height: float | None = None,
+    jobs: int | None = None,
+    progress: Progress = QUIET,
+) -> CalibratedRig:
+    """Find cameras' lenses, places and time offsets, from a board or a moving subject, and write them as TOML.
+
+    Args:
+        out: The TOML file to write.
+        cameras: A calibration to start from. Give this or `intrinsics`.
+        board: As "checker:4x7:60", "charuco:4x5:54:40.5" or a TOML file, with lengths in millimetres.
+        intrinsics: Each camera's footage of the board, for its lens.
+        fisheye: Fit OpenCV's fisheye model.
+        extrinsics: Footage of the board that is in step across the cameras, for their places.
+        videos: Each camera's footage of a moving subject, for their places and time offsets.
+        keypoints: That subject's keypoints, in place of detecting them.
+        keypoint_set: The keypoints' order by its name, such as "body_25" or "halpe_26".
+        fps: Frames a second of keypoints in JSON, or of folders of images.
+        detection_rate: Frames a second in which to detect. By default all.
+        from_subject: Place the cameras anew by the subject, though `cameras` gives their places.
+        markers: The same take's marker file. The cameras are put in its frame and on its clock.
+        height: The subject's stature in metres, which gives the scale.
+        jobs: How many worker processes to use. By default one for each core.
+        progress: Hears how far the work has come.
+
+    Returns:
+        The rig, and each camera's reprojection error in pixels.
+
+    Raises:
+        InputError: A file can't be read, or the arguments don't go together.
+        FitError: The cameras still disagree, so nothing was written.
+    """
+    request = RigRequest.checked(
+        {
+            "out": out,
+            "cameras": cameras,
+            "board": board,
+            "intrinsics": [path.absolute() for path in paths_of(intrinsics or ())],
+            "fisheye": bool(fisheye),
+            "extrinsics": [path.absolute() for path in paths_of(extrinsics or ())],
+            "videos": [path.absolute() for path in paths_of(videos or ())],
+            "keypoints": keypoints,
+            "keypoint_set": keypoint_set,
+            "fps": fps,
+            "detection_rate": detection_rate,
+            "from_subject": bool(from_subject),
+            "markers": markers,
+            "traits": {"height_m": height},
+            "jobs": jobs,
+        }
+    )
+    _check_request(request)
     with closing(Workers(request.jobs or loky.cpu_count())) as workers:
-        if request.cameras:
-            rig = read_rig(request.cameras)
-            misses = np.full(len(rig.names), np.nan)
-        elif board:
-            rig, misses = _lenses(
-                board, _sightings(board, request.intrinsics, workers, progress), request.fisheye, progress
-            )
-        placed = bool(np.ptp(rig.cameras.positions, axis=0).any()) and not request.from_subject
-        if request.extrinsics and board:
-            seen = _sightings(board, request.extrinsics, workers, progress, in_step=True)
-            with naming(request.extrinsics[0]):
-                rig = rig.select(camera_order(list(seen), rig.names))
-                ways = candidates(rig, np.array([size for size, _ in seen.values()]))
-                if any(len(own) > 1 for own in ways):
-                    raise InputError("its pictures are turned a quarter from those that the lenses were calibrated on.")
-                corners = np.stack(
-                    [own[: min(len(own) for _, own in seen.values())] for _, own in seen.values()], axis=1
-                )
-                rig = placed_by_board(rig._replace(cameras=joined([own[0] for own in ways])), board, corners)
-                placed = True
-            misses = bundle.misses(rig.cameras, np.concatenate(corners, axis=1))
-        if request.keypoints or request.videos:
-            found = _by_subject(request, rig, placed, workers, progress)
-            rig = found.rig
-            misses = rig_by_subject.misses(found)
-            placed = True
-    if placed and (
-        astray := [
-            name
-            for name, miss, focal in zip(rig.names, misses, rig.cameras.focal, strict=True)
-            if miss > WORST_MISS * focal[0]
-        ]
-    ):
+        rig, misses, is_placed = _run_steps(request, workers, progress)
+    is_outlier = misses > WORST_MISS * rig.cameras.focal[:, 0]
+    if is_placed and is_outlier.any():
         raise FitError(
-            f"{', '.join(astray)} still miss the others by up to {np.nanmax(misses):.0f} px, so nothing was "
-            "written. Check the lenses and the order of the views. If the cameras were moved, add --from-subject."
+            f"{', '.join(compress(rig.names, is_outlier))} still miss the others by up to {np.nanmax(misses):.0f} px, "
+            "so nothing was written. Check the lenses and the order of the views. If the cameras were moved, add "
+            "--from-subject."
         )
-    write_rig(request.out, rig, placed)
+    write_rig(request.out, rig, is_placed)
     return CalibratedRig(rig, dict(zip(rig.names, misses.tolist(), strict=True)))
 
 
-def _check(request: RigRequest) -> None:
-    given = [
-        request.cameras,
-        request.keypoints,
-        request.markers,
-        *request.intrinsics,
-        *request.extrinsics,
-        *request.videos,
-    ]
-    for path in (path for path in given if path and not path.exists()):
-        raise InputError(f"{path}: there is no such file or folder. Check the path.")
+def _run_steps(request: RigRequest, workers: Workers, progress: Progress) -> tuple[Rig, np.ndarray, bool]:
+    """The rig, each camera's error in pixels, and whether the cameras have places as well as lenses."""
+    board = Board.parsed(request.board) if request.board else None
+    if request.cameras:
+        rig = read_rig(request.cameras)
+        misses = np.full(len(rig.names), np.nan)
+    elif board:
+        sightings = find_board(board, request.intrinsics, workers, progress)
+        rig, misses = calibrate_lenses(board, sightings, request.fisheye, progress)
+    is_placed = bool(np.ptp(rig.cameras.positions, axis=0).any()) and not request.from_subject
+    if request.extrinsics and board:
+        sightings = find_board(board, request.extrinsics, workers, progress, in_step=True)
+        with naming(request.extrinsics[0]):
+            rig, misses = place_cameras(rig, board, sightings)
+        is_placed = True
+    if request.keypoints or request.videos:
+        detections = _place_by_subject(request, rig, is_placed, workers, progress)
+        return detections.rig, rig_by_subject.misses(detections), True
+    return rig, misses, is_placed
+
+
+def _check_request(request: RigRequest) -> None:
+    footage = (*request.intrinsics, *request.extrinsics, *request.videos)
+    check_exist(request.cameras, request.keypoints, request.markers, *footage)
     if request.out.suffix.lower() != ".toml":
         raise InputError(f"{request.out}: the calibration's name must end in .toml.")
     if request.cameras and request.out.exists() and any(map(request.out.samefile, camera_files(request.cameras))):
@@ -138,73 +183,17 @@ def _check(request: RigRequest) -> None:
         raise InputError("Give the subject's --video or --keypoints too.")
 
 
-def _sightings(
-    board: Board, paths: Sequence[Path], workers: Workers, progress: Progress, in_step: bool = False
-) -> dict[str, tuple[tuple[int, int], np.ndarray]]:
-    """By camera: its image size, and the corners in some of its pictures. The same frames, if they are `in_step`."""
-    if len(paths) == 1 and paths[0].is_dir() and len(by_name := _by_camera(images_in(paths[0]))) > 1:
-        paths = images_in(paths[0])
-    if all(path.suffix.lower() in IMAGE_SUFFIXES for path in paths):
-        by_name = _by_camera(paths)
-        sources: dict[str, list[Path] | Footage] = dict(by_name)
-    else:
-        sources = dict(zip(view_names(paths), map(Footage.of, paths), strict=True))
-    counts = [own.count if isinstance(own, Footage) else len(own) for own in sources.values()]
-    advance = progress.stage("finding the board", len(sources), "cameras")
-
-    def find(task: tuple[list[Path] | Footage, int]) -> tuple[tuple[int, int], np.ndarray]:
-        count = min(counts) if in_step else task[1]
-        found = workers.run(_corners, board, task[0], range(0, count, 1 + count // MOST_PICTURES))
-        advance(1)
-        return found
-
-    return dict(zip(sources, workers.each(find, zip(sources.values(), counts, strict=True)), strict=True))
-
-
-def _by_camera(images: Sequence[Path]) -> dict[str, list[Path]]:
-    """By their folders or, in one folder, by their names as far as the first number: cam01 of cam01_05.jpg."""
-
-    def camera(path: Path) -> str:
-        numbered = re.match(r"(?i).*?cam\D*\d+", path.stem)
-        return path.parent.name if len({image.parent for image in images}) > 1 or not numbered else numbered[0]
-
-    ordered = sorted(images, key=lambda path: (natural_key(camera(path)), natural_key(path.name)))
-    return {name: list(own) for name, own in groupby(ordered, camera)}
-
-
-def _corners(board: Board, source: list[Path] | Footage, frames: range) -> tuple[tuple[int, int], np.ndarray]:
-    pictures = (
-        (picture for _, picture in source.pictures(frames))
-        if isinstance(source, Footage)
-        else (read_image(source[at]) for at in frames)
-    )
-    sizes, corners = zip(*((picture.shape[1::-1], board.corners(picture)) for picture in pictures), strict=True)
-    if len(set(sizes)) > 1:
-        raise InputError(
-            f"{source.path if isinstance(source, Footage) else source[0]}: one camera's pictures differ in size."
-        )
-    return sizes[0], np.array(corners)
-
-
-def _lenses(
-    board: Board, seen: dict[str, tuple[tuple[int, int], np.ndarray]], fisheye: bool, progress: Progress
-) -> tuple[Rig, np.ndarray]:
-    cameras = {}
-    errors = []
-    for name, (size, corners) in seen.items():
-        with naming(Path(name)):
-            cameras[name], error, used = lens_from(board, list(corners), size, fisheye)
-        progress.note(f"{name}: the board is in {used} of {len(corners)} pictures.")
-        errors.append(error)
-    return rig_of(cameras), np.array(errors)
-
-
-def _by_subject(request: RigRequest, rig: Rig, placed: bool, workers: Workers, progress: Progress) -> Detections:
+def _place_by_subject(
+    request: RigRequest, rig: Rig, is_placed: bool, workers: Workers, progress: Progress
+) -> Detections:
+    """The subject's keypoints, on a rig that is placed or, if it was placed already, put in step by their motion."""
     with tempfile.TemporaryDirectory(prefix="bodyfit-") as scratch:
         path = request.keypoints or Path(scratch, "keypoints.npz")
         if not request.keypoints:
             detect(
-                Detection(request.videos, path, rig if placed else None, rate=request.detection_rate, fps=request.fps),
+                Detection(
+                    request.videos, path, rig if is_placed else None, rate=request.detection_rate, fps=request.fps
+                ),
                 workers,
                 progress,
             )
@@ -221,36 +210,28 @@ def _by_subject(request: RigRequest, rig: Rig, placed: bool, workers: Workers, p
     progress.stage("placing and timing the cameras", None)
     with naming(request.keypoints or request.videos[0].parent):
         crowd = Crowd.of(file, rig, progress.note)
-        found = crowd.one() if placed else crowd.largest()
-        if len(found.rig.names) < 2:
+        detections = crowd.one() if is_placed else crowd.largest()
+        if len(detections.rig.names) < 2:
             raise InputError("it takes two cameras to calibrate from a subject.")
-        if not placed:
+        if not is_placed:
             if not (fit or request.traits.height_m):
                 progress.note("The scale is that of an adult of middling height. Give --height for the true one.")
-            found = found._replace(rig=rig_by_subject.placed_by_subject(found, default_body(), request.traits.height_m))
+            detections = detections._replace(
+                rig=rig_by_subject.placed_by_subject(detections, default_body(), request.traits.height_m)
+            )
         else:
             shifts = sync.among_views(
-                found.rig.cameras,
-                sync.lively(found)[1],
-                found.rates,
-                found.rig.offsets,
-                min(SYNC_REACH, found.seconds / 4),
+                detections.rig.cameras,
+                sync.lively(detections)[1],
+                detections.rates,
+                detections.rig.offsets,
+                min(SYNC_REACH, detections.seconds / 4),
             )
-            found = found.on_rig(offsets=found.rig.offsets + np.array([shift.seconds for shift in shifts]))
-        return found._replace(rig=rig_by_subject.among_markers(found, fit, rigid=placed)) if fit else found
-
-
-def calibrate(
-    out: PathLike, *, height: float | None = None, progress: Progress = QUIET, **options: Any
-) -> CalibratedRig:
-    """Write a camera calibration as TOML, as `bodyfit calibrate` does, and return it with each camera's error.
-
-    The options are the command's: `cameras`, `board`, `intrinsics`, `fisheye`, `extrinsics`, `videos`, `keypoints`,
-    `keypoint_set`, `fps`, `detection_rate`, `from_subject`, `markers` and `jobs`.
-    """
-    options = {name: value for name, value in options.items() if value is not None}
-    options |= {
-        name: [path.absolute() for path in paths_of(options.get(name, ()))]
-        for name in ("intrinsics", "extrinsics", "videos")
-    }
-    return calibrate_rig(RigRequest.checked(options | {"out": out, "traits": {"height_m": height}}), progress)
+            detections = detections.on_rig(
+                offsets=detections.rig.offsets + np.array([shift.seconds for shift in shifts])
+            )
+        return (
+            detections._replace(rig=rig_by_subject.among_markers(detections, fit, rigid=is_placed))
+            if fit
+            else detections
+        )

@@ -1,9 +1,9 @@
 """`bodyfit dataset`: sampled frames of every camera, with their boxes, keypoints and body parameters."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from jaxtyping import Float
@@ -20,18 +20,22 @@ from bodyfit.commands.export import choose_body, to_model
 from bodyfit.geometry.projection import NEAREST_DEPTH, project
 from bodyfit.geometry.rotations import to_axis_angle
 from bodyfit.io.files import check_empty, file_name, read_text, reading, write_arrays
-from bodyfit.pipeline.arguments import QUIET, PathLike, globs_of
+from bodyfit.pipeline.arguments import QUIET, Globs, PathLike, globs_of
 from bodyfit.pipeline.options import Rate
 from bodyfit.report.clips import Clip, clips_of
 from bodyfit.session.saved import saved_in
 
 MARGIN = 1.2
+"""The side of a sample's crop, in lengths of the body's box."""
 SMALLEST_BOX = 16
+"""Pixels."""
 
 Arrays = dict[str, np.ndarray]
 
 
-class TrainingSet(Record):
+class DatasetRequest(Record):
+    """The arguments of `make_dataset`, checked."""
+
     source: Path
     out: Path
     format: Annotated[Literal["hum4d", "4dhumans"], BeforeValidator(lower_case)] = "hum4d"
@@ -42,15 +46,46 @@ class TrainingSet(Record):
     images: bool = True
 
 
-def write_training_set(request: TrainingSet, progress: Progress) -> tuple[int, int]:
-    """Returns how many samples were written, and how many left out."""
+def make_dataset(
+    source: PathLike,
+    out: PathLike,
+    *,
+    format: str = "hum4d",
+    rate: float = 5.0,
+    model: PathLike | None = None,
+    split: PathLike | None = None,
+    only: Globs = (),
+    images: bool = True,
+    progress: Progress = QUIET,
+) -> tuple[int, int]:
+    """Write a training set from every camera, without the frames that fail QA or were rejected.
+
+    Args:
+        source: The folder that `fit_session` wrote.
+        out: A new or empty folder.
+        format: "hum4d", or "4dhumans", indices needs an SMPL `model`.
+        rate: Frames a second to sample.
+        model: Your own SMPL, SMPL-H or SMPL-X file, to convert to.
+        split: A benchmark's `split.json`. Its test subjects are left out.
+        only: Globs that choose takes, by name or as subject/take.
+        images: Write the sampled frames as JPEG.
+        progress: Hears how far the work has come.
+
+    Returns:
+        How many samples were written, and how many left out.
+
+    Raises:
+        InputError: `out` is not empty, or no take has cameras and frames that pass QA.
+    """
+    options = {"format": format, "rate": rate, "model": model, "split": split, "images": images}
+    request = DatasetRequest.checked(options | {"source": source, "out": out, "only": globs_of(only)})
     check_empty(request.out, "no rejected frame lingers in it")
-    parts = list[Arrays]()
+    parts: list[Arrays] = []
     kept = 0
     left_out = 0
-    for clip, arrays, dropped in _samples(request, progress):
-        kept = kept + len(arrays.get("imgname", ()))
-        left_out = left_out + dropped
+    for clip, arrays, dropped in _sample_clips(request, progress):
+        kept += len(arrays.get("imgname", ()))
+        left_out += dropped
         if arrays and request.format == "hum4d":
             write_arrays(request.out / clip.saved.name / f"{file_name(clip.name)}.npz", arrays)
         elif arrays:
@@ -58,11 +93,14 @@ def write_training_set(request: TrainingSet, progress: Progress) -> tuple[int, i
     if not kept:
         raise InputError(f"{request.source}: none of these takes has cameras and frames that pass QA.")
     if parts:
-        write_arrays(request.out / "train.npz", {key: np.concatenate([own[key] for own in parts]) for key in parts[0]})
+        write_arrays(
+            request.out / "train.npz", {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+        )
     return kept, left_out
 
 
-def _samples(request: TrainingSet, progress: Progress) -> Iterator[tuple[Clip, Arrays, int]]:
+def _sample_clips(request: DatasetRequest, progress: Progress) -> Iterator[tuple[Clip, Arrays, int]]:
+    """For each camera of each take: its samples, and how many of its sampled frames were left out."""
     fits = saved_in(request.source, request.only)
     for_hmr = request.format == "4dhumans"
     if request.split:
@@ -73,80 +111,73 @@ def _samples(request: TrainingSet, progress: Progress) -> Iterator[tuple[Clip, A
                 raise InputError(f"none of its training subjects {train} has a fit here. Check their names.")
     advance = progress.stage("sampling", len(fits), "takes")
     for saved in fits:
-        body = choose_body(saved.fit, request.model, ["smpl"] * for_hmr, request.format)
+        body = choose_body(saved.fit, request.model, ["smpl"] if for_hmr else [], request.format)
         for clip in clips_of(saved):
             stride = max(clip.rate / request.rate, 1)
-            which = np.flatnonzero(np.isin(clip.frames, np.round(np.arange(0, clip.frames.max(initial=0) + 1, stride))))
-            sampled = len(which)
-            which = which[clip.sound[which]]
-            if len(which):
-                boxes = clip.boxes(clip.seen(saved.fit, which))
-                which = which[(boxes[:, 2:] - boxes[:, :2]).min(1) > SMALLEST_BOX]
+            indices = np.flatnonzero(
+                np.isin(clip.frames, np.round(np.arange(0, clip.frames.max(initial=0) + 1, stride)))
+            )
+            sampled = len(indices)
+            indices = indices[clip.sound[indices]]
+            if len(indices):
+                boxes = clip.boxes(clip.seen(saved.fit, indices))
+                indices = indices[(boxes[:, 2:] - boxes[:, :2]).min(1) > SMALLEST_BOX]
             if request.images:
-                which = which[clip.write_images(request.out / "images", which)]
-            if not len(which):
+                indices = indices[clip.write_images(request.out / "images", indices)]
+            if not len(indices):
                 yield clip, {}, sampled
                 continue
-            seen = to_model(clip.seen(saved.fit, which), body, 10 if for_hmr else MOST_BETAS)
-            arrays = _placed(clip, seen, which)
+            in_camera = to_model(clip.seen(saved.fit, indices), body, 10 if for_hmr else MOST_BETAS)
+            arrays = _common_arrays(clip, in_camera, indices)
             yield (
                 clip,
-                arrays | (_for_hmr(clip, seen, arrays) if for_hmr else _for_hum4d(clip, seen)),
-                sampled - len(which),
+                arrays | (_hmr_arrays(clip, in_camera, arrays) if for_hmr else _hum4d_arrays(clip, in_camera)),
+                sampled - len(indices),
             )
         advance(1)
 
 
-def _placed(clip: Clip, seen: Fit, which: np.ndarray) -> Arrays:
-    boxes = clip.boxes(seen)
+def _common_arrays(clip: Clip, in_camera: Fit, indices: np.ndarray) -> Arrays:
+    """The image, box, lens and shape of each sample, which both formats hold."""
+    boxes = clip.boxes(in_camera)
     fx, fy = clip.camera.focal[0]
     cx, cy = clip.camera.centre[0]
     return {
-        "imgname": np.array(clip.image_names(which)),
-        "frame": clip.frames[which],
+        "imgname": np.array(clip.image_names(indices)),
+        "frame": clip.frames[indices],
         "bbox_xyxy": boxes,
         "center": (boxes[:, :2] + boxes[:, 2:]) / 2,
         "scale": MARGIN * (boxes[:, 2:] - boxes[:, :2]).max(1) / 200,
-        "intrinsics": np.tile([[fx, 0, cx], [0, fy, cy], [0, 0, 1]], (len(which), 1, 1)),
-        "distortion": np.tile(np.r_[clip.camera.distortion[0], np.zeros(4)][:9], (len(which), 1)),
-        "betas": np.tile(seen.betas, (len(which), 1)),
-        "transl": seen.transl,
+        "intrinsics": np.tile([[fx, 0, cx], [0, fy, cy], [0, 0, 1]], (len(indices), 1, 1)),
+        "distortion": np.tile(np.r_[clip.camera.distortion[0], np.zeros(4)][:9], (len(indices), 1)),
+        "betas": np.tile(in_camera.betas, (len(indices), 1)),
+        "transl": in_camera.transl,
     }
 
 
-def _for_hum4d(clip: Clip, seen: Fit) -> Arrays:
-    joints = joints_of(seen, SMPL_24)
-    arrays = {"keypoints3d": joints, "keypoints2d": _pixels(clip, joints), "joint_names": np.array(SMPL_24)}
-    poses = to_axis_angle(smpl_rotations(seen.body, seen.pose())) if seen.body.source else seen.poses
-    return arrays | {"model": np.array(seen.model), f"{seen.body.family}_poses": poses}
+def _hum4d_arrays(clip: Clip, in_camera: Fit) -> Arrays:
+    joints = joints_of(in_camera, SMPL_24)
+    arrays = {"keypoints3d": joints, "keypoints2d": _project_joints(clip, joints), "joint_names": np.array(SMPL_24)}
+    poses = (
+        to_axis_angle(smpl_rotations(in_camera.body, in_camera.pose())) if in_camera.body.source else in_camera.poses
+    )
+    return arrays | {"model": np.array(in_camera.model), f"{in_camera.body.family}_poses": poses}
 
 
-def _for_hmr(clip: Clip, seen: Fit, placed: Arrays) -> Arrays:
-    """Its loader divides `scale` by 200 itself."""
-    ones = np.ones(len(seen))
-    poses = to_axis_angle(smpl_rotations(seen.body, seen.pose())).reshape(len(seen), -1)
-    arrays = {"scale": 200 * placed["scale"], "body_pose": poses, "has_body_pose": ones, "has_betas": ones}
+def _hmr_arrays(clip: Clip, in_camera: Fit, common: Arrays) -> Arrays:
+    """The arrays of 4D-Humans. Its loader divides `scale` by 200 itself."""
+    ones = np.ones(len(in_camera))
+    poses = to_axis_angle(smpl_rotations(in_camera.body, in_camera.pose())).reshape(len(in_camera), -1)
+    arrays = {"scale": 200 * common["scale"], "body_pose": poses, "has_body_pose": ones, "has_betas": ones}
     for kind, names in (("body", OPENPOSE_25), ("extra", HMR_EXTRA)):
-        joints = joints_of(seen, names)
-        arrays[f"{kind}_keypoints_2d"] = _pixels(clip, joints)
+        joints = joints_of(in_camera, names)
+        arrays[f"{kind}_keypoints_2d"] = _project_joints(clip, joints)
         arrays[f"{kind}_keypoints_3d"] = np.pad(joints, ((0, 0), (0, 0), (0, 1)), constant_values=1)
     return arrays
 
 
-def _pixels(clip: Clip, joints: Float[np.ndarray, "n N 3"]) -> Float[np.ndarray, "n N 3"]:
-    """With a 1 for those within the image."""
+def _project_joints(clip: Clip, joints: Float[np.ndarray, "n N 3"]) -> Float[np.ndarray, "n N 3"]:
+    """x and y in pixels, then 1 for the joints within the image and 0 for the others."""
     pixels = project(clip.lens, joints)[:, 0]
     within = ((pixels >= 0) & (pixels < clip.camera.size[0])).all(-1) & (joints[..., 2] > NEAREST_DEPTH)
     return np.concatenate([pixels, within[..., None]], axis=-1)
-
-
-def make_dataset(
-    source: PathLike, out: PathLike, *, only: str | Sequence[str] = (), progress: Progress = QUIET, **options: Any
-) -> tuple[int, int]:
-    """Write a training set, and return how many samples it has and how many were left out.
-
-    The options are `format`, `rate`, `model`, `split` and `images`.
-    """
-    return write_training_set(
-        TrainingSet.checked(options | {"source": source, "out": out, "only": globs_of(only)}), progress
-    )

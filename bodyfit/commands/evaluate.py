@@ -19,7 +19,20 @@ def evaluate(
     model: PathLike | None = None,
     progress: Progress = QUIET,
 ) -> list[dict[str, Any]]:
-    """Write the leaderboard of some submissions, and return its rows, best first."""
+    """Score submissions against a truth, and write `index.html` and `leaderboard.csv`.
+
+    Args:
+        submissions: Each is JSON in Fit3D's form, an npz file of joints, or a folder.
+        truth: In any of the same forms, such as a benchmark's `private/truth.json`.
+        out: The folder to write in.
+        joints: 17 as in the Fit3D paper, or 14 as in its code.
+        right_leg_first: The submissions' joints 1 to 3 are the right leg.
+        model: Your SMPL-X file, to score submissions that give its parameters.
+        progress: Hears how far the work has come.
+
+    Returns:
+        The leaderboard's rows, best first, with errors in millimetres.
+    """
     from bodyfit.evaluation.protocol import Rules
     from bodyfit.report.leaderboard import write_leaderboard
 

@@ -1,11 +1,10 @@
 """`bodyfit report`: the QA report of an output folder."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bodyfit.capture.progress import Progress
-from bodyfit.pipeline.arguments import QUIET, PathLike, globs_of
+from bodyfit.pipeline.arguments import QUIET, Globs, PathLike, globs_of
 from bodyfit.report.hand_scores import Scoring
 
 if TYPE_CHECKING:
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
 def write_report(
     out: PathLike,
     *,
-    only: str | Sequence[str] = (),
+    only: Globs = (),
     images: bool = True,
     videos: bool = False,
     second_keypoints: PathLike | None = None,
@@ -23,7 +22,21 @@ def write_report(
     jobs: int | None = None,
     progress: Progress = QUIET,
 ) -> Path:
-    """Write the QA report of an output folder, and return its index.html. Without `images` it shows no footage."""
+    """Write the QA report of an output folder: which seconds need a look, and why.
+
+    Args:
+        out: The folder that `fit_session` wrote. The report goes to its `report/`.
+        only: Globs that choose takes, by name or as subject/take.
+        images: False leaves out all footage of people.
+        videos: Add an overlay video of each take. It is slow.
+        second_keypoints: Another detector's keypoints to score the hands against. {take} and {subject} are filled in.
+        unseen_camera: Score the hands in cameras that are left out of a refit. It is slower.
+        jobs: How many worker processes to use. By default one for each core.
+        progress: Hears how far the work has come.
+
+    Returns:
+        The report's `index.html`. `summary.csv` lies beside it.
+    """
     from bodyfit.report.session_page import write_report
 
     return write_report(
@@ -32,6 +45,7 @@ def write_report(
 
 
 def page_options(images: bool, videos: bool, second_keypoints: PathLike | None, unseen_camera: bool) -> "Options":
+    """The arguments that `write_report` and `compare` share, as the options of a take's page."""
     from bodyfit.report.take_page import Options
 
     second = str(Path(second_keypoints).absolute()) if second_keypoints else None

@@ -12,6 +12,14 @@ from bodyfit.io.fit_npz import read_fit
 
 
 def body_from(model: Path) -> Body:
+    """The body model that a user names. A file is registered to the default body once, and then kept in the cache.
+
+    Args:
+        model: An SMPL, SMPL-H or SMPL-X file, or "default", or the label of a shipped body.
+
+    Raises:
+        InputError: It is no such file.
+    """
     name = str(model).lower()
     if name in (FIRST, DEFAULT, "default"):
         return body_of(DEFAULT if name == "default" else name)
@@ -30,15 +38,19 @@ def body_from(model: Path) -> Body:
 
 
 def opened_fit(path: Path) -> Fit:
-    """If its model is no longer kept, that is registered again from where it was."""
+    """Read a fit, and make sure of its body model. One that is no longer kept is registered again from its file.
+
+    Raises:
+        InputError: It is not a fit, or has more betas than its model.
+    """
     fit = read_fit(path)
     try:
-        most = len(fit.body.shape_directions)
+        beta_count = len(fit.body.shape_directions)
     except InputError:
         source = Path(json.loads(fit.settings).get("model_file") or "")
         if source.is_file():
             body_from(source)
         return fit
-    if len(fit.betas) > most:
-        raise InputError(f"{path}: it has more betas than its model's {most}. Fit the take again.")
+    if len(fit.betas) > beta_count:
+        raise InputError(f"{path}: it has more betas than its model's {beta_count}. Fit the take again.")
     return fit

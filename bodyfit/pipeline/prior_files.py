@@ -22,12 +22,18 @@ SHAPES = {
 
 
 def priors_with(files: tuple[Path, ...]) -> "Priors":
+    """The shipped pose priors, with those of these files in their place. Each file says whether it is of body or hand.
+
+    Raises:
+        InputError: One is not a prior that `train_prior` wrote.
+    """
     from bodyfit.priors.prior import JOINTS_OF_KIND, default_priors, prior_from_arrays  # Imports JAX.
 
     priors = default_priors()
     for path in files:
         with reading(path, "a prior", "Give a file that `bodyfit train-prior` wrote."):
-            prior = prior_from_arrays(arrays := read_arrays(path))
+            arrays = read_arrays(path)
+            prior = prior_from_arrays(arrays)
             check_shapes(arrays, SHAPES)
             check_finite(arrays, SHAPES)
             joints = JOINTS_OF_KIND[prior.kind]

@@ -102,7 +102,7 @@ class Take:
 
     @property
     def data(self) -> capture.Take:
-        """Its `markers`, `views` and `depth`, as the solver's terms see them."""
+        """Its `markers`, `views` and `depth`, in the form that the solver takes."""
         return self._takes.people[self._person]
 
     @property

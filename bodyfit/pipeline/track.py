@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
@@ -25,6 +25,9 @@ from bodyfit.pipeline.recording import ignore
 from bodyfit.pipeline.solve import Mapper, tracked
 from bodyfit.pipeline.sources import Source, read_takes
 from bodyfit.pipeline.take import Take
+
+if TYPE_CHECKING:
+    from bodyfit.fitting.term import Term
 
 
 class ReadyPerson(NamedTuple):
@@ -48,7 +51,7 @@ def track(
     take: Take,
     subject: Subject,
     *,
-    terms: Sequence[Any] | None = None,
+    terms: Sequence["Term"] | None = None,
     lambdas: Mapping[str, float] | None = None,
     preset: str | None = None,
     solver: str | None = None,
@@ -137,7 +140,7 @@ def solve_people(
     people: Sequence[ReadyPerson],
     mapper: Mapper = map,
     advance: Advance = ignore,
-    terms: Sequence[Any] | None = None,
+    terms: Sequence["Term"] | None = None,
 ) -> list[TrackResult]:
     """Solve the people of one take together, and pack each one's fit.
 
@@ -149,9 +152,7 @@ def solve_people(
     """
     parts = [(split(cleaned.take, recipe.subject, cleaned.moves), recipe.schedule) for recipe, cleaned, _ in people]
     results = []
-    for (recipe, cleaned, record), poses in zip(
-        people, tracked(parts, mapper, advance, *([] if terms is None else [terms])), strict=True
-    ):
+    for (recipe, cleaned, record), poses in zip(people, tracked(parts, mapper, advance, terms), strict=True):
         edits = edits_table(cleaned.given, cleaned.found, cleaned.moves) | {"complete": cleaned.complete}
         fit = poses.fit(json.dumps(record | {"edits": edits}), recipe.up_axis)
         repairs = dict(Counter(edit.action for edit in cleaned.found))

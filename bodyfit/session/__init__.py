@@ -1,1 +1,7 @@
-"""From files to fits: finding takes, telling subjects apart, and running the stages."""
+"""Many takes and their output folder: discover, plan, store, run.
+
+discover    discovery, camera_search, config, request
+plan        planner, plan, subject_plan, survey, identity, layers, jobs
+store       store, saved, reviews
+run         run, in_memory, steps, tasks, outcomes, reader, workers, cluster; footage, detecting, detection_pieces
+"""

@@ -14,7 +14,14 @@ from bodyfit.session.workers import Result, Workers
 
 
 class Cluster(Workers):
-    """Its workers must see the inputs and the output folder at the same paths as this machine does."""
+    """Workers on a Dask cluster. They must see the inputs and the output folder at the same paths as this machine.
+
+    Args:
+        address: Of the scheduler, or its scheduler file.
+
+    Raises:
+        InputError: No scheduler answers there.
+    """
 
     def __init__(self, address: str) -> None:
         is_file = address.endswith(".json")

@@ -16,13 +16,15 @@ LEVELS_ABOVE = 2
 
 
 class SubjectEntry(Layer, Traits):
+    """A table under `[subjects]`: one subject's traits, and options for all their takes."""
+
     scan: Path | None = None
     file: Path | None = None
     """A subject saved by another run, used in place of calibrating."""
 
 
 class TakeEntry(Record):
-    """Corrects the take with this marker file, or else keypoint file, or else name; or adds a take."""
+    """A table of `[[takes]]`. It amends the take with this marker file, keypoint file or name, or adds a take."""
 
     name: str
     subject: str | None = None
@@ -40,6 +42,8 @@ class TakeEntry(Record):
 
 
 class Config(Layer):
+    """The content of `session.toml`."""
+
     format_version: Literal[1] = 1
     cameras: Path | None = None
     model: Path | None = None
@@ -59,16 +63,17 @@ class Config(Layer):
 
 
 def read_config(folder: Path) -> Config:
+    """A folder's `session.toml` with its paths made absolute, or the defaults if it has none."""
     path = folder / FILE_NAME
-    return _anchored(read_record(path, Config), folder.absolute()) if path.exists() else Config()
+    return _resolve_paths(read_record(path, Config), folder.absolute()) if path.exists() else Config()
 
 
-def _anchored(value: Any, folder: Path) -> Any:
+def _resolve_paths(value: Any, folder: Path) -> Any:
     """With every path in it taken from `folder`."""
     if isinstance(value, Path):
         return folder / Path(str(value).replace("\\", "/")).expanduser()
     if isinstance(value, Record):
-        return value.changed(**_anchored({key: getattr(value, key) for key in value.model_fields_set}, folder))
+        return value.changed(**_resolve_paths({key: getattr(value, key) for key in value.model_fields_set}, folder))
     if isinstance(value, dict):
-        return {key: _anchored(item, folder) for key, item in value.items()}
-    return tuple(_anchored(item, folder) for item in value) if isinstance(value, tuple) else value
+        return {key: _resolve_paths(item, folder) for key, item in value.items()}
+    return tuple(_resolve_paths(item, folder) for item in value) if isinstance(value, tuple) else value

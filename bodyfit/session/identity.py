@@ -21,13 +21,19 @@ FEWEST_PAIRS = 4
 
 
 def difference_mm(first: Mapping[str, float], second: Mapping[str, float]) -> float | None:
-    """None where too few pairs of markers are in both."""
+    """The median difference between two sets of distances in millimetres. None if too few pairs are in both."""
     shared = [abs(distance - second[pair]) for pair, distance in first.items() if pair in second]
     return float(np.median(shared)) if len(shared) >= FEWEST_PAIRS else None
 
 
 class Roster:
-    """The subjects so far. Takes keep the subject that they were first given, whatever is added or removed later."""
+    """The subjects so far. Takes keep the subject that they were first given, whatever is added or removed later.
+
+    Args:
+        distances: Each known subject's rigid distances, in millimetres. New subjects are added to it.
+        earlier: The subject that each recording was given in earlier runs. This run's are added to it.
+        progress: Hears of a take that looks unlike the subject that the user names.
+    """
 
     def __init__(self, distances: dict[str, dict[str, float]], earlier: dict[str, str], progress: Progress) -> None:
         self.distances = distances
@@ -35,40 +41,46 @@ class Roster:
         self._progress = progress
 
     def names_for(self, source: Source, survey: Survey) -> list[str]:
+        """The subject of each person in a take. New ones join the roster."""
+        is_alone = len(survey.people) == 1
+        folder = source.folder_subject if is_alone else None
+        recording = survey.digests.get("markers") or (source.origin if source.detected else survey.digests["keypoints"])
         names: list[str] = []
         for person in survey.people:
-            alone = len(survey.people) == 1
-            folder = source.folder_subject if alone else None
-            suggested = file_name(folder or person.prefix or "subject")
             # Also remembered without its folder, for when the file is given by itself.
-            recording = (
-                survey.digests.get("markers") or (source.detected and source.origin) or survey.digests["keypoints"]
-            )
-            alone_key = f"{recording} {person.prefix} "
-            key = alone_key + (folder or "")
-            told = person.prefix if source.people_named else alone and source.subject
-            if told:
-                name = self._as_told(file_name(told), source, person)
-            elif (earlier := self.assigned.get(key, "")) in self.distances and earlier not in names:
+            file_key = f"{recording} {person.prefix} "
+            key = file_key + (folder or "")
+            given_name = source.subject if is_alone else None
+            if source.people_named:
+                given_name = person.prefix
+            earlier = self.assigned.get(key, "")
+            if given_name:
+                name = file_name(given_name)
+                self._warn_if_unlike(name, source, person)
+            elif earlier in self.distances and earlier not in names:
                 name = earlier
             else:
-                name = self._recognised(suggested, person, trusted=bool(folder), taken=names)
-            self.assigned[key] = self.assigned[alone_key] = name
+                suggested = file_name(folder or person.prefix or "subject")
+                name = self._recognise(suggested, person, trusted=bool(folder), taken=names)
+            self.assigned[key] = name
+            self.assigned[file_key] = name
             self.distances[name] = self.distances.get(name) or person.rigid_distances_mm
             names.append(name)
         return names
 
-    def _as_told(self, name: str, source: Source, person: SurveyedPerson) -> str:
+    def _warn_if_unlike(self, name: str, source: Source, person: SurveyedPerson) -> None:
         difference = difference_mm(self.distances.get(name, {}), person.rigid_distances_mm)
         if difference is not None and difference > SAME_PERSON_MM:
             self._progress.note(
                 f"{source.name} is fitted as {name}, as asked, but its markers' spacing differs by {difference:.0f} mm."
                 " It looks like another person, or markers put on again."
             )
-        return name
 
-    def _recognised(self, suggested: str, person: SurveyedPerson, trusted: bool, taken: list[str]) -> str:
-        """With no markers to compare, only the folder tree can join two takes."""
+    def _recognise(self, suggested: str, person: SurveyedPerson, trusted: bool, taken: list[str]) -> str:
+        """Of the subjects named `suggested`, `suggested_2` and so on, the one who is like this person, or a new one.
+
+        With no markers to compare, only a name that is `trusted`, as the folder tree's is, can join two takes.
+        """
         family = [
             name
             for name in self.distances

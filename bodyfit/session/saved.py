@@ -27,37 +27,39 @@ FIT_SUFFIX = ".fit.npz"
 
 @dataclass(frozen=True)
 class Saved:
+    """A `.fit.npz` file, and what lies beside it. Each part is read when it is first used."""
+
     path: Path
 
     @property
     def place(self) -> FitFiles:
+        """Where its three files are."""
         return FitFiles(self.path.parent, self.path.name.removesuffix(FIT_SUFFIX))
 
     @property
     def name(self) -> str:
-        """As --only takes it."""
+        """As `subject/take`, which --only takes."""
         return f"{self.place.subject}/{self.path.parent.name}"
 
     @property
     def out(self) -> Path:
+        """The output folder that it is in, as a current fit or as a version."""
         folder = self.path.absolute().parent
-        return folder.parents[3] if folder.parents[1:2] and folder.parents[1].name == "versions" else folder.parent
+        is_version = len(folder.parents) > 3 and folder.parents[1].name == "versions"
+        return folder.parents[3] if is_version else folder.parent
 
     @property
     def title(self) -> str:
         """What tells it from other fits of its take."""
-        changed = [
-            f"{name}={value}"
-            for settings in self.schedule.values()
-            for name, value in (
-                settings.model_dump(exclude_defaults=True, exclude={"lambdas"}) | settings.lambdas
-            ).items()
-        ]
+        changed = []
+        for settings in self.schedule.values():
+            options = settings.model_dump(exclude_defaults=True, exclude={"lambdas"}) | settings.lambdas
+            changed += [f"{name}={value}" for name, value in options.items()]
         return self.record.get("method") or " ".join([self.place.subject, *dict.fromkeys(changed)])
 
     @property
     def schedule(self) -> dict[int, Settings]:
-        """But with the shipped priors."""
+        """The solver's settings from each frame at which they change, but with the shipped priors."""
         return {
             step["from_frame"]: Settings(
                 preset=step["preset"],
@@ -73,7 +75,7 @@ class Saved:
 
     @cached_property
     def take(self) -> Take:
-        """With no data, if the fit was copied away from its own."""
+        """The data that it was fitted to. They are empty if the fit was copied away from them."""
         beside = self.place.path(".take.npz")
         fit = self.fit
         if not beside.exists():
@@ -87,17 +89,19 @@ class Saved:
 
     @cached_property
     def record(self) -> dict[str, Any]:
+        """The fit's `settings`, parsed."""
         return json.loads(self.fit.settings)
 
     @cached_property
     def subject(self) -> Subject:
-        """As it was used."""
+        """The subject as they were when this was fitted."""
         if "subject" not in self.record:
             raise InputError(f"{self.path}: its `settings` name no subject. Give a fit that `bodyfit fit` wrote.")
         return Subject.checked(self.record["subject"])
 
     @cached_property
     def summary(self) -> Summary:
+        """Its key, frames and quality."""
         summary = self.place.summary()
         if summary is None:
             if "converted_from" in self.record:
@@ -115,9 +119,9 @@ class Saved:
         return [other for other in beside if other.record.get("inputs") == self.record["inputs"]]
 
     def others_at(self, row: int) -> list[Mesh]:
-        """Those who are there in this row of the fit."""
+        """The meshes of the others who are there in this row of the fit."""
         rows = ((other.fit, row + self.first_row - other.first_row) for other in self.company)
-        return [Mesh(fit.vertices(own)[0], fit.faces) for fit, own in rows if is_there(fit, own)]
+        return [Mesh(fit.vertices(its_row)[0], fit.faces) for fit, its_row in rows if is_there(fit, its_row)]
 
     @property
     def first_row(self) -> int:
@@ -125,26 +129,31 @@ class Saved:
         return self.record.get("frames", [0])[0]
 
     def named_file(self, pattern: str) -> Path:
+        """A path with {take} and {subject} filled in."""
         return Path(pattern.replace("{take}", self.path.parent.name).replace("{subject}", self.place.subject))
 
     def edits(self, kind: Literal["given", "found", "moves"]) -> list[Edit]:
-        """See `pipeline.cleaning.CleanedTake`."""
+        """The edits of one kind that were made before fitting. See `pipeline.cleaning.CleanedTake`."""
         return edits_in_table(self.record.get("edits", {}), kind)
 
 
 def is_there(fit: Fit, row: int) -> bool:
-    """Someone who has left is held where they were last seen, and should not be shown."""
+    """Whether a fit has data in this row. Someone who has left is held where last seen, and should not be shown."""
     return 0 <= row < len(fit) and not fit.status[row] & Status.NO_DATA.value
 
 
 def saved_in(out: Path, only: Sequence[str] = ()) -> list[Saved]:
-    """The current fits."""
-    found = [Saved(path) for path in sorted(visible(out.glob(f"*/*{FIT_SUFFIX}")))]
-    if not found:
+    """The current fits of an output folder that match any of the globs in `only`, or all.
+
+    Raises:
+        InputError: There are none.
+    """
+    fits = [Saved(path) for path in sorted(visible(out.glob(f"*/*{FIT_SUFFIX}")))]
+    if not fits:
         raise InputError(f"{out}: it holds no takes' folders with fits. Give the folder that `bodyfit fit -o` wrote.")
-    chosen = [saved for saved in found if matches(only or ["*"], saved.place.subject, saved.path.parent.name)]
+    chosen = [saved for saved in fits if matches(only or ["*"], saved.place.subject, saved.path.parent.name)]
     if not chosen:
-        raise no_such_take(only, (own.path.parent.name for own in found), (own.place.subject for own in found))
+        raise no_such_take(only, (saved.path.parent.name for saved in fits), (saved.place.subject for saved in fits))
     return chosen
 
 

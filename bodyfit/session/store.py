@@ -35,7 +35,10 @@ SUFFIXES = (".take.npz", ".fit.npz", ".json")
 
 
 class Summary(Record):
+    """The content of a fit's .json file. It is written last, so it also shows that the fit is whole."""
+
     key: str
+    """See `Job.key`."""
     frames: tuple[int, int]
     """Of the take."""
     recordings: dict[str, str]
@@ -51,20 +54,22 @@ class FitFiles:
     subject: str
 
     def path(self, suffix: str = ".fit.npz") -> Path:
+        """One of the three files, by its suffix."""
         return self.folder / f"{self.subject}{suffix}"
 
     def summary(self) -> Summary | None:
-        """None unless the fit is all there."""
+        """Read the fit's summary. None unless all three files are there."""
         if all(self.path(suffix).exists() for suffix in SUFFIXES):
             with suppress(ValueError):
                 return Summary.model_validate_json(self.path(".json").read_bytes())
         return None
 
     def version(self, key: str) -> "FitFiles":
+        """The files of the version with this key."""
         return FitFiles(self.folder / "versions" / self.subject / key, self.subject)
 
     def make_current(self, key: str) -> None:
-        """The fit that it replaces becomes a version."""
+        """Put the version with this key in place of the current fit, which becomes a version."""
         current = self.summary()
         if current:
             self._copy_to(self.version(current.key))
@@ -72,6 +77,7 @@ class FitFiles:
         shutil.rmtree(self.version(key).folder)
 
     def forget_old_versions(self) -> None:
+        """Delete all but the newest `VERSIONS_KEPT` versions."""
         versions = sorted(self.version("*").folder.parent.glob("*"), key=lambda folder: -folder.stat().st_mtime_ns)
         for folder in versions[VERSIONS_KEPT:]:
             shutil.rmtree(folder)
@@ -87,9 +93,12 @@ class FitFiles:
 
 @dataclass(frozen=True)
 class Store:
+    """An output folder."""
+
     root: Path
 
     def place(self, take: str, subject: str) -> FitFiles:
+        """Where a subject's fit of a take goes. A take that is named like a folder of pages gets an underscore."""
         return FitFiles(self.root / (file_name(take) + "_" * (file_name(take).casefold() in PAGE_FOLDERS)), subject)
 
     def summary(self, files: FitFiles) -> Summary | None:
@@ -100,10 +109,11 @@ class Store:
         return self.root / "subjects" / f"{name}.toml"
 
     def subject_files(self) -> list[Path]:
+        """The file of each saved subject."""
         return visible((self.root / "subjects").glob("*.toml"))
 
     def save_subject(self, subject: Subject) -> Subject:
-        """Returns it as its file gives it back. A file that it replaces may hold edits, so that is kept."""
+        """Save a subject, and return it as its file gives it back. A file that it replaces is kept in earlier/."""
         path = self.subject_file(subject.name)
         if path.exists():
             if read_subject(path).changed(name=subject.name) == subject:
@@ -118,7 +128,7 @@ class Store:
         write_text(path.parent / "earlier" / f"{name}.{digest(path)[:8]}.toml", read_text(path))
 
     def state(self, name: str) -> dict:
-        """Kept only to save work: anything missing is worked out again."""
+        """Read a JSON file of the state folder. State only saves work, so a missing or damaged file is empty."""
         with suppress(OSError, ValueError):
             state = json.loads((self.root / STATE_FOLDER / f"{name}.json").read_bytes())
             if isinstance(state, dict):
@@ -126,22 +136,23 @@ class Store:
         return {}
 
     def save_state(self, name: str, state: dict) -> None:
+        """Write a JSON file of the state folder, if it has changed."""
         if state != self.state(name):
             write_text(self.root / STATE_FOLDER / f"{name}.json", json.dumps(state))
 
     def overrides(self) -> KeptOverrides:
+        """Read what earlier commands asked for."""
         path = self.root / "overrides.toml"
         return read_record(path, KeptOverrides) if path.exists() else KeptOverrides()
 
     def save_overrides(self, kept: KeptOverrides) -> None:
+        """Write `overrides.toml`, if it has changed."""
         if kept == self.overrides():
             return
         lines = ["# Settings from earlier commands, oldest first. --undo drops a take's last, --reset all of them.", ""]
-        lines += [
-            entry(key, value)
-            for key in ("format_version", "detection_rate")
-            if (value := getattr(kept, key)) is not None
-        ]
+        lines.append(entry("format_version", kept.format_version))
+        if kept.detection_rate is not None:
+            lines.append(entry("detection_rate", kept.detection_rate))
         lines += ["", "[takes]"]
         for name, overrides in kept.takes.items():
             fields = [override.model_dump(mode="json", exclude_defaults=True) for override in overrides]
@@ -152,7 +163,11 @@ class Store:
 
     @contextmanager
     def locked(self, progress: Progress) -> Iterator[None]:
-        """One run at a time. The lock dies with its process."""
+        """Hold the folder for one run, waiting for any other to end. The lock dies with its process.
+
+        Raises:
+            InputError: The folder can't be written to.
+        """
         try:
             (self.root / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
         except OSError as error:

@@ -35,23 +35,23 @@ SHARED_GPU = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 """Each worker would otherwise take three quarters of a GPU's memory."""
 IDLE_SECONDS = 120
 """For which a process is kept, warm, for this program's next call."""
-TRIES = 2
-DIED = "Its worker process died, twice. If memory ran out, use fewer --jobs."
+ATTEMPTS = 2
+DEATH_MESSAGE = "Its worker process died, twice. If memory ran out, use fewer --jobs."
 
 _listener: ContextVar[Advance] = ContextVar("listener", default=lambda _: None)
 
 
 def report(amount: float) -> None:
-    """From inside a task: tell the `advance` that it was run with."""
+    """From inside a task: tell the `advance` that it was run with of an amount of work done."""
     _listener.get()(amount)
 
 
 @contextmanager
 def warming_up() -> Iterator[None]:
     """For a command: a worker imports the solver while this process plans. None is waited for at the end."""
-    with _Process.borrowed() as process:
+    with _Process.borrow() as process:
         process.executor.submit(_import_solver)
-        process.sound = True
+        process.is_reusable = True
     try:
         yield
     finally:
@@ -66,20 +66,35 @@ def _import_solver() -> None:
 
 
 class Workers:
+    """A pool of worker processes, which start as they are needed. Its methods may be called from several threads.
+
+    Args:
+        count: How many tasks may run at once.
+    """
+
     def __init__(self, count: int) -> None:
         self.count = count
         self._free = threading.Semaphore(count)
         self._stopped = threading.Event()
 
     def run(self, task: Callable[..., Result], *arguments: Any, advance: Advance = lambda _: None) -> Result:
-        """Waits for a free worker, and then for the result."""
+        """Call `task(*arguments)` in a worker, waiting first for a free one and then for the result.
+
+        Args:
+            task: It must pickle, as must its arguments and its result.
+            arguments: For the task.
+            advance: Hears what the task passes to `report`.
+
+        Raises:
+            FitError: The worker died, and so did a second one. The task's own errors are raised as they are.
+        """
         with self._free:
             if self._stopped.is_set():
                 raise KeyboardInterrupt
             return self._run(task, arguments, advance)
 
     def each(self, drive: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Calls `drive`, which may call `run`, on as many items at a time as there are workers. In order."""
+        """Call `drive`, which may call `run`, on as many items at a time as there are workers. Results are in order."""
         with ThreadPoolExecutor(self.count) as threads:
             try:
                 yield from threads.map(drive, items)
@@ -88,21 +103,21 @@ class Workers:
                 raise
 
     def close(self) -> None:
-        """Processes on this machine stay, for the next call."""
+        """Release the pool. Processes on this machine stay for a while, for the program's next call."""
 
     def _run(self, task: Callable[..., Result], arguments: tuple[Any, ...], advance: Advance) -> Result:
-        for _ in range(TRIES):
-            with _Process.borrowed() as process, suppress(BrokenExecutor):
+        for _ in range(ATTEMPTS):
+            with _Process.borrow() as process, suppress(BrokenExecutor):
                 future = process.executor.submit(task, *arguments)
                 while not self._stopped.is_set():
                     finished = wait([future], timeout=0.1).done
                     while process.reports.poll():
                         advance(process.reports.recv())
                     if finished:
-                        process.sound = not isinstance(future.exception(), BrokenExecutor)
+                        process.is_reusable = not isinstance(future.exception(), BrokenExecutor)
                         return future.result()
                 raise KeyboardInterrupt
-        raise FitError(DIED)
+        raise FitError(DEATH_MESSAGE)
 
 
 class ThisProcess(Workers):
@@ -131,36 +146,36 @@ class _Process:
         self.reports, sender = Pipe(duplex=False)
         environment = ONE_THREAD | NEVER_RECYCLED | SHARED_GPU
         self.executor = loky.ProcessPoolExecutor(
-            1, timeout=IDLE_SECONDS, initializer=_begin, initargs=(sender,), env=environment
+            1, timeout=IDLE_SECONDS, initializer=_initialise_worker, initargs=(sender,), env=environment
         )
         # A process of the caller's own pool would otherwise wait, as it ends, for this one to fall idle and go.
         Finalize(self, self.executor.shutdown, kwargs={"kill_workers": True}, exitpriority=30)
-        self.sound = False
+        self.is_reusable = False
 
     @classmethod
     @contextmanager
-    def borrowed(cls) -> Iterator["_Process"]:
+    def borrow(cls) -> Iterator["_Process"]:
         try:
             process = cls.idle.pop()
         except IndexError:
             process = cls()
-        process.sound = False
+        process.is_reusable = False
         try:
             yield process
         finally:
-            if process.sound:
+            if process.is_reusable:
                 cls.idle.append(process)
             else:
                 process.executor.shutdown(kill_workers=True)
 
 
-def _begin(reports: Connection) -> None:
+def _initialise_worker(reports: Connection) -> None:
     _listener.set(reports.send)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
-    threading.Thread(target=_die_with, args=(os.getppid(),), daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
 
 
-def _die_with(parent: int) -> None:
+def _exit_with_parent(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.2)
     os._exit(1)

@@ -56,8 +56,7 @@ def review(
     saved: Annotated[Path | None, Option("--from", metavar="FILE", help="The marks.json that a report saved.")] = None,
 ) -> None:
     """Mark takes or stretches as accepted or rejected, and list the marks."""
-    from bodyfit.session.reviews import add_marks, marks_from_page, read_marks
-    from bodyfit.session.saved import saved_in
+    from bodyfit.commands.review import import_marks, list_marks
 
     choices: dict[Literal["accepted", "rejected", "cleared"], bool] = {
         "accepted": accept,
@@ -65,21 +64,16 @@ def review(
         "cleared": clear,
     }
     verdicts = [verdict for verdict, chosen in choices.items() if chosen]
-    keys = {fit.name: fit.place.summary() for fit in saved_in(out)}
-    if len(verdicts) != bool(takes):
+    if len(verdicts) != (1 if takes else 0):
         raise InputError("Name the takes, and give one of --accept, --reject and --clear.")
     if saved:
-        marks = marks_from_page(saved)
-        for name in {mark.take for mark in marks} - keys.keys():
-            raise InputError(f"{saved}: it marks {name}, which is not in {out}. Give the folder that its report is of.")
-        add_marks(out, marks)
+        import_marks(out, saved)
     if takes:
         bodyfit.review(out, takes, verdicts[0], frames, note)
-    for mark in read_marks(out):
+    for mark, is_current in list_marks(out):
         span = mark.model_dump(mode="json")["frames"] or "whole"
-        summary = keys.get(mark.take)
-        stale = " (an earlier fit)" * bool(mark.fit and (not summary or summary.key != mark.fit))
-        print(printable(f"{mark.take}  {span}  {mark.verdict}{stale}  {mark.note}".rstrip()))
+        verdict = mark.verdict if is_current else f"{mark.verdict} (an earlier fit)"
+        print(printable(f"{mark.take}  {span}  {verdict}  {mark.note}".rstrip()))
 
 
 @app.command()
