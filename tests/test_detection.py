@@ -199,6 +199,15 @@ def test_an_unchecked_mediapipe_is_refused_before_it_is_imported(release, tmp_pa
     monkeypatch.delitem(sys.modules, "mediapipe", raising=False)
     with pytest.raises(bodyfit.InputError, match=rf"{release} .*pip install mediapipe==0\.10\.33"):
         import_mediapipe()
+    monkeypatch.setattr(mediapipe_detector, "find_models", lambda _: pytest.fail("the models were sought"))
+    with pytest.raises(bodyfit.InputError, match=release):
+        mediapipe_detector.MediaPipeDetector.load(Progress())
+
+
+def test_mediapipes_detections_keep_the_key_that_release_0_3_0_gave_them(tmp_path):
+    (tmp_path / "a.mp4").write_bytes(b"frames")
+    job = detecting.Detection((tmp_path / "a.mp4",), tmp_path / "k.npz", inputs=("abc", "None"), rate=15.0)
+    assert job.key == "f507a0f568e66719"
 
 
 def test_the_video_extra_admits_only_checked_releases_of_mediapipe():

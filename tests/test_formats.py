@@ -13,6 +13,7 @@ from bodyfit.cleanup.labels import tidied
 from bodyfit.cleanup.markers import people_in
 from bodyfit.io import files
 from bodyfit.io.c3d import read_c3d, write_c3d
+from bodyfit.io.fbx import read_fbx
 from bodyfit.io.fit_npz import read_fit, write_fit
 from bodyfit.io.keypoints_npz import read_keypoints
 from bodyfit.io.marker_exports import is_marker_export, read_marker_export
@@ -317,3 +318,49 @@ def test_an_edit_to_a_toml_file_keeps_the_rest_as_typed(tmp_path):
     with editing_toml(path) as document:
         document["markers"]["R.Knee"]["offset_mm"] = [1.5, 2.0, 3.0]
     assert path.read_bytes() == typed.replace(b"[0, 0, 0]", b"[1.5, 2.0, 3.0]")
+
+
+SWINGING_LEG = """; FBX 7.4.0 project file
+FBXHeaderExtension: { FBXVersion: 7400 }
+GlobalSettings: { Properties70: {
+    P: "UnitScaleFactor", "double", "Number", "", 1
+    P: "TimeMode", "enum", "", "", 6
+} }
+Objects: {
+    Model: 1, "Model::hip", "LimbNode" { Properties70: { P: "Lcl Translation", "Lcl Translation", "", "A", 0, 90, 0 } }
+    Model: 2, "Model::knee", "LimbNode" { Properties70: { P: "Lcl Translation", "Lcl Translation", "", "A", 0,-40,0 } }
+    AnimationStack: 3, "AnimStack::swing", "" { Properties70: {
+        P: "LocalStart", "KTime", "Time", "", 0
+        P: "LocalStop", "KTime", "Time", "", 46186158000
+    } }
+    AnimationLayer: 4, "AnimLayer::base", "" { }
+    AnimationCurveNode: 5, "AnimCurveNode::R", "" { }
+    AnimationCurve: 6, "AnimCurve::", "" {
+        KeyTime: *2 { a: 0, 46186158000 }
+        KeyValueFloat: *2 { a: 0, 90 }
+        KeyAttrFlags: *1 { a: 4 }
+        KeyAttrDataFloat: *4 { a: 0, 0, 0, 0 }
+        KeyAttrRefCount: *1 { a: 2 }
+    }
+}
+Connections: {
+    C: "OO", 1, 0
+    C: "OO", 2, 1
+    C: "OO", 4, 3
+    C: "OO", 5, 4
+    C: "OP", 5, 1, "Lcl Rotation"
+    C: "OP", 6, 5, "d|Z"
+}
+"""
+
+
+def test_an_fbx_animation_is_sampled_at_its_rate_in_metres(tmp_path):
+    """The hip turns a quarter about z in one second, at 30 Hz and in centimetres."""
+    (tmp_path / "leg.fbx").write_text(SWINGING_LEG)
+    angles = np.linspace(0, np.pi / 2, 31)
+    knee = np.column_stack([0.4 * np.sin(angles), 0.9 - 0.4 * np.cos(angles), 0 * angles])
+    motions = read_fbx(tmp_path / "leg.fbx")
+    assert [(motion.fps, motion.names[1:]) for motion in motions] == [(30, ("hip", "knee"))] * 3
+    for motion in motions:
+        np.testing.assert_allclose(motion.positions[:, 2], knee, atol=1e-6)
+        np.testing.assert_allclose(motion.turns[:, 1] @ motion.offsets[2], knee - (0, 0.9, 0), atol=1e-6)

@@ -91,6 +91,13 @@ def test_a_written_video_is_read_frame_for_frame(tmp_path):
         Footage.of(tmp_path / "b.mp4")
 
 
+def test_a_video_in_an_unknown_codec_is_refused(tmp_path):
+    path = film(tmp_path / "a.mkv")
+    path.write_bytes(path.read_bytes().replace(b"V_MPEG4/ISO/AVC", b"V_MPEG4/ISO/XYZ"))
+    with pytest.raises(InputError, match=r"a\.mkv: .*convert it to H\.264"):
+        Footage.of(path)
+
+
 def test_a_playlist_opens_no_other_file_and_no_address(tmp_path, monkeypatch):
     requests = []
 

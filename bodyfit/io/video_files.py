@@ -142,8 +142,8 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     try:
         with path.open("rb") as handle, av.open(handle, container_options=ONE_FILE_ONLY) as container:
             stream = container.streams.best("video")
-            if stream is None:
-                raise InputError(f"it holds no video. {FIX}")
+            if stream is None or stream.cctx is None:
+                raise InputError(f"it holds no video, or one in a codec that PyAV lacks. {FIX}")
             stream.cctx.thread_count = 1  # Workers decode side by side.
             yield container, stream
     except InputError as error:
