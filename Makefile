@@ -1,9 +1,10 @@
 PYTHON ?= python3
 MOMENTUM_BASE ?= python3.12
 BIN := .venv/bin
-BENCHMARKS ?= race accuracy ablation simulated people marker_sets repair video bad_views models commands sessions
+BENCHMARKS ?= score race real_takes ablation penetration people marker_sets repair video bad_views models commands sessions
+SPLIT ?= report
 
-.PHONY: demo test lint bench bench-scans body priors
+.PHONY: demo test lint score bench bench-scans body priors
 
 demo: .venv/installed
 	$(BIN)/bodyfit demo -o demo
@@ -16,6 +17,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+score: .venv/installed-dev .venv-momentum/installed
+	$(BIN)/python benchmarks/score.py --split $(SPLIT) $(if $(ROWS),--rows $(foreach row,$(ROWS),'$(row)')) $(if $(METHODS),--methods $(METHODS)) $(if $(CASES),--cases)
 
 bench: .venv/installed-dev .venv-momentum/installed
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit 1; done

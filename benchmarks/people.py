@@ -11,7 +11,6 @@ import psutil
 from common import print_table
 
 import bodyfit
-from bodyfit.body.skeleton import BODY_JOINT_COUNT
 from bodyfit.capture.take import Markers
 from bodyfit.evaluation import measures, surface
 from bodyfit.geometry.meshes import Mesh
@@ -47,17 +46,11 @@ def overlap(fits):
 def row(kind, name, fits, apart, truths):
     truths = [truth.at(np.arange(len(fits[0])) * truth.fps / fits[0].fps, fits[0].fps) for truth in truths]
     own = [min(truths, key=lambda truth: measures.joint_errors(fit, truth).mean()) for fit in fits]
-    pairs = list(zip(fits, own, strict=True))
-    frames = measures.spread_frames(fits[0], 20)
-    joints = 1000 * np.array([measures.joint_errors(*pair) for pair in pairs])
     return {
         "take": kind,
         "data": name,
         "people": len({id(truth) for truth in own}),
         "swaps": sum(swaps(fit, truths) for fit in fits),
-        "body joints mm": f"{joints[..., :BODY_JOINT_COUNT].mean():.1f}",
-        "with fingers": f"{joints.mean():.1f}",
-        "vertices mm": f"{1000 * np.mean([measures.vertex_errors(*pair, frames) for pair in pairs]):.1f}",
         "overlap cm³: on, off": f"{overlap(fits):.2f}, {overlap(apart):.2f}" if apart else "",
     }
 

@@ -18,16 +18,14 @@ from common import DATA, print_table
 import bodyfit
 
 
-def t_pose_error(path):
-    """With the two meshes' centres together."""
+def is_fitted(path):
     with tempfile.TemporaryDirectory() as scratch:
         try:
             bodyfit.shape(path, scratch)
         except bodyfit.BodyfitError as error:
             print(error)
-            return np.nan
-        apart = trimesh.load(Path(scratch, "t_pose.ply"), process=False).vertices - np.load(path.with_suffix(".npy"))
-    return 1000 * np.linalg.norm(apart - apart.mean(0), axis=1).mean()
+            return False
+    return True
 
 
 def real_row(path, out):
@@ -45,8 +43,7 @@ def real_row(path, out):
 if __name__ == "__main__":
     paths = sorted(Path(sys.argv[1]).glob("*.ply"))
     with ProcessPoolExecutor() as pool:
-        errors = np.array(list(pool.map(t_pose_error, paths)))
-    print(f"T-pose vertex error: mean {errors.mean():.1f} mm, of {errors.round(1)}")
+        print(f"{sum(pool.map(is_fitted, paths))} of {len(paths)} scans are fitted.")
     with tempfile.TemporaryDirectory() as scratch:
         points = trimesh.load(paths[0]).vertices
         million = Path(scratch, "a_million_points.ply")

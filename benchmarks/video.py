@@ -2,11 +2,10 @@
 
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from common import DATA, fit_from_nothing, fitted_take, print_table, subject_of
+from common import DATA, fitted_take, print_table, subject_of
 
 import bodyfit
 from bodyfit.body.anthropometry import mass, stature
@@ -15,7 +14,6 @@ from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, SIDES
 from bodyfit.cleanup.crowds import Crowd
 from bodyfit.cleanup.views import on_clock
 from bodyfit.evaluation import measures
-from bodyfit.evaluation.withholding import unseen_camera_errors
 from bodyfit.geometry.arrays import known_median
 from bodyfit.geometry.projection import project
 from bodyfit.geometry.rotations import from_axis_angle, mirrored
@@ -75,23 +73,12 @@ def fit_rows(root):
     for cameras in (SINGLE / "Calib_scene.toml", SINGLE / "Calib.qca.txt"):
         (outcome,) = bodyfit.fit_session((), root / cameras.name, videos=VIDEOS, cameras=cameras)
         fit = outcome.load()
-        take = fitted_take(outcome)
         openpose = Source(name="", keypoints=SINGLE / "openpose_body25b", fps=60)
         reference = in_space(as_recorded(read_any_keypoints(openpose), cameras), LIMBS)
         mediapipe = in_space(as_recorded(read_keypoints(SINGLE / "keypoints_mediapipe.npz"), cameras), LIMBS)
-        unseen = np.stack(
-            [unseen_camera_errors(replace(take), camera, fit_from_nothing) for camera in range(4)], axis=1
-        )
-        plain = by_the_others(take.views)
-        hands = measures.on_hands(take)
-        both = np.isfinite(unseen + plain)
         row = {"calibration": cameras.name}
         for name, points in (("fit", fit.joints[:, [JOINT[name] for name in LIMBS]]), ("MediaPipe", mediapipe)):
             row[f"{name} to OpenPose, mm"] = f"{1000 * np.nanmedian(np.linalg.norm(points - reference, axis=-1)):.1f}"
-        for name, group in (("body", ~hands), ("hands", hands)):
-            row[f"unseen {name} px (triangulated)"] = (
-                f"{np.median(unseen[both & group]):.1f} ({np.median(plain[both & group]):.1f})"
-            )
         yield row | {"body": f"{stature(fit.body, fit.betas):.2f} m, {mass(fit.body, fit.betas):.0f} kg"}
 
 

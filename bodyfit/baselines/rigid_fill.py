@@ -35,3 +35,12 @@ def rigid_fill(
         turns, shifts = align(donors[[end]], donors[first:last], np.ones((1, donor_count)))
         fills.append(rotate(turns, positions[end, marker]) + shifts)
     return fills[0] + np.linspace(0, 1, len(fill) + 2)[1:-1, None] * (fills[-1] - fills[0])
+
+
+def fill_gaps_rigidly(positions: Float[np.ndarray, "T K 3"], donor_count: int) -> Float[np.ndarray, "T K 3"]:
+    """A copy of the markers with `rigid_fill` in every gap."""
+    filled = positions.copy()
+    markers, edges = np.nonzero(np.diff(np.isnan(positions[..., 0]).T, prepend=False, append=False))
+    for marker, first, last in zip(markers[::2], edges[::2], edges[1::2], strict=True):
+        filled[first:last, marker] = rigid_fill(positions, marker, first, last, donor_count)
+    return filled

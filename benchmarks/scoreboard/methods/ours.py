@@ -1,0 +1,43 @@
+"""bodyfit, through `bodyfit.fit`."""
+
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import trimesh
+
+import bodyfit
+from bodyfit.body.skinning import pose_points, t_pose, vertex_levers
+from scoreboard.recording import Failure, Recording, Result
+
+
+def run(recording: Recording, settings: Mapping[str, float], fill_gaps: bool) -> Result:
+    """The settings are lambdas. Gap prediction is part of the temporal term, so without it that term is off."""
+    lambdas = dict(settings) if fill_gaps else {**settings, "temporal": 0}
+    return result_of(fit(recording, lambdas), recording)
+
+
+def fit(recording: Recording, lambdas: Mapping[str, float]) -> bodyfit.Fit:
+    """With its repair of markers and views switched off, since the rivals have none."""
+    given = {}
+    if recording.labels:
+        given |= {"markers": recording.markers, "labels": recording.labels}
+    if recording.views:
+        cameras, names, keypoints = recording.views
+        given |= {"cameras": cameras, "keypoint_names": names, "keypoints": keypoints}
+    with tempfile.TemporaryDirectory() as scratch:
+        if recording.scan is not None:
+            given["scan"] = Path(scratch, "scan.ply")
+            trimesh.PointCloud(recording.scan).export(given["scan"])
+        try:
+            return bodyfit.fit(fps=recording.fps, lambdas=lambdas, repair=False, jobs=1, **given)
+        except bodyfit.BodyfitError as error:
+            raise Failure(str(error)) from error
+
+
+def result_of(fit: bodyfit.Fit, recording: Recording) -> Result:
+    sites = np.full(recording.markers.shape, np.nan)
+    sites[:, [recording.labels.index(label) for label in fit.marker_labels]] = fit.markers
+    shape = pose_points(fit.body, vertex_levers(fit.body, fit.betas), t_pose())
+    return Result(fit.vertices(recording.mesh_frames), fit.faces, shape, fit.joints, sites)

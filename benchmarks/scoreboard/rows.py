@@ -1,0 +1,45 @@
+"""The scoreboard's rows. To add one, write a function in `measures` and an entry here."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from scoreboard import measures
+from scoreboard.cases import Case
+
+
+class Row(NamedTuple):
+    title: str
+    cases: str
+    """The group, in each split, that it is taken on."""
+    measure: Callable[[Case, measures.Fitter], float]
+
+
+_skin = measures.surface_error
+_hands = partial(measures.surface_error, hands=True)
+
+ROWS = {
+    "surface": Row("simulated: skin, from markers, mm", "adults", _skin),
+    "surface-child": Row("simulated: a child's skin, from markers, mm", "children", _skin),
+    "surface-scan": Row("simulated: skin, from markers and a scan, mm", "adults", partial(_skin, scan=True)),
+    "surface-views": Row("simulated: skin, from markers and views, mm", "adults", partial(_skin, views=True)),
+    "surface-video": Row("simulated: skin, from views, mm", "adults", partial(_skin, views=True, markers=False)),
+    "hands": Row("simulated: hands, from markers, mm", "adults", _hands),
+    "hands-views": Row("simulated: hands, from markers and views, mm", "adults", partial(_hands, views=True)),
+    "stature-simulated": Row("simulated: stature, from markers, mm", "adults", measures.stature_error),
+    "mass-simulated": Row("simulated: mass, from markers, kg", "adults", measures.mass_error),
+    "unseen-markers": Row("real: unseen markers, mm", "withheld", measures.unseen_marker_error),
+    "repeat-halves": Row("real: two halves of the markers, mm", "whole body", measures.halves_distance),
+    "repeat-takes": Row("real: one person in two takes, mm", "pairs", measures.two_takes_distance),
+    "stature": Row("real: stature, mm", "known size", measures.stature_error),
+    "mass": Row("real: mass, kg", "known size", measures.mass_error),
+    "gaps-none": Row("real: gaps, with no filler, mm", "whole body", partial(measures.gap_error, filler="none")),
+    "gaps-rigid": Row(
+        "real: gaps, with the same filler, mm", "whole body", partial(measures.gap_error, filler="rigid")
+    ),
+    "gaps-own": Row(
+        "real: gaps, with each one's own filler, mm", "whole body", partial(measures.gap_error, filler="own")
+    ),
+    "camera-outline": Row("real: outline in an unseen camera, px", "video", measures.unseen_outline_error),
+    "camera-hands": Row("real: hands in an unseen camera, px", "video", measures.unseen_hand_error),
+}
