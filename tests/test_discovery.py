@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
+from helpers import simulated
 
 from bodyfit.capture.errors import InputError
-from bodyfit.session.discovery import find_scans
+from bodyfit.capture.rig import Rig
+from bodyfit.io.cameras_toml import write_rig
+from bodyfit.session.discovery import find_scans, find_takes
 from bodyfit.session.request import Request, gather
 
 
@@ -130,3 +133,13 @@ def test_a_mistake_in_the_session_file_is_named(tmp_path, text, hint):
     (tree(tmp_path, "a.c3d") / "session.toml").write_text(text)
     with pytest.raises(InputError, match=rf"session\.toml.*{hint}"):
         found(tmp_path)
+
+
+def test_a_calibration_of_lenses_alone_is_passed_over_whatever_its_comments_say(tmp_path):
+    cameras = simulated("squat", seconds=1)[0].views.cameras
+    rig = Rig(cameras, ("a", "b", "c", "d"), np.zeros(4))
+    write_rig(tmp_path / "lenses.toml", rig._replace(cameras=cameras._replace(translation=np.zeros((4, 3)))))
+    write_rig(tmp_path / "placed.toml", rig, placed=False)
+    (tmp_path / "keypoints.npz").touch()
+    (source,) = find_takes(tmp_path)
+    assert (source.cameras, source.faults) == (tmp_path / "placed.toml", {})

@@ -4,6 +4,7 @@ Each archive in `released/` is a simulated session and its output folder, as tha
 every hundredth vertex of the fit as that version skinned it.
 """
 
+import csv
 import json
 import shutil
 import tomllib
@@ -15,13 +16,18 @@ import pytest
 
 import bodyfit
 from bodyfit.body.model import body_of
+from bodyfit.capture.units import METRES_PER_UNIT
+from bodyfit.commands.review import list_marks
+from bodyfit.io.c3d import read_c3d
 from bodyfit.io.subject_toml import read_subject
+from bodyfit.pipeline import recipe
 from bodyfit.session.config import read_config
 from bodyfit.session.reviews import read_marks
 from bodyfit.session.saved import saved_in
 from bodyfit.session.store import Store
 
-ARCHIVES = sorted((Path(__file__).parent / "released").glob("*.zip"))
+RELEASED = Path(__file__).parent / "released"
+ARCHIVES = sorted(RELEASED.glob("*.zip"))
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.stem)
@@ -81,3 +87,38 @@ def test_its_folder_is_reported_on_and_planned_with_its_subject_and_overrides(re
     assert (outcome.subject, outcome.error) == ("s01", None)
     assert outcome.before or outcome.state == "up to date"
     assert "temporal=2.0 up_axis=+z" in outcome.overrides
+
+
+def test_a_folder_of_0_3_0_is_rerun_reported_and_exported_with_its_reviews_and_overrides(tmp_path, monkeypatch):
+    """A fit's key holds the version, which is held at 0.3.0 here. Nothing else may have changed the key."""
+    monkeypatch.setattr(recipe, "__version__", "0.3.0")
+    shutil.unpack_archive(RELEASED / "0.3.0.zip", tmp_path)
+    out = tmp_path / "out"
+    typed = {name: (out / name).read_bytes() for name in ("overrides.toml", "reviews.toml", "subjects/s01.toml")}
+    old = bodyfit.load(out / "squat/s01.fit.npz")
+    assert [outcome.state for outcome in bodyfit.fit_session(tmp_path / "session", out, jobs=1)] == ["up to date"]
+
+    shutil.rmtree(out / "squat")
+    assert [outcome.state for outcome in bodyfit.fit_session(tmp_path / "session", out, jobs=1)] == ["fitted"]
+    (saved,) = saved_in(out)
+    assert {name: (out / name).read_bytes() for name in typed} == typed
+    assert np.linalg.norm(saved.fit.joints - old.joints, axis=-1).mean() < 1e-4
+    assert {frame: settings.lambdas for frame, settings in saved.schedule.items()} == {
+        0: {"temporal": 2},
+        2: {"body_prior": 0.1, "temporal": 2},
+        4: {"temporal": 2},
+    }
+    assert saved.take.markers.select(("LTOE",)).seen[:3, 0].tolist() == [True, False, True]
+
+    assert [(mark.frames, is_current) for mark, is_current in list_marks(out)] == [((1, 3), True)]
+    summary = bodyfit.write_report(out, images=False, jobs=1).with_name("summary.csv")
+    assert [row["review"] for row in csv.DictReader(summary.read_text().splitlines())] == ["partly rejected"]
+    assert bodyfit.make_dataset(out, tmp_path / "set", images=False) == (12, 8)
+    assert {tuple(np.load(path)["frame"]) for path in (tmp_path / "set").rglob("*.npz")} == {(0, 3, 4)}
+    bodyfit.export(out, tmp_path / "squat.c3d")
+    exported = read_c3d(tmp_path / "squat.c3d")
+    joints = (
+        exported.markers.select(tuple(f"{name}_JC" for name in old.joint_names)).positions
+        * METRES_PER_UNIT[exported.unit]
+    )
+    assert np.linalg.norm(joints - old.joints, axis=-1).mean() < 1e-4
