@@ -28,7 +28,11 @@ _HOMES = {
     "commands.simulate": "simulate",
     "commands.train_prior": "train_prior",
     "detection.detector": "Detector",
+    "fitting.presets": "default_terms",
+    "fitting.robust": "Cauchy Squared",
+    "fitting.term": "SiteTerm Term",
     "geometry.projection": "Cameras",
+    "pipeline.live": "LiveFrame Tracker",
     "pipeline.subject": "fit_subject",
     "pipeline.take": "Take",
     "pipeline.track": "track",
@@ -58,7 +62,11 @@ if TYPE_CHECKING:
     from bodyfit.commands.simulate import simulate  # noqa: F401
     from bodyfit.commands.train_prior import train_prior  # noqa: F401
     from bodyfit.detection.detector import Detector  # noqa: F401
+    from bodyfit.fitting.presets import default_terms  # noqa: F401
+    from bodyfit.fitting.robust import Cauchy, Squared  # noqa: F401
+    from bodyfit.fitting.term import SiteTerm, Term  # noqa: F401
     from bodyfit.geometry.projection import Cameras  # noqa: F401
+    from bodyfit.pipeline.live import LiveFrame, Tracker  # noqa: F401
     from bodyfit.pipeline.subject import fit_subject  # noqa: F401
     from bodyfit.pipeline.take import Take  # noqa: F401
     from bodyfit.pipeline.track import track  # noqa: F401

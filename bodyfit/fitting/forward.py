@@ -10,7 +10,7 @@ from bodyfit.fitting.loss import Frame
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.solver import RUN_LENGTH, Solution, SolveOptions, solve_run
 from bodyfit.fitting.start import start
-from bodyfit.fitting.status import lost_limbs
+from bodyfit.fitting.status import off_track
 
 SLACK = 3.0
 NOISY_SLACK = 30.0
@@ -40,13 +40,18 @@ class ForwardPass:
         self._frames_to_retry = 0
         self._retry_interval = RETRY_INTERVAL
 
-    def advance(self, problem: Problem, which: Int[np.ndarray, " T"]) -> Solution:
-        """Solve up to `RUN_LENGTH` next frames. It stops early, after a frame that it had to start afresh."""
+    def advance(self, problem: Problem, which: Int[np.ndarray, " T"]) -> tuple[Solution, Bool[np.ndarray, " T"]]:
+        """Solve up to `RUN_LENGTH` next frames. It stops early, after a frame that it had to start afresh.
+
+        Returns:
+            Their solutions, and whether each has a limb that is far from its data.
+        """
         run = solve_run(
             problem.solver, problem.loss, pulled_frames(problem, which), self.last_two, options_for(problem)
         )
         self.last_two = Pose(*(np.concatenate(parts)[-2:] for parts in zip(self.last_two, run.pose, strict=True)))
-        suspect = suspect_frames(problem, which, run.pose)
+        lost = off_track(problem, which, run.pose)
+        suspect = lost | is_wrung(problem.body, run.pose.world)
         if not suspect.any():
             self._retry_interval = RETRY_INTERVAL
         startable = problem.take.at(which).seen.sum(1) >= FEWEST_POINTS
@@ -56,13 +61,14 @@ class ForwardPass:
             better = _better_start(problem, which[[row]], run.at(slice(row, row + 1)))
             if better:
                 run = Solution.joined([run.at(slice(row)), better])
+                lost = np.r_[lost[:row], off_track(problem, which[[row]], better.pose)]
                 self.last_two = better.pose.at(np.array([0, 0]))
                 self._retry_interval = RETRY_INTERVAL
                 break
             self._frames_to_retry = row + max(1, round(self._retry_interval * problem.take.fps))
             self._retry_interval = min(2 * self._retry_interval, LONGEST_RETRY_INTERVAL)
         self._frames_to_retry -= len(run.loss)
-        return run
+        return run, lost
 
 
 def follow(problem: Problem, order: Int[np.ndarray, " T"], before: Pose, advance: Advance) -> Solution:
@@ -71,7 +77,7 @@ def follow(problem: Problem, order: Int[np.ndarray, " T"], before: Pose, advance
     runs = []
     done = 0
     while done < len(order):
-        runs.append(forward.advance(problem, order[done : done + RUN_LENGTH]))
+        runs.append(forward.advance(problem, order[done : done + RUN_LENGTH])[0])
         done += len(runs[-1].loss)
         advance(len(runs[-1].loss))
     return Solution.joined(runs)
@@ -88,7 +94,7 @@ def _better_start(problem: Problem, frame: Int[np.ndarray, " 1"], tracked: Solut
 
 
 def suspect_frames(problem: Problem, which: Int[np.ndarray, " T"], poses: Pose) -> Bool[np.ndarray, " T"]:
-    return lost_limbs(problem, which, poses).any(1) | is_wrung(problem.body, poses.world)
+    return off_track(problem, which, poses) | is_wrung(problem.body, poses.world)
 
 
 def smooths(problem: Problem) -> bool:

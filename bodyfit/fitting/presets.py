@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,17 @@ def default_terms(preset: str = "default") -> list[Term]:
     """
     entries = (entry.split(".") for entry in PRESETS[Settings.checked({"preset": preset}).preset])
     return [getattr(import_module(f"bodyfit.fitting.terms.{module}"), kind)() for module, kind in entries]
+
+
+def describe_terms(terms: Sequence[Term], frame_count: int) -> dict[str, dict[str, Any]]:
+    """What a fit records of the terms that a caller gave. Raises `InputError` if they don't suit so many frames."""
+    by_name = terms_of(Settings(), terms)
+    for term in by_name.values():
+        term.check_data_length(frame_count)
+    return {
+        name: {"class": f"{type(term).__module__}.{type(term).__qualname__}", "weight": float(term.weight)}
+        for name, term in by_name.items()
+    }
 
 
 def terms_of(settings: Settings, terms: Sequence[Term] | None = None) -> dict[str, Term]:

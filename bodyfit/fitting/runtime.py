@@ -87,8 +87,9 @@ def compiled(function: Callable[..., Any], name: str | None = None, accelerated:
     def call(*arguments: Any) -> Any:
         built_in = all(getattr(argument, "is_built_in", True) for argument in arguments)
         leaves, structure = jax.tree.flatten(arguments)
+        leaves = [leaf if hasattr(leaf, "dtype") else np.asarray(leaf) for leaf in leaves]
+        shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
         with jax.enable_x64(False):
-            shapes = tuple((np.shape(leaf), jax.dtypes.result_type(leaf)) for leaf in leaves)
             if accelerated:
                 leaves = jax.device_put(leaves, jax.local_devices()[0])
             return program_for(structure, shapes, built_in)(*leaves)
@@ -105,7 +106,10 @@ def _program(function: Callable[..., Any], shapes: tuple[Any, ...], device: Any,
 
     sharding = jax.sharding.SingleDeviceSharding(device)
     with _standard_settings():
-        arguments = [jax.ShapeDtypeStruct(shape, dtype, sharding=sharding) for shape, dtype in shapes]
+        arguments = [
+            jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(dtype), sharding=sharding)
+            for shape, dtype in shapes
+        ]
         # Unused arguments are kept, or functions that take different ones could have the same text.
         lowered = jax.jit(function, keep_unused=True).lower(*arguments)
     key = f"{machine} {hashlib.sha256(lowered.as_text().encode()).hexdigest()}"

@@ -16,12 +16,15 @@ LOST_KEYPOINT = 5.0
 """Misses, in units of noise. A limb with two such sites, or with no others, has lost track."""
 
 
-def frame_status(problem: Problem, solution: Solution, usual_points: float | None = None) -> UInt8[np.ndarray, " T"]:
+def frame_status(
+    problem: Problem, solution: Solution, lost: Bool[np.ndarray, " T"], usual_points: float | None = None
+) -> UInt8[np.ndarray, " T"]:
     """Each frame's bits of `Status`.
 
     Args:
         problem: With the take as it was recorded, before any gaps were bridged.
         solution: Of all its frames.
+        lost: Whether each has a limb that is far from its data.
         usual_points: How many markers and triangulated keypoints a frame usually has. By default the take's median.
     """
     points = problem.take.seen.sum(1)
@@ -31,9 +34,14 @@ def frame_status(problem: Problem, solution: Solution, usual_points: float | Non
         Status.NO_DATA: ~detected,
         Status.LITTLE_DATA: detected & (points < max(FEWEST_POINTS, usual / 3)),
         Status.UNCONVERGED: detected & ~solution.converged,
-        Status.OFF_TRACK: lost_limbs(problem, np.arange(len(points)), solution.pose).any(1),
+        Status.OFF_TRACK: lost,
     }
     return np.sum([flag.value * frames for flag, frames in flags.items()], axis=0).astype(np.uint8)
+
+
+def off_track(problem: Problem, which: Int[np.ndarray, " T"], poses: Pose) -> Bool[np.ndarray, " T"]:
+    """Whether any limb is far from its data."""
+    return np.asarray(lost_limbs(problem, which, poses).any(1))
 
 
 def lost_limbs(problem: Problem, which: Int[np.ndarray, " T"], poses: Pose) -> Bool[np.ndarray, "T limbs"]:

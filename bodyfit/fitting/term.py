@@ -22,7 +22,7 @@ from jaxtyping import Bool, Float, Int
 
 from bodyfit.body.derivatives import apply_step, pose_jacobian_rows, sites_last, unknown_count
 from bodyfit.body.skinning import Pose
-from bodyfit.capture.errors import unknown
+from bodyfit.capture.errors import InputError, unknown
 from bodyfit.collision.contacts import Contacts
 from bodyfit.fitting.robust import RobustLoss, Squared, slope
 from bodyfit.fitting.skeleton import Skeleton
@@ -96,9 +96,21 @@ class Term:
         """The term's data in these rows of `problem.take`, or None if it has none that change from frame to frame."""
         if self.data is None:
             return None
-        rows = jax.tree.map(lambda array: np.asarray(array)[problem.frame_numbers[frames]], self.data)
+        numbers = problem.frame_numbers[frames]
+        self.check_data_length(numbers.max() + 1, exactly=False)
+        rows = jax.tree.map(lambda array: np.asarray(array)[numbers], self.data)
         complete = [np.isfinite(array).reshape(len(frames), -1).all(1) for array in jax.tree.leaves(rows)]
         return Observation(jax.tree.map(np.nan_to_num, rows), np.all(complete, axis=0).astype(np.float32))
+
+    def check_data_length(self, frame_count: int, exactly: bool = True) -> None:
+        """Raise `InputError` unless `data` is arrays with this many rows, or at least so many."""
+        for array in jax.tree.leaves(self.data):
+            rows = np.shape(array)[0] if np.ndim(array) else 0
+            if rows < frame_count or (exactly and rows > frame_count):
+                raise InputError(
+                    f"The `data` of {type(self).__name__} must be arrays with a row for each of {frame_count} frames, "
+                    f"but one has the shape {np.shape(array)}."
+                )
 
     def residuals(self, skeleton: Skeleton, data: Any) -> Float[jax.Array, "... D"]:
         """What should be zero, in units of its noise.

@@ -14,7 +14,7 @@ from bodyfit.fitting.forward import pass_count, smooths
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.smoothing import polish
 from bodyfit.fitting.solver import Solution
-from bodyfit.fitting.status import frame_status, observed_joints
+from bodyfit.fitting.status import frame_status, observed_joints, off_track
 from bodyfit.fitting.terms import markers
 from bodyfit.fitting.tracking import track_poses
 from bodyfit.geometry.arrays import dot
@@ -27,8 +27,9 @@ TOP_SPEED = 12.0
 def fit_frames(problem: Problem, advance: Advance) -> TrackedPoses:
     """`advance` is told of each frame once, in shares."""
     solution = _track_and_smooth(problem, advance) if smooths(problem) else track_poses(problem, advance)
+    lost = off_track(problem, np.arange(len(problem.take)), solution.pose)
     poses = problem.with_fingers(solution.pose)
-    return TrackedPoses.of(poses, frame_status(problem, solution), observed_joints(problem))
+    return TrackedPoses.of(poses, frame_status(problem, solution, lost), observed_joints(problem))
 
 
 def _track_and_smooth(problem: Problem, advance: Advance) -> Solution:

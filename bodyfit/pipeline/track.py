@@ -111,7 +111,13 @@ def track(
     override = Override.checked(options)
     span = clip_frames(override.frames, len(take), take.name)
     paths = {kind: str(path) for kind, path in take.source.data_files.items()}
-    provenance = {"paths": paths, "videos": [{"path": str(path)} for path in take.source.videos]}
+    provenance: dict[str, Any] = {"paths": paths, "videos": [{"path": str(path)} for path in take.source.videos]}
+    if terms is not None:
+        from bodyfit.fitting.presets import describe_terms  # Imports JAX, which a command's own process never needs.
+
+        if preset is not None:
+            raise InputError("Give `terms` or `preset`, not both. `default_terms(preset)` lists a preset's terms.")
+        provenance["terms"] = describe_terms(terms, span[1] - span[0])
     with threadpool_limits(1):
         takes, prefix = take.extract(Layout() if take.layout.markers else Layout(markers=subject.layout), lines)
         subjects[prefix] = subject

@@ -144,7 +144,7 @@ class _Process:
 
     def __init__(self) -> None:
         self.reports, sender = Pipe(duplex=False)
-        environment = ONE_THREAD | NEVER_RECYCLED | SHARED_GPU
+        environment = ONE_THREAD | NEVER_RECYCLED | SHARED_GPU | _with_the_cpu()
         self.executor = loky.ProcessPoolExecutor(
             1, timeout=IDLE_SECONDS, initializer=_initialise_worker, initargs=(sender,), env=environment
         )
@@ -167,6 +167,12 @@ class _Process:
                 cls.idle.append(process)
             else:
                 process.executor.shutdown(kill_workers=True)
+
+
+def _with_the_cpu() -> dict[str, str]:
+    """Whichever of JAX's platforms the user asks for, the solver needs the CPU too."""
+    asked = os.environ.get("JAX_PLATFORMS")
+    return {"JAX_PLATFORMS": f"{asked},cpu"} if asked and "cpu" not in asked.split(",") else {}
 
 
 def _initialise_worker(reports: Connection) -> None:

@@ -163,8 +163,8 @@ def _fit_our_body(model: ModelFile, joints: Float[np.ndarray, "N 3"], turns: Flo
     names = JOINT_NAMES[: len(joints)]
     shared = np.flatnonzero([not name.endswith(("collar", "pelvis")) and "spine" not in name for name in names])
     for _ in range(5):
-        cost = figure.pulled_to(at_points(ours.vertex_count + shared), joints[shared], 0.015)
-        cost = cost.plus(figure.held_near(to_local(turns.mT))).plus(adult_prior(figure.betas, figure.size))
+        cost = figure.point_to_point_cost(at_points(ours.vertex_count + shared), joints[shared], 0.015)
+        cost = cost.plus(figure.pose_prior_cost(to_local(turns.mT))).plus(adult_prior(figure.betas, figure.size))
         figure = figure.improved(cost)
     cloud = Cloud(on_triangles(model.vertices[model.faces].astype(float)))
     figure = cloud.fit_roughly(figure, to_local(figure.pose.world), ROUGH_SCALES[2:], 4000, 48)

@@ -1,21 +1,22 @@
 """One shape in one pose, fitted to many points of the skin at once.
 
 The tracker's solver holds the shape fixed and is compiled for a few dozen sites. Here thousands of points change their
-partners at every step, so this is Gauss-Newton in NumPy. The unknowns are the betas, a turn of each joint in the world,
-and a shift.
+partners at every step, so this is Gauss-Newton in NumPy. The unknowns are the betas, and then the pose's as in
+`body.derivatives`.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
-from bodyfit.body.meshes import bone_transforms, posed_points
+from bodyfit.body.derivatives import pose_jacobian_rows, shape_jacobian, sites_last, unknown_count
+from bodyfit.body.meshes import posed_points
 from bodyfit.body.model import Body
-from bodyfit.body.sites import Anchors, joint_weights, vertex_normals
-from bodyfit.body.skeleton import JOINT_COUNT, JOINT_NAMES, SUBTREE, to_local, to_world
-from bodyfit.body.skinning import Pose
+from bodyfit.body.sites import Anchors, anchor_levers, vertex_normals
+from bodyfit.body.skeleton import JOINT_COUNT, JOINT_NAMES, to_local, to_world
+from bodyfit.body.skinning import Pose, bone_orientations
 from bodyfit.calibration.quadratic import Quadratic, least_squares
 from bodyfit.geometry.arrays import as_float32
 from bodyfit.geometry.rotations import from_axis_angle, to_axis_angle
@@ -37,18 +38,23 @@ _SPREADS = {
 SPREADS = np.array(
     [_SPREADS.get(name.split("_")[-1], (0.04,) * 3 if "spine" in name else (0.06, 0.12, 0.3)) for name in JOINT_NAMES]
 )
-"""Radians by which each joint of someone standing for a scan turns about its own axes."""
-LONGEST_TURN = 0.4
+"""Standard deviations, in radians, of each joint's rotation about its own axes in someone who stands for a scan."""
+LONGEST_ROTATION = 0.4
+"""Radians at any joint in one step."""
+DAMPING = 1e-3
 
 
 @dataclass(frozen=True)
 class Figure:
+    """A shaped and posed body. Its costs are quadratics in a step, to be summed and given to `improved`."""
+
     body: Body
     betas: Float[np.ndarray, " B"]
     pose: Pose
 
     @cached_property
     def points(self) -> Float[np.ndarray, "P 3"]:
+        """The vertices and then the joints, in metres."""
         return np.ascontiguousarray(posed_points(self.body, self.betas[None], self.pose.at(np.newaxis))[0])
 
     @cached_property
@@ -57,52 +63,58 @@ class Figure:
 
     @property
     def size(self) -> int:
-        return len(self.betas) + 3 * JOINT_COUNT + 3
+        """The number of unknowns."""
+        return len(self.betas) + unknown_count(JOINT_COUNT)
 
-    def pulled(
+    def point_to_plane_cost(
         self, anchors: Anchors, targets: Float[np.ndarray, "N 3"], directions: Float[np.ndarray, "N 3"]
     ) -> Quadratic:
-        """The sum of the squared misses along `directions`, whose lengths are the weights."""
-        body, shapes, directions = self.body, self.body.shape_directions[: len(self.betas)], as_float32(directions)
-        weights = anchors.blend(body.skin_weights)
-        at = anchors.blend(self.points)
-        turns, by_shape = bone_transforms(body, shapes[:, -JOINT_COUNT:], self.pose)
-        unturned = np.einsum("nij,ni->nj", np.tensordot(weights, as_float32(turns), 1), directions)
-        shape_columns = np.einsum("bnj,nj->nb", shapes[:, anchors.corners[:, 0]], unturned)
-        spread = (weights[:, :, None] * directions[:, None]).reshape(len(weights), -1)
-        shape_columns += spread @ as_float32(by_shape).reshape(len(shapes), -1).T
-        beyond = joint_weights(weights) @ as_float32(SUBTREE.T)
-        arms = (at[:, None] - self.points[-JOINT_COUNT:]) * beyond[..., None]
-        turn_columns = np.cross(arms, directions[:, None]).reshape(len(at), -1)
-        jacobian = np.hstack([shape_columns, turn_columns, directions]).astype(float)
-        return least_squares(jacobian, ((at - targets) * directions).sum(1), self.size)
+        """Σ (d · (x − target))² over the anchors' positions x. The length of a direction d is one over its noise."""
+        by_shape, by_pose = self._jacobians(anchors)
+        directions = as_float32(directions)
+        along = [np.einsum("sc,scb->sb", directions, by_shape), np.einsum("sc,cns->sn", directions, by_pose)]
+        misses = ((anchors.blend(self.points) - targets) * directions).sum(1)
+        return least_squares(np.hstack(along, dtype=float), misses, self.size)
 
-    def pulled_to(self, anchors: Anchors, targets: Float[np.ndarray, "N 3"], noise: float) -> Quadratic:
-        """In all three directions."""
-        tripled = Anchors(*(part.repeat(3, axis=0) for part in anchors))
-        return self.pulled(tripled, targets.repeat(3, axis=0), np.tile(np.eye(3), (len(targets), 1)) / noise)
+    def point_to_point_cost(self, anchors: Anchors, targets: Float[np.ndarray, "N 3"], noise: float) -> Quadratic:
+        """Σ ‖x − target‖² / noise², in metres."""
+        by_shape, by_pose = self._jacobians(anchors)
+        jacobian = np.concatenate([by_shape, by_pose.transpose(2, 0, 1)], axis=-1, dtype=float)
+        misses = anchors.blend(self.points) - targets
+        return least_squares(jacobian.reshape(misses.size, -1) / noise, misses.ravel() / noise, self.size)
 
-    def held_near(self, local: Float[np.ndarray, "J 3 3"]) -> Quadratic:
-        jacobian = np.zeros((JOINT_COUNT, 3, JOINT_COUNT, 3))
-        joints = np.arange(JOINT_COUNT)
-        jacobian[joints, :, joints] = self.pose.world.mT / SPREADS[..., None]
+    def pose_prior_cost(self, local: Float[np.ndarray, "J 3 3"]) -> Quadratic:
+        """Holds each joint near these local rotations, to within `SPREADS`."""
         away = to_axis_angle(local.mT @ to_local(self.pose.world)) / SPREADS
         away[0] = 0
-        jacobian = np.pad(jacobian.reshape(away.size, -1), ((0, 0), (len(self.betas), 0)))
-        return least_squares(jacobian, away.ravel(), self.size)
+        with_pelvis = ((0, 1), (0, 0))
+        jacobian = np.diag(np.pad(1 / SPREADS, with_pelvis).T.ravel())
+        jacobian = np.pad(jacobian, ((0, 0), (len(self.betas), 0)))
+        return least_squares(jacobian, np.pad(away, with_pelvis).T.ravel(), self.size)
 
     def improved(self, cost: Quadratic) -> "Figure":
-        step = cost._replace(curvature=cost.curvature + 1e-3 * np.eye(self.size)).best_step()
-        step /= max(1, np.abs(step[len(self.betas) : -3]).max() / LONGEST_TURN)
-        turns = (self.pose.world.mT @ step[len(self.betas) : -3].reshape(-1, 3, 1))[..., 0]
-        pose = Pose(to_world(to_local(self.pose.world) @ from_axis_angle(turns)), self.pose.pelvis + step[-3:])
+        """After the damped Gauss-Newton step on this cost."""
+        step = cost._replace(curvature=cost.curvature + DAMPING * np.eye(self.size)).best_step()
+        by_joint = step[len(self.betas) :].reshape(3, -1).T
+        step /= max(1, np.abs(self.pose.world @ by_joint[:-1, :, None]).max() / LONGEST_ROTATION)
+        world = to_world(to_local(self.pose.world) @ from_axis_angle(by_joint[:-1]))
+        pose = Pose(world, self.pose.pelvis + by_joint[-1])
         return replace(self, betas=self.betas + step[: len(self.betas)], pose=pose)
 
+    def _jacobians(self, anchors: Anchors) -> tuple[Float[np.ndarray, "N 3 B"], Float[np.ndarray, "3 n N"]]:
+        body = self.body
+        weights = anchors.blend(body.skin_weights)
+        by_shape = shape_jacobian(body, len(self.betas), anchors, weights, self.pose.at(np.newaxis))[0]
+        levers = np.ascontiguousarray(sites_last(anchor_levers(body, self.betas, anchors)))
+        bones = as_float32(bone_orientations(self.pose.world, body.twist_axes))
+        return by_shape, np.stack(pose_jacobian_rows(levers, bones, as_float32(body.twist_axes)))
 
-def at_points(indices: np.ndarray) -> Anchors:
+
+def at_points(indices: Int[np.ndarray, " N"]) -> Anchors:
+    """Anchors that are single vertices or joints."""
     return Anchors(indices[:, None], np.ones((len(indices), 1), np.float32))
 
 
 def rest_pose(body: Body) -> Pose:
-    """That in which the mesh is stored."""
+    """The pose in which the mesh is stored."""
     return Pose(body.bind_turns[:JOINT_COUNT].mT.astype(float), np.zeros(3))

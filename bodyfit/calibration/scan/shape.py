@@ -150,8 +150,8 @@ class Cloud:
             is_far = dot(apart, apart) > (scale / 2) ** 2
             directions = unit(along_normal + apart * is_far[:, None])
             weights = (_independent_points(scale / 2) / len(targets)) ** 0.5 * scale / (scale**2 + dot(apart, apart))
-            cost = figure.pulled(at_points(vertices), targets, directions * weights[:, None]).plus(
-                figure.held_near(held)
+            cost = figure.point_to_plane_cost(at_points(vertices), targets, directions * weights[:, None]).plus(
+                figure.pose_prior_cost(held)
             )
             figure = figure.improved(cost.plus(adult_prior(figure.betas, figure.size)))
         return figure
@@ -181,7 +181,9 @@ class Cloud:
             weights = vertex_weights[anchors.corners[:, 0]] / noise**2
             weights /= 1 + (distances / np.where(distances > 0, 2.2 * noise, 3.5 * noise)) ** 2
             directions = normals * np.sqrt(weights * _independent_points(noise) / len(weights))[:, None]
-            cost = figure.pulled(anchors, self.points[: len(weights)], directions).plus(figure.held_near(held))
+            cost = figure.point_to_plane_cost(anchors, self.points[: len(weights)], directions).plus(
+                figure.pose_prior_cost(held)
+            )
             cost = cost.plus(measured_prior(body, figure.betas, traits, True, figure.size))
             if number in (0, 3) and not traits.sex:
                 sex = likelier_sex(body, figure.betas, cost)
