@@ -5,7 +5,6 @@ and with the term. It prints how far the hidden wrist is from where its markers 
 """
 
 import argparse
-import tempfile
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -44,18 +43,10 @@ def without_right_forearm(take, fit, frames):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "markers", nargs="?", type=Path, help="a take of a barbell exercise; by default simulated squats"
-    )
+    parser.add_argument("markers", type=Path, help="a marker file of an exercise with a barbell")
     parser.add_argument("-o", "--out", type=Path, help="save the fit with the term as this .fit.npz file")
     options = parser.parse_args()
-    if options.markers:
-        take = bodyfit.read_take(options.markers)
-    else:
-        with tempfile.TemporaryDirectory() as folder:
-            bodyfit.simulate(Path(folder, "session"), ["squat"])
-            take = bodyfit.read_take(Path(folder, "session/s01/squat/markers.c3d"))
-
+    take = bodyfit.read_take(options.markers)
     subject = bodyfit.fit_subject([take])
     complete = bodyfit.track(take, subject)
     hidden = slice(len(take) // 4, 3 * len(take) // 4)

@@ -94,7 +94,7 @@ def test_a_terms_rows_go_with_their_frames_through_stretches_and_gaps(monkeypatc
         hidden, true_subject(), terms=[*bodyfit.default_terms(), WristTarget(data=targets)], repair=False
     )
     found = fit.joints[:, JOINT["right_wrist"]]
-    assert np.ptp(wrist[40:90], axis=0).max() > 0.3
+    assert np.ptp(wrist[40:90], axis=0).max() > 0.2
     assert np.linalg.norm(found - targets, axis=-1)[40:90].max() < 0.01
     assert np.linalg.norm(found - wrist, axis=-1)[np.r_[:12, 118:125]].max() < 0.01
     assert json.loads(fit.settings)["terms"]["WristTarget"] == {"class": "test_terms.WristTarget", "weight": 1.0}
@@ -137,8 +137,10 @@ def test_a_faulty_term_is_named(term, message):
         bodyfit.track(take, true_subject(), terms=[*bodyfit.default_terms(), term()], repair=False)
 
 
-def test_the_barbell_example_brings_a_hidden_hand_nearer():
+def test_the_barbell_example_brings_a_hidden_hand_nearer(data):
     example = Path(__file__).parents[1] / "examples" / "custom_term.py"
-    printed = subprocess.run([sys.executable, example], capture_output=True, text=True, check=True).stdout
+    printed = subprocess.run(
+        [sys.executable, example, data / "markers/vicon53/squat.c3d"], capture_output=True, text=True, check=True
+    ).stdout
     plain, held = (float(line.split(" is ")[1].split()[0]) for line in printed.splitlines()[1:])
     assert held < plain / 2

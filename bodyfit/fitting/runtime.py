@@ -89,7 +89,7 @@ def compiled(function: Callable[..., Any], name: str | None = None, accelerated:
         leaves, structure = jax.tree.flatten(arguments)
         leaves = [leaf if hasattr(leaf, "dtype") else np.asarray(leaf) for leaf in leaves]
         shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
-        with jax.enable_x64(False):
+        with jax.enable_x64(False), jax.disable_jit(False):
             if accelerated:
                 leaves = jax.device_put(leaves, jax.local_devices()[0])
             return program_for(structure, shapes, built_in)(*leaves)
@@ -155,6 +155,5 @@ def _standard_settings() -> Iterator[None]:
         jax.default_matmul_precision("float32"),
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
-        jax.disable_jit(False),
     ):
         yield

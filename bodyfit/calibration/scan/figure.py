@@ -14,9 +14,9 @@ from jaxtyping import Float, Int
 from bodyfit.body.derivatives import pose_jacobian_rows, shape_jacobian, sites_last, unknown_count
 from bodyfit.body.meshes import posed_points
 from bodyfit.body.model import Body
-from bodyfit.body.sites import Anchors, anchor_levers, vertex_normals
+from bodyfit.body.sites import Anchors, joint_weights, vertex_normals
 from bodyfit.body.skeleton import JOINT_COUNT, JOINT_NAMES, to_local, to_world
-from bodyfit.body.skinning import Pose, bone_orientations
+from bodyfit.body.skinning import Pose, bone_orientations, levers_of
 from bodyfit.calibration.quadratic import Quadratic, least_squares
 from bodyfit.geometry.arrays import as_float32
 from bodyfit.geometry.rotations import from_axis_angle, to_axis_angle
@@ -102,11 +102,16 @@ class Figure:
         return replace(self, betas=self.betas + step[: len(self.betas)], pose=pose)
 
     def _jacobians(self, anchors: Anchors) -> tuple[Float[np.ndarray, "N 3 B"], Float[np.ndarray, "3 n N"]]:
+        """By the shape and by the pose. The mesh is taken as bound in this very pose, with no twist helpers."""
         body = self.body
         weights = anchors.blend(body.skin_weights)
-        by_shape = shape_jacobian(body, len(self.betas), anchors, weights, self.pose.at(np.newaxis))[0]
-        levers = np.ascontiguousarray(sites_last(anchor_levers(body, self.betas, anchors)))
+        first_corners = at_points(anchors.corners[:, 0])
+        by_shape = shape_jacobian(body, len(self.betas), first_corners, weights, self.pose.at(np.newaxis))[0]
         bones = as_float32(bone_orientations(self.pose.world, body.twist_axes))
+        on_joints = np.pad(joint_weights(weights), ((0, 0), (0, len(bones) - JOINT_COUNT)))
+        rebound = replace(body, bind_turns=bones.mT)
+        levers = levers_of(rebound, self.points[-JOINT_COUNT:], anchors.blend(self.points), on_joints)
+        levers = np.ascontiguousarray(sites_last(levers))
         return by_shape, np.stack(pose_jacobian_rows(levers, bones, as_float32(body.twist_axes)))
 
 
