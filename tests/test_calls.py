@@ -10,11 +10,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import marker_take, save_c3d, simulated, trc_text, true_subject
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import bodyfit
 from bodyfit.capture.progress import Progress
 from bodyfit.io.c3d import read_c3d
 from bodyfit.pipeline import sources
+from bodyfit.pipeline.threads import single_blas_thread
 from bodyfit.session import reader, run
 from bodyfit.session.workers import ThisProcess
 
@@ -107,6 +109,20 @@ assert not events, events
     done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["true.toml"]
+
+
+def test_calls_that_overlap_in_threads_give_blas_its_threads_back():
+    def thread_counts():
+        return {library["num_threads"] for library in threadpool_info()}
+
+    with threadpool_limits(2):
+        before = thread_counts()
+        first = single_blas_thread()
+        first.__enter__()
+        with single_blas_thread():
+            first.__exit__(None, None, None)
+            assert thread_counts() == {1}
+        assert thread_counts() == before
 
 
 def test_arrays_are_tidied_and_scaled_as_a_file_is(squat):

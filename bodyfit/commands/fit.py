@@ -9,7 +9,6 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 from jaxtyping import Float
-from threadpoolctl import threadpool_limits
 
 from bodyfit.body.fit import Fit
 from bodyfit.capture.errors import InputError, unknown
@@ -19,6 +18,7 @@ from bodyfit.geometry.projection import Cameras
 from bodyfit.pipeline.arguments import QUIET, FrameSpan, Globs, PathLike, Paths, globs_of, paths_of, without_none
 from bodyfit.pipeline.arrays import Arrays, keypoints_from_array, markers_from_array, rig_from_cameras
 from bodyfit.pipeline.options import Layer
+from bodyfit.pipeline.threads import single_blas_thread
 from bodyfit.session.in_memory import fit_in_memory
 from bodyfit.session.outcomes import Outcome
 from bodyfit.session.reader import TakeReader
@@ -124,7 +124,7 @@ def fit(
         outcome.raise_error()
         return outcome.load()
     workers = open_workers(request) if request.scheduler or (request.jobs or 1) > 1 else ThisProcess()
-    with closing(workers), closing(TakeReader(None)) as reader, threadpool_limits(1):
+    with closing(workers), closing(TakeReader(None)) as reader, single_blas_thread():
         ((_, result),) = fit_in_memory(request, reader, workers, progress, only_one=True)
     return result.fit
 

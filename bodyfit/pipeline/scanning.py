@@ -12,8 +12,8 @@ from bodyfit.io.files import digest, naming
 from bodyfit.io.scans import read_scan
 
 
-def scanned_subject(path: Path, model: str, traits: Traits) -> Subject:
-    """`fit_scan_file`, then `subject_of_scan`."""
+def subject_from_scan_file(path: Path, model: str, traits: Traits) -> Subject:
+    """A subject with the shape of a scan: `fit_scan_file`, then `subject_of_scan`."""
     return subject_of_scan(path, fit_scan_file(path, model, traits), traits)
 
 

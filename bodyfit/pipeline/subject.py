@@ -6,8 +6,6 @@ JAX is imported only where a subject is solved, since the process that plans a s
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
-
 from bodyfit.body.model import DEFAULT, body_of, default_body
 from bodyfit.calibration.subject.frames import thinned
 from bodyfit.capture import take as capture
@@ -24,8 +22,9 @@ from bodyfit.pipeline.bodies import body_from
 from bodyfit.pipeline.cleaning import recover_markers
 from bodyfit.pipeline.prior_files import priors_with
 from bodyfit.pipeline.recording import EditedTakes
-from bodyfit.pipeline.scanning import scanned_subject
+from bodyfit.pipeline.scanning import subject_from_scan_file
 from bodyfit.pipeline.take import Take
+from bodyfit.pipeline.threads import single_blas_thread
 
 
 def fit_subject(
@@ -72,7 +71,7 @@ def fit_subject(
     )
     label = body_from(Path(model or DEFAULT)).label
     given_layout = read_layout(Path(layout), default_body()) if layout else Layout()
-    with threadpool_limits(1):
+    with single_blas_thread():
         people = [take.extract(given_layout) for take in takes]
         frames = [select_calibration_frames(everyone, prefix, len(takes)) for everyone, prefix in people]
         if not any(map(len, frames)):
@@ -84,7 +83,7 @@ def fit_subject(
             given_layout if layout else merge_layouts(take.layout for take in takes),
             tuple(paths_of(priors)),
             label,
-            scanned_subject(Path(scan), label, traits) if scan else None,
+            subject_from_scan_file(Path(scan), label, traits) if scan else None,
             progress,
         )
     distances = (measure_rigid_distances(everyone.people[prefix]) for everyone, prefix in people)

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_limits
 
 from bodyfit.capture import take as capture
 from bodyfit.capture.errors import InputError, unknown
@@ -20,6 +19,7 @@ from bodyfit.pipeline.arrays import Arrays, keypoints_from_array, markers_from_a
 from bodyfit.pipeline.checks import check_take
 from bodyfit.pipeline.recording import EditedTakes, extract_takes
 from bodyfit.pipeline.sources import NO_ARRAYS, Source, read_recording
+from bodyfit.pipeline.threads import single_blas_thread
 
 
 class Take:
@@ -91,7 +91,7 @@ class Take:
         return take
 
     def _read(self, source: Source, person: str | int | None, progress: Progress) -> None:
-        with threadpool_limits(1):
+        with single_blas_thread():
             recording = read_recording(source, progress.note)
             self._takes = extract_takes(recording, note=progress.note)
             self._person = _choose_person(self.people, person, recording.origin)
@@ -121,8 +121,10 @@ class Take:
 
     @property
     def positions(self) -> Float[np.ndarray, "T K 3"]:
-        """Of the markers, in metres, with NaN in gaps."""
-        return self.data.markers.positions
+        """Of the markers, in metres, with NaN in gaps. They are read-only: make a new `Take` of a changed copy."""
+        positions = self.data.markers.positions.view()
+        positions.flags.writeable = False
+        return positions
 
     @property
     def person(self) -> str:

@@ -6,8 +6,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from threadpoolctl import threadpool_limits
-
 from bodyfit.body.fit import Fit
 from bodyfit.capture.errors import FitError, InputError
 from bodyfit.capture.fit import Quality
@@ -25,6 +23,7 @@ from bodyfit.pipeline.recording import ignore
 from bodyfit.pipeline.solve import Mapper, tracked
 from bodyfit.pipeline.sources import Source, read_takes
 from bodyfit.pipeline.take import Take
+from bodyfit.pipeline.threads import single_blas_thread
 
 if TYPE_CHECKING:
     from bodyfit.fitting.term import Term
@@ -118,7 +117,7 @@ def track(
         if preset is not None:
             raise InputError("Give `terms` or `preset`, not both. `default_terms(preset)` lists a preset's terms.")
         provenance["terms"] = describe_terms(terms, span[1] - span[0])
-    with threadpool_limits(1):
+    with single_blas_thread():
         takes, prefix = take.extract(Layout() if take.layout.markers else Layout(markers=subject.layout), lines)
         subjects[prefix] = subject
         registered = (

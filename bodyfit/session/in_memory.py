@@ -46,7 +46,7 @@ def fit_in_memory(
     with ExitStack() as resources:
         store: Store = EmptyStore()
         detectors = None
-        if any(source.videos and not source.keypoints for source, _ in located):
+        if request.detection_rate != 0 and any(source.videos and not source.keypoints for source, _ in located):
             store = Store(Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="bodyfit-"))))
             detectors = workers if request.scheduler else Workers(request.jobs or loky.cpu_count())
         plan = make_plan(request, located, store, reader, workers, progress, detectors)

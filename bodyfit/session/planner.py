@@ -15,6 +15,7 @@ from bodyfit.pipeline.options import Layer, cleaning_of, schedule_of
 from bodyfit.pipeline.prior_files import priors_with
 from bodyfit.pipeline.recipe import check_data_terms
 from bodyfit.pipeline.sources import Source
+from bodyfit.pipeline.threads import single_blas_thread
 from bodyfit.session.config import FILE_NAME, Config
 from bodyfit.session.footage import with_detections
 from bodyfit.session.identity import Roster
@@ -205,8 +206,9 @@ def _check_options(plan: Plan, reader: TakeReader) -> None:
     for files in prior_files:
         priors_with(files)
     if plan.request.layer.edit:
-        for entry in plan.entries:
-            reader.takes(entry.source, cleaning_of(plan.layers(entry)).edits, ThisProcess())
+        with single_blas_thread():
+            for entry in plan.entries:
+                reader.takes(entry.source, cleaning_of(plan.layers(entry)).edits, ThisProcess())
 
 
 def _check_session_names(plan: Plan, configs: list[Config], entries: list[Entry], progress: Progress) -> None:

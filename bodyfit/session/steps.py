@@ -14,7 +14,7 @@ from bodyfit.fitting.stretches import stretch_count
 from bodyfit.io.subject_toml import account, describe
 from bodyfit.pipeline.cleaning import choose_registration
 from bodyfit.pipeline.recording import EditedTakes
-from bodyfit.pipeline.scanning import scanned_subject
+from bodyfit.pipeline.scanning import subject_from_scan_file
 from bodyfit.pipeline.subject import calibrate_subject, select_calibration_frames, select_unlabelled_frames
 from bodyfit.pipeline.track import registration_source
 from bodyfit.session.jobs import Job
@@ -126,7 +126,7 @@ def _fit_scan(plan: SubjectPlan, workers: Workers, progress: Progress) -> Subjec
     if not isinstance(plan.scan, Path):
         return plan.scan
     try:
-        return workers.run(scanned_subject, plan.scan, plan.model, plan.traits)
+        return workers.run(subject_from_scan_file, plan.scan, plan.model, plan.traits)
     except BodyfitError as error:
         if plan.scan_needed:
             raise

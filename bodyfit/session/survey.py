@@ -4,8 +4,6 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-from threadpoolctl import threadpool_limits
-
 from bodyfit import __version__
 from bodyfit.capture.errors import BodyfitError
 from bodyfit.capture.progress import Progress
@@ -15,6 +13,7 @@ from bodyfit.pipeline.checks import check_take
 from bodyfit.pipeline.recording import EditedTakes, Recording, extract_takes
 from bodyfit.pipeline.sources import Source, read_recording
 from bodyfit.pipeline.subject import measure_rigid_distances
+from bodyfit.pipeline.threads import single_blas_thread
 from bodyfit.session.reader import TakeReader
 from bodyfit.session.workers import ThisProcess, Workers
 
@@ -84,7 +83,7 @@ def survey_all(
         return survey
 
     if unread:
-        with threadpool_limits(1):  # As in a worker, so that it makes no difference where a take is read.
+        with single_blas_thread():  # As in a worker, so that it makes no difference where a take is read.
             surveys |= dict(zip(unread, workers.each(read, unread), strict=True))
     for survey in (surveys[index] for index in unread):
         for note in survey.notes if isinstance(survey, Survey) else ():
