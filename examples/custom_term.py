@@ -14,18 +14,17 @@ import bodyfit
 
 
 class Barbell(bodyfit.SiteTerm):
-    """Hands that hold one bar keep their distance, and the bar stays parallel to the shoulders."""
+    """Hands that hold one bar keep their distance, and the bar stays level."""
 
-    sites = ("left_wrist", "right_wrist", "left_shoulder", "right_shoulder")
+    sites = ("left_wrist", "right_wrist")
     robust_loss = bodyfit.Cauchy(5.0)  # It lets go if the hands do.
-    noise = 0.02
+    noise = 0.005
     grip_width: float
+    up: np.ndarray
 
     def residuals(self, positions, data):
-        left_wrist, right_wrist, left_shoulder, right_shoulder = positions
-        across = left_shoulder - right_shoulder
-        bar = self.grip_width * across / jnp.linalg.norm(across)
-        return (left_wrist - right_wrist - bar)[None] / self.noise
+        bar = positions[0] - positions[1]
+        return jnp.stack([jnp.linalg.norm(bar) - self.grip_width, bar @ self.up]) / self.noise
 
 
 def wrists(fit):
@@ -54,7 +53,8 @@ def main():
 
     plain = bodyfit.track(occluded, subject)
     widths = np.linalg.norm(wrists(plain)[:, 0] - wrists(plain)[:, 1], axis=-1)
-    barbell = Barbell(grip_width=float(np.median(np.delete(widths, hidden))))
+    up = np.eye(3)["xyz".index(plain.up_axis[1])]
+    barbell = Barbell(grip_width=float(np.median(np.delete(widths, hidden))), up=up)
     held = bodyfit.track(occluded, subject, terms=[*bodyfit.default_terms(), barbell])
 
     print(
