@@ -10,9 +10,9 @@ import bodyfit
 from bodyfit.capture.settings import Settings
 from bodyfit.evaluation import measures, surface
 from bodyfit.evaluation.withholding import with_gaps
-from bodyfit.pipeline.solve import fitted
+from bodyfit.pipeline.solve import fit_clean_take
 from bodyfit.report import comparing
-from bodyfit.session.saved import Saved
+from bodyfit.session.saved import SavedFit
 
 MARKER_TERMS = ("collision", "body_prior", "temporal")
 REAL_TAKES = ("cmu/85_02.c3d", "optitrack_ktk/kinematics_tennis_serve_nan.c3d")
@@ -23,15 +23,15 @@ def without(term):
 
 
 def real_figures(path):
-    take = comparing.compared_take(Saved(path), gaps=False)
+    take = comparing.compared_take(SavedFit(path), gaps=False)
     subject = comparing.calibrate_ours([path])
     gappy, hidden = with_gaps(take)
     off = np.random.default_rng(0).permutation(len(take.markers.labels)) % 2 == 1
     sparse = take.with_positions(np.where(off[:, None], np.nan, take.markers.positions))
     for term in (None, *MARKER_TERMS):
-        fit = fitted(gappy, subject, without(term))
+        fit = fit_clean_take(gappy, subject, without(term))
         misses = 1000 * measures.residuals(fit, take)
-        unworn = 1000 * measures.residuals(fitted(sparse, subject, without(term)), take)[:, off]
+        unworn = 1000 * measures.residuals(fit_clean_take(sparse, subject, without(term)), take)[:, off]
         # Measuring it takes longer than all the rest.
         inside = surface.penetration(fit, measures.spread_frames(fit, 24)) if term in (None, "collision") else np.nan
         yield {

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bodyfit.body.placement import bind_subject, offset_turns
+from bodyfit.body.placement import bind_subject, offset_jacobians
 from bodyfit.cleanup.glitches import nearest_markers
 from bodyfit.geometry.arrays import unit
 from bodyfit.geometry.rotations import rotate
@@ -34,7 +34,9 @@ def planted(take, subject, fit, rng, per_second=1.0):
     first = int(count * rng.uniform(0.3, 0.7))
     placed = bind_subject(fit.body, subject, take)
     shift = unit(np.cross(placed.normals[moved], rng.normal(size=3))) * rng.uniform(0.03, 0.06)
-    positions[first:, moved] += rotate(offset_turns(fit.body, placed, fit.pose(slice(first, None)))[:, moved], shift)
+    positions[first:, moved] += rotate(
+        offset_jacobians(fit.body, placed, fit.pose(slice(first, None)))[:, moved], shift
+    )
     faults = [Fault("moved", (moved,), slice(first, None), shift)]
     busy[:, moved] = True
 

@@ -18,17 +18,17 @@ from helpers import simulated
 from stand_in import stand_in
 
 import bodyfit
-from bodyfit.calibration.models.conversion import converted
+from bodyfit.calibration.models.conversion import convert_fit
 from bodyfit.exports.datasets import as_json
-from bodyfit.pipeline.bodies import body_from
+from bodyfit.pipeline.bodies import load_body
 
 
 def conversion_row(name, root):
     np.savez(root / f"{name}.npz", **stand_in(name, arm_drop=0.7 * (name == "smplh")))
-    body = body_from(root / f"{name}.npz")
+    body = load_body(root / f"{name}.npz")
     fits = [simulated(own, 7, 20)[1] for own in ("burpee", "squat", "curls")]
     began = time.perf_counter()
-    _, miss, at_rest = zip(*(converted(fit, body) for fit in fits), strict=True)
+    _, miss, at_rest = zip(*(convert_fit(fit, body) for fit in fits), strict=True)
     speed = sum(map(len, fits)) / (time.perf_counter() - began)
     return {
         "stand-in": name,

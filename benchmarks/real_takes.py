@@ -19,18 +19,18 @@ from bodyfit.body.model import FIRST, body_of
 from bodyfit.body.placement import site_normals
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, hinge_flexion, to_local
 from bodyfit.calibration.subject.calibrate import calibrate
-from bodyfit.calibration.subject.frames import thinned
+from bodyfit.calibration.subject.frames import candidate_frames
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
-from bodyfit.cleanup.filling import filled
+from bodyfit.cleanup.filling import fill_gaps
 from bodyfit.evaluation import measures, surface
 from bodyfit.evaluation.ground import planted_speeds
 from bodyfit.evaluation.withholding import edge_jumps, with_gaps
 from bodyfit.fitting.problem import Problem
-from bodyfit.pipeline.solve import fitted
+from bodyfit.pipeline.solve import fit_clean_take
 from bodyfit.priors.prior import default_priors
 from bodyfit.report import comparing
-from bodyfit.session.saved import Saved
+from bodyfit.session.saved import SavedFit
 
 TAKES = (*MARKER_TAKES, "opencap/markerflip_DJ1.trc", "rehazenter/2014001_C1_01.c3d", "nimble/2022_01_0403.c3d")
 SHOULDER_SITES = ("acromion", "shoulder", "scapula")
@@ -63,13 +63,15 @@ def whole_take_figures(saved, take):
     distances = []
     for first in take.well_seen[np.arange(PAPER_STRETCHES) * len(take.well_seen) // PAPER_STRETCHES]:
         part = take.at(slice(first, first + round(take.fps)))
-        paper = fitted(part, subject, {0: Settings(preset="paper")})
+        paper = fit_clean_take(part, subject, {0: Settings(preset="paper")})
         distances.append(surface.marker_surface(paper, part, measures.spread_frames(paper, 10)))
     yield "marker–surface, `--preset paper`", mean_mm(np.abs(np.concatenate(distances)))
 
-    on_first = calibrate(body_of(FIRST), default_priors(), "first", [thinned(take, 1)], subject.given, Progress())
+    on_first = calibrate(
+        body_of(FIRST), default_priors(), "first", [candidate_frames(take, 1)], subject.given, Progress()
+    )
     on_first = on_first.changed(markers=subject.markers | on_first.markers)
-    sites = fitted(take, on_first, saved.schedule).markers
+    sites = fit_clean_take(take, on_first, saved.schedule).markers
     yield f"shoulder residual on `{FIRST}`", mean_mm(misses(sites, take)[:, shoulders])
 
 
@@ -77,9 +79,9 @@ def gap_figures(saved, take):
     """The subject is calibrated anew without the hidden samples."""
     gappy, hidden = with_gaps(take)
     subject = comparing.calibrate_ours([saved.path])
-    fit = fitted(gappy, subject, saved.schedule)
+    fit = fit_clean_take(gappy, subject, saved.schedule)
     yield "jump at a gap's edge", mean_mm(edge_jumps(fit.markers, take, hidden))
-    fill = filled(Problem.of(fit.body, default_priors(), Settings(), subject, gappy), fit, hidden)
+    fill = fill_gaps(Problem.of(fit.body, default_priors(), Settings(), subject, gappy), fit, hidden)
     yield "fill error", mean_mm(misses(np.where(np.isnan(fill), fit.markers, fill), take)[hidden])
     rigid_fills = [fill_gaps_rigidly(gappy.markers.positions, donor_count) for donor_count in (3, 4, 5)]
     yield "rigid fill error", min(mean_mm(misses(positions, take)[hidden]) for positions in rigid_fills)
@@ -105,7 +107,7 @@ def subject_row(saved):
 def real_take(name):
     with tempfile.TemporaryDirectory() as scratch:
         (outcome,) = bodyfit.fit_session(DATA / "markers" / name, scratch, frames=slice(0, MOST_FRAMES), jobs=1)
-        saved = Saved(outcome.path)
+        saved = SavedFit(outcome.path)
         take = comparing.compared_take(saved, gaps=False)
         return dict([*whole_take_figures(saved, take), *gap_figures(saved, take)]), subject_row(saved)
 

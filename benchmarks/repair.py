@@ -18,11 +18,11 @@ from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Traits
 from bodyfit.capture.take import Markers
-from bodyfit.cleanup.glitches import steadied
-from bodyfit.cleanup.repair import repaired
+from bodyfit.cleanup.glitches import without_glitches
+from bodyfit.cleanup.repair import repair_markers
 from bodyfit.evaluation.measures import residuals
 from bodyfit.pipeline.cleaning import with_subjects_labels
-from bodyfit.pipeline.solve import fitted
+from bodyfit.pipeline.solve import fit_clean_take
 from bodyfit.pipeline.sources import Source, read_takes
 from bodyfit.priors.prior import default_priors
 
@@ -33,15 +33,17 @@ SEED = 2028
 
 
 def calibrated(take):
-    return calibrate(body, priors, "subject", [steadied(take)], Traits(), Progress())
+    return calibrate(body, priors, "subject", [without_glitches(take)], Traits(), Progress())
 
 
 def repaired_and_fitted(take, subject):
     take = with_subjects_labels(take, subject)
     began = time.process_time()
-    repair = repaired(body, priors, subject, take, np.zeros(take.markers.seen.shape, bool))
+    repair = repair_markers(body, priors, subject, take, np.zeros(take.markers.seen.shape, bool))
     between = time.process_time()
-    fit = fitted(repair.take, subject, {0: Settings()}, [edit for edit in repair.edits if edit.action == "move"])
+    fit = fit_clean_take(
+        repair.take, subject, {0: Settings()}, [edit for edit in repair.edits if edit.action == "move"]
+    )
     return repair, fit, (between - began) / (time.process_time() - between)
 
 
@@ -54,7 +56,7 @@ def labelled_rightly(take, subject, rng):
     shuffled = np.take_along_axis(positions, rng.random(positions.shape[:2]).argsort(1)[..., None], 1)
     unnamed = Markers(tuple(f"*{column}" for column in range(shuffled.shape[1])), shuffled)
     stripped = replace(take.with_positions(positions * np.nan), unnamed=unnamed)
-    found = repaired(body, priors, subject, stripped, np.zeros(positions.shape[:2], bool)).take.markers.positions
+    found = repair_markers(body, priors, subject, stripped, np.zeros(positions.shape[:2], bool)).take.markers.positions
     return (found == positions).all(-1)[take.markers.seen].mean()
 
 

@@ -16,7 +16,7 @@ from bodyfit.cleanup.views import on_clock
 from bodyfit.evaluation import measures
 from bodyfit.geometry.arrays import known_median
 from bodyfit.geometry.projection import project
-from bodyfit.geometry.rotations import from_axis_angle, mirrored
+from bodyfit.geometry.rotations import from_axis_angle, mirror_rotations
 from bodyfit.geometry.triangulation import triangulate
 from bodyfit.io.cameras import read_rig
 from bodyfit.io.keypoints_npz import read_keypoints
@@ -90,7 +90,7 @@ def close_hands_rows(root):
     errors = measures.reprojection(fit, subject_of(fit), take)[..., measures.on_hands(take)]
     joints = np.nanmedian(measures.hand_reprojection(fit, take.views))
     local = from_axis_angle(fit.poses[:, BODY_JOINT_COUNT:])
-    angles = finger_angles(finger_axes(fit.body), np.concatenate([local[:, :15], mirrored(local[:, 15:])]))
+    angles = finger_angles(finger_axes(fit.body), np.concatenate([local[:, :15], mirror_rotations(local[:, 15:])]))
     flexion = np.degrees(angles[..., 0])
     aside = np.degrees(np.arcsin(np.abs(angles[..., 1])))
     ranges = [

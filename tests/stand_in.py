@@ -10,7 +10,7 @@ from bodyfit.body.sites import joint_weights, nearest_on_surface, proxy_anchors,
 from bodyfit.body.skeleton import JOINT, PARENTS, to_world
 from bodyfit.body.skinning import Pose
 from bodyfit.body.smpl_parameters import JOINT_COUNTS, shared_joints
-from bodyfit.geometry.rotations import from_axis_angle, mirrored
+from bodyfit.geometry.rotations import from_axis_angle, mirror_rotations
 
 BETAS = 20
 
@@ -27,7 +27,7 @@ def stand_in(name, arm_drop=0.0):
     local = np.tile(np.eye(3), (52, 1, 1))
     for joint, turn in (("shoulder", (0, 0, -arm_drop)), ("hip", (0, 0, 0.06))):
         local[JOINT[f"left_{joint}"]] = from_axis_angle(np.array(turn))
-        local[JOINT[f"right_{joint}"]] = mirrored(local[JOINT[f"left_{joint}"]])
+        local[JOINT[f"right_{joint}"]] = mirror_rotations(local[JOINT[f"left_{joint}"]])
     rest = Pose(np.tile(to_world(local), (BETAS + 1, 1, 1, 1)), np.tile([0, -0.24, 0.02], (BETAS + 1, 1)))
     points = posed_points(body, np.eye(BETAS + 1, BETAS, -1), rest)
     vertices = anchors.blend(points)

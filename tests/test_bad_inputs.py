@@ -41,9 +41,9 @@ from bodyfit.io.subject_toml import read_subject
 from bodyfit.io.take_npz import read_stored_take
 from bodyfit.io.trc import read_trc
 from bodyfit.io.video import Footage
-from bodyfit.pipeline.prior_files import priors_with
+from bodyfit.pipeline.prior_files import load_priors
 from bodyfit.pipeline.sources import Source, read_motion_markers
-from bodyfit.session.saved import saved_in
+from bodyfit.session.saved import saved_fits_in
 from bodyfit.session.survey import survey_take
 from bodyfit.training.poses import clips_in
 
@@ -276,7 +276,7 @@ def test_a_changed_prior_a_flat_scan_and_a_truth_in_millimetres_are_refused(tmp_
     for key, changed in (("mix", arrays["mix"] * np.nan), ("whitening", arrays["whitening"][1:])):
         np.savez(tmp_path / "prior.npz", **arrays | {key: changed})
         with pytest.raises(InputError, match=key):
-            priors_with((tmp_path / "prior.npz",))
+            load_priors((tmp_path / "prior.npz",))
     (tmp_path / "a.obj").write_text("v 0 0 0\nv 1 0 0\nv 2 0 0\nf 1 2 3\n")
     with pytest.raises(InputError, match="no area"):
         read_scan(tmp_path / "a.obj")
@@ -292,12 +292,12 @@ def test_the_twins_that_macos_leaves_are_passed_over(sound, tmp_path):
         path.with_name(f"._{path.name}").write_bytes(pickle.dumps("\nmatrix = 1"))
     (tmp_path / "session/session.toml").unlink()
     (outcome,) = bodyfit.fit_session(tmp_path / "session", tmp_path / "out", dry_run=True)
-    assert (outcome.subject, outcome.error, len(saved_in(tmp_path / "out"))) == ("s01", None, 1)
+    assert (outcome.subject, outcome.error, len(saved_fits_in(tmp_path / "out"))) == ("s01", None, 1)
 
 
 def test_a_subjects_name_given_for_a_take_gets_a_hint(sound):
     with pytest.raises(InputError, match=r"Did you mean s01/\*"):
-        saved_in(sound / "out", ["s01"])
+        saved_fits_in(sound / "out", ["s01"])
 
 
 def test_a_misspelt_subjects_settings_stop_the_run_but_an_absent_ones_do_not(tmp_path):

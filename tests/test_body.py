@@ -19,7 +19,15 @@ from bodyfit.body.skeleton import (
     to_world,
     with_hands,
 )
-from bodyfit.body.skinning import Pose, bone_orientations, carry, hold_fingers, pose_points, t_pose, vertex_levers
+from bodyfit.body.skinning import (
+    Pose,
+    apply_levers,
+    bone_orientations,
+    hold_fingers,
+    pose_points,
+    t_pose,
+    vertex_levers,
+)
 from bodyfit.geometry.rotations import from_axis_angle, transpose
 
 
@@ -82,7 +90,7 @@ def test_the_helpers_keep_a_twisted_forearm_from_pinching(body):
     local[JOINT["left_elbow"]] = from_axis_angle(np.array([np.pi / 2, 0, 0]))
     world = to_world(local)
     straight, helped, unhelped = (
-        trimesh.Trimesh(carry(levers, bones), body.faces, process=False).volume
+        trimesh.Trimesh(apply_levers(levers, bones), body.faces, process=False).volume
         for bones in (t_pose().world[bone_joints()], bone_orientations(world, body.twist_axes), world[bone_joints()])
     )
     assert 0 < straight - helped < 0.7 * (straight - unhelped)

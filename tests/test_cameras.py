@@ -9,10 +9,10 @@ import pytest
 from helpers import simulated
 from scipy.spatial.transform import Rotation
 
-from bodyfit.calibration.cameras.matching import agreeing, camera_order, candidates
+from bodyfit.calibration.cameras.matching import camera_order, camera_versions, choose_versions
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.rig import Rig
-from bodyfit.geometry.image_grids import joined, turned
+from bodyfit.geometry.image_grids import concatenate_cameras, rotate_camera
 from bodyfit.geometry.projection import FISHEYE, FIT3D, OPENCV, project, rays
 from bodyfit.geometry.triangulation import ray_distances
 from bodyfit.io.camera_fields import camera_of
@@ -51,7 +51,7 @@ def test_each_lens_projects_as_its_owner_does_and_comes_back(tmp_path, lens, dis
     np.testing.assert_allclose(project(camera, POINTS)[0], expected, atol=1e-6)
     assert ray_distances(camera, rays(camera, expected[None]), POINTS[None]).max() < 1e-5
     np.testing.assert_allclose(
-        project(turned(camera, 1), POINTS)[0], np.c_[719 - expected[:, 1], expected[:, 0]], atol=1e-6
+        project(rotate_camera(camera, 1), POINTS)[0], np.c_[719 - expected[:, 1], expected[:, 0]], atol=1e-6
     )
     assert offsets == [0.25]
 
@@ -226,7 +226,9 @@ def test_turned_resized_and_cropped_videos_are_recognised():
     keypoints[:, 0, :, :2] = np.stack([899 - y, x], -1)[:, 0]
     keypoints[:, 1, :, :2] = np.stack([y, 999 - x], -1)[:, 1]
     keypoints[:, 2, :, :2] = (views.pixels[:, 2] + 0.5) / 2 - 0.5
-    found = agreeing(candidates(rig, np.array([(900, 1000), (900, 1000), (500, 450), (992, 900)])), keypoints)
+    found = choose_versions(
+        camera_versions(rig, np.array([(900, 1000), (900, 1000), (500, 450), (992, 900)])), keypoints
+    )
     x, y = np.moveaxis(project(cameras, POINTS), -1, 0)
     expected = [
         np.c_[899 - y[0], x[0]],
@@ -234,8 +236,8 @@ def test_turned_resized_and_cropped_videos_are_recognised():
         (np.c_[x[2], y[2]] + 0.5) / 2 - 0.5,
         np.c_[x[3], y[3]],
     ]
-    np.testing.assert_allclose(project(joined([found]), POINTS), expected, atol=1e-6)
+    np.testing.assert_allclose(project(concatenate_cameras([found]), POINTS), expected, atol=1e-6)
     with pytest.raises(InputError, match="cam1 was calibrated at 1000×900, but its video is 1920×1080"):
-        candidates(rig, np.tile([1920, 1080], (4, 1)))
+        camera_versions(rig, np.tile([1920, 1080], (4, 1)))
     with pytest.raises(InputError, match="can't be matched"):
         camera_order(["left", "right"], rig.names)

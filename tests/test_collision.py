@@ -8,11 +8,11 @@ from helpers import marker_take, simulated, tracked, true_subject
 from bodyfit.body.hands import hand_from_angles
 from bodyfit.body.sites import proxy_levers, vertex_normals
 from bodyfit.body.skeleton import JOINT, to_world, with_hands
-from bodyfit.body.skinning import bone_orientations, carry, t_pose
+from bodyfit.body.skinning import apply_levers, bone_orientations, t_pose
 from bodyfit.collision.contacts import contacts_between_parts
 from bodyfit.collision.parts import LIFT
 from bodyfit.collision.proxy import proxy_of
-from bodyfit.collision.winding import nearest_faces, smallest, triangles_of, winding_numbers
+from bodyfit.collision.winding import fast_argmin, nearest_faces, triangles_of, winding_numbers
 from bodyfit.evaluation import surface
 from bodyfit.fitting.skeleton import Skeleton
 from bodyfit.fitting.term import Observation
@@ -40,7 +40,7 @@ ARM_THROUGH_HIP = {"left_shoulder": (0, 0, -1.68)}
 
 
 def test_winding_numbers_agree_with_libigl(body, proxy, rng):
-    vertices = carry(proxy.levers, bones_of(body, **ARM_THROUGH_HIP))
+    vertices = apply_levers(proxy.levers, bones_of(body, **ARM_THROUGH_HIP))
     exact = np.asarray(vertices, float)
     points = np.r_[exact + LIFT * vertex_normals(exact, body.proxy_faces), exact + rng.normal(0, 0.02, exact.shape)]
     expected = np.round(igl.winding_number(exact, body.proxy_faces.astype(np.int64), points))
@@ -49,7 +49,7 @@ def test_winding_numbers_agree_with_libigl(body, proxy, rng):
 
 
 def test_nearest_faces_agree_with_libigl(body, proxy, rng):
-    vertices = np.asarray(carry(proxy.levers, bones_of(body)), float)
+    vertices = np.asarray(apply_levers(proxy.levers, bones_of(body)), float)
     faces = body.proxy_faces.astype(np.int64)
     points = vertices[::12] + rng.normal(0, 0.01, vertices[::12].shape)
     found = nearest_faces(triangles_of(jnp.asarray(vertices), proxy.faces), jnp.asarray(points), jnp.array(True))
@@ -64,14 +64,14 @@ def test_nearest_faces_agree_with_libigl(body, proxy, rng):
 
 def test_smallest_is_argmin(rng):
     values = rng.permuted(np.tile(1.01 ** np.arange(2454) * 1e-8, (5, 1)), axis=1)
-    np.testing.assert_array_equal(smallest(jnp.asarray(values)), values.argmin(1))
+    np.testing.assert_array_equal(fast_argmin(jnp.asarray(values)), values.argmin(1))
 
 
 def test_an_arm_through_the_hip_costs_and_the_creases_do_not(body, proxy):
     through = bones_of(body, **ARM_THROUGH_HIP)
     assert cost(contacts_between_parts(proxy, through), through) > 100
     folded = bones_of(body, fist=1.5, left_knee=(2.3, 0, 0), right_hip=(-2.0, 0, 0), left_elbow=(0, -2.3, 0))
-    vertices = np.asarray(carry(proxy.levers, folded), float)
+    vertices = np.asarray(apply_levers(proxy.levers, folded), float)
     lifted = vertices + LIFT * vertex_normals(vertices, body.proxy_faces)
     assert (igl.winding_number(vertices, body.proxy_faces.astype(np.int64), lifted) > 0.5).sum() > 20
     assert cost(contacts_between_parts(proxy, folded), folded) == 0

@@ -16,10 +16,10 @@ from bodyfit.baselines.rigid_fill import rigid_fill
 from bodyfit.body.skeleton import to_world
 from bodyfit.body.skinning import Pose, joint_levers, pose_points, t_pose
 from bodyfit.capture.take import Markers, Take
-from bodyfit.evaluation.comparison import Paired, compared
+from bodyfit.evaluation.comparison import Paired, compare_errors
 from bodyfit.evaluation.withholding import edge_jumps
 from bodyfit.geometry.rotations import from_axis_angle
-from bodyfit.session.saved import Saved
+from bodyfit.session.saved import SavedFit
 
 
 def test_the_dogleg_finds_scipys_minimum():
@@ -65,12 +65,14 @@ def test_its_prior_is_the_best_components_log_likelihood(rng):
 def test_intervals_agree_with_scipys_and_widen_for_samples_that_go_together(rng):
     ours = rng.normal(5, 1, 400)
     frames = np.arange(400)
-    apart = compared([Paired.of(ours, ours + 1, frames, 0.5)], "mean")
+    apart = compare_errors([Paired.of(ours, ours + 1, frames, 0.5)], "mean")
     np.testing.assert_allclose(apart[0][1:], bootstrap([ours], np.mean, rng=rng).confidence_interval, atol=0.02)
     np.testing.assert_allclose(apart[2], -1)
-    together = compared([Paired.of(np.repeat(ours[:10], 40), ours, frames, 20)], "median")[0]
+    together = compare_errors([Paired.of(np.repeat(ours[:10], 40), ours, frames, 20)], "median")[0]
     assert together.high - together.low > 3 * (apart[0].high - apart[0].low)
-    assert [estimate.value for estimate in compared([Paired.of(frames % 4.0, 0 * ours + 2, frames, 20)], "worse")] == [
+    assert [
+        estimate.value for estimate in compare_errors([Paired.of(frames % 4.0, 0 * ours + 2, frames, 20)], "worse")
+    ] == [
         25,
         50,
         -25,
@@ -94,7 +96,7 @@ def test_compare_runs_a_converged_reimplementation_and_says_what_it_is(tmp_path,
     assert browser.execute_script("return document.images[0].naturalWidth") == 1320
     with (tmp_path / "out/compare/comparison.csv").open(encoding="utf-8") as handle:
         assert "MoSh++ (reimplementation)" in next(csv.reader(handle))
-    assert Saved(next(tmp_path.glob("out/compare/fits/*/*.fit.npz"))).title == "MoSh++ (reimplementation)"
+    assert SavedFit(next(tmp_path.glob("out/compare/fits/*/*.fit.npz"))).title == "MoSh++ (reimplementation)"
 
 
 def test_rigid_fill_is_exact_on_a_rigid_body_and_chooses_its_donors_there(rng):

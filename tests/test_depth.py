@@ -12,11 +12,11 @@ from PIL import Image
 import bodyfit
 from bodyfit.capture.errors import InputError
 from bodyfit.evaluation import measures
-from bodyfit.geometry.image_grids import cropped
+from bodyfit.geometry.image_grids import crop_camera
 from bodyfit.geometry.projection import to_camera
 from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.depth_images import read_sensor, write_depth
-from bodyfit.pipeline.depth import coarse
+from bodyfit.pipeline.depth import read_coarse_depth
 from bodyfit.pipeline.sources import read_takes
 from bodyfit.render.raster import rasterise
 from bodyfit.session.discovery import find_takes
@@ -83,13 +83,13 @@ def test_holes_and_flying_pixels_give_no_depth(tmp_path):
     image[:2, :2] = 0
     image[4, 4] = 0
     write_depth(tmp_path / "0.png", image, 0.001)
-    blocks = coarse(tmp_path / "0.png", 0.001, 2, (24, 8))
+    blocks = read_coarse_depth(tmp_path / "0.png", 0.001, 2, (24, 8))
     assert np.isnan(blocks[0, 0])
     np.testing.assert_allclose(blocks[2], [2] * 5 + [np.nan] * 3 + [4] * 4, rtol=1e-6)
 
 
 def test_depth_that_is_aligned_to_colour_is_told_from_the_sensors_own(copy):
-    colour = cropped(ring_cameras().select([0]), np.zeros(2), 848 / 1280, (848, 477))
+    colour = crop_camera(ring_cameras().select([0]), np.zeros(2), 848 / 1280, (848, 477))
     truths = [bodyfit.load(path) for path in (copy.parent / "truth/jittering").iterdir()]
     for frame, path in enumerate(sorted(copy.glob("cam1/depth/*"))):
         depth = np.min([rasterise(colour, own.vertices(8 * frame)[0], own.faces)[1] for own in truths], axis=0)

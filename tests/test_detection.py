@@ -24,7 +24,7 @@ from bodyfit.capture.rig import Rig
 from bodyfit.detection import mediapipe_detector, models
 from bodyfit.detection.aiming import SubjectTrack
 from bodyfit.detection.mediapipe_release import CHECKED_RELEASES, import_mediapipe
-from bodyfit.geometry.image_grids import cropped
+from bodyfit.geometry.image_grids import crop_camera
 from bodyfit.geometry.projection import project
 from bodyfit.io.cameras import read_rig
 from bodyfit.io.keypoints_npz import read_keypoints
@@ -80,7 +80,7 @@ class DotFinder:
 def scene(tmp_path, monkeypatch):
     take, truth = simulated("squat")
     rig = Rig(take.views.cameras, take.views.camera_names, np.zeros(4))
-    small = cropped(rig.cameras, np.zeros(2), 1 / 3, (SIZE, SIZE))
+    small = crop_camera(rig.cameras, np.zeros(2), 1 / 3, (SIZE, SIZE))
     pixels = project(small, truth.joints[:FRAMES, [0, 20, 21]])
     for camera, frame in np.ndindex(4, FRAMES):
         picture = Image.new("RGB", (SIZE, SIZE), "grey")

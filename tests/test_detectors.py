@@ -17,7 +17,7 @@ from bodyfit.body.skeleton import JOINT
 from bodyfit.capture.rig import Rig
 from bodyfit.detection.checks import check_people, identity_of
 from bodyfit.detection.people import CORE
-from bodyfit.geometry.image_grids import cropped
+from bodyfit.geometry.image_grids import crop_camera
 from bodyfit.geometry.projection import project
 from bodyfit.io.cameras_toml import write_rig
 from bodyfit.io.keypoints_npz import read_keypoints
@@ -49,7 +49,7 @@ def take(tmp_path_factory):
     """Its folder, its videos, the dots' pixels (C, T, N, 2) and the true joints."""
     folder = tmp_path_factory.mktemp("dots") / "squat"
     recorded, truth = simulated("squat")
-    cameras = cropped(recorded.views.cameras, np.zeros(2), 1 / 2, (SIZE, SIZE))._replace(size=np.full((4, 2), SIZE))
+    cameras = crop_camera(recorded.views.cameras, np.zeros(2), 1 / 2, (SIZE, SIZE))._replace(size=np.full((4, 2), SIZE))
     write_rig(folder / "cameras.toml", Rig(cameras, recorded.views.camera_names, np.zeros(4)))
     joints = truth.joints[30 : 30 + FRAMES, [JOINT[name] for name in CORE]]
     pixels = project(cameras, joints).round().astype(int).swapaxes(0, 1)

@@ -21,7 +21,7 @@ from bodyfit.io.layout_toml import read_layout
 from bodyfit.io.subject_toml import read_subject
 from bodyfit.session.config import Config
 from bodyfit.session.run import preview
-from bodyfit.session.saved import saved_in
+from bodyfit.session.saved import saved_fits_in
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path: path.read_text() for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -124,7 +124,7 @@ def test_every_snippet_runs(snippet, workplace, fitted_session, monkeypatch):
     shutil.rmtree("session")
     shutil.copytree(fitted_session, "out")
     save_c3d(Path("session/ann/mule_kick.c3d"))
-    done = saved_in(Path("out"), ["ann/squat"])[0]
+    done = saved_fits_in(Path("out"), ["ann/squat"])[0]
     markers = marker_take("squat")[0].markers
 
     def run(request, out, progress, only_one=False):

@@ -9,7 +9,7 @@ from helpers import marker_take, save_c3d, simulated, trc_text, true_subject, un
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.subject import Layout
 from bodyfit.capture.take import MarkerFile, Markers
-from bodyfit.cleanup.labels import tidied
+from bodyfit.cleanup.labels import tidy_labels
 from bodyfit.cleanup.markers import people_in
 from bodyfit.io import files
 from bodyfit.io.c3d import read_c3d, write_c3d
@@ -27,7 +27,7 @@ TRC = trc_text(LABELS, POSITIONS)
 
 
 def known_markers(body, file):
-    return people_in(body, tidied(file), Layout(), "take.c3d", lambda _: None)[0]
+    return people_in(body, tidy_labels(file), Layout(), "take.c3d", lambda _: None)[0]
 
 
 def assert_as_ezc3d_reads(path):
@@ -78,7 +78,7 @@ def test_the_vendors_files_hold_bodies_of_human_size(data, body):
     assert len(paths) == 5
     for path in paths:
         notes = []
-        people, unnamed, metres = people_in(body, tidied(read_c3d(path)), Layout(), "", notes.append)
+        people, unnamed, metres = people_in(body, tidy_labels(read_c3d(path)), Layout(), "", notes.append)
         assert (len(people), metres) == (1, 0.001)
         assert max(len(people[""].labels), len(unnamed.labels)) >= 25
 

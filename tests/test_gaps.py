@@ -5,7 +5,7 @@ import pytest
 from helpers import marker_take, simulated, tracked
 
 from bodyfit.capture.take import Markers
-from bodyfit.cleanup.gaps import bridged, predicted
+from bodyfit.cleanup.gaps import bridge_gaps, predict_gaps
 from bodyfit.evaluation import measures
 from bodyfit.geometry.rotations import from_axis_angle
 
@@ -35,7 +35,7 @@ def without(positions, frames, markers):
 def test_skin_that_slides_with_the_pose_is_learnt(rng, gap):
     truth = hinged(rng)
     gappy = without(truth, gap, 0)
-    positions, variances = predicted(gappy, FPS)
+    positions, variances = predict_gaps(gappy, FPS)
     assert np.linalg.norm(positions - truth, axis=-1).max() < 0.002
     assert np.isnan(gappy[gap, 0]).all()
     np.testing.assert_array_equal(variances > 0, np.isnan(gappy[..., 0]))
@@ -44,20 +44,20 @@ def test_skin_that_slides_with_the_pose_is_learnt(rng, gap):
 def test_a_short_gap_follows_the_markers_own_curve():
     times = np.arange(40.0)[:, None, None] / FPS
     truth = np.float32(times * [1, 2, 0] + times**2 * [0, -5, 20])
-    np.testing.assert_allclose(predicted(without(truth, np.r_[5, 20:25], 0), FPS).positions, truth, atol=1e-5)
+    np.testing.assert_allclose(predict_gaps(without(truth, np.r_[5, 20:25], 0), FPS).positions, truth, atol=1e-5)
 
 
 def test_a_marker_that_moves_by_itself_is_trusted_only_near_its_sightings(rng):
     truth = hinged(rng)
     truth[:, 0] += rng.normal(0, 0.0005, truth[:, 0].shape).cumsum(0).cumsum(0) / 10
-    markers = bridged(Markers(tuple("abcdefghij"), without(truth, slice(200, 400), 0)), FPS, 0.004)
+    markers = bridge_gaps(Markers(tuple("abcdefghij"), without(truth, slice(200, 400), 0)), FPS, 0.004)
     assert min(markers.weights[[200, 399], 0]) > 0.5 > 0.1 > markers.weights[300, 0]
     assert (markers.weights[:, 1:] == 1).all()
 
 
 def test_nothing_is_made_of_nothing(rng):
     gappy = without(without(hinged(rng), slice(None), 3), slice(100, 200), slice(1, None))
-    np.testing.assert_array_equal(predicted(gappy, FPS).positions, gappy)
+    np.testing.assert_array_equal(predict_gaps(gappy, FPS).positions, gappy)
 
 
 def test_the_mesh_does_not_jump_when_a_hands_markers_vanish():

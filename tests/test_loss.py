@@ -10,7 +10,7 @@ from bodyfit.body.derivatives import apply_step, pose_jacobian
 from bodyfit.body.placement import bind_subject
 from bodyfit.body.sites import proxy_levers, vertex_normals
 from bodyfit.body.skeleton import to_local
-from bodyfit.body.skinning import Pose, bone_orientations, carry, pose_points
+from bodyfit.body.skinning import Pose, apply_levers, bone_orientations, pose_points
 from bodyfit.collision.parts import LIFT
 from bodyfit.fitting.loss import find_contacts, gauss_newton, term_costs, total, total_and_gradient, with_contacts
 from bodyfit.fitting.term import Observation
@@ -110,7 +110,7 @@ def test_the_closed_form_jacobian_agrees_with_finite_differences(body):
 
     def sites(step):
         moved = apply_step(Pose(*map(np.float64, pose)), step)
-        return carry(levers, bone_orientations(moved.world, body.twist_axes)) + moved.pelvis
+        return apply_levers(levers, bone_orientations(moved.world, body.twist_axes)) + moved.pelvis
 
     expected = np.stack([(sites(step) - sites(-step)) / 2e-5 for step in 1e-5 * np.eye(159)], axis=-1)
     bones = jnp.asarray(bone_orientations(pose.world, body.twist_axes))

@@ -15,7 +15,7 @@ from bodyfit.capture.take import MarkerFile, Markers
 from bodyfit.cleanup.labels import computed_labels
 from bodyfit.evaluation import measures
 from bodyfit.io.layout_toml import read_layout
-from bodyfit.io.subject_toml import account
+from bodyfit.io.subject_toml import placement_notes
 
 ANCHORS = [side + name for side in "LR" for name in ("IWR", "KNE", "ANK")]
 
@@ -84,7 +84,7 @@ def test_a_wand_is_kept_and_a_prop_and_a_joint_centre_are_left_out(rng):
     subject = calibrated_on(type(take)(take.name, take.fps, 0, Markers((*VICON_53, *extra), positions)))
     assert set(subject.left_out) == {"ball", "centre"}
     assert (subject.markers["stick"].wand, subject.markers["stick"].by) == (True, "motion")
-    told = " ".join(account(subject))
+    told = " ".join(placement_notes(subject))
     assert all(label in told for label in (*VICON_53, *extra))
 
 

@@ -14,15 +14,15 @@ from stand_in import smpl_forward
 import bodyfit
 from bodyfit.body.correctives import marker_corrections
 from bodyfit.body.meshes import posed_points
-from bodyfit.body.model import body_of, kept_model
+from bodyfit.body.model import body_of, cached_model_path
 from bodyfit.body.placement import bind_sites
 from bodyfit.body.sites import t_posed_sites
 from bodyfit.body.smpl_parameters import pose_from_smpl, shared_joints, smpl_rotations
-from bodyfit.calibration.models.conversion import converted
+from bodyfit.calibration.models.conversion import convert_fit
 from bodyfit.capture.subject import Placement
 from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.smpl_files import read_model
-from bodyfit.pipeline.bodies import body_from
+from bodyfit.pipeline.bodies import load_body
 
 NAMES = ("smpl", "smplh", "smplx")
 
@@ -37,7 +37,7 @@ def random_parameters(model, rng):
 @pytest.mark.parametrize("name", NAMES)
 def test_the_forward_pass_is_smpls_and_the_sites_carry_over(model_file, body, rng, name):
     model = dict(np.load(model_file(name)))
-    theirs = body_from(model_file(name))
+    theirs = load_body(model_file(name))
     betas, poses, transl = random_parameters(model, rng)
     rotations = from_axis_angle(poses)
     pose = pose_from_smpl(theirs, rotations[None], betas, transl[None])
@@ -77,7 +77,7 @@ def test_the_smplx_package_agrees(model_file, tmp_path, rng):
         for key, own in (parts | {"betas": betas, "transl": transl}).items()
     }
     theirs = smplx.SMPLX(str(tmp_path / "a.npz"), use_pca=False, flat_hand_mean=True)(**given).vertices.detach().numpy()
-    body = body_from(model_file("smplx"))
+    body = load_body(model_file("smplx"))
     ours = posed_points(body, betas[None], pose_from_smpl(body, from_axis_angle(poses)[None], betas, transl[None]))
     np.testing.assert_allclose(ours[0, :-52], theirs[0, : body.vertex_count], atol=2e-5)
 
@@ -117,15 +117,15 @@ def test_a_pickle_with_chumpy_and_sparse_arrays_is_read_without_running_it(model
 def test_conversion_leaves_little_more_than_the_shapes_differ(model_file, body, name):
     truth = simulated("burpee")[1]
     truth = truth.at(np.arange(0, len(truth), 6), 50)
-    there, miss, at_rest = converted(truth, body_from(model_file(name)))
+    there, miss, at_rest = convert_fit(truth, load_body(model_file(name)))
     assert miss < at_rest + 0.002
-    back, *_ = converted(there, body)
+    back, *_ = convert_fit(there, body)
     assert np.linalg.norm(back.joints - truth.joints, axis=-1)[:, :22].mean() < 0.012
 
 
 def test_a_fit_of_the_first_body_is_carried_to_the_default(body):
     truth = replace(simulated("burpee")[1], model=body_of("anny").identity).at(np.arange(0, 180, 12), 50)
-    there, miss, _ = converted(truth, body)
+    there, miss, _ = convert_fit(truth, body)
     assert there.model == body.identity
     assert max(miss, np.linalg.norm(there.vertices() - truth.vertices(), axis=-1).mean()) < 0.004
 
@@ -148,7 +148,7 @@ def test_a_take_is_fitted_with_a_users_model_and_opens_after_the_cache_is_gone(m
     assert "reimplementation" not in (tmp_path / "compare/index.html").read_text()
 
     before = fit.vertices(5)
-    kept_model(fit.body.digest).unlink()
+    cached_model_path(fit.body.digest).unlink()
     body_of.cache_clear()
     np.testing.assert_array_equal(bodyfit.load(saved).vertices(5), before)
     with pytest.raises(bodyfit.InputError, match="--model"):
@@ -156,7 +156,7 @@ def test_a_take_is_fitted_with_a_users_model_and_opens_after_the_cache_is_gone(m
 
 
 def test_markers_ride_on_the_pose_correctives(model_file, rng):
-    body = body_from(model_file("smplx"))
+    body = load_body(model_file("smplx"))
     betas, poses, transl = random_parameters(np.load(model_file("smplx")), rng)
     pose = pose_from_smpl(body, from_axis_angle(poses)[None], betas, transl[None])
     placed = bind_sites(

@@ -19,8 +19,8 @@ from bodyfit.capture.errors import InputError
 from bodyfit.capture.rig import Rig
 from bodyfit.capture.take import Markers, Take
 from bodyfit.cleanup.crowds import Crowd
-from bodyfit.cleanup.editing import edited
-from bodyfit.cleanup.jumps import returned
+from bodyfit.cleanup.editing import apply_edits
+from bodyfit.cleanup.jumps import return_jumped_labels
 from bodyfit.evaluation import measures, surface
 from bodyfit.fitting.between_people import SoloFit, separate_people
 from bodyfit.geometry.meshes import Mesh
@@ -29,7 +29,7 @@ from bodyfit.io.c3d import write_c3d
 from bodyfit.io.cameras_toml import write_rig
 from bodyfit.io.keypoints_npz import write_keypoints
 from bodyfit.pipeline.sources import Source, read_takes
-from bodyfit.session.saved import Saved
+from bodyfit.session.saved import SavedFit
 from bodyfit.simulation.depth_cameras import RGBD_NAMES, ring_cameras
 from bodyfit.simulation.group_takes import record_together
 from bodyfit.simulation.recording import Faults
@@ -118,7 +118,7 @@ def test_labels_that_jump_to_another_person_come_back_and_the_edits_say_how():
     free = np.zeros(clean.shape[:2], bool)
     column = take.markers.labels.index
     positions = clean.copy()
-    assert returned(takes_of(Markers((), clean)), free)[1] == []
+    assert return_jumped_labels(takes_of(Markers((), clean)), free)[1] == []
 
     hand = [(f"ann:{label}", f"bo:{label}", 100, 190) for label in ("LIWR", "LOWR", "LIHAND", "LOHAND")]
     for a, b, first, last in (*hand, ("ann:RKNE", "cy:LANK", 0, 60), ("bo:C7", "cy:C7", 300, 303)):
@@ -126,11 +126,11 @@ def test_labels_that_jump_to_another_person_come_back_and_the_edits_say_how():
     positions[400:, column("ann:STRN")] = clean[400:, column("cy:T10")]
     positions[400:, column("cy:T10")] = np.nan
     clean[400:, column("ann:STRN")] = np.nan
-    takes, edits = returned(takes_of(Markers((), positions)), free)
+    takes, edits = return_jumped_labels(takes_of(Markers((), positions)), free)
     repaired = np.concatenate([own.markers.positions for own in takes.values()], axis=1)
     np.testing.assert_array_equal(repaired, clean)
-    np.testing.assert_array_equal(edited(Markers(take.markers.labels, positions), edits).positions, clean)
-    assert returned(takes_of(Markers((), positions)), ~free)[1] == []
+    np.testing.assert_array_equal(apply_edits(Markers(take.markers.labels, positions), edits).positions, clean)
+    assert return_jumped_labels(takes_of(Markers((), positions)), ~free)[1] == []
 
 
 @cache
@@ -197,7 +197,7 @@ def test_a_take_of_two_is_fitted_together_shown_together_and_exported_as_one_sce
         measures.joint_errors(fit, truth)[:, :22].mean() < 0.025 for fit, (_, truth) in zip(fits, pairs, strict=True)
     )
     for outcome in outcomes:
-        (swap,) = [edit for edit in Saved(outcome.path).edits("found") if edit.cause == Cause.OTHER_PERSON]
+        (swap,) = [edit for edit in SavedFit(outcome.path).edits("found") if edit.cause == Cause.OTHER_PERSON]
         assert (sorted(swap.labels), swap.first, swap.last) == (["ann:RELB", "bo:LELB"], 10, 20)
 
     # One person's settings bear on the other's fit too, which is then out of date.

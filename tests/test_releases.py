@@ -23,7 +23,7 @@ from bodyfit.io.subject_toml import read_subject
 from bodyfit.pipeline import recipe
 from bodyfit.session.config import read_config
 from bodyfit.session.reviews import read_marks
-from bodyfit.session.saved import saved_in
+from bodyfit.session.saved import saved_fits_in
 from bodyfit.session.store import Store
 
 RELEASED = Path(__file__).parent / "released"
@@ -59,7 +59,7 @@ def test_a_fit_and_its_subject_give_the_same_mesh(release):
 
 def test_everything_beside_a_fit_is_read(release):
     out = release / "out"
-    (saved,) = saved_in(out)
+    (saved,) = saved_fits_in(out)
     take = np.load(out / "squat/s01.take.npz")
     np.testing.assert_array_equal(saved.take.markers.positions, take["markers"])
     np.testing.assert_array_equal(saved.take.views.pixels, take["pixels"])
@@ -81,7 +81,7 @@ def test_its_folder_is_reported_on_and_planned_with_its_subject_and_overrides(re
     page = bodyfit.write_report(release / "out", jobs=1)
     row = dict(zip(*(line.split(",") for line in page.with_name("summary.csv").read_text().splitlines()), strict=False))
     assert float(row["residual_mm"]) == pytest.approx(
-        saved_in(release / "out")[0].summary.quality.residual_mm, abs=0.02
+        saved_fits_in(release / "out")[0].summary.quality.residual_mm, abs=0.02
     )
     (outcome,) = bodyfit.fit_session(release / "session", release / "out", dry_run=True)
     assert (outcome.subject, outcome.error) == ("s01", None)
@@ -100,7 +100,7 @@ def test_a_folder_of_0_3_0_is_rerun_reported_and_exported_with_its_reviews_and_o
 
     shutil.rmtree(out / "squat")
     assert [outcome.state for outcome in bodyfit.fit_session(tmp_path / "session", out, jobs=1)] == ["fitted"]
-    (saved,) = saved_in(out)
+    (saved,) = saved_fits_in(out)
     assert {name: (out / name).read_bytes() for name in typed} == typed
     assert np.linalg.norm(saved.fit.joints - old.joints, axis=-1).mean() < 1e-4
     assert {frame: settings.lambdas for frame, settings in saved.schedule.items()} == {

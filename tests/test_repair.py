@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 
 import bodyfit
 from bodyfit.body.marker_sets import VICON_53
-from bodyfit.body.placement import bind_subject, offset_turns
-from bodyfit.capture.edits import Cause, Edit, parsed
+from bodyfit.body.placement import bind_subject, offset_jacobians
+from bodyfit.capture.edits import Cause, Edit, parse_edit
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.take import Markers
-from bodyfit.cleanup.editing import decided, edited
+from bodyfit.cleanup.editing import apply_edits, edited_samples
 from bodyfit.cleanup.moves import split
-from bodyfit.cleanup.repair import registration, repaired
+from bodyfit.cleanup.repair import registration, repair_markers
 from bodyfit.cleanup.trajectories import trajectories
 from bodyfit.evaluation import measures
 from bodyfit.io.c3d import read_c3d, write_c3d
@@ -31,7 +31,7 @@ LINE = Markers(("Ann:A", "Ann:b c", "*1"), np.arange(90, dtype=np.float32).resha
 @pytest.fixture
 def repair(body, priors):
     def run(take, edits=(), subject=None):
-        return repaired(body, priors, subject or true_subject(), take, decided(edits, "", take.markers))
+        return repair_markers(body, priors, subject or true_subject(), take, edited_samples(edits, "", take.markers))
 
     return run
 
@@ -42,13 +42,13 @@ def clean():
 
 
 def with_edits(take, *lines):
-    return replace(take, markers=edited(take.markers, list(map(parsed, lines))))
+    return replace(take, markers=apply_edits(take.markers, list(map(parse_edit, lines))))
 
 
 def with_move(take, label, shift, first=0):
     truth = marker_take("burpee", seconds=8)[1]
     positions = take.markers.positions.copy()
-    turns = offset_turns(truth.body, bind_subject(truth.body, true_subject(), take), truth.pose(slice(first, None)))
+    turns = offset_jacobians(truth.body, bind_subject(truth.body, true_subject(), take), truth.pose(slice(first, None)))
     positions[first:, AT[label]] += turns[:, AT[label]] @ np.array(shift) / 1000
     return take.with_positions(positions)
 
@@ -61,7 +61,7 @@ LABEL = st.text(
 @given(LABEL, LABEL, st.integers(0, 10**6), st.none() | st.integers(1, 10**6))
 def test_an_edit_reads_back_as_written(first, second, start, length):
     edit = Edit("swap", (first, second), start, length and start + length, reason="why")
-    assert parsed(str(edit)) == edit
+    assert parse_edit(str(edit)) == edit
 
 
 def test_an_edit_list_as_people_type_it(tmp_path):
@@ -83,7 +83,7 @@ def test_a_bad_edit_is_refused_with_its_line(tmp_path, line, hint):
 
 def test_each_kind_of_edit():
     def after(*lines):
-        return edited(LINE, list(map(parsed, lines)))
+        return apply_edits(LINE, list(map(parse_edit, lines)))
 
     np.testing.assert_array_equal(after('swap a "B C" 2:4').positions[1:5, 0, 0], [9, 21, 30, 36])
     np.testing.assert_array_equal(after("drop Ann:A 8:").seen[:, 0], np.arange(10) < 8)
@@ -120,7 +120,7 @@ def test_swaps_are_undone_and_the_list_says_how(repair, clean, lines):
     faulty = with_edits(clean, *lines)
     result = repair(faulty)
     assert np.mean((result.take.markers.positions != clean.markers.positions).any(-1) & clean.markers.seen) < 0.001
-    np.testing.assert_array_equal(edited(faulty.markers, result.edits).positions, result.take.markers.positions)
+    np.testing.assert_array_equal(apply_edits(faulty.markers, result.edits).positions, result.take.markers.positions)
 
 
 def test_spikes_ghosts_and_stuck_markers_are_dropped(repair, clean):
@@ -143,9 +143,9 @@ def test_spikes_ghosts_and_stuck_markers_are_dropped(repair, clean):
 
 def test_what_a_person_has_decided_is_not_repaired(repair, clean):
     faulty = with_edits(clean, "swap LKNE RKNE 100:140", "swap LANK RANK 100:140")
-    assert [edit.labels for edit in repair(faulty, [parsed("keep LKNE 90:150"), parsed("keep RKNE 90:150")]).edits] == [
-        ("LANK", "RANK")
-    ]
+    assert [
+        edit.labels for edit in repair(faulty, [parse_edit("keep LKNE 90:150"), parse_edit("keep RKNE 90:150")]).edits
+    ] == [("LANK", "RANK")]
 
 
 @pytest.mark.parametrize(
@@ -196,7 +196,7 @@ def test_shuffled_points_are_labelled_among_ghosts(repair, rng):
 
 
 def test_an_unnamed_point_bridges_a_gap(repair, clean):
-    markers = edited(clean.markers, [parsed("rename RHEL *7 100:160")])
+    markers = apply_edits(clean.markers, [parse_edit("rename RHEL *7 100:160")])
     result = repair(replace(clean, markers=markers.select(VICON_53), unnamed=markers.select(("*7",))))
     np.testing.assert_array_equal(result.take.markers.positions, clean.markers.positions)
     assert {(edit.action, edit.labels) for edit in result.edits} == {("rename", ("*7", "RHEL"))}

@@ -19,9 +19,9 @@ from websockets.sync.client import connect
 
 import bodyfit
 from bodyfit.body.keypoint_sets import mirror_order
-from bodyfit.capture.edits import parsed
+from bodyfit.capture.edits import parse_edit
 from bodyfit.capture.rig import KeypointFile, Rig
-from bodyfit.cleanup.editing import edited
+from bodyfit.cleanup.editing import apply_edits
 from bodyfit.evaluation import findings, measures, surface
 from bodyfit.evaluation.ground import ground
 from bodyfit.evaluation.inspection import inspect
@@ -59,7 +59,11 @@ def out(tmp_path_factory):
             keypoints[1] = np.roll(keypoints[1], 5, axis=0)
         elif name == "bystander":
             keypoints[2, 50:90, :, 0] += 120
-        write_c3d(root / "day" / name / "markers.c3d", edited(take.markers, list(map(parsed, lines.get(name, ())))), 50)
+        write_c3d(
+            root / "day" / name / "markers.c3d",
+            apply_edits(take.markers, list(map(parse_edit, lines.get(name, ())))),
+            50,
+        )
         write_keypoints(root / "day" / name / "keypoints.npz", KeypointFile(keypoints, 50))
     for camera in take.views.camera_names:
         write_video(root / "day" / FORMULA / f"{camera}.webm", [Image.new("RGB", (90, 90), "red")] * len(take), 50)

@@ -9,7 +9,7 @@ from PIL import Image
 import bodyfit
 from bodyfit.body.anthropometry import stature
 from bodyfit.calibration.cameras.boards import Board
-from bodyfit.calibration.cameras.bundle import moved
+from bodyfit.calibration.cameras.bundle import transform_cameras
 from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.geometry.procrustes import align
 from bodyfit.geometry.projection import look_at, project
@@ -87,7 +87,11 @@ def lost_rig(tmp_path, rng):
     write_c3d(tmp_path / "m.c3d", take.markers, take.fps)
     write_rig(
         tmp_path / "c.toml",
-        Rig(moved(views.cameras, from_axis_angle(rng.normal(size=3)), np.ones(3)), views.camera_names, np.zeros(4)),
+        Rig(
+            transform_cameras(views.cameras, from_axis_angle(rng.normal(size=3)), np.ones(3)),
+            views.camera_names,
+            np.zeros(4),
+        ),
     )
     return {"cameras": tmp_path / "c.toml", "keypoints": tmp_path / "k.npz"}, views.cameras, truth
 

@@ -12,11 +12,11 @@ from bodyfit.capture.errors import InputError
 from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.capture.take import no_markers
 from bodyfit.cleanup.crowds import Crowd
-from bodyfit.cleanup.view_repair import repaired_views
+from bodyfit.cleanup.view_repair import repair_views
 from bodyfit.cleanup.views import on_clock, steadied_rig, synchronised
 from bodyfit.evaluation import measures
 from bodyfit.geometry.projection import project
-from bodyfit.geometry.tracks import between_frames
+from bodyfit.geometry.tracks import interpolate_track
 from bodyfit.pipeline.sources import Source, read_any_keypoints
 from bodyfit.simulation.recording import CAMERA_NAMES, standard_cameras
 
@@ -138,7 +138,7 @@ def test_a_bystander_is_whoever_few_cameras_see_or_has_no_markers(rng):
 def test_between_frames_is_exact_for_a_cubic():
     track = (np.arange(8.0) ** 3)[:, None, None]
     np.testing.assert_allclose(
-        between_frames(track, np.array([-0.1, 0, 2.5, 4.25, 7, 7.1])).ravel(),
+        interpolate_track(track, np.array([-0.1, 0, 2.5, 4.25, 7, 7.1])).ravel(),
         [np.nan, 0, 2.5**3, 4.25**3, 343, np.nan],
         rtol=1e-6,
     )
@@ -151,7 +151,7 @@ def test_video_of_another_rate_length_and_start_comes_onto_the_markers_clock(fps
     tracks = np.where(keypoints_of(take)[..., 2:] > 0, keypoints_of(take), np.nan)
     video = np.stack(
         [
-            between_frames(own, (np.arange(int(3.5 * fps)) / fps + start) * 120)
+            interpolate_track(own, (np.arange(int(3.5 * fps)) / fps + start) * 120)
             for own, start in zip(tracks, starts, strict=True)
         ]
     )
@@ -196,9 +196,9 @@ def test_a_view_that_is_wrong_for_a_while_does_no_harm(fault, action):
         )
     else:
         pixels[60:120, 1] += 90
-    repaired, edits = repaired_views(replace(take, views=replace(take.views, pixels=pixels, confidence=confidence)))
+    repaired, edits = repair_views(replace(take, views=replace(take.views, pixels=pixels, confidence=confidence)))
     assert {(edit.action, edit.labels) for edit in edits} == {(action, ("cam2",))}
-    assert repaired_views(take)[1] == []
+    assert repair_views(take)[1] == []
     assert (
         measures.joint_errors(tracked(repaired), truth).mean()
         < 1.15 * measures.joint_errors(tracked(take), truth).mean()

@@ -6,7 +6,7 @@ from jaxtyping import Float
 from bodyfit.body.skeleton import FINGERS, JOINT, JOINT_COUNT, JOINT_NAMES, PARENTS, SUBTREE, TWIST_HOSTS, other_side
 from bodyfit.body.skinning import bone_orientations
 from bodyfit.geometry.arrays import unit
-from bodyfit.geometry.rotations import between, frame_from, mirrored, rotate, transpose
+from bodyfit.geometry.rotations import frame_from, mirror_rotations, rotate, rotation_between, transpose
 
 X, Y, Z = np.eye(3)
 
@@ -31,7 +31,7 @@ def turns_to_t_pose(points: Float[np.ndarray, "P 3"], weights: np.ndarray) -> Fl
         return rotation
 
     # The leg swings in until the shank is vertical, and the foot stays flat.
-    rotate_limb("hip", between((joints["ankle"] - joints["knee"]) * (X + Y), -Y))
+    rotate_limb("hip", rotation_between((joints["ankle"] - joints["knee"]) * (X + Y), -Y))
     rotate_limb("ankle", np.eye(3))
     upper_arm = joints["elbow"] - joints["shoulder"]
     forearm = joints["wrist"] - joints["elbow"]
@@ -39,7 +39,7 @@ def turns_to_t_pose(points: Float[np.ndarray, "P 3"], weights: np.ndarray) -> Fl
     along_and_forward = frame_from(X, Z)
     rotate_limb("shoulder", along_and_forward @ frame_from(upper_arm, forearm).T)
     hand = along_and_forward @ frame_from(palm, joints["index1"] - joints["pinky1"]).T
-    rotate_limb("elbow", between(hand @ forearm, X) @ hand)
+    rotate_limb("elbow", rotation_between(hand @ forearm, X) @ hand)
     rotate_limb("wrist", hand)
     for finger in FINGERS[:-1]:
         last_phalanx = points[weights[:, JOINT[f"left_{finger}3"]] > 0.9]
@@ -48,8 +48,8 @@ def turns_to_t_pose(points: Float[np.ndarray, "P 3"], weights: np.ndarray) -> Fl
         flat_direction = unit(unit(hand @ phalanges[0] * (X + Z)) + X)
         parent = hand
         for number, phalanx in enumerate(phalanges, 1):
-            parent = rotate_limb(f"{finger}{number}", between(parent @ phalanx, flat_direction) @ parent)
+            parent = rotate_limb(f"{finger}{number}", rotation_between(parent @ phalanx, flat_direction) @ parent)
     for name in JOINT_NAMES:
         if name.startswith("left"):
-            turns[JOINT[other_side(name)]] = mirrored(turns[JOINT[name]])
+            turns[JOINT[other_side(name)]] = mirror_rotations(turns[JOINT[name]])
     return turns

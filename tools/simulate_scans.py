@@ -20,7 +20,7 @@ from bodyfit.body.skeleton import JOINT, JOINT_COUNT, SIDES, to_local, to_world
 from bodyfit.body.skinning import Pose, t_pose
 from bodyfit.calibration.scan.figure import rest_pose
 from bodyfit.capture.subject import SEXES
-from bodyfit.geometry.rotations import from_axis_angle, mirrored
+from bodyfit.geometry.rotations import from_axis_angle, mirror_rotations
 
 COUNT = 20
 POINTS = 100_000
@@ -42,7 +42,7 @@ for number in range(COUNT):
     local = to_local(rest_pose(ours).world)
     if number % 3:
         arm = from_axis_angle(ARMS_OUT if number % 3 == 1 else ARMS_HANGING)
-        for side, turns in zip(SIDES, (arm, mirrored(arm)), strict=True):
+        for side, turns in zip(SIDES, (arm, mirror_rotations(arm)), strict=True):
             local[[JOINT[f"{side}_shoulder"], JOINT[f"{side}_elbow"]]] = turns
     local[1:] = local[1:] @ from_axis_angle(rng.normal(0, 0.03, (JOINT_COUNT - 1, 3)))
     pose = Pose(to_world(local)[None], np.zeros((1, 3)))

@@ -4,25 +4,25 @@ import numpy as np
 from jaxtyping import Float
 
 from bodyfit.body.model import Body
-from bodyfit.body.placement import BoundSites, skin_turns
+from bodyfit.body.placement import BoundSites, skin_jacobians
 from bodyfit.body.sites import Anchors
 from bodyfit.body.skeleton import JOINT_COUNT, to_local
 from bodyfit.body.skinning import Pose
 from bodyfit.geometry.rotations import rotate
 
 
-def own_rotations(body: Body, pose: Pose) -> Float[np.ndarray, "... 52 3 3"]:
+def model_rotations(body: Body, pose: Pose) -> Float[np.ndarray, "... 52 3 3"]:
     """Parent-relative rotations, from the model's own rest pose rather than from the T-pose."""
     return to_local(pose.world @ body.bind_turns[:JOINT_COUNT])
 
 
-def bulges(body: Body, pose: Pose, anchors: Anchors | None = None) -> Float[np.ndarray, "T S 3"]:
+def corrective_offsets(body: Body, pose: Pose, anchors: Anchors | None = None) -> Float[np.ndarray, "T S 3"]:
     """The correctives Σ (R − I) · P, in metres in the bind pose, at some anchors or at every point.
 
-    R are the `own_rotations` of all joints but the pelvis, and P the model's `pose_directions`.
+    R are the `model_rotations` of all joints but the pelvis, and P the model's `pose_directions`.
     """
     directions = body.pose_directions if anchors is None else anchors.blend(body.pose_directions)
-    features = (own_rotations(body, pose)[:, 1:] - np.eye(3)).reshape(len(pose.world), -1).astype(np.float32)
+    features = (model_rotations(body, pose)[:, 1:] - np.eye(3)).reshape(len(pose.world), -1).astype(np.float32)
     return np.tensordot(features[:, : len(directions)], directions, 1)
 
 
@@ -30,7 +30,7 @@ def corrections(body: Body, pose: Pose, anchors: Anchors) -> Float[np.ndarray, "
     """What the correctives add to these anchors in the world, in metres. A plain 0 if the model has none."""
     if not len(body.pose_directions):
         return 0.0
-    return rotate(skin_turns(body, anchors.blend(body.skin_weights), pose), bulges(body, pose, anchors))
+    return rotate(skin_jacobians(body, anchors.blend(body.skin_weights), pose), corrective_offsets(body, pose, anchors))
 
 
 def marker_corrections(body: Body, bound: BoundSites, pose: Pose) -> Float[np.ndarray, "T K 3"] | float:

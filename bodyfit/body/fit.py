@@ -20,8 +20,8 @@ from bodyfit.capture.errors import InputError
 from bodyfit.capture.fit import FORMAT_VERSION, UP_AXES, FitArrays, up_vector
 from bodyfit.capture.take import Take
 from bodyfit.geometry.arrays import as_float32, unit
-from bodyfit.geometry.rotations import between, from_6d, from_axis_angle, to_6d, to_axis_angle
-from bodyfit.geometry.tracks import between_frames
+from bodyfit.geometry.rotations import from_6d, from_axis_angle, rotation_between, to_6d, to_axis_angle
+from bodyfit.geometry.tracks import interpolate_track
 
 FEET = [JOINT["left_ankle"], JOINT["right_ankle"]]
 Frames = int | slice | Sequence[int] | np.ndarray
@@ -101,15 +101,15 @@ class Fit(FitArrays):
         needed = np.unique((np.floor(rows).astype(int)[:, None] + np.arange(-1, 3)).clip(0, len(self) - 1))
         pose = self.pose(needed)
         rows_among_needed = np.searchsorted(needed, np.floor(rows)) + rows % 1
-        local = from_6d(between_frames(to_6d(to_local(pose.world)), rows_among_needed))
+        local = from_6d(interpolate_track(to_6d(to_local(pose.world)), rows_among_needed))
         return replace(
             self,
             fps=fps,
             first_frame=self.first_frame + int(nearest[0]),
-            markers=between_frames(self.markers, rows),
+            markers=interpolate_track(self.markers, rows),
             status=self.status[nearest],
             observed=self.observed[nearest],
-        ).with_pose(Pose(to_world(local), between_frames(pose.pelvis[:, None], rows_among_needed)[:, 0]))
+        ).with_pose(Pose(to_world(local), interpolate_track(pose.pelvis[:, None], rows_among_needed)[:, 0]))
 
     def moved(self, rotation: Float[np.ndarray, "3 3"], translation: Float[np.ndarray, " 3"]) -> "Fit":
         """The fit in other axes, such as a camera's: each point x becomes rotation @ x + translation."""
@@ -121,7 +121,9 @@ class Fit(FitArrays):
         """The fit rotated about the origin so that this axis, such as "+y", points up."""
         old = up_vector(self.up_axis)
         new = up_vector(up_axis)
-        rotation = between(old, new) if old @ new > -1 else np.diag(np.where(np.roll(np.abs(old), 1), 1.0, -1.0))
+        rotation = (
+            rotation_between(old, new) if old @ new > -1 else np.diag(np.where(np.roll(np.abs(old), 1), 1.0, -1.0))
+        )
         return replace(self.moved(rotation, np.zeros(3)), up_axis=up_axis)
 
     @cached_property
@@ -163,7 +165,7 @@ def fit_from_poses(
     levers = np.concatenate([joint_levers(body, bound.betas), bound.levers[: len(take.markers.labels)]])
     joints = np.empty(track.poses.shape, np.float32)
     markers = np.empty(take.markers.positions.shape, np.float32)
-    for block in blocks(len(take)):
+    for block in frame_blocks(len(take)):
         pose = Pose(to_world(from_axis_angle(track.poses[block])), track.pelvis[block])
         joints[block], markers[block] = np.split(pose_points(body, levers, pose), [JOINT_COUNT], axis=1)
         markers[block] += marker_corrections(body, bound, pose)
@@ -186,7 +188,7 @@ def fit_from_poses(
     )
 
 
-def blocks(frame_count: int) -> list[slice]:
+def frame_blocks(frame_count: int) -> list[slice]:
     """Slices of few enough frames that the memory needed for one does not grow with the take."""
     return [slice(first, first + 1024) for first in range(0, frame_count, 1024)]
 

@@ -9,7 +9,7 @@ from bodyfit.body.model import Body
 from bodyfit.body.sites import t_posed_sites
 from bodyfit.body.skeleton import FINGERS
 from bodyfit.geometry.arrays import Array, dot, namespace, unit
-from bodyfit.geometry.rotations import between, frame_from, from_axis_angle, rotate, transpose
+from bodyfit.geometry.rotations import frame_from, from_axis_angle, rotate, rotation_between, transpose
 
 HAND_POINTS = (
     "wrist",
@@ -90,7 +90,7 @@ def hand_from_points(body: Body, right_hand: Float[np.ndarray, "N 21 3"]) -> Flo
         hinge = hinges[:, phalanx]
         target = rotate(transpose(parent), targets[:, :, phalanx])
         bend = from_axis_angle(hinge * np.arctan2(dot(np.cross(hinge, rest), target), dot(rest, target))[..., None])
-        rotation = between(rotate(bend, rest), target) @ bend
+        rotation = rotation_between(rotate(bend, rest), target) @ bend
         if phalanx > 0:
             rotation[:, :THUMB] = bend[:, :THUMB]  # Beyond the knuckle a finger's joints are hinges.
         local.append(rotation)

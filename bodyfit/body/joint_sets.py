@@ -7,7 +7,7 @@ from jaxtyping import Float
 from scipy.linalg import block_diag
 
 from bodyfit.body.correctives import corrections
-from bodyfit.body.fit import Fit, blocks
+from bodyfit.body.fit import Fit, frame_blocks
 from bodyfit.body.model import Body
 from bodyfit.body.sites import Anchors, anchor_levers, named_sites
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_NAMES, SIDES
@@ -55,6 +55,6 @@ def joints_of(fit: Fit, names: Sequence[str]) -> Float[np.ndarray, "T N 3"]:
     levers = anchor_levers(body, fit.betas, anchors)
     averaging = block_diag(*(np.full(len(group.corners), 1 / len(group.corners)) for group in groups))
     joints = []
-    for pose in map(fit.pose, blocks(len(fit))):
+    for pose in map(fit.pose, frame_blocks(len(fit))):
         joints.append(averaging @ (pose_points(body, levers, pose) + corrections(body, pose, anchors)))
     return np.concatenate(joints)

@@ -102,7 +102,7 @@ _LOOSE_SLIDE_MM = {
 _OFTEN_ON_WANDS = re.compile("wrist|hand|thigh|shank|shin|upper_arm|forearm|sacrum")
 
 
-class Expected(NamedTuple):
+class ExpectedPlacement(NamedTuple):
     """Where a marker is expected before calibration, and how far it may be from there."""
 
     placement: Placement
@@ -121,7 +121,7 @@ def sites_of_labels(labels: Sequence[str]) -> dict[str, str]:
     return {label: LANDMARKS.get(name, (name,))[0] for label, name in places.items() if name not in REGIONS}
 
 
-def expected_at(body: Body, name: str, standoff: float) -> Expected:
+def expected_at(body: Body, name: str, standoff: float) -> ExpectedPlacement:
     """Where a marker is expected on the mean body.
 
     Args:
@@ -142,7 +142,7 @@ def expected_at(body: Body, name: str, standoff: float) -> Expected:
     slide_mm = _LOOSE_SLIDE_MM.get(re.sub("^(left|right)_", "", name), (usual_slide_mm,) * 3)
     offset_mm = (1000 * (to_skin + standoff * normal)).tolist()
     placement = Placement(site=site, offset_mm=offset_mm, wand=bool(_OFTEN_ON_WANDS.search(site)))
-    return Expected(placement, normal, slide_mm, at_site=not shift_mm)
+    return ExpectedPlacement(placement, normal, slide_mm, at_site=not shift_mm)
 
 
 def in_region(name: str) -> Bool[np.ndarray, " 22"]:

@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Float
 
-from bodyfit.body.correctives import bulges
+from bodyfit.body.correctives import corrective_offsets
 from bodyfit.body.model import Body
 from bodyfit.body.skeleton import JOINT_COUNT, PARENTS, bone_joints
 from bodyfit.body.skinning import Pose, bone_orientations
@@ -45,7 +45,7 @@ def posed_points(body: Body, betas: Float[np.ndarray, "T B"], pose: Pose) -> Flo
     rest = body.template.T + np.tensordot(np.float32(betas), body.directions_by_axis[: betas.shape[1]], 1)
     rotations, translations = bone_transforms(body, rest[..., -JOINT_COUNT:].mT, pose)
     if len(body.pose_directions):
-        rest = rest + bulges(body, pose).mT
+        rest = rest + corrective_offsets(body, pose).mT
     transforms = np.concatenate(
         [rotations, (translations + pose.pelvis[:, None])[..., None]], axis=-1, dtype=np.float32
     )

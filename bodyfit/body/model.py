@@ -121,7 +121,7 @@ def default_body() -> Body:
     return replace(first, name=DEFAULT, digest=digest, template=template, **arrays)
 
 
-def kept_model(digest: str) -> Path:
+def cached_model_path(digest: str) -> Path:
     """Where a user's model is kept once it has been registered. Licences forbid a copy among the outputs."""
     return platformdirs.user_cache_path("bodyfit") / "bodies" / f"{digest}.npz"
 
@@ -137,9 +137,9 @@ def body_of(model: str) -> Body:
         if model in (shipped.name, shipped.identity):
             return shipped
     match = re.fullmatch(r"smpl[hx]?:([0-9a-f]{64})", model)
-    if not match or not kept_model(match[1]).exists():
+    if not match or not cached_model_path(match[1]).exists():
         raise InputError(f"The body model {model} is not known on this machine. Give its file with --model.")
-    with np.load(kept_model(match[1])) as arrays:
+    with np.load(cached_model_path(match[1])) as arrays:
         text_fields: dict[str, Any] = {key: arrays[key].tolist() for key in ("name", "digest", "source")}
         text_fields["site_names"] = tuple(arrays["site_names"].tolist())
         return Body(**{**arrays, **text_fields})

@@ -118,15 +118,15 @@ def placement_at(body: Body, betas: Float[np.ndarray, " B"], point: Float[np.nda
     return Placement(site=names[nearest], offset_mm=np.clip(1000 * offset, -500, 500).tolist())
 
 
-def skin_turns(body: Body, weights: Float[np.ndarray, "S bones"], poses: Pose) -> Float[np.ndarray, "T S 3 3"]:
+def skin_jacobians(body: Body, weights: Float[np.ndarray, "S bones"], poses: Pose) -> Float[np.ndarray, "T S 3 3"]:
     """The skinning's Jacobian by a bind-pose point, Σ_b w_b G_b B_b, for these skin weights in each pose."""
     bones = bone_orientations(poses.world, body.twist_axes) @ body.bind_turns
     return (weights @ bones.reshape(*bones.shape[:2], 9)).reshape(len(bones), -1, 3, 3)
 
 
-def offset_turns(body: Body, bound: BoundSites, poses: Pose) -> Float[np.ndarray, "T S 3 3"]:
+def offset_jacobians(body: Body, bound: BoundSites, poses: Pose) -> Float[np.ndarray, "T S 3 3"]:
     """The Jacobian of each site's world position by its placement's offset, in each pose."""
-    return skin_turns(body, bound.weights, poses) @ offset_axes(body, bound.sites)
+    return skin_jacobians(body, bound.weights, poses) @ offset_axes(body, bound.sites)
 
 
 def bind_subject(body: Body, subject: Subject, take: Take, on_skin: bool = False) -> BoundSites:

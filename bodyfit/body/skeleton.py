@@ -4,7 +4,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from bodyfit.geometry.arrays import Array, dot, namespace
-from bodyfit.geometry.rotations import compose, mirrored, rotate, transpose
+from bodyfit.geometry.rotations import compose, mirror_rotations, rotate, transpose
 
 SIDES = ("left", "right")
 FINGERS = ("index", "middle", "pinky", "ring", "thumb")
@@ -74,13 +74,13 @@ def to_world(local: Float[np.ndarray, "... J 3 3"]) -> Float[np.ndarray, "... J 
 
 def mirror_pose(local: Float[np.ndarray, "... J 3 3"]) -> Float[np.ndarray, "... J 3 3"]:
     """The same pose with left and right exchanged."""
-    return mirrored(local[..., [JOINT[other_side(name)] for name in JOINT_NAMES[: local.shape[-3]]], :, :])
+    return mirror_rotations(local[..., [JOINT[other_side(name)] for name in JOINT_NAMES[: local.shape[-3]]], :, :])
 
 
 def with_hands(body: Float[np.ndarray, "... 22 3 3"], left: Float[np.ndarray, "... 15 3 3"]) -> np.ndarray:
     """All 52 local rotations, with one left-hand pose on both hands."""
     left = np.broadcast_to(left, (*body.shape[:-3], HAND_JOINT_COUNT, 3, 3))
-    return np.concatenate([body, left, mirrored(left)], axis=-3)
+    return np.concatenate([body, left, mirror_rotations(left)], axis=-3)
 
 
 HINGES = np.array([JOINT[f"{side}_{name}"] for name in ("knee", "elbow") for side in SIDES])

@@ -56,7 +56,9 @@ def bone_orientations(world: Float[Array, "... J 3 3"], twist_axes: Float[Array,
     return namespace(world).concatenate([world, compose(hosts, about_axis(twist_axes, cosine, -sine))], axis=-3)
 
 
-def is_wrung(body: Body, world: Float[np.ndarray, "T J 3 3"], limit: float = LARGEST_TWIST) -> Bool[np.ndarray, " T"]:
+def is_overtwisted(
+    body: Body, world: Float[np.ndarray, "T J 3 3"], limit: float = LARGEST_TWIST
+) -> Bool[np.ndarray, " T"]:
     """Whether, in each frame, a thigh, an upper arm or a forearm is twisted by over `limit` radians.
 
     Arms overhead come near the default limit.
@@ -65,7 +67,7 @@ def is_wrung(body: Body, world: Float[np.ndarray, "T J 3 3"], limit: float = LAR
     return (half_twist(local, body.twist_axes)[0] < np.cos(limit / 2)).any(axis=1)
 
 
-def carry(levers: Float[Array, "S bones 3"], bones: Float[Array, "... bones 3 3"]) -> Float[Array, "... S 3"]:
+def apply_levers(levers: Float[Array, "S bones 3"], bones: Float[Array, "... bones 3 3"]) -> Float[Array, "... S 3"]:
     """Σ_b G_b c_b: the points with levers c under bone orientations G, in metres from the pelvis."""
     width = 3 * bones.shape[-3]
     return levers.reshape(len(levers), width) @ transpose(bones).reshape(*bones.shape[:-3], width, 3)
@@ -74,7 +76,7 @@ def carry(levers: Float[Array, "S bones 3"], bones: Float[Array, "... bones 3 3"
 def pose_points(body: Body, levers: Float[np.ndarray, "S bones 3"], pose: Pose) -> Float[np.ndarray, "... S 3"]:
     """The world positions of the points that have these levers, in metres, as float32."""
     bones = bone_orientations(pose.world, body.twist_axes).astype(np.float32)
-    return carry(levers, bones) + pose.pelvis[..., None, :].astype(np.float32)
+    return apply_levers(levers, bones) + pose.pelvis[..., None, :].astype(np.float32)
 
 
 def levers_of(

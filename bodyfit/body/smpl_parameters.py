@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Float
 
-from bodyfit.body.correctives import own_rotations
+from bodyfit.body.correctives import model_rotations
 from bodyfit.body.fit import Fit
 from bodyfit.body.model import Body
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_COUNT, to_world
@@ -28,7 +28,7 @@ def smpl_rotations(body: Body, pose: Pose) -> Float[np.ndarray, "T theirs 3 3"]:
     count = JOINT_COUNTS[body.name]
     rotations = np.tile(np.eye(3), (len(pose.world), count, 1, 1))
     shared = shared_joints(count)
-    rotations[:, shared] = own_rotations(body, pose)[:, : len(shared)]
+    rotations[:, shared] = model_rotations(body, pose)[:, : len(shared)]
     return rotations
 
 

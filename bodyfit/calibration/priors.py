@@ -13,7 +13,7 @@ from scipy.linalg import block_diag
 
 from bodyfit.body.anthropometry import mass, mass_gradient, stature, stature_gradient
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
-from bodyfit.body.landmarks import Expected
+from bodyfit.body.landmarks import ExpectedPlacement
 from bodyfit.body.model import Body
 from bodyfit.body.placement import BoundSites, offset_axes
 from bodyfit.body.sites import named_sites
@@ -126,7 +126,7 @@ def measured_prior(
 
 def slide_prior(
     markers: Mapping[str, Placement],
-    expected: Mapping[str, Expected],
+    expected: Mapping[str, ExpectedPlacement],
     keypoints: Mapping[str, Placement],
     beta_count: int,
 ) -> Quadratic:
@@ -170,7 +170,11 @@ def standoff_jacobian(body: Body, markers: Mapping[str, Placement], bound: Bound
 
 
 def standoff_prior(
-    body: Body, markers: Mapping[str, Placement], expected: Mapping[str, Expected], bound: BoundSites, standoff: float
+    body: Body,
+    markers: Mapping[str, Placement],
+    expected: Mapping[str, ExpectedPlacement],
+    bound: BoundSites,
+    standoff: float,
 ) -> Quadratic:
     """Holds each marker's centre at a known distance from the skin, and a wand's at that distance or more.
 

@@ -100,7 +100,7 @@ class Edit(NamedTuple):
 REPAIR_OFF = Edit("repair", ("off",))
 
 
-def parsed(line: str) -> Edit | None:
+def parse_edit(line: str) -> Edit | None:
     """Read one line of an edit list, such as `swap LKNE RKNE 120:180  # crossed`.
 
     Returns:

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from bodyfit.geometry.projection import Cameras
-from bodyfit.geometry.tracks import between_frames
+from bodyfit.geometry.tracks import interpolate_track
 
 
 class Rig(NamedTuple):
@@ -71,7 +71,7 @@ class Detections(NamedTuple):
     def at_times(self, times: np.ndarray) -> Float[np.ndarray, "times C N 2"]:
         """The pixels, interpolated at times on the take's clock, in seconds."""
         clocks = zip(self.tracks, self.rig.offsets, self.rates, strict=True)
-        return np.stack([between_frames(track, (times - offset) * rate) for track, offset, rate in clocks], axis=1)
+        return np.stack([interpolate_track(track, (times - offset) * rate) for track, offset, rate in clocks], axis=1)
 
     def on_rig(self, **fields: Any) -> "Detections":
         """A copy with some of the rig's fields replaced."""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import BeforeValidator, Field
 
 from bodyfit.capture.records import Record, lower_case
-from bodyfit.capture.wording import folded
+from bodyfit.capture.wording import fold_name
 
 Sex = Literal["female", "male"]
 SEXES: tuple[Sex, ...] = get_args(Sex)
@@ -55,7 +55,7 @@ class Layout(Record):
 
     def of(self, label: str) -> LayoutEntry | None:
         """A label's entry, in any letter case, or None if it has none."""
-        matches = (entry for name, entry in self.markers.items() if folded(name) == folded(label))
+        matches = (entry for name, entry in self.markers.items() if fold_name(name) == fold_name(label))
         return self.markers.get(label) or next(matches, None)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from bodyfit.body.keypoint_sets import BLAZEPOSE, KEYPOINT_SITES, MEDIAPIPE, UNUSED
-from bodyfit.calibration.cameras.matching import agreeing, camera_order, candidates
+from bodyfit.calibration.cameras.matching import camera_order, camera_versions, choose_versions
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.people import MOST_PEOPLE
 from bodyfit.capture.rig import Detections, KeypointFile, Rig
@@ -43,20 +43,24 @@ class Crowd(NamedTuple):
                 "The first axis of `keypoints` is the camera, in the calibration's order."
             )
         if file.sizes is not None:
-            core = people.core_of(points, names)[0]
-            rig = rig._replace(cameras=agreeing(candidates(rig, file.sizes), people.only(core, people.largest(core))))
+            core = people.limb_keypoints(points, names)[0]
+            rig = rig._replace(
+                cameras=choose_versions(
+                    camera_versions(rig, file.sizes), people.select_people(core, people.largest_person(core))
+                )
+            )
         return Crowd(rig, names, points, file.rates, np.broadcast_to(file.stride, len(rig.names)))
 
     def subjects(self, marked: Sequence[Take] = (), count: int | None = None) -> list[Detections | None]:
         """Those who wear these markers or, with none, the tallest first. None for one whom no camera saw."""
-        core, names = people.core_of(self.points, self.names)
+        core, names = people.limb_keypoints(self.points, self.names)
         rig = self.rig
         times = np.arange(len(core))[:, None] / self.rates + rig.offsets
         if core.shape[1] == 1 and len(marked) < 2 and (count or 1) == 1:
             chosen = np.zeros((1, *times.shape), int)
         elif marked and all(take.markers.labels for take in marked):
             rows = np.round(times * marked[0].fps).astype(int).clip(0, len(marked[0]) - 1)
-            chosen = people.led_by_markers(rig.cameras, core, names, [take.markers for take in marked], rows)
+            chosen = people.assign_by_markers(rig.cameras, core, names, [take.markers for take in marked], rows)
         elif len(rig.names) > 1:
             fps = self.rates.max()
             first = rig.offsets.min()
@@ -69,7 +73,7 @@ class Crowd(NamedTuple):
                 raise InputError(f"{len(chosen)} people are seen well in it. Say how many to fit with --people.")
             chosen = chosen[:, np.round((times - first) * fps).astype(int), cameras]
         else:
-            chosen = people.largest(core)[None]
+            chosen = people.largest_person(core)[None]
         found = [self._detections(own) for own in chosen]
         if not any(found):
             raise InputError("it holds no detection of the subject inside the cameras' images. Check the calibration.")
@@ -81,11 +85,11 @@ class Crowd(NamedTuple):
 
     def largest(self) -> Detections:
         """Cameras that have no places yet can't tell the subject from bystanders in any other way."""
-        core = people.core_of(self.points, self.names)[0]
-        return self._replace(points=people.only(self.points, people.largest(core))[:, None]).one()
+        core = people.limb_keypoints(self.points, self.names)[0]
+        return self._replace(points=people.select_people(self.points, people.largest_person(core))[:, None]).one()
 
     def _detections(self, chosen: Int[np.ndarray, "T C"]) -> Detections | None:
-        keypoints = people.only(self.points, chosen)
+        keypoints = people.select_people(self.points, chosen)
         inside = np.abs(keypoints[..., :2] / self.rig.cameras.size[:, None] - 0.5) < 0.5 + IMAGE_MARGIN
         keypoints[..., 2] *= inside.all(-1)
         # A point that a detector is hardly ever sure of is its guess at a limb that is out of view.

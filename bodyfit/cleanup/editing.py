@@ -11,14 +11,14 @@ from bodyfit.body.keypoint_sets import mirror_order
 from bodyfit.capture.edits import Edit
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.take import Markers, Views
-from bodyfit.capture.wording import counted
+from bodyfit.capture.wording import count_phrase
 from bodyfit.cleanup.labels import is_unnamed, split_prefix
 
 SPLINE_REACH = 3
 """Recorded samples on each side that an interpolation passes through."""
 
 
-def edited(markers: Markers, edits: Sequence[Edit]) -> Markers:
+def apply_edits(markers: Markers, edits: Sequence[Edit]) -> Markers:
     """A marker that is renamed takes the place of any that had its new name."""
     edits = [edit for edit in edits if edit.action != "repair"]
     if not edits:
@@ -27,14 +27,14 @@ def edited(markers: Markers, edits: Sequence[Edit]) -> Markers:
     for edit in edits:
         try:
             if edit.first >= len(markers.positions):
-                raise InputError(f"The take has {counted(len(markers.positions), 'frame')}.")
+                raise InputError(f"The take has {count_phrase(len(markers.positions), 'frame')}.")
             _apply(tracks, edit)
         except InputError as error:
             raise InputError(f"`{edit}`: {error}") from error
     return Markers(tuple(tracks), np.stack(list(tracks.values()), axis=1))
 
 
-def edited_views(views: Views, edits: Sequence[Edit]) -> Views:
+def apply_view_edits(views: Views, edits: Sequence[Edit]) -> Views:
     """Those of the edits that name a camera."""
     pixels, confidence = (array.copy() if edits else array for array in (views.pixels, views.confidence))
     for edit in edits:
@@ -63,7 +63,7 @@ def own_label(name: str, prefix: str, labels: Sequence[str]) -> str | None:
     return bare if bare in labels else next((label for label in labels if label.casefold() == bare.casefold()), None)
 
 
-def decided(edits: Sequence[Edit], prefix: str, markers: Markers) -> Bool[np.ndarray, "T K"]:
+def edited_samples(edits: Sequence[Edit], prefix: str, markers: Markers) -> Bool[np.ndarray, "T K"]:
     """The samples that a person has spoken for."""
     spoken = np.zeros(markers.positions.shape[:2], bool)
     for edit in edits:

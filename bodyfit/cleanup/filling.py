@@ -7,10 +7,10 @@ its site. Where they don't, the body knows better: its bones keep their lengths,
 import numpy as np
 from jaxtyping import Bool, Float
 
-from bodyfit.body.fit import Fit, blocks
+from bodyfit.body.fit import Fit, frame_blocks
 from bodyfit.body.skeleton import CARRIERS, PARENTS
 from bodyfit.body.skinning import pose_points
-from bodyfit.cleanup.gaps import predicted
+from bodyfit.cleanup.gaps import predict_gaps
 from bodyfit.cleanup.trajectories import runs_of
 from bodyfit.fitting.problem import Problem
 
@@ -20,16 +20,16 @@ BODY_DOUBT = 0.005
 """Metres along each axis. A prediction that is this uncertain counts as much as the site."""
 
 
-def filled(problem: Problem, fit: Fit, wanted: Bool[np.ndarray, "T K"]) -> Float[np.ndarray, "T K 3"]:
+def fill_gaps(problem: Problem, fit: Fit, wanted: Bool[np.ndarray, "T K"]) -> Float[np.ndarray, "T K 3"]:
     """The problem's markers, with the `wanted` samples filled wherever the body is known."""
     markers = problem.take.markers
     fps = problem.take.fps
     count = problem.marker_count
     positions = markers.positions.copy()
     seen = markers.seen
-    guesses, variances = predicted(markers.positions, fps)
+    guesses, variances = predict_gaps(markers.positions, fps)
     levers = problem.bound.levers[:count]
-    sites = np.concatenate([pose_points(problem.body, levers, fit.pose(at)) for at in blocks(len(fit))])
+    sites = np.concatenate([pose_points(problem.body, levers, fit.pose(at)) for at in frame_blocks(len(fit))])
     offsets = (guesses - sites) / (1 + variances[..., None] / BODY_DOUBT**2)
     joints = CARRIERS[problem.bound.shows[:count].argmax(1)]
     for marker in np.flatnonzero(seen.any(0)).tolist():

@@ -47,17 +47,17 @@ class Predicted(NamedTuple):
     """Square metres along each axis. Zero for a recorded sample."""
 
 
-def bridged(markers: Markers, fps: float, noise: float) -> Markers:
+def bridge_gaps(markers: Markers, fps: float, noise: float) -> Markers:
     """With the gaps predicted. A prediction that is uncertain by `noise` counts half."""
     if (markers.seen == markers.seen[:1]).all():
         return markers
-    positions, variances = predicted(markers.positions, fps)
+    positions, variances = predict_gaps(markers.positions, fps)
     trust = (1 / (1 + variances / noise**2)).astype(np.float32)
     positions[trust < LEAST_TRUST] = np.nan
     return Markers(markers.labels, positions, trust)
 
 
-def predicted(recorded: Float[np.ndarray, "T K 3"], fps: float) -> Predicted:
+def predict_gaps(recorded: Float[np.ndarray, "T K 3"], fps: float) -> Predicted:
     """The shorter gaps come first, so that those which are predicted well can serve the longer ones."""
     positions = _with_short_gaps_closed(recorded, SHORT_GAP * fps)
     seen = np.isfinite(positions[..., 0])

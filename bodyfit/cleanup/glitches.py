@@ -40,7 +40,7 @@ class Leap(NamedTuple):
     """Its length over the least that would count."""
 
 
-def steadied(take: Take) -> Take:
+def without_glitches(take: Take) -> Take:
     """Without what can be seen to be wrong before there is a body. A marker that was moved becomes a second one."""
     labels = take.markers.labels
     positions = take.markers.positions

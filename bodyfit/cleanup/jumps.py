@@ -42,7 +42,9 @@ class _Ties(NamedTuple):
         return np.nansum(1 - 1 / (1 + (off / FAR_OUT) ** 2), -1) / np.where(known > 3, known, np.nan)
 
 
-def returned(takes: Mapping[str, Take], fixed: Bool[np.ndarray, "T K"]) -> tuple[dict[str, Take], list[Edit]]:
+def return_jumped_labels(
+    takes: Mapping[str, Take], fixed: Bool[np.ndarray, "T K"]
+) -> tuple[dict[str, Take], list[Edit]]:
     """The takes are by prefix, and `fixed` is over all their markers in that order."""
     counts = [len(take.markers.labels) for take in takes.values()]
     if np.count_nonzero(counts) < 2:

@@ -15,8 +15,8 @@ from jaxtyping import Bool, Float, Int
 from scipy.optimize import linear_sum_assignment
 
 from bodyfit.body.skinning import Pose
-from bodyfit.calibration.subject.cloud import Targets, matches
-from bodyfit.calibration.subject.swaps import unswapped
+from bodyfit.calibration.subject.cloud import Targets, match_cloud
+from bodyfit.calibration.subject.swaps import undo_swaps
 from bodyfit.capture.errors import FitError
 from bodyfit.capture.take import FEWEST_POINTS
 from bodyfit.cleanup.trajectories import NONE, columns_of, gathered, trajectories, usual_labels, vote
@@ -113,7 +113,7 @@ class _Labeller:
         well_seen = self.problem.take.well_seen
         frames = well_seen[np.unique(np.linspace(0, len(well_seen) - 1, TESTED_FRAMES + 2).astype(int))]
         problem = self._problem(frames, self._labels(frames))
-        order, poses = unswapped(problem, start(problem, np.arange(len(frames))).pose, 1.0, ~self.fixed[frames].any(0))
+        order, poses = undo_swaps(problem, start(problem, np.arange(len(frames))).pose, 1.0, ~self.fixed[frames].any(0))
         self.held = np.r_[np.argsort(order), NONE][self.held]
         return int(frames[0]), poses.at(slice(1))
 
@@ -133,7 +133,7 @@ class _Labeller:
             )
         self.held[self.numbers[frame, labels != NONE]] = labels[labels != NONE]
         frames = np.array([frame])
-        order, pose = unswapped(self._problem(frames, self._labels(frames)), pose, 1.0, np.ones(self.count, bool))
+        order, pose = undo_swaps(self._problem(frames, self._labels(frames)), pose, 1.0, np.ones(self.count, bool))
         self.held = np.r_[np.argsort(order), NONE][self.held]
         return frame, pose
 
@@ -188,7 +188,7 @@ class _Labeller:
     def _matched(self, frame: int) -> tuple[float, Pose, Int[np.ndarray, " P"]]:
         """From one frame's points alone: the mean loss of a point, the pose and the labels."""
         targets = Targets(self.problem.levers[: self.count], np.ones((self.points.shape[1], self.count), bool), True)
-        loss, pose, labels = matches(self.problem, frame, self.points[frame], targets, SEED_TRIES)[0]
+        loss, pose, labels = match_cloud(self.problem, frame, self.points[frame], targets, SEED_TRIES)[0]
         misses = np.linalg.norm(self.points[frame] - self.problem.sites(pose)[0, labels], axis=1)
         return loss / (labels != NONE).sum(), pose, np.where(misses < FARTHEST_UNNAMED, labels, NONE)
 
@@ -202,7 +202,7 @@ class _Labeller:
         self.tested.add(present)
         rows = lost[np.unique(np.linspace(0, len(lost) - 1, TESTED_FRAMES).astype(int))]
         problem = self._problem(frames[rows], labels[rows])
-        right = np.r_[np.argsort(unswapped(problem, poses.at(rows), 1.0, ~self.fixed[frames].any(0))[0]), NONE]
+        right = np.r_[np.argsort(undo_swaps(problem, poses.at(rows), 1.0, ~self.fixed[frames].any(0))[0]), NONE]
         return np.where(
             np.isin(self.numbers[frames], self.numbers[frames[rows[len(rows) // 2]]]), right[labels], labels
         )

@@ -24,7 +24,7 @@ OVERLAP = 0.2
 MOST_COPIES = 16
 
 
-def tidied(file: MarkerFile) -> MarkerFile:
+def tidy_labels(file: MarkerFile) -> MarkerFile:
     """With gaps as NaN, and no label twice."""
     positions = np.array(file.markers.positions, np.float32)
     # Many exporters write a missing marker as exactly (0, 0, 0).

@@ -31,7 +31,7 @@ class Repair(NamedTuple):
     """Whether the edits say all that was done."""
 
 
-def repaired(body: Body, priors: Priors, subject: Subject, take: Take, fixed: Bool[np.ndarray, "T K"]) -> Repair:
+def repair_markers(body: Body, priors: Priors, subject: Subject, take: Take, fixed: Bool[np.ndarray, "T K"]) -> Repair:
     """The take has the subject's labels. Samples that are `fixed` were decided by a person, and are left alone."""
     problem = _problem(body, priors, subject, take)
     recorded = take.markers.positions

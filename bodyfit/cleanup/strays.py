@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from bodyfit.body.placement import offset_turns
+from bodyfit.body.placement import offset_jacobians
 from bodyfit.body.skeleton import PARENTS, to_local
 from bodyfit.body.skinning import Pose
 from bodyfit.capture.edits import Cause, Edit
@@ -47,7 +47,9 @@ class Followed:
     @cached_property
     def turns(self) -> Float[np.ndarray, "N K 3 3"]:
         problem = self.problem
-        return offset_turns(problem.body, problem.bound, problem.with_fingers(self.poses))[:, : problem.marker_count]
+        return offset_jacobians(problem.body, problem.bound, problem.with_fingers(self.poses))[
+            :, : problem.marker_count
+        ]
 
     @cached_property
     def misses(self) -> Float[np.ndarray, "N K 3"]:

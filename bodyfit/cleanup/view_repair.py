@@ -10,7 +10,7 @@ from bodyfit.body.keypoint_sets import mirror_order
 from bodyfit.capture.edits import Cause, Edit
 from bodyfit.capture.take import Take, Views
 from bodyfit.cleanup.trajectories import runs_of
-from bodyfit.detection.aiming import near
+from bodyfit.detection.aiming import markers_near_keypoint
 from bodyfit.geometry.arrays import known_median
 from bodyfit.geometry.projection import rays
 from bodyfit.geometry.triangulation import ray_distances, triangulate
@@ -29,7 +29,7 @@ SHORTEST_LISTED = 0.1
 HOLE = 9
 
 
-def repaired_views(take: Take, fixed: Bool[np.ndarray, "T C"] | None = None) -> tuple[Take, list[Edit]]:
+def repair_views(take: Take, fixed: Bool[np.ndarray, "T C"] | None = None) -> tuple[Take, list[Edit]]:
     """Each view is judged by the others, or by the markers if there are too few. Brief repairs are not listed."""
     views = take.views
     if views is None:
@@ -42,7 +42,9 @@ def repaired_views(take: Take, fixed: Bool[np.ndarray, "T C"] | None = None) -> 
     if not names or (len(views.camera_names) < 3 and not take.markers.labels):
         return take, []
     views = replace(views, pixels=views.pixels.copy(), confidence=views.confidence.copy())
-    by_markers = np.stack([near(take.markers, name) for name in names], axis=1) if take.markers.labels else None
+    by_markers = (
+        np.stack([markers_near_keypoint(take.markers, name) for name in names], axis=1) if take.markers.labels else None
+    )
     found: dict[tuple[str, Cause], np.ndarray] = {}
     for rows in (np.arange(first, min(first + 4096, len(take))) for first in range(0, len(take), 4096)):
         misses, crossed = _misses(views, rows, telling, mirror_order(names), by_markers)

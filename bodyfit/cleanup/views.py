@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from bodyfit.calibration.cameras import sync
-from bodyfit.calibration.cameras.bundle import odd_one_out
+from bodyfit.calibration.cameras.bundle import find_bumped_camera
 from bodyfit.capture.rig import Detections
 from bodyfit.capture.take import Take, Views
 from bodyfit.cleanup.crowds import Crowd
-from bodyfit.detection.aiming import near
-from bodyfit.geometry.image_grids import joined
+from bodyfit.detection.aiming import markers_near_keypoint
+from bodyfit.geometry.image_grids import concatenate_cameras
 from bodyfit.geometry.rotations import to_axis_angle
-from bodyfit.geometry.tracks import between_frames
+from bodyfit.geometry.tracks import interpolate_track
 
 SYNC_REACH = 0.4
 MARKER_SYNC_REACH = 2.0
@@ -48,9 +48,13 @@ def synchronised(found: Detections, markers: Take | None) -> Detections:
     """With the offsets that the motion clearly shows. Genlocked cameras keep theirs."""
     if len(found.keypoints) < FEWEST_TO_SYNC:
         return found
-    names, tracks = sync.lively(found)
+    names, tracks = sync.limb_tracks(found)
     rig = found.rig
-    points = np.stack([near(markers.markers, name) for name in names], axis=1) if markers and names else np.zeros(0)
+    points = (
+        np.stack([markers_near_keypoint(markers.markers, name) for name in names], axis=1)
+        if markers and names
+        else np.zeros(0)
+    )
     if markers and np.isfinite(points).any():
         reach = MARKER_SYNC_REACH + abs(found.seconds - len(markers) / markers.fps)
         shifts = sync.against_points(rig.cameras, tracks, found.rates, rig.offsets, points, markers.fps, reach)
@@ -77,7 +81,7 @@ def steadied_rig(found: Detections) -> Detections:
     """With any one camera that was bumped turned back."""
     rig = found.rig
     pixels = found.at_times(found.shared_times(STEADYING_FRAMES))
-    odd = odd_one_out(rig.cameras, np.concatenate(pixels, axis=1))
+    odd = find_bumped_camera(rig.cameras, np.concatenate(pixels, axis=1))
     if odd is None:
         return found
     camera, turned = odd
@@ -86,7 +90,9 @@ def steadied_rig(found: Detections) -> Detections:
         "camera miscalibrated",
         f"{rig.names[camera]} misses the others, and is turned {degrees:.2f}° to suit. Calibrate it again.",
     )
-    cameras = joined([turned if other == camera else rig.cameras.select([other]) for other in range(len(rig.names))])
+    cameras = concatenate_cameras(
+        [turned if other == camera else rig.cameras.select([other]) for other in range(len(rig.names))]
+    )
     return found.on_rig(cameras=cameras)._replace(corrections=(*found.corrections, told))
 
 
@@ -105,9 +111,9 @@ def on_clock(found: Detections, fps: float, frame_count: int) -> Views:
             held = np.where(
                 np.abs(frames - (len(track) - 1) / 2) < len(track) / 2, frames.clip(0, len(track) - 1), frames
             )
-            own = between_frames(track, held)
+            own = interpolate_track(track, held)
             nearest = np.where(np.abs(held - held.round()) < NEARLY_ON, held.round(), -1)
-            own = np.nan_to_num(np.where(np.isnan(own), between_frames(track, nearest), own))
+            own = np.nan_to_num(np.where(np.isnan(own), interpolate_track(track, nearest), own))
             # A detection that is spread over several frames must not count several times.
             pixels[rows, camera] = own[..., :2]
             confidence[rows, camera] = own[..., 2].clip(0, 1) * min(1, rate / fps) ** 0.5

@@ -16,9 +16,9 @@ from rich.console import Console
 from rich.table import Table
 
 from bodyfit.capture.progress import Advance, Progress
-from bodyfit.capture.wording import counted
+from bodyfit.capture.wording import count_phrase
 from bodyfit.cli.text import printable
-from bodyfit.io.files import opened
+from bodyfit.io.files import open_text
 from bodyfit.session.outcomes import Outcome
 
 PLAIN_INTERVAL = 10.0
@@ -72,7 +72,7 @@ class _Display(Progress):
 
 
 def _format_amount(total: int, unit: str) -> str:
-    return counted(total, unit.removesuffix("s")) if unit.endswith("s") else f"{total:,} {unit}".rstrip()
+    return count_phrase(total, unit.removesuffix("s")) if unit.endswith("s") else f"{total:,} {unit}".rstrip()
 
 
 def _format_progress(done: float, total: int | None, unit: str, seconds: float) -> str:
@@ -128,7 +128,7 @@ def show_errors(errors: Mapping[str, Mapping[str, float]]) -> None:
 
 def show_worst(summary: Path) -> None:
     """Print the takes to look at first, from the report's `summary.csv`, which has the worst first."""
-    with opened(summary) as lines:
+    with open_text(summary) as lines:
         takes = list(csv.DictReader(lines))
     rows = [row for row in takes if float(row["suspect_seconds"] or 0)][:WORST_SHOWN]
     for row in takes:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import bodyfit
 from bodyfit.capture.errors import InputError
-from bodyfit.capture.wording import counted
+from bodyfit.capture.wording import count_phrase
 from bodyfit.cli.app import (
     CameraFile,
     DetectionRate,
@@ -155,8 +155,8 @@ def clean(
         cleaned = bodyfit.clean(progress=progress, **options)
     for line in cleaned.edits[:LISTED_EDITS]:
         print(printable(str(line)))
-    print(f"Wrote {cleaned.path}: {counted(cleaned.filled, 'sample')} filled, {cleaned.unfilled:,} left empty")
-    print(f"Wrote {cleaned.edit_list}: {counted(len(cleaned.edits), 'edit')}")
+    print(f"Wrote {cleaned.path}: {count_phrase(cleaned.filled, 'sample')} filled, {cleaned.unfilled:,} left empty")
+    print(f"Wrote {cleaned.edit_list}: {count_phrase(len(cleaned.edits), 'edit')}")
 
 
 def _parse_assignments(texts: list[str] | None, several: bool) -> dict[str, list[float]]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import bodyfit
-from bodyfit.capture.wording import counted
+from bodyfit.capture.wording import count_phrase
 from bodyfit.cli.app import Model, Only, Out, app
 from bodyfit.cli.text import printable
 
@@ -76,4 +76,6 @@ def dataset(
 
     with progress_display() as progress:
         kept, left_out = bodyfit.make_dataset(progress=progress, **options)
-    print(f"Wrote {counted(kept, 'sample')} to {out}, and left out {left_out:,}: doubtful, rejected or out of view.")
+    print(
+        f"Wrote {count_phrase(kept, 'sample')} to {out}, and left out {left_out:,}: doubtful, rejected or out of view."
+    )

@@ -14,12 +14,19 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from bodyfit.body.skinning import carry
+from bodyfit.body.skinning import apply_levers
 from bodyfit.collision.parts import LIFT
 from bodyfit.collision.proxy import NO_CONTACT, Proxy
-from bodyfit.collision.winding import Triangles, nearest_faces, nearest_shares, smallest, triangles_of, winding_numbers
+from bodyfit.collision.winding import (
+    Triangles,
+    fast_argmin,
+    nearest_barycentric,
+    nearest_faces,
+    triangles_of,
+    winding_numbers,
+)
 from bodyfit.geometry.arrays import dot, unit
-from bodyfit.geometry.branching import if_so
+from bodyfit.geometry.branching import run_if
 from bodyfit.geometry.rotations import rotate, transpose
 
 MARGIN = 0.008
@@ -78,7 +85,7 @@ def contacts_between_parts(proxy: Proxy, bones: Float[jax.Array, "bones 3 3"]) -
     Returns:
         `DEEPEST_KEPT` slots. Each partner is the nearest point on the faces of a part that its vertex may touch.
     """
-    vertices = carry(proxy.levers, bones)
+    vertices = apply_levers(proxy.levers, bones)
     depths = _depth_in_pieces(proxy, vertices, bones, vertices, proxy.piece_give)
 
     def narrow_phase() -> Contacts:
@@ -89,7 +96,7 @@ def contacts_between_parts(proxy: Proxy, bones: Float[jax.Array, "bones 3 3"]) -
             touches.levers - touches.partner_levers, joints, normals, touches.give, touches.active, jnp.zeros(())
         )
 
-    return if_so(depths.max() > -MARGIN, narrow_phase)._replace(clearance=jnp.maximum(-depths.max(), 0))
+    return run_if(depths.max() > -MARGIN, narrow_phase)._replace(clearance=jnp.maximum(-depths.max(), 0))
 
 
 def touches_between_people(
@@ -116,10 +123,10 @@ def touches_between_people(
     part_is_unsolved = other.vertex_give.min(0) >= NO_CONTACT
     give = NO_CONTACT * (is_unsolved[:, None] | part_is_unsolved)
     piece_give = jnp.broadcast_to(NO_CONTACT * is_unsolved, (len(other.piece_joints), len(is_unsolved)))
-    vertices = carry(proxy.levers, bones)
-    mesh = carry(other.levers, other_bones) + other_pelvis
+    vertices = apply_levers(proxy.levers, bones)
+    mesh = apply_levers(other.levers, other_bones) + other_pelvis
     depths = _depth_in_pieces(other, mesh, other_bones, vertices, piece_give)
-    return if_so(depths.max() > -MARGIN, lambda: _touches(proxy, vertices, other, mesh, give, depths))
+    return run_if(depths.max() > -MARGIN, lambda: _touches(proxy, vertices, other, mesh, give, depths))
 
 
 def _touches(
@@ -151,7 +158,7 @@ def _touches(
 
     inside, faces = _in_batches(test_batch, candidates, (depths > -MARGIN).sum())
     partners = Triangles(*(field[:, faces] for field in triangles))
-    barycentric = nearest_shares(partners, vertices[candidates])
+    barycentric = nearest_barycentric(partners, vertices[candidates])
     corners = other.faces[faces]
     separations = vertices[candidates] - at_partners(mesh)
     normals = unit(partners.normal.T)
@@ -167,7 +174,7 @@ def contacts_of_all_vertices(proxy: Proxy, bones: Float[jax.Array, "bones 3 3"])
 
     The arguments are those of `contacts_between_parts`. It returns `MOST_INSIDE` slots, with no normals and no give.
     """
-    vertices = carry(proxy.levers, bones)
+    vertices = apply_levers(proxy.levers, bones)
     triangles = triangles_of(vertices, proxy.faces)
     vertex_count = len(vertices)
     whole_batches = jnp.arange(vertex_count + -vertex_count % BATCH) % vertex_count
@@ -176,7 +183,7 @@ def contacts_of_all_vertices(proxy: Proxy, bones: Float[jax.Array, "bones 3 3"])
     ]
     (chosen,) = jnp.nonzero(inside, size=MOST_INSIDE)
     offsets = vertices[chosen, None] - vertices
-    partners = smallest(jnp.where(inside, NO_CONTACT, dot(offsets, offsets)))
+    partners = fast_argmin(jnp.where(inside, NO_CONTACT, dot(offsets, offsets)))
     levers = proxy.levers[chosen] - proxy.levers[partners]
     active = jnp.arange(MOST_INSIDE) < inside.sum()
     return no_contacts(proxy, MOST_INSIDE)._replace(levers=levers, active=active)

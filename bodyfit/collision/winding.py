@@ -51,16 +51,16 @@ def nearest_faces(
     offset = _offsets(triangles, points)
     u, v = _barycentric(triangles, offset)
     miss = [offset[axis] - u * triangles.first_edge[axis] - v * triangles.second_edge[axis] for axis in range(3)]
-    return smallest(jnp.where(allowed, _dot(miss, miss), 1e3))
+    return fast_argmin(jnp.where(allowed, _dot(miss, miss), 1e3))
 
 
-def nearest_shares(triangles: Triangles, points: Float[jax.Array, "N 3"]) -> Float[jax.Array, "N 3"]:
+def nearest_barycentric(triangles: Triangles, points: Float[jax.Array, "N 3"]) -> Float[jax.Array, "N 3"]:
     """Barycentric coordinates of the place on the nth triangle that is nearest to the nth point."""
     u, v = _barycentric(triangles, points.T - triangles.origin)
     return jnp.stack([1 - u - v, u, v], axis=1)
 
 
-def smallest(values: Float[jax.Array, "... N"]) -> Int[jax.Array, "..."]:
+def fast_argmin(values: Float[jax.Array, "... N"]) -> Int[jax.Array, "..."]:
     """`argmin` of non-negative values, to 1 part in 1,000.
 
     XLA vectorises `min` but not `argmin`, so each number's lowest bits are replaced by its index.

@@ -23,9 +23,9 @@ from bodyfit.io.cameras_json import fit3d_camera
 from bodyfit.io.files import check_empty, read_text, reading, write_text
 from bodyfit.io.submissions import motion_type_in
 from bodyfit.pipeline.arguments import QUIET, PathLike, globs_of
-from bodyfit.pipeline.bodies import body_from
+from bodyfit.pipeline.bodies import load_body
 from bodyfit.report.clips import Clip, clips_of
-from bodyfit.session.saved import Saved, saved_in
+from bodyfit.session.saved import SavedFit, saved_fits_in
 
 TEST_SHARE = 3 / 11
 """Of the subjects, as in Fit3D."""
@@ -87,9 +87,9 @@ def make_benchmark(
     options = {"test": globs_of(test), "samples": samples, "seed": seed, "model": model, "images": images}
     request = BenchmarkRequest.checked(options | {"source": source, "out": out})
     check_empty(request.out, "no benchmark in use is changed")
-    body = body_from(request.model) if request.model else None
+    body = load_body(request.model) if request.model else None
     released = sorted(request.source.glob("*/joints3d_25"))
-    fits = [] if released else saved_in(request.source)
+    fits = [] if released else saved_fits_in(request.source)
     subjects = {folder.parent.name for folder in released} | {saved.place.subject for saved in fits}
     split = _split_subjects(request, sorted(subjects))
     if released:
@@ -123,7 +123,7 @@ def _split_subjects(request: BenchmarkRequest, subjects: Sequence[str]) -> dict[
 
 
 def _entries_of_fits(
-    request: BenchmarkRequest, fits: Sequence[Saved], body: Body | None, progress: Progress
+    request: BenchmarkRequest, fits: Sequence[SavedFit], body: Body | None, progress: Progress
 ) -> Iterator[Entry]:
     advance = progress.stage("sampling", len(fits), "takes")
     for saved in fits:

@@ -217,12 +217,12 @@ def _place_by_subject(
             if not (fit or request.traits.height_m):
                 progress.note("The scale is that of an adult of middling height. Give --height for the true one.")
             detections = detections._replace(
-                rig=rig_by_subject.placed_by_subject(detections, default_body(), request.traits.height_m)
+                rig=rig_by_subject.calibrate_by_subject(detections, default_body(), request.traits.height_m)
             )
         else:
             shifts = sync.among_views(
                 detections.rig.cameras,
-                sync.lively(detections)[1],
+                sync.limb_tracks(detections)[1],
                 detections.rates,
                 detections.rig.offsets,
                 min(SYNC_REACH, detections.seconds / 4),
@@ -231,7 +231,7 @@ def _place_by_subject(
                 offsets=detections.rig.offsets + np.array([shift.seconds for shift in shifts])
             )
         return (
-            detections._replace(rig=rig_by_subject.among_markers(detections, fit, rigid=is_placed))
+            detections._replace(rig=rig_by_subject.align_to_markers(detections, fit, rigid=is_placed))
             if fit
             else detections
         )

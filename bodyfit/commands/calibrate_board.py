@@ -10,13 +10,13 @@ import numpy as np
 from jaxtyping import Float
 
 from bodyfit.calibration.cameras import bundle
-from bodyfit.calibration.cameras.boards import Board, lens_from
-from bodyfit.calibration.cameras.matching import camera_order, candidates
-from bodyfit.calibration.cameras.rig_by_board import placed_by_board
+from bodyfit.calibration.cameras.boards import Board, calibrate_lens
+from bodyfit.calibration.cameras.matching import camera_order, camera_versions
+from bodyfit.calibration.cameras.rig_by_board import calibrate_by_board
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.rig import Rig
-from bodyfit.geometry.image_grids import joined
+from bodyfit.geometry.image_grids import concatenate_cameras
 from bodyfit.io.camera_fields import rig_of
 from bodyfit.io.files import naming, natural_key
 from bodyfit.io.video import IMAGE_SUFFIXES, Footage, images_in, read_image, view_names
@@ -77,7 +77,7 @@ def calibrate_lenses(
     errors = []
     for name, (size, corners) in sightings.items():
         with naming(Path(name)):
-            cameras[name], error, used_count = lens_from(board, list(corners), size, fisheye)
+            cameras[name], error, used_count = calibrate_lens(board, list(corners), size, fisheye)
         progress.note(f"{name}: the board is in {used_count} of {len(corners)} pictures.")
         errors.append(error)
     return rig_of(cameras), np.array(errors)
@@ -86,12 +86,14 @@ def calibrate_lenses(
 def place_cameras(rig: Rig, board: Board, sightings: dict[str, Sightings]) -> tuple[Rig, Float[np.ndarray, " C"]]:
     """A rig's cameras placed by sightings that are in step, and each one's reprojection error in pixels."""
     rig = rig.select(camera_order(list(sightings), rig.names))
-    versions = candidates(rig, np.array([size for size, _ in sightings.values()]))
+    versions = camera_versions(rig, np.array([size for size, _ in sightings.values()]))
     if any(len(of_camera) > 1 for of_camera in versions):
         raise InputError("its pictures are turned a quarter from those that the lenses were calibrated on.")
     picture_count = min(len(corners) for _, corners in sightings.values())
     corners = np.stack([corners[:picture_count] for _, corners in sightings.values()], axis=1)
-    rig = placed_by_board(rig._replace(cameras=joined([of_camera[0] for of_camera in versions])), board, corners)
+    rig = calibrate_by_board(
+        rig._replace(cameras=concatenate_cameras([of_camera[0] for of_camera in versions])), board, corners
+    )
     return rig, bundle.misses(rig.cameras, np.concatenate(corners, axis=1))
 
 

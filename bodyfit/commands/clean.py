@@ -166,11 +166,11 @@ def _as_markers(tracks: dict[str, Float[np.ndarray, "T 3"]]) -> Markers:
 
 def _fill_gaps(result: TrackResult, subject: Subject) -> Float[np.ndarray, "T K 3"]:
     """A task for a worker: one person's markers, with their gaps filled from the fit."""
-    from bodyfit.cleanup.filling import filled
+    from bodyfit.cleanup.filling import fill_gaps
     from bodyfit.fitting.problem import Problem
     from bodyfit.priors.prior import default_priors
 
     parts = split(result.cleaned.take, subject, result.cleaned.moves)
     settings = Settings(lambdas={"collision": 0})
     problem = Problem.of(result.fit.body, default_priors(), settings, parts.subject, parts.take)
-    return parts.merged(filled(problem, result.fit, parts.in_use))
+    return parts.merged(fill_gaps(problem, result.fit, parts.in_use))

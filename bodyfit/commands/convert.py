@@ -4,11 +4,11 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from bodyfit.calibration.models.conversion import converted
+from bodyfit.calibration.models.conversion import convert_fit
 from bodyfit.capture.progress import Progress
 from bodyfit.commands.export import check_free, destinations, fits_at
 from bodyfit.pipeline.arguments import QUIET, Globs, PathLike, globs_of
-from bodyfit.pipeline.bodies import body_from
+from bodyfit.pipeline.bodies import load_body
 from bodyfit.session.saved import FIT_SUFFIX
 
 
@@ -30,13 +30,13 @@ def convert(
     Raises:
         InputError: A fit or the model can't be read, or `out` would replace an input.
     """
-    body = body_from(Path(model))
+    body = load_body(Path(model))
     pairs = destinations(fits_at(Path(source), globs_of(only)), Path(out), FIT_SUFFIX, Path(source).is_dir())
     check_free(pairs, Path(model), overwrite=True)
     advance = progress.stage("converting", sum(len(saved.fit) for saved, _ in pairs), "frames")
     distances_mm = {}
     for saved, path in pairs:
-        fit, distance, _ = converted(saved.fit, body)
+        fit, distance, _ = convert_fit(saved.fit, body)
         record = saved.record | {"model_file": body.source, "converted_from": saved.fit.model}
         replace(fit, settings=json.dumps(record)).save(path)
         distances_mm[path] = 1000 * distance

@@ -6,7 +6,7 @@ from typing import Any
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.pipeline.arguments import QUIET, PathLike, Paths, paths_of
-from bodyfit.pipeline.bodies import body_from
+from bodyfit.pipeline.bodies import load_body
 
 
 def evaluate(
@@ -36,7 +36,7 @@ def evaluate(
     from bodyfit.evaluation.protocol import Rules
     from bodyfit.report.leaderboard import write_leaderboard
 
-    smplx = body_from(Path(model)) if model else None
+    smplx = load_body(Path(model)) if model else None
     if joints not in (14, 17):
         raise InputError("Score on 17 joints, as the Fit3D paper does, or on 14, as its code does.")
     rules = Rules(joints, right_leg_first, smplx if smplx and smplx.name == "smplx" else None)

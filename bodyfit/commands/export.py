@@ -9,7 +9,7 @@ import numpy as np
 from bodyfit.body.fit import Fit
 from bodyfit.body.model import Body
 from bodyfit.body.smpl_parameters import TITLES
-from bodyfit.calibration.models.conversion import MOST_BETAS, converted
+from bodyfit.calibration.models.conversion import MOST_BETAS, convert_fit
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record, plain_key
@@ -17,10 +17,10 @@ from bodyfit.exports import datasets, gltf, skeletons
 from bodyfit.io.files import MOST_FRAMES, check_output
 from bodyfit.io.scans import write_mesh
 from bodyfit.pipeline.arguments import QUIET, FrameSpan, Globs, PathLike, globs_of
-from bodyfit.pipeline.bodies import body_from
+from bodyfit.pipeline.bodies import load_body
 from bodyfit.pipeline.options import FrameRange, Rate
 from bodyfit.pipeline.take import Take
-from bodyfit.session.saved import FIT_SUFFIX, Saved, Unsaved, saved_in
+from bodyfit.session.saved import FIT_SUFFIX, SavedFit, UnsavedFit, saved_fits_in
 
 MESH_FILES = "[0-9]" * 6 + ".[op][bl][jy]"
 """A glob for the OBJ or PLY file of each frame."""
@@ -38,16 +38,16 @@ class Format(NamedTuple):
 
     suffix: str
     """Blank for a folder."""
-    write: Callable[[Path, Fit, Saved], None]
+    write: Callable[[Path, Fit, SavedFit], None]
     models: tuple[str, ...] = ()
     """It holds the parameters of one of these body models, if any."""
     beta_count: int = MOST_BETAS
-    file_of_take: Callable[[Path, Saved], Path] | None = None
+    file_of_take: Callable[[Path, SavedFit], Path] | None = None
     """For a format that is spread over a folder for each subject: the file that shows a take to be there."""
 
 
 def _mesh_format(suffix: str) -> Format:
-    def write(folder: Path, fit: Fit, _: Saved) -> None:
+    def write(folder: Path, fit: Fit, _: SavedFit) -> None:
         for earlier in folder.glob(MESH_FILES):
             earlier.unlink()
         for row in range(len(fit)):
@@ -56,15 +56,15 @@ def _mesh_format(suffix: str) -> Format:
     return Format("", write)
 
 
-def _write_fit3d(folder: Path, fit: Fit, saved: Saved) -> None:
+def _write_fit3d(folder: Path, fit: Fit, saved: SavedFit) -> None:
     datasets.write_fit3d(folder, saved.path.parent.name, fit, saved.take.views)
 
 
-def _fit3d_joints_file(out: Path, saved: Saved) -> Path:
+def _fit3d_joints_file(out: Path, saved: SavedFit) -> Path:
     return out / saved.place.subject / "joints3d_25" / f"{saved.path.parent.name}.json"
 
 
-def _write_amass(path: Path, fit: Fit, _: Saved) -> None:
+def _write_amass(path: Path, fit: Fit, _: SavedFit) -> None:
     """AMASS's `gender` says which model to load, and those files are named for it."""
     model_name = str(Path(*Path(fit.body.source).parts[-2:])).lower()
     gender = next((word for word in ("neutral", "female", "male") if word in model_name), "neutral")
@@ -125,7 +125,7 @@ def export(
     name = _choose_format(format, out)
     kind = FORMATS[name]
     if isinstance(source, Fit):
-        pairs = destinations([Unsaved.of(source, take.data if take else None)], out, kind.suffix, from_folder=False)
+        pairs = destinations([UnsavedFit.of(source, take.data if take else None)], out, kind.suffix, from_folder=False)
     else:
         pairs = destinations(fits_at(Path(source), globs_of(only)), out, kind.suffix, Path(source).is_dir())
     if kind.file_of_take:
@@ -135,7 +135,7 @@ def export(
         check_free(pairs, model_file, overwrite)
     advance = progress.stage("exporting", len(pairs), "takes")
 
-    def prepare(saved: Saved) -> Fit:
+    def prepare(saved: SavedFit) -> Fit:
         body = choose_body(saved.fit, model_file, kind.models, name)
         fit = to_model(_resample(saved, resampling), body, kind.beta_count if body.source else MOST_BETAS)
         advance(1)
@@ -156,7 +156,7 @@ def choose_body(fit: Fit, model: Path | None, allowed: Sequence[str], format_nam
     Raises:
         InputError: The format holds only the `allowed` models, and this is none of them.
     """
-    body = body_from(model) if model else fit.body
+    body = load_body(model) if model else fit.body
     if allowed and body.name not in allowed:
         wanted = " or ".join(TITLES[name] for name in allowed)
         raise InputError(f"{format_name} holds the parameters of {wanted}. Give your file of that model with --model.")
@@ -165,17 +165,17 @@ def choose_body(fit: Fit, model: Path | None, allowed: Sequence[str], format_nam
 
 def to_model(fit: Fit, body: Body, beta_count: int) -> Fit:
     """A fit in this body model with at most so many betas. It is converted only if it has to be."""
-    return fit if body is fit.body and len(fit.betas) <= beta_count else converted(fit, body, beta_count)[0]
+    return fit if body is fit.body and len(fit.betas) <= beta_count else convert_fit(fit, body, beta_count)[0]
 
 
-def fits_at(source: Path, only: Sequence[str]) -> list[Saved]:
+def fits_at(source: Path, only: Sequence[str]) -> list[SavedFit]:
     """The fit in a file, or those of an output folder that match `only`."""
     if not (source.is_dir() or source.name.lower().endswith(".npz")):
         raise InputError(f"{source}: give an output folder, or a {FIT_SUFFIX} file in one.")
-    return saved_in(source, only) if source.is_dir() else [Saved(source)]
+    return saved_fits_in(source, only) if source.is_dir() else [SavedFit(source)]
 
 
-def destinations(fits: Sequence[Saved], out: Path, suffix: str, from_folder: bool) -> list[tuple[Saved, Path]]:
+def destinations(fits: Sequence[SavedFit], out: Path, suffix: str, from_folder: bool) -> list[tuple[SavedFit, Path]]:
     """Where each fit is to be written: at `out` itself, or in it as `<take>/<subject><suffix>`.
 
     Args:
@@ -201,7 +201,7 @@ def destinations(fits: Sequence[Saved], out: Path, suffix: str, from_folder: boo
     return [(saved, out / saved.path.parent.name / f"{saved.place.subject}{suffix}") for saved in fits]
 
 
-def check_free(pairs: Sequence[tuple[Saved, Path]], model: Path | None, overwrite: bool) -> None:
+def check_free(pairs: Sequence[tuple[SavedFit, Path]], model: Path | None, overwrite: bool) -> None:
     """Refuse destinations that are inputs or stored fits or, unless `overwrite`, that exist."""
     inputs = [model, *(saved.path for saved, _ in pairs)]
     inputs += [Path(path) for saved, _ in pairs for path in saved.record.get("paths", {}).values()]
@@ -224,7 +224,7 @@ def _choose_format(given: str | None, out: Path) -> str:
     return name
 
 
-def _resample(saved: Saved, resampling: Resampling) -> Fit:
+def _resample(saved: SavedFit, resampling: Resampling) -> Fit:
     fit = saved.fit
     if not (resampling.frames or resampling.fps):
         return fit

@@ -11,7 +11,7 @@ from bodyfit.capture.wording import listing
 from bodyfit.commands.fit import make_request
 from bodyfit.io import subject_toml
 from bodyfit.pipeline.arguments import QUIET, PathLike, Paths
-from bodyfit.pipeline.bodies import body_from, opened_fit
+from bodyfit.pipeline.bodies import load_body, open_fit
 from bodyfit.pipeline.take import Take
 from bodyfit.session.request import gather
 
@@ -115,5 +115,5 @@ def load(path: PathLike, model: PathLike | None = None) -> Fit:
         InputError: It is not a fit, or it is damaged.
     """
     if model:
-        body_from(Path(model))
-    return opened_fit(Path(path))
+        load_body(Path(model))
+    return open_fit(Path(path))

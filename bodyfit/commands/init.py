@@ -7,7 +7,7 @@ from pathlib import Path
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import TERMS
-from bodyfit.capture.wording import counted
+from bodyfit.capture.wording import count_phrase
 from bodyfit.io.files import write_text
 from bodyfit.io.toml_records import entry, inline
 from bodyfit.pipeline.sources import Source
@@ -65,7 +65,7 @@ def write_session_file(folder: Path, progress: Progress) -> Path:
         people = planned.survey.people
         if planned.person is not people[0]:
             continue
-        remarks = [f"{counted(planned.person.frames, 'frame')} at {planned.person.fps:g} Hz"]
+        remarks = [f"{count_phrase(planned.person.frames, 'frame')} at {planned.person.fps:g} Hz"]
         if STATIC.search(planned.source.name):
             remarks.append("static trial")
         if len(people) > 1:

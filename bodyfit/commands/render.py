@@ -11,7 +11,7 @@ from bodyfit.io.files import write_picture
 from bodyfit.pipeline.arguments import PathLike, Paths, paths_of
 from bodyfit.pipeline.take import Take
 from bodyfit.report.pictures import picture_of, write_film
-from bodyfit.session.saved import FIT_SUFFIX, Saved, Unsaved
+from bodyfit.session.saved import FIT_SUFFIX, SavedFit, UnsavedFit
 
 
 def picture(
@@ -31,7 +31,7 @@ def picture(
     Raises:
         InputError: The fit can't be read, or it has no such frames.
     """
-    saved = Unsaved.of(path, take.data if take else None) if isinstance(path, Fit) else Saved(Path(path))
+    saved = UnsavedFit.of(path, take.data if take else None) if isinstance(path, Fit) else SavedFit(Path(path))
     return picture_of(saved, list(frames), paths_of(videos))
 
 
@@ -49,7 +49,7 @@ def render(fit: Path, out: Path | None, frames: Sequence[int], videos: Sequence[
     """
     out = out or fit.with_name(fit.name.removesuffix(FIT_SUFFIX) + ".png")
     if out.suffix.lower() == ".webm":
-        write_film(out, Saved(fit), videos=videos)
+        write_film(out, SavedFit(fit), videos=videos)
     elif out.suffix.lower() == ".png":
         write_picture(out, picture(fit, frames, videos))
     else:

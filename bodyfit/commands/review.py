@@ -6,7 +6,7 @@ from typing import Literal
 from bodyfit.capture.errors import InputError
 from bodyfit.pipeline.arguments import FrameSpan, Globs, PathLike, globs_of
 from bodyfit.session.reviews import Mark, add_marks, marks_from_page, marks_on, read_marks
-from bodyfit.session.saved import saved_in
+from bodyfit.session.saved import saved_fits_in
 
 
 def review(
@@ -28,7 +28,7 @@ def review(
     Raises:
         InputError: No take matches, or the frames begin after one's end.
     """
-    add_marks(Path(out), marks_on(saved_in(Path(out), globs_of(takes)), verdict, frames, note))
+    add_marks(Path(out), marks_on(saved_fits_in(Path(out), globs_of(takes)), verdict, frames, note))
 
 
 def import_marks(out: Path, page_file: Path) -> None:
@@ -37,7 +37,7 @@ def import_marks(out: Path, page_file: Path) -> None:
     Raises:
         InputError: The file marks a take that the folder does not hold.
     """
-    names = {saved.name for saved in saved_in(out)}
+    names = {saved.name for saved in saved_fits_in(out)}
     marks = marks_from_page(page_file)
     for mark in marks:
         if mark.take not in names:
@@ -49,6 +49,6 @@ def import_marks(out: Path, page_file: Path) -> None:
 
 def list_marks(out: Path) -> list[tuple[Mark, bool]]:
     """An output folder's marks, each with whether it is of the current fit rather than an earlier one."""
-    summaries = {saved.name: saved.place.summary() for saved in saved_in(out)}
+    summaries = {saved.name: saved.place.summary() for saved in saved_fits_in(out)}
     keys = {name: summary.key for name, summary in summaries.items() if summary}
     return [(mark, mark.fit in ("", keys.get(mark.take))) for mark in read_marks(out)]

@@ -18,7 +18,7 @@ from bodyfit.io.files import check_output, write_picture, write_text
 from bodyfit.io.scans import write_mesh
 from bodyfit.io.subject_toml import write_subject
 from bodyfit.pipeline.arguments import PathLike
-from bodyfit.pipeline.bodies import body_from
+from bodyfit.pipeline.bodies import load_body
 from bodyfit.pipeline.scanning import fit_scan_file, subject_of_scan
 from bodyfit.render.heat_map import draw_heat_map
 
@@ -52,7 +52,7 @@ def shape(
         FitError: No body explains the scan. Only the picture is written.
     """
     traits = Traits.checked({"sex": sex, "height_m": height, "weight_kg": weight})
-    label = body_from(Path(model or DEFAULT)).label
+    label = load_body(Path(model or DEFAULT)).label
     path = Path(scan)
     folder = Path(out)
     check_output(folder, is_folder=True)

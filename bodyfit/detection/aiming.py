@@ -12,7 +12,7 @@ from bodyfit.capture.take import Markers
 from bodyfit.detection.detector import Box, HandAim, box_of
 from bodyfit.geometry.arrays import unit
 from bodyfit.geometry.projection import Cameras, project, to_camera
-from bodyfit.geometry.tracks import between_frames
+from bodyfit.geometry.tracks import interpolate_track
 
 HAND_LENGTH = 0.19
 """An adult's, in metres."""
@@ -41,7 +41,7 @@ class SubjectTrack(NamedTuple):
         """A hand points from its wrist's markers to its own or, if it has none, along the forearm."""
 
         def both_sides(part: str) -> Float[np.ndarray, "T 2 3"]:
-            return np.stack([near(markers, f"{side}_{part}") for side in SIDES], 1)
+            return np.stack([markers_near_keypoint(markers, f"{side}_{part}") for side in SIDES], 1)
 
         wrists = both_sides("wrist")
         hands = both_sides("hand")
@@ -69,15 +69,15 @@ class SubjectTrack(NamedTuple):
 
     def hand_aim(self, camera: Cameras, times: Float[np.ndarray, " n"]) -> HandAim:
         """The hands in one camera's image, at times in seconds. A hand behind the camera is not sought."""
-        wrists = between_frames(self.wrists, times * self.fps)
-        middles = between_frames(self.middles, times * self.fps)
+        wrists = interpolate_track(self.wrists, times * self.fps)
+        middles = interpolate_track(self.middles, times * self.fps)
         depths = to_camera(camera, middles)[:, 0, :, 2]
         middles[~(depths > 0)] = np.nan
         lengths = HAND_LENGTH * camera.focal.mean() / depths
         return HandAim(project(camera, wrists)[:, 0], project(camera, middles)[:, 0], lengths)
 
 
-def near(markers: Markers, keypoint: str) -> Float[np.ndarray, "T 3"]:
+def markers_near_keypoint(markers: Markers, keypoint: str) -> Float[np.ndarray, "T 3"]:
     """The mean of the markers whose labels put them at a keypoint, such as `left_wrist`. NaN where none is seen."""
     side, _, part = keypoint.partition("_")
     places = [f"{side}_{place}" for place in NEAR_KEYPOINT.get(part.removeprefix("hand_"), ())]

@@ -6,10 +6,10 @@ from itertools import combinations
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from bodyfit.detection.people import NOBODY, SAME_PERSON, matched, misses_of
+from bodyfit.detection.people import NOBODY, SAME_PERSON, assign_detections, misses_of
 from bodyfit.geometry.arrays import known_median
 from bodyfit.geometry.projection import Cameras, rays
-from bodyfit.geometry.triangulation import meeting_points, ray_distances
+from bodyfit.geometry.triangulation import intersect_rays, ray_distances
 
 SURPRISE = 3.0
 """Metres a second by which a person may stray from their predicted path."""
@@ -74,7 +74,7 @@ class Scene:
         """Triangulate each of G groups of detections. NaN where two cameras don't see a joint."""
         cameras = np.arange(chosen.shape[1])
         weights = self.confidence[chosen, cameras] * (chosen != NOBODY)[..., None]
-        return meeting_points(self.cameras, self.directions[chosen, cameras], weights)
+        return intersect_rays(self.cameras, self.directions[chosen, cameras], weights)
 
     def people(self, free: Bool[np.ndarray, "P C"]) -> Int[np.ndarray, "G C"]:
         """Group the `free` detections into people, those that most cameras agree on first.
@@ -125,8 +125,8 @@ def trails_of(cameras: Cameras, people: Float[np.ndarray, "T P C n 3"], twins: l
         expected = np.reshape([trail.expected for trail in live], (-1, *detections.shape[2:]))
         reach = SAME_PERSON + SURPRISE / fps * np.sqrt([frame - trail.placed for trail in live])
         claims = np.reshape([trail.claim for trail in live], (-1, 1, 1))
-        joints = scene.joints(matched(scene.misses(expected), reach[:, None, None], claims))
-        chosen = matched(scene.misses(np.where(np.isnan(joints), expected, joints)), SAME_PERSON, claims)
+        joints = scene.joints(assign_detections(scene.misses(expected), reach[:, None, None], claims))
+        chosen = assign_detections(scene.misses(np.where(np.isnan(joints), expected, joints)), SAME_PERSON, claims)
         held = chosen[:, None] == slots
         unclaimed = ~held.any(0)
         if frame >= next_search and (scene.detected & unclaimed).any(0).sum() > 1:

@@ -11,7 +11,7 @@ from bodyfit.body.keypoint_sets import mirror_order
 from bodyfit.body.skeleton import SIDES
 from bodyfit.detection.following import Trail, trails_of
 from bodyfit.detection.people import NOBODY, SEEN_ALIKE
-from bodyfit.geometry.arrays import known_median, of_known
+from bodyfit.geometry.arrays import known_median, summarise_finite
 from bodyfit.geometry.projection import Cameras
 
 BONES = (("hip", "knee"), ("knee", "ankle"), ("hip", "shoulder"), ("shoulder", "elbow"), ("elbow", "wrist"))
@@ -86,7 +86,7 @@ class Identity:
     def unlikeness(self, other: "Identity") -> float:
         """The mean squared difference of their bones' lengths, in variances."""
         variance = BONE_SPREAD**2 + BONE_NOISE**2 / min(len(self.frames), len(other.frames))
-        return (of_known(np.mean, (self.size - other.size) ** 2) or 0) / variance
+        return (summarise_finite(np.mean, (self.size - other.size) ** 2) or 0) / variance
 
     def frames_apart(self, other: "Identity") -> int:
         """The number of frames in which the two are clearly in different places."""

@@ -13,7 +13,7 @@ from scipy.optimize import linear_sum_assignment
 from bodyfit.body.keypoint_sets import mirror_order
 from bodyfit.body.skeleton import SIDES
 from bodyfit.capture.take import Markers
-from bodyfit.detection.aiming import near
+from bodyfit.detection.aiming import markers_near_keypoint
 from bodyfit.geometry.projection import Cameras, rays
 from bodyfit.geometry.triangulation import ray_distances
 
@@ -26,7 +26,7 @@ SEEN_ALIKE = 0.7
 NOBODY = -1
 
 
-def core_of(
+def limb_keypoints(
     people: Float[np.ndarray, "... N 3"], names: tuple[str, ...]
 ) -> tuple[Float[np.ndarray, "... n 3"], tuple[str, ...]]:
     """The limbs' joints and their names, or all the keypoints if none of those is detected."""
@@ -58,7 +58,7 @@ def misses_of(
     return np.minimum(typical(straight), typical(crossed) + 0.02)
 
 
-def matched(
+def assign_detections(
     misses: Float[np.ndarray, "S P C"], reach: np.ndarray | float, claims: np.ndarray | float = 1
 ) -> Int[np.ndarray, "S C"]:
     """Assign each view's detections to people, one to one, by the Hungarian method.
@@ -81,7 +81,7 @@ def matched(
     return chosen
 
 
-def led_by_markers(
+def assign_by_markers(
     cameras: Cameras,
     people: Float[np.ndarray, "T P C n 3"],
     names: tuple[str, ...],
@@ -108,23 +108,25 @@ def led_by_markers(
         nearest = np.full(people.shape[:-1], np.nan)
         for marker in markers.positions.swapaxes(0, 1):
             nearest = np.fmin(nearest, ray_distances(cameras, directions, marker[rows][:, None, :, None]))
-        joints = np.stack([near(markers, name) for name in names], axis=1)[rows][:, None]
+        joints = np.stack([markers_near_keypoint(markers, name) for name in names], axis=1)[rows][:, None]
         straight = ray_distances(cameras, directions, joints)
         crossed = ray_distances(cameras, directions, joints[..., mirror_order(names), :])
         straight = np.where(np.isnan(straight), nearest, straight)
         crossed = np.where(np.isnan(crossed), nearest, crossed)
         misses.append(misses_of(straight, crossed, people[..., 2]))
-    return np.stack([matched(frame, NEAR_MARKERS) for frame in np.stack(misses, axis=1)], axis=1)
+    return np.stack([assign_detections(frame, NEAR_MARKERS) for frame in np.stack(misses, axis=1)], axis=1)
 
 
-def largest(people: Float[np.ndarray, "T P C n 3"]) -> Int[np.ndarray, "T C"]:
+def largest_person(people: Float[np.ndarray, "T P C n 3"]) -> Int[np.ndarray, "T C"]:
     """The slot of the largest person in each image, weighted by confidence. It needs no calibration."""
     pixels = np.ma.masked_where(np.broadcast_to(people[..., 2:] <= 0, people[..., :2].shape), people[..., :2])
     sizes = pixels.std(-2).sum(-1).filled(0) * people[..., 2].mean(-1)
     return np.where(sizes.max(1) > 0, sizes.argmax(1), NOBODY)
 
 
-def only(people: Float[np.ndarray, "T P C N 3"], chosen: Int[np.ndarray, "T C"]) -> Float[np.ndarray, "T C N 3"]:
+def select_people(
+    people: Float[np.ndarray, "T P C N 3"], chosen: Int[np.ndarray, "T C"]
+) -> Float[np.ndarray, "T C N 3"]:
     """The keypoints in the chosen slots, with zeros for `NOBODY`."""
     keypoints = np.take_along_axis(people, chosen[:, None, :, None, None], axis=1)[:, 0]
     return keypoints * (chosen != NOBODY)[..., None, None]

@@ -46,7 +46,7 @@ class Estimate(NamedTuple):
         return f"{self.value:.2f}" + ("" if self.low is None else f" ({self.low:.2f} to {self.high:.2f})")
 
 
-def compared(takes: Sequence[Paired], statistic: str) -> tuple[Estimate, Estimate, Estimate] | None:
+def compare_errors(takes: Sequence[Paired], statistic: str) -> tuple[Estimate, Estimate, Estimate] | None:
     """A statistic of both methods' errors over some takes.
 
     Each resample draws takes with replacement, and then blocks within each drawn take. Both methods get the same

@@ -89,7 +89,7 @@ def stretches(flags: Bool[np.ndarray, " T"], fps: float, shortest: float = 0.0) 
     return [(first, last) for first, last in joined if flags[first:last].sum() >= shortest * fps]
 
 
-def ranked(causes: Iterable[Finding], symptoms: Iterable[Finding], fps: float) -> list[Finding]:
+def rank_findings(causes: Iterable[Finding], symptoms: Iterable[Finding], fps: float) -> list[Finding]:
     """All the findings, worst first. A symptom is left out where an unrepaired cause explains it."""
     findings = list(causes)
     unrepaired = [cause for cause in findings if not cause.repaired]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from bodyfit.body.fit import FEET, Fit, blocks
+from bodyfit.body.fit import FEET, Fit, frame_blocks
 from bodyfit.body.sites import anchor_levers, named_sites, proxy_levers, site_joints
 from bodyfit.body.skeleton import SIDES, SUBTREE
 from bodyfit.body.skinning import pose_points
@@ -64,7 +64,7 @@ def ground(fit: Fit, subject: Subject, take: Take) -> Ground | None:
     soles = anchor_levers(body, fit.betas, named_sites(body, sole_ends))
     lowest = []
     ends = []
-    for block in blocks(len(frames)):
+    for block in frame_blocks(len(frames)):
         rows = frames[block]
         pose = fit.pose(rows)
         lowest.append(np.where(fit.observed[rows][:, joints], pose_points(body, coarse, pose) @ up, np.inf).min(1))

@@ -17,7 +17,7 @@ from bodyfit.evaluation import findings, measures, surface
 from bodyfit.evaluation.ground import ground
 from bodyfit.evaluation.marker_findings import of_markers
 from bodyfit.evaluation.view_findings import of_views
-from bodyfit.geometry.arrays import known_median, of_known
+from bodyfit.geometry.arrays import known_median, summarise_finite
 from bodyfit.geometry.meshes import Mesh
 
 SURFACE_FRAMES = (40, 4, 200)
@@ -38,7 +38,7 @@ class Inspection(NamedTuple):
     findings: list[findings.Finding]
 
 
-def sampled(fit: Fit, rule: tuple[int, int, int]) -> np.ndarray:
+def sample_rows(fit: Fit, rule: tuple[int, int, int]) -> np.ndarray:
     """Evenly spaced rows to measure. `rule` is: one in so many, but at least and at most so many."""
     one_in, fewest, most = rule
     return measures.spread_frames(fit, int(np.clip(len(fit) // one_in, fewest, most)))
@@ -79,12 +79,12 @@ def inspect(
         misses = measures.reprojection(fit, subject, take)
         body = misses[..., ~measures.on_hands(take)]
         causes += of_views(fit, subject, take, misses)
-        result.figures["body_reprojection_px"] = of_known(np.mean, body)
+        result.figures["body_reprojection_px"] = summarise_finite(np.mean, body)
         result.charts["views"] = _chart(dict(zip(take.views.camera_names, known_median(body, axis=2).T, strict=True)))
     if hands is not None and np.isfinite(hands).any():
         _add_hand_measures(result, hands, cameras)
 
-    frames = sampled(fit, PENETRATION_FRAMES)
+    frames = sample_rows(fit, PENETRATION_FRAMES)
     floor = ground(fit, subject, take)
     volumes = surface.coarse_penetration(fit, frames)
     result.figures.update(
@@ -93,7 +93,8 @@ def inspect(
     result.charts["penetration"] = _chart({"penetration": 1e6 * volumes}, frames)
     if floor:
         result.figures.update(
-            foot_sliding_mm_s=of_known(np.mean, 1000 * floor.sliding), floor_penetration_mm=1000 * floor.depth.mean()
+            foot_sliding_mm_s=summarise_finite(np.mean, 1000 * floor.sliding),
+            floor_penetration_mm=1000 * floor.depth.mean(),
         )
         result.figures.update(deepest_in_floor_mm=1000 * floor.depth.max(), floor_height_mm=1000 * floor.floor)
         result.charts["floor"] = _chart({"beneath the floor": 1000 * floor.depth}, floor.frames)
@@ -101,13 +102,13 @@ def inspect(
         {f"{flag.name.lower()}_frames": int(np.count_nonzero(fit.status & flag.value)) for flag in Status if flag.name}
     )
     symptoms = [*findings.of_motion(fit, take.markers.positions), *findings.of_contact(fit, frames, volumes, floor)]
-    result.findings.extend(findings.ranked(causes, symptoms, fit.fps))
+    result.findings.extend(findings.rank_findings(causes, symptoms, fit.fps))
     return result
 
 
 def inspect_contact(result: Inspection, fit: Fit, others_at: Callable[[int], Sequence[Mesh]]) -> None:
     """Add to `result` how far the subject is inside other people, whose meshes `others_at` gives for a row."""
-    frames = sampled(fit, CONTACT_FRAMES)
+    frames = sample_rows(fit, CONTACT_FRAMES)
     volumes = np.zeros(len(frames))
     for index in np.flatnonzero(fit.status[frames] & Status.NO_DATA.value == 0):
         mesh = Mesh(fit.vertices(frames[index])[0], fit.faces)
@@ -119,7 +120,7 @@ def inspect_contact(result: Inspection, fit: Fit, others_at: Callable[[int], Seq
 def _add_marker_measures(
     result: Inspection, fit: Fit, subject: Subject, take: Take, residuals: Float[np.ndarray, "T K"]
 ) -> None:
-    frames = sampled(fit, SURFACE_FRAMES)
+    frames = sample_rows(fit, SURFACE_FRAMES)
     labels = np.array(take.markers.labels)
     regions = regions_of(fit, subject)
     signed = 1000 * surface.marker_surface(fit, take, frames)
@@ -129,10 +130,10 @@ def _add_marker_measures(
 
     def figures(columns: np.ndarray) -> dict[str, float | None]:
         return {
-            "residual_mm": of_known(np.mean, residuals[:, columns]),
-            "marker_surface_mm": of_known(np.mean, distances[:, columns]),
-            "marker_surface_median_mm": of_known(np.median, distances[:, columns]),
-            "standoff_deviation_mm": of_known(np.mean, deviations[:, columns]),
+            "residual_mm": summarise_finite(np.mean, residuals[:, columns]),
+            "marker_surface_mm": summarise_finite(np.mean, distances[:, columns]),
+            "marker_surface_median_mm": summarise_finite(np.median, distances[:, columns]),
+            "standoff_deviation_mm": summarise_finite(np.mean, deviations[:, columns]),
         }
 
     result.figures.update(figures(np.arange(len(labels))), surface_frames=len(frames))
@@ -160,7 +161,8 @@ def _add_marker_measures(
 
 def _add_hand_measures(result: Inspection, hands: Float[np.ndarray, "T C 2 21"], cameras: Sequence[str]) -> None:
     result.figures.update(
-        hand_reprojection_px=of_known(np.mean, hands), hand_reprojection_median_px=of_known(np.median, hands)
+        hand_reprojection_px=summarise_finite(np.mean, hands),
+        hand_reprojection_median_px=summarise_finite(np.median, hands),
     )
     by_frame = np.ma.masked_invalid(hands).mean(-1).filled(np.nan)
     rows = []
@@ -171,8 +173,8 @@ def _add_hand_measures(result: Inspection, hands: Float[np.ndarray, "T C 2 21"],
             rows.append(
                 {
                     "name": f"{name}, {side} hand",
-                    "mean": of_known(np.mean, errors),
-                    "median": of_known(np.median, errors),
+                    "mean": summarise_finite(np.mean, errors),
+                    "median": summarise_finite(np.median, errors),
                     "seen": np.isfinite(errors).any(1).mean(),
                 }
             )

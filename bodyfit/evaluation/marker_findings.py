@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from bodyfit.body.fit import Fit
-from bodyfit.body.placement import BoundSites, bind_subject, offset_turns
+from bodyfit.body.placement import BoundSites, bind_subject, offset_jacobians
 from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT
 from bodyfit.capture.edits import Edit
 from bodyfit.capture.subject import Subject
@@ -111,7 +111,7 @@ def _single_markers(
             rows = _thin(flagged)
             recorded = take.markers.positions[rows, marker]
             sites = fit.markers[rows, marker]
-            offsets = rotate(transpose(offset_turns(fit.body, bound, fit.pose(rows))[:, marker]), recorded - sites)
+            offsets = rotate(transpose(offset_jacobians(fit.body, bound, fit.pose(rows))[:, marker]), recorded - sites)
             shift = np.median(offsets, axis=0)
             cause = "stray marker"
             edit = Edit("drop", (label,), first, last)

@@ -7,7 +7,7 @@ from jaxtyping import Float
 from scipy.interpolate import CubicSpline
 from scipy.optimize import minimize_scalar
 
-from bodyfit.body.fit import Fit, blocks
+from bodyfit.body.fit import Fit, frame_blocks
 from bodyfit.body.hands import HAND_POINTS
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.placement import bind_subject
@@ -27,7 +27,10 @@ def spread_frames(fit: Fit, count: int) -> np.ndarray:
 def residuals(fit: Fit, take: Take) -> Float[np.ndarray, "T K"]:
     """The distance from each marker's fixed site on the mesh to its recorded centre. NaN in gaps."""
     return np.concatenate(
-        [np.linalg.norm(fit.markers[block] - take.markers.positions[block], axis=-1) for block in blocks(len(fit))]
+        [
+            np.linalg.norm(fit.markers[block] - take.markers.positions[block], axis=-1)
+            for block in frame_blocks(len(fit))
+        ]
     )
 
 
@@ -75,7 +78,7 @@ def _keypoint_levers(fit: Fit, subject: Subject, take: Take) -> Float[np.ndarray
 
 def _misses(fit: Fit, levers: Float[np.ndarray, "N bones 3"], views: Views) -> Float[np.ndarray, "T C N"]:
     misses = np.empty(views.confidence.shape, np.float32)
-    for block in blocks(len(fit)):
+    for block in frame_blocks(len(fit)):
         apart = project(views.cameras, pose_points(fit.body, levers, fit.pose(block))) - views.pixels[block]
         misses[block] = np.where(views.confidence[block] > 0, np.linalg.norm(apart, axis=-1), np.nan)
     return misses
@@ -111,6 +114,6 @@ def lag(fit: Fit, truth: Fit, farthest: int = 4) -> float:
 
 def jitter(fit: Fit) -> float:
     """The joints' mean acceleration, in m/s²."""
-    windows = (fit.joints[block.start : block.stop + 2] for block in blocks(len(fit)))
+    windows = (fit.joints[block.start : block.stop + 2] for block in frame_blocks(len(fit)))
     total = sum(np.linalg.norm(np.diff(joints, 2, axis=0), axis=-1).mean(1).sum() for joints in windows)
     return float(total / max(len(fit) - 2, 1) * fit.fps**2)

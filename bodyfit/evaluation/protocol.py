@@ -111,7 +111,7 @@ class Posed:
         return self._last_points[key]
 
 
-def scored(submitted: Sequence, truth: Sequence, true_people: list[Posed], rules: Rules) -> dict[str, float]:
+def score_sequence(submitted: Sequence, truth: Sequence, true_people: list[Posed], rules: Rules) -> dict[str, float]:
     """Score one sequence.
 
     Args:

@@ -7,7 +7,7 @@ from bodyfit.capture.fit import Quality, Status
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take
 from bodyfit.evaluation import measures
-from bodyfit.geometry.arrays import of_known
+from bodyfit.geometry.arrays import summarise_finite
 
 
 def quality_of(fit: Fit, subject: Subject, take: Take) -> Quality:
@@ -17,11 +17,11 @@ def quality_of(fit: Fit, subject: Subject, take: Take) -> Quality:
     if take.views:
         misses = measures.reprojection(fit, subject, take)
         hands = measures.on_hands(take)
-        body_px = of_known(np.median, misses[..., ~hands])
-        hand_px = of_known(np.median, misses[..., hands])
+        body_px = summarise_finite(np.median, misses[..., ~hands])
+        hand_px = summarise_finite(np.median, misses[..., hands])
     return Quality(
         frames=len(fit),
-        residual_mm=of_known(np.mean, 1000 * measures.residuals(fit, take)),
+        residual_mm=summarise_finite(np.mean, 1000 * measures.residuals(fit, take)),
         body_reprojection_px=body_px,
         hand_reprojection_px=hand_px,
         jitter=measures.jitter(fit),

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from bodyfit.body.fit import Fit, blocks
+from bodyfit.body.fit import Fit, frame_blocks
 from bodyfit.body.sites import t_posed_sites
 from bodyfit.body.skeleton import JOINT_NAMES, PARENTS
 from bodyfit.capture.take import Markers
@@ -72,7 +72,7 @@ def write_points_trc(path: Path, fit: Fit) -> None:
     ]
     with writing(path) as handle:
         handle.write("".join("\t".join(map(str, row)) + "\n" for row in head).encode())
-        for block in blocks(len(fit)):
+        for block in frame_blocks(len(fit)):
             rows = np.arange(len(fit))[block]
             table = np.column_stack(
                 [first + rows, rows / fit.fps, 1000 * points.positions[block].reshape(len(rows), -1)]

@@ -20,9 +20,9 @@ from scipy.linalg import cho_factor, cho_solve, cholesky, solve_triangular
 from scipy.optimize import nnls
 
 from bodyfit.body.derivatives import apply_step, pose_jacobian, unknown_count
-from bodyfit.body.fit import TrackedPoses, blocks
+from bodyfit.body.fit import TrackedPoses, frame_blocks
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, to_world
-from bodyfit.body.skinning import Pose, bone_orientations, carry, joint_levers, pose_points
+from bodyfit.body.skinning import Pose, apply_levers, bone_orientations, joint_levers, pose_points
 from bodyfit.capture.fit import Status
 from bodyfit.collision.contacts import touches_between_people
 from bodyfit.fitting.loss import Loss, gauss_newton
@@ -33,7 +33,7 @@ from bodyfit.fitting.term import Term
 from bodyfit.fitting.terms.collision import SOFTNESS, CollisionTerm, penetration
 from bodyfit.geometry.arrays import as_float32
 from bodyfit.geometry.rotations import from_axis_angle
-from bodyfit.geometry.tracks import between_frames
+from bodyfit.geometry.tracks import interpolate_track
 
 KEY_RATE = 40.0
 """Key frames a second."""
@@ -88,7 +88,7 @@ def separate_people(people: Sequence[SoloFit]) -> list[TrackedPoses]:
     take = people[0].problem.take
     keys = np.union1d(np.arange(0, len(take), max(1, round(take.fps / KEY_RATE))), [len(take) - 1])
     steps = [np.zeros((len(keys), unknown_count(person.problem.joint_count)), np.float32) for person in people]
-    for block in blocks(len(keys)):
+    for block in frame_blocks(len(keys)):
         near = _within_reach(people, keys[block])
         for key in block.start + np.flatnonzero(near.any((1, 2))):
             earlier = np.concatenate([persons_steps[key - 1] for persons_steps in steps])
@@ -172,7 +172,7 @@ def _find_overlaps(loss: Loss, pose: Pose, other_loss: Loss, other_pose: Pose) -
     other_bones = bone_orientations(other_pose.world, other_loss.twist_axes)
     between_pelvises = other_pose.pelvis - pose.pelvis
     touches = touches_between_people(term.proxy, bones, other_term.proxy, other_bones, between_pelvises)
-    apart = carry(touches.levers, bones) - carry(touches.partner_levers, other_bones) - between_pelvises
+    apart = apply_levers(touches.levers, bones) - apply_levers(touches.partner_levers, other_bones) - between_pelvises
     depths = penetration(apart, touches.normals, touches.give)
     stiffness = slope(term.robust_loss, (depths.clip(0) / SOFTNESS) ** 2) / SOFTNESS**2
 
@@ -192,10 +192,10 @@ def _apply_steps(person: SoloFit, keys: Int[np.ndarray, " N"], steps: Float[np.n
     among_keys = np.interp(np.arange(len(person.weights)), keys, np.arange(len(keys)))
     touched = np.flatnonzero(np.interp(among_keys, np.arange(len(keys)), steps.any(1)))
     track = person.track._replace(poses=person.track.poses.copy(), pelvis=person.track.pelvis.copy())
-    for block in blocks(len(touched)):
+    for block in frame_blocks(len(touched)):
         rows = touched[block]
         poses = person.poses(rows)
-        interpolated = between_frames(steps[:, None], among_keys[rows])[:, 0]
+        interpolated = interpolate_track(steps[:, None], among_keys[rows])[:, 0]
         stepped = [apply_step(poses.at(index), step) for index, step in enumerate(interpolated)]
         moved = Pose(*map(np.stack, zip(*stepped, strict=True)))
         packed = TrackedPoses.of(person.problem.with_fingers(moved), track.status, track.observed)

@@ -12,7 +12,7 @@ from jaxtyping import Float
 from scipy.ndimage import map_coordinates
 
 from bodyfit.body.model import Body
-from bodyfit.body.placement import skin_turns
+from bodyfit.body.placement import skin_jacobians
 from bodyfit.body.sites import Anchors, anchor_levers, named_sites, spread_vertices, vertex_normals
 from bodyfit.body.skeleton import JOINT, SUBTREE
 from bodyfit.body.skinning import Pose, pose_points
@@ -69,7 +69,7 @@ def no_planes(frame_count: int, patches: Patches) -> Planes:
 def planes_seen(body: Body, patches: Patches, depth: Depth, poses: Pose) -> Planes:
     """The poses have all 52 joints."""
     points = pose_points(body, patches.levers, poses)
-    normals = unit(rotate(skin_turns(body, patches.anchors.blend(body.skin_weights), poses), patches.normals))
+    normals = unit(rotate(skin_jacobians(body, patches.anchors.blend(body.skin_weights), poses), patches.normals))
     planes = no_planes(len(points), patches)
     for frame, exposures in enumerate(depth.exposures):
         lifts, certainty = np.zeros((2, points.shape[1]))

@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Bool, Int
 
-from bodyfit.body.skinning import Pose, is_wrung
+from bodyfit.body.skinning import Pose, is_overtwisted
 from bodyfit.capture.progress import Advance
 from bodyfit.capture.take import FEWEST_POINTS
 from bodyfit.fitting.loss import Frame
@@ -51,7 +51,7 @@ class ForwardPass:
         )
         self.last_two = Pose(*(np.concatenate(parts)[-2:] for parts in zip(self.last_two, run.pose, strict=True)))
         lost = off_track(problem, which, run.pose)
-        suspect = lost | is_wrung(problem.body, run.pose.world)
+        suspect = lost | is_overtwisted(problem.body, run.pose.world)
         if not suspect.any():
             self._retry_interval = RETRY_INTERVAL
         startable = problem.take.at(which).seen.sum(1) >= FEWEST_POINTS
@@ -94,7 +94,7 @@ def _better_start(problem: Problem, frame: Int[np.ndarray, " 1"], tracked: Solut
 
 
 def suspect_frames(problem: Problem, which: Int[np.ndarray, " T"], poses: Pose) -> Bool[np.ndarray, " T"]:
-    return off_track(problem, which, poses) | is_wrung(problem.body, poses.world)
+    return off_track(problem, which, poses) | is_overtwisted(problem.body, poses.world)
 
 
 def smooths(problem: Problem) -> bool:

@@ -18,7 +18,7 @@ from bodyfit.fitting.skeleton import Skeleton, gradient_by_step, site_curvature
 from bodyfit.fitting.term import ContactTerm, DataTerm, Observation, Term
 from bodyfit.fitting.term_layout import TermLayout, split_term
 from bodyfit.geometry.arrays import Array
-from bodyfit.geometry.branching import if_so
+from bodyfit.geometry.branching import run_if
 
 Frame: TypeAlias = dict[str, Observation]
 """What changes from frame to frame, by the terms' names. A contact term that has no entry is left out."""
@@ -114,7 +114,7 @@ def total_and_gradient(
     for term, observation, active in others:
         if active is not None:
             fields = {name: getattr(skeleton, name) for name in term.reads}
-            cost, slopes = if_so(active, jax.value_and_grad(partial(conditional, term, observation)), fields)
+            cost, slopes = run_if(active, jax.value_and_grad(partial(conditional, term, observation)), fields)
             value += cost
             gradient = gradient._replace(**{name: getattr(gradient, name) + slopes[name] for name in term.reads})
     return value, gradient_by_step(start, step, skeleton, gradient, loss.twist_axes)
@@ -128,7 +128,7 @@ def gauss_newton(loss: Loss, frame: Frame, pose: Pose) -> Float[jax.Array, "n n"
     diagonal = jnp.zeros((len(pose.world) + 1, 3))
     for _, term, observation in _other_terms(loss, frame):
         curvature = partial(term.curvature, skeleton, observation, loss.twist_axes)
-        part = if_so(term.is_active(observation), curvature) if isinstance(term, ContactTerm) else curvature()
+        part = run_if(term.is_active(observation), curvature) if isinstance(term, ContactTerm) else curvature()
         matrix += part.matrix
         diagonal += part.diagonal
     identity = np.eye(unknown_count(len(pose.world)), dtype=np.float32)

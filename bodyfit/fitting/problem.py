@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from bodyfit.body.correctives import marker_corrections
-from bodyfit.body.fit import blocks
+from bodyfit.body.fit import frame_blocks
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.model import Body
 from bodyfit.body.placement import BoundSites, bind_subject
@@ -227,7 +227,7 @@ class Problem:
             return self
         shifts = [
             marker_corrections(self.body, self.bound, self.with_fingers(poses.at(block)))
-            for block in blocks(len(self.take))
+            for block in frame_blocks(len(self.take))
         ]
         return self.with_take(self.take.with_positions(self.take.markers.positions - np.concatenate(shifts)))
 

@@ -14,7 +14,7 @@ from scipy.linalg import solveh_banded
 from scipy.ndimage import uniform_filter1d
 
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, SUBTREE, bone_joints, to_local, to_world, with_hands
-from bodyfit.body.skinning import Pose, carry, joint_levers
+from bodyfit.body.skinning import Pose, apply_levers, joint_levers
 from bodyfit.fitting.problem import BEYOND_KNUCKLE, Problem
 from bodyfit.fitting.runtime import in_32_bits
 from bodyfit.fitting.term import Observation
@@ -126,7 +126,7 @@ def _share_of_noise(
     """Near 1 where smoothing moves the joints no further than noise could have, and near 0 where much further."""
     cutoff, noise = MARKER_POLISH if problem.marker_count else KEYPOINT_POLISH
     body = slice(BODY_JOINT_COUNT)
-    moves = carry(joint_levers(problem.body, problem.bound.betas)[body, body], turns) + shifts[:, None]
+    moves = apply_levers(joint_levers(problem.body, problem.bound.betas)[body, body], turns) + shifts[:, None]
     power = uniform_filter1d(dot(moves, moves).mean(1), 1 + 2 * round(problem.take.fps / cutoff))
     return 1 / (1 + (power / (problem.weight("temporal") * noise**2)) ** 2)
 

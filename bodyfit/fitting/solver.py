@@ -132,7 +132,7 @@ def solve_each(solver: str, loss: Loss, frames: Frame, starts: Pose, options: So
 def solve_run(solver: str, loss: Loss, frames: Frame, starts: Pose, options: SolveOptions) -> Solution:
     """Up to `RUN_LENGTH` frames, in one call of the compiled loop."""
     count = len(frames["temporal"].precision)
-    arguments = padded((frames, in_32_bits(starts)), RUN_LENGTH)
+    arguments = pad_by_repeating((frames, in_32_bits(starts)), RUN_LENGTH)
     solution = _solve_run[solver](loss, *arguments, np.int32(count), jax.tree.map(np.float32, options))
     return jax.tree.map(lambda array: np.asarray(array)[:count].copy(), solution)
 
@@ -145,19 +145,19 @@ def solve_in_lanes(loss: Loss, frames: Frame, heads: np.ndarray, starts: Pose, o
     lanes = lane_count()
     counts = np.diff(heads, append=len(frames["temporal"].precision))
     steps = np.arange(LANE_LENGTH)
-    rows = padded(heads[:, None] + steps % counts[:, None], lanes)
-    lane_numbers = padded(np.arange(len(heads))[:, None].repeat(LANE_LENGTH, 1), lanes)
+    rows = pad_by_repeating(heads[:, None] + steps % counts[:, None], lanes)
+    lane_numbers = pad_by_repeating(np.arange(len(heads))[:, None].repeat(LANE_LENGTH, 1), lanes)
     solution = _solve_lanes(
         loss,
         jax.tree.map(itemgetter(rows), frames),
         in_32_bits(starts.at(lane_numbers if options.sequential else rows)),
-        padded(counts, lanes).astype(np.int32),
+        pad_by_repeating(counts, lanes).astype(np.int32),
         jax.tree.map(np.float32, options),
     )
     return jax.tree.map(lambda array: np.asarray(array)[: len(heads)][steps < counts[:, None]], solution)
 
 
-def padded(tree: Array, length: int) -> Array:
+def pad_by_repeating(tree: Array, length: int) -> Array:
     """With every array made `length` long by repeating it."""
     return jax.tree.map(lambda array: array if len(array) == length else array[np.arange(length) % len(array)], tree)
 

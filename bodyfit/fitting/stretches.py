@@ -14,7 +14,7 @@ from scipy.ndimage import minimum_filter1d
 from bodyfit.body.fit import TrackedPoses
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.take import Take
-from bodyfit.geometry.rotations import from_axis_angle, partial, to_axis_angle, transpose
+from bodyfit.geometry.rotations import from_axis_angle, scale_rotations, to_axis_angle, transpose
 
 STRETCH_LENGTH = 3000
 OVERLAP_SECONDS = 0.6
@@ -84,7 +84,7 @@ def join_stretches(take: Take, stretches: list[Stretch], tracks: Iterable[Tracke
             share = (1 + np.sin((shared - own.start + 0.5) / fade * np.pi / 2))[:, None] / 2
             old = from_axis_angle(whole.poses[shared])
             new = from_axis_angle(track.poses[rows])
-            track.poses[rows] = to_axis_angle(old @ partial(transpose(old) @ new, share))
+            track.poses[rows] = to_axis_angle(old @ scale_rotations(transpose(old) @ new, share))
             track.pelvis[rows] = (1 - share) * whole.pelvis[shared] + share * track.pelvis[rows]
         for destination, part in zip(whole, track, strict=True):
             destination[frames] = part

@@ -36,7 +36,7 @@ def known_median(values: np.ndarray, axis: int) -> np.ndarray:
     return (upper + lower).squeeze(axis) / 2
 
 
-def of_known(summary: Callable[[np.ndarray], np.floating], values: np.ndarray) -> float | None:
+def summarise_finite(summary: Callable[[np.ndarray], np.floating], values: np.ndarray) -> float | None:
     """A statistic, such as `np.mean`, of the finite values. None if there are none."""
     known = values[np.isfinite(values)]
     return float(summary(known)) if known.size else None

@@ -22,7 +22,7 @@ def in_any_lane(needed: Bool[jax.Array, ""]) -> Bool[jax.Array, ""]:
 in_any_lane.def_vmap(lambda _lanes, _batched, needed: (needed.any(), False))
 
 
-def if_so(needed: Bool[jax.Array, ""], work: Callable[..., Result], *arguments: Any) -> Result:
+def run_if(needed: Bool[jax.Array, ""], work: Callable[..., Result], *arguments: Any) -> Result:
     """Run `work(*arguments)` only if it is needed, inside a compiled program.
 
     Returns:

@@ -8,7 +8,7 @@ from bodyfit.geometry.projection import FISHEYE, Cameras, lens_kinds
 QUARTER_TURN = np.array([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]])
 
 
-def cropped(
+def crop_camera(
     camera: Cameras, corner: Float[np.ndarray, " 2"], scale: float | np.ndarray, size: tuple[int, int]
 ) -> Cameras:
     """The camera that sees an enlarged window of this one's image.
@@ -23,7 +23,7 @@ def cropped(
     return camera._replace(focal=camera.focal * scale, centre=centre, size=np.array([size], float))
 
 
-def turned(camera: Cameras, quarters: int) -> Cameras:
+def rotate_camera(camera: Cameras, quarters: int) -> Cameras:
     """One camera whose image has been rotated clockwise by so many quarter turns."""
     for _ in range(quarters % 4):
         distortion = camera.distortion.copy()
@@ -36,7 +36,7 @@ def turned(camera: Cameras, quarters: int) -> Cameras:
     return camera
 
 
-def joined(cameras: list[Cameras]) -> Cameras:
+def concatenate_cameras(cameras: list[Cameras]) -> Cameras:
     """Several sets of cameras as one. Distortion coefficients are padded with zeros to the longest."""
     width = max(camera.distortion.shape[1] for camera in cameras)
     padded = []

@@ -12,7 +12,7 @@ class Mesh(NamedTuple):
     faces: Int[np.ndarray, "F 3"]
 
 
-def merged(meshes: Sequence[Mesh]) -> Mesh:
+def merge_meshes(meshes: Sequence[Mesh]) -> Mesh:
     """Several meshes as one, with their vertices in order."""
     index_offsets = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes)])
     faces = [mesh.faces.astype(np.int64) + offset for mesh, offset in zip(meshes, index_offsets, strict=False)]

@@ -73,14 +73,16 @@ def frame_from(first: Float[Array, "... 3"], second: Float[Array, "... 3"]) -> F
     return xp.stack([xp.broadcast_to(x, y.shape), y, xp.cross(x, y)], axis=-1)
 
 
-def between(start: Float[np.ndarray, "... 3"], end: Float[np.ndarray, "... 3"]) -> Float[np.ndarray, "... 3 3"]:
+def rotation_between(
+    start: Float[np.ndarray, "... 3"], end: Float[np.ndarray, "... 3"]
+) -> Float[np.ndarray, "... 3 3"]:
     """The smallest rotation that turns one direction into another."""
     normal = np.cross(unit(start), unit(end))
     angle = np.arctan2(np.linalg.norm(normal, axis=-1), dot(unit(start), unit(end)))
     return from_axis_angle(unit(normal) * angle[..., None])
 
 
-def partial(rotations: Float[np.ndarray, "... 3 3"], share: float | np.ndarray) -> Float[np.ndarray, "... 3 3"]:
+def scale_rotations(rotations: Float[np.ndarray, "... 3 3"], share: float | np.ndarray) -> Float[np.ndarray, "... 3 3"]:
     """The rotation about the same axis through a share of the angle: exp(share · log R)."""
     return from_axis_angle(to_axis_angle(rotations) * np.asarray(share)[..., None])
 
@@ -113,6 +115,6 @@ def about_axis(axes: Float[Array, "... 3"], cosine: Array, sine: Array) -> Float
     return along + cosine[..., None, None] * across + sine[..., None, None] * cross_matrix(axes)
 
 
-def mirrored(rotations: Float[Array, "... 3 3"]) -> Float[Array, "... 3 3"]:
+def mirror_rotations(rotations: Float[Array, "... 3 3"]) -> Float[Array, "... 3 3"]:
     """The same movement on the other side of the plane x = 0."""
     return rotations * np.outer([-1, 1, 1], [-1, 1, 1]).astype(np.float32)

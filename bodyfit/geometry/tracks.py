@@ -4,7 +4,9 @@ import numpy as np
 from jaxtyping import Float
 
 
-def between_frames(track: Float[np.ndarray, "T N D"], frames: Float[np.ndarray, "..."]) -> Float[np.ndarray, "... N D"]:
+def interpolate_track(
+    track: Float[np.ndarray, "T N D"], frames: Float[np.ndarray, "..."]
+) -> Float[np.ndarray, "... N D"]:
     """Interpolate trajectories at fractional frames.
 
     It is the Lagrange cubic through the four nearest frames, written as the line through the inner two less a term in

@@ -13,7 +13,7 @@ OUTLIER_DISTANCE = 0.04
 def triangulate(
     cameras: Cameras, pixels: Float[np.ndarray, "... C N 2"], weights: Float[np.ndarray, "... C N"]
 ) -> Float[np.ndarray, "... N 3"]:
-    """Robust triangulation of points from their pixels. See `meeting_points`.
+    """Robust triangulation of points from their pixels. See `intersect_rays`.
 
     Args:
         cameras: C cameras.
@@ -24,10 +24,10 @@ def triangulate(
         The points in metres. NaN where fewer than two cameras see one.
     """
     directions = rays(cameras, np.where(weights[..., None] > 0, pixels, cameras.centre[:, None]))
-    return meeting_points(cameras, directions, weights)
+    return intersect_rays(cameras, directions, weights)
 
 
-def meeting_points(
+def intersect_rays(
     cameras: Cameras, directions: Float[np.ndarray, "... C N 3"], weights: Float[np.ndarray, "... C N"]
 ) -> Float[np.ndarray, "... N 3"]:
     """The point nearest to its rays, discounting those that miss. NaN where it has fewer than two.

@@ -8,7 +8,7 @@ import numpy as np
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.motion import Motion
-from bodyfit.capture.wording import counted
+from bodyfit.capture.wording import count_phrase
 from bodyfit.geometry.rotations import about_axis, rotate
 from bodyfit.io.files import check_points, read_text, reading
 
@@ -38,7 +38,7 @@ def parse_bvh(text: str, source: str) -> Motion:
     check_points(frame_count, len(names), bytes_each=72)
     if len(numbers) != frame_count * len(channels) or not numbers:
         raise InputError(
-            f"it should hold {counted(frame_count, 'frame')} of {len(channels)} numbers, but holds "
+            f"it should hold {count_phrase(frame_count, 'frame')} of {len(channels)} numbers, but holds "
             f"{len(numbers) / len(channels):g}. Is it cut short? If not, correct its `Frames:`."
         )
     values = np.array(numbers, float).reshape(-1, len(channels))

@@ -13,7 +13,7 @@ from jaxtyping import Bool
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.take import MarkerFile, Markers
-from bodyfit.capture.wording import counted
+from bodyfit.capture.wording import count_phrase
 from bodyfit.io.files import check_points, reading, writing
 
 C3D_KEY = 0x50
@@ -68,7 +68,7 @@ def read_c3d(path: Path) -> MarkerFile:
         first_frame, frame_count = _frame_span(parameters, first_frame, last_frame, frames_held)
         if not 0 < frame_count <= frames_held:
             raise InputError(
-                f"it ends after {frames_held} of its {counted(frame_count, 'frame')}. Copy or export it again."
+                f"it ends after {frames_held} of its {count_phrase(frame_count, 'frame')}. Copy or export it again."
             )
         check_points(frame_count, point_count)
         words = _numbers(data[: frame_count * word_size * frame_words], word_size, processor)

@@ -7,7 +7,7 @@ import numpy as np
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.rig import Rig
-from bodyfit.geometry.image_grids import joined
+from bodyfit.geometry.image_grids import concatenate_cameras
 from bodyfit.geometry.projection import FISHEYE, OPENCV, Cameras
 from bodyfit.geometry.rotations import from_axis_angle
 
@@ -55,7 +55,7 @@ def rig_of(cameras: dict[str, Cameras], sized: bool = True) -> Rig:
     """Named cameras as a rig with no time offsets. `sized` is whether the file gave their image sizes."""
     if not cameras:
         raise InputError("it describes no camera. Export the calibration again.")
-    return Rig(joined(list(cameras.values())), tuple(cameras), np.zeros(len(cameras)), sized)
+    return Rig(concatenate_cameras(list(cameras.values())), tuple(cameras), np.zeros(len(cameras)), sized)
 
 
 def matrix_of(focal: Any, centre: Any) -> np.ndarray:

@@ -14,7 +14,7 @@ from bodyfit.io.cameras_opencv import read_opencv_rig
 from bodyfit.io.cameras_qualisys import read_qualisys_rig
 from bodyfit.io.cameras_toml import read_toml_rig
 from bodyfit.io.cameras_vicon import read_vicon_rig
-from bodyfit.io.files import LARGEST_SETTINGS, reading, visible
+from bodyfit.io.files import LARGEST_SETTINGS, reading, visible_paths
 
 READERS: dict[str, Callable[..., Rig]] = {
     ".toml": read_toml_rig,
@@ -48,7 +48,7 @@ def camera_files(path: Path, take: str = "") -> list[Path]:
         path.glob("*/cameraIntrinsics.pickle"),
     )
     for layout in layouts:
-        files = visible(layout)
+        files = visible_paths(layout)
         if files:
             return files
     return [path]

@@ -13,7 +13,7 @@ from PIL import Image
 from bodyfit.capture.errors import InputError
 from bodyfit.geometry.projection import Cameras
 from bodyfit.io.camera_fields import camera_of, matrix_of
-from bodyfit.io.files import natural_key, read_text, reading, visible, write_text, writing
+from bodyfit.io.files import natural_key, read_text, reading, visible_paths, write_text, writing
 from bodyfit.io.video import by_frame
 
 LEVELS_ABOVE = 5
@@ -45,13 +45,13 @@ def depth_images(folder: Path) -> list[Path]:
     """A file for each frame. Where one was dropped, the one before stands in, so that the others stay in step."""
     if not (folder.is_dir() and holds_depth(folder)):
         raise InputError(f"{folder}: it holds no PNG files. Give a folder of 16-bit depth images for each camera.")
-    images = by_frame(visible(_images(folder)))
+    images = by_frame(visible_paths(_images(folder)))
     frames = list(images)
     durations = np.diff(frames, append=frames[-1] + 1)
     return [images[frame] for frame in np.repeat(frames, durations)]
 
 
-def telling_files(folder: Path) -> list[Path]:
+def fingerprint_files(folder: Path) -> list[Path]:
     """The description and a few images: enough to tell one recording from another without reading gigabytes."""
     images = depth_images(folder)
     sample = [images[index] for index in np.linspace(0, len(images) - 1, TELLING_IMAGES).astype(int)]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from bodyfit.capture.edits import Edit, parsed
+from bodyfit.capture.edits import Edit, parse_edit
 from bodyfit.capture.errors import InputError
 from bodyfit.io.files import LARGEST_SETTINGS, read_text, reading, write_text
 
@@ -20,7 +20,7 @@ def read_edits(path: Path) -> list[Edit]:
         edits = []
         for number, line in enumerate(read_text(path).splitlines(), 1):
             try:
-                edits.append(parsed(line))
+                edits.append(parse_edit(line))
             except InputError as error:
                 raise InputError(f"line {number}: {error} Begin a line with # to have it passed over.") from error
         return [edit for edit in edits if edit]

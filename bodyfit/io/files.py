@@ -124,19 +124,19 @@ def check_finite(arrays: Mapping[str, np.ndarray], keys: Iterable[str]) -> None:
             raise InputError(f"`{key}` holds NaN or infinity. It was changed after bodyfit wrote it.")
 
 
-def visible(paths: Iterable[Path]) -> list[Path]:
+def visible_paths(paths: Iterable[Path]) -> list[Path]:
     """Paths in natural order, without hidden files such as the ._ twin that macOS gives each file on a USB disk."""
     return sorted((path for path in paths if not path.name.startswith(".")), key=lambda path: natural_key(str(path)))
 
 
-def opened(path: Path) -> TextIO:
+def open_text(path: Path) -> TextIO:
     """Open text as UTF-8, with or without a byte order mark. Bytes that are not UTF-8 are replaced."""
     return path.open(encoding="utf-8-sig", errors="replace")
 
 
 def read_text(path: Path) -> str:
-    """A whole file, decoded as `opened` does."""
-    with opened(path) as handle:
+    """A whole file, decoded as `open_text` does."""
+    with open_text(path) as handle:
         return handle.read()
 
 

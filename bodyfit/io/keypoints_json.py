@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.people import MOST_PEOPLE
-from bodyfit.io.files import check_points, naming, opened, read_text, reading, visible
+from bodyfit.io.files import check_points, naming, open_text, read_text, reading, visible_paths
 from bodyfit.io.video import Footage
 
 FIX = "Give a folder with, for each camera, a folder of OpenPose's files or one file of MMPose's."
@@ -32,7 +32,7 @@ def json_views(path: Path) -> dict[str, list[Path]]:
     if path.is_file():
         return {path.stem: [path]}
     folders = {}
-    for child in visible(path.iterdir()):
+    for child in visible_paths(path.iterdir()):
         files = _json_files(child)
         if any(map(holds_keypoints, files[:FILES_TRIED])):
             folders[child.name] = files
@@ -117,11 +117,11 @@ def place_on_video_clocks(
 
 
 def _json_files(folder: Path) -> list[Path]:
-    return [file for file in visible(folder.glob("*.[jJ][sS][oO][nN]")) if file.is_file()]
+    return [file for file in visible_paths(folder.glob("*.[jJ][sS][oO][nN]")) if file.is_file()]
 
 
 def _head(path: Path) -> str:
-    with opened(path) as handle:
+    with open_text(path) as handle:
         return handle.read(200)
 
 

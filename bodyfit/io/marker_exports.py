@@ -10,8 +10,8 @@ import numpy as np
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.take import MarkerFile
 from bodyfit.capture.units import unit_symbol
-from bodyfit.capture.wording import counted
-from bodyfit.io.files import opened, reading
+from bodyfit.capture.wording import count_phrase
+from bodyfit.io.files import open_text, reading
 from bodyfit.io.tables import (
     MISSING,
     Rows,
@@ -36,7 +36,7 @@ def is_marker_export(path: Path) -> bool:
 
     Nexus may put other sections first, and Qualisys exports its other data under much the same header.
     """
-    with opened(path) as lines:
+    with open_text(path) as lines:
         head = lines.read(8192).splitlines()[:HEAD_LINES]
         if any(map(NEXUS_SECTION.match, head)):
             lines.seek(0)
@@ -53,7 +53,7 @@ def read_marker_export(path: Path) -> MarkerFile:
     Raises:
         InputError: It is none of them, or is damaged. The message names the file.
     """
-    with reading(path, "a marker export", FIX), opened(path) as lines:
+    with reading(path, "a marker export", FIX), open_text(path) as lines:
         heading, lines_before = find_heading(lines, HEADING)
         if heading is None:
             raise InputError(f"it has no Trajectories, Format Version or NO_OF_FRAMES line, or is not UTF-8. {FIX}")
@@ -121,7 +121,7 @@ def _qualisys(rows: Rows) -> MarkerFile:
         has_frame_and_time = len(row.cells) >= 3 * len(labels) + 2
         starts = list(range(2 if has_frame_and_time else 0, 3 * len(labels), 3))
     if len(starts) != len(labels):
-        raise InputError(f"it names {counted(len(labels), 'marker')}, but has columns for {len(starts)}. {FIX}")
+        raise InputError(f"it names {count_phrase(len(labels), 'marker')}, but has columns for {len(starts)}. {FIX}")
     width = len(titles or ()) or starts[-1] + 3
     declared = int(number(header["no_of_frames"][1]))
     table = table_of(chain([row], rows), starts, width, declared, timed=starts[0] > 1)

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from bodyfit.capture.errors import InputError
-from bodyfit.capture.wording import counted
+from bodyfit.capture.wording import count_phrase
 from bodyfit.io.files import check_size, reading, writing
 
 SCAN_SUFFIXES = (".ply", ".obj", ".stl", ".glb")
@@ -41,7 +41,7 @@ def read_scan(path: Path) -> Float[np.ndarray, "N 3"]:
             points = np.concatenate([np.zeros((0, 3)), *(part.vertices for part in parts)])
             points = np.random.default_rng(0).permutation(points[np.isfinite(points).all(1) & points.any(1)])
         if len(points) < FEWEST_POINTS:
-            raise InputError(f"it has {counted(len(points), 'point')}, and a body takes at least {FEWEST_POINTS}.")
+            raise InputError(f"it has {count_phrase(len(points), 'point')}, and a body takes at least {FEWEST_POINTS}.")
         return points[:KEPT_POINTS]
 
 

@@ -6,7 +6,7 @@ The table holds each kind of edit as a list of lines of text, and under `causes`
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from bodyfit.capture.edits import Cause, Edit, parsed
+from bodyfit.capture.edits import Cause, Edit, parse_edit
 
 Kind = Literal["given", "found", "moves"]
 """Written by a person; made by the repair; the moves among both, in the fit's own frames and labels."""
@@ -41,7 +41,7 @@ def edits_table(given: Sequence[Edit], found: Sequence[Edit], moves: Sequence[Ed
 
 def edits_in_table(table: Mapping[str, Any], kind: Kind) -> list[Edit]:
     """The stored edits of one kind. The `found` ones have their causes; one that is not known reads as `GIVEN`."""
-    edits = [edit for edit in map(parsed, table.get(kind, ())) if edit]
+    edits = [edit for edit in map(parse_edit, table.get(kind, ())) if edit]
     if kind != "found":
         return edits
     if "causes" in table:

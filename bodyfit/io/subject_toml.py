@@ -36,7 +36,7 @@ def describe(subject: Subject) -> str:
     return text
 
 
-def account(subject: Subject) -> list[str]:
+def placement_notes(subject: Subject) -> list[str]:
     """Lines that say what was done with each label: how it was placed, or why it was left out."""
     groups: dict[str, list[str]] = {}
     for label, marker in subject.markers.items():

@@ -10,7 +10,7 @@ from bodyfit.body.smpl_parameters import SMPLX_PARTS
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.sequences import Parameters, PersonSequence, Sequence, Sequences
 from bodyfit.geometry.rotations import from_axis_angle
-from bodyfit.io.files import naming, read_arrays, read_text, reading, visible
+from bodyfit.io.files import naming, read_arrays, read_text, reading, visible_paths
 
 LARGEST_JSON = 2**30
 JOINT_COUNTS = (17, 24, 25)
@@ -26,7 +26,7 @@ def read_sequences(path: Path) -> Sequences:
         InputError: A field is missing or has the wrong shape. The message names the file and the field.
     """
     if path.is_dir():
-        files = {file.relative_to(path).with_suffix("").as_posix(): file for file in visible(path.rglob("*.npz"))}
+        files = {file.relative_to(path).with_suffix("").as_posix(): file for file in visible_paths(path.rglob("*.npz"))}
         if not files:
             raise InputError(f"{path}: it holds no npz files. Of a benchmark, give private/truth.json.")
         return {name: _npz(file)._replace(about=_about(name)) for name, file in files.items()}

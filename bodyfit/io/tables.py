@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.take import MarkerFile, Markers
-from bodyfit.capture.wording import counted
+from bodyfit.capture.wording import count_phrase
 from bodyfit.io.files import check_points
 
 MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
@@ -134,7 +134,8 @@ def table_of(rows: Rows, starts: Sequence[int], width: int, declared: int = 1, t
             raise InputError(f"line {line}: {error}") from error
     if len(positions) < max(declared, 1):
         raise InputError(
-            f"it ends after {len(positions)} of its {counted(declared, 'frame')}. Copy it again, or correct its header."
+            f"it ends after {len(positions)} of its {count_phrase(declared, 'frame')}. Copy it "
+            "again, or correct its header."
         )
     frames, times = np.transpose(clocks)
     return Table(frames, times, np.reshape(positions, (len(positions), -1, 3)))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.take import MarkerFile
-from bodyfit.io.files import opened, reading
+from bodyfit.io.files import open_text, reading
 from bodyfit.io.tables import Rows, find_heading, next_row, number, on_timeline, rows_of, table_of
 
 FIX = "Export it again as TRC or C3D."
@@ -19,7 +19,7 @@ def read_trc(path: Path) -> MarkerFile:
     Raises:
         InputError: It is not one, or is damaged. The message names the file.
     """
-    with reading(path, "a TRC file", FIX), opened(path) as lines:
+    with reading(path, "a TRC file", FIX), open_text(path) as lines:
         heading, lines_before = find_heading(lines, HEADING)
         if heading is None:
             raise InputError(f"it has no line beginning DataRate, or is not UTF-8 text. {FIX}")

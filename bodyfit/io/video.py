@@ -13,7 +13,7 @@ from PIL import Image
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.extras import import_extra
-from bodyfit.io.files import MOST_FRAMES, reading, visible
+from bodyfit.io.files import MOST_FRAMES, reading, visible_paths
 from bodyfit.io.video_files import Picture, VideoIndex, decode_pictures, index_video
 
 VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v")
@@ -156,7 +156,7 @@ def images_in(folder: Path) -> list[Path]:
     """A folder's images in natural order. If it has subfolders for colour and depth, the colour ones."""
     colour_folders = (child for child in sorted(folder.iterdir()) if child.name.lower() in ("color", "rgb", "images"))
     image_folder = next(colour_folders, folder)
-    return visible(path for path in image_folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES)
+    return visible_paths(path for path in image_folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES)
 
 
 def by_frame(images: Sequence[Path]) -> dict[int, Path]:

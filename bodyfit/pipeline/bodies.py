@@ -5,13 +5,13 @@ from dataclasses import fields
 from pathlib import Path
 
 from bodyfit.body.fit import Fit
-from bodyfit.body.model import DEFAULT, FIRST, Body, body_of, kept_model
+from bodyfit.body.model import DEFAULT, FIRST, Body, body_of, cached_model_path
 from bodyfit.capture.errors import InputError
 from bodyfit.io.files import digest, naming, read_arrays, reading, write_arrays
 from bodyfit.io.fit_npz import read_fit
 
 
-def body_from(model: Path) -> Body:
+def load_body(model: Path) -> Body:
     """The body model that a user names. A file is registered to the default body once, and then kept in the cache.
 
     Args:
@@ -25,19 +25,19 @@ def body_from(model: Path) -> Body:
         return body_of(DEFAULT if name == "default" else name)
     with reading(model, "a body model", "Give an SMPL, SMPL-H or SMPL-X file, or `default`."):
         sha256 = digest(model)
-    kept = kept_model(sha256)
+    kept = cached_model_path(sha256)
     if not kept.exists():
-        from bodyfit.calibration.models.registration import registered
+        from bodyfit.calibration.models.registration import register_model
         from bodyfit.io.smpl_files import read_model
 
         file = read_model(model)
         with naming(model):
-            body = registered(file, sha256, str(model.resolve()))
+            body = register_model(file, sha256, str(model.resolve()))
         write_arrays(kept, {field.name: getattr(body, field.name) for field in fields(body)})
     return body_of(f"{read_arrays(kept, ['name'])['name']}:{sha256}")
 
 
-def opened_fit(path: Path) -> Fit:
+def open_fit(path: Path) -> Fit:
     """Read a fit, and make sure of its body model. One that is no longer kept is registered again from its file.
 
     Raises:
@@ -49,7 +49,7 @@ def opened_fit(path: Path) -> Fit:
     except InputError:
         source = Path(json.loads(fit.settings).get("model_file") or "")
         if source.is_file():
-            body_from(source)
+            load_body(source)
         return fit
     if len(fit.betas) > beta_count:
         raise InputError(f"{path}: it has more betas than its model's {beta_count}. Fit the take again.")

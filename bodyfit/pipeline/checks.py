@@ -5,7 +5,7 @@ import numpy as np
 from bodyfit.capture.errors import BodyfitError, InputError
 from bodyfit.capture.take import Take
 from bodyfit.fitting.noise import keypoint_noise
-from bodyfit.geometry.arrays import of_known
+from bodyfit.geometry.arrays import summarise_finite
 from bodyfit.geometry.projection import rays
 from bodyfit.geometry.triangulation import ray_distances
 from bodyfit.pipeline.recording import Note, Recording
@@ -63,7 +63,7 @@ def _check_views_meet_markers(recording: Recording, take: Take) -> None:
     tracks = sample.markers.positions.swapaxes(0, 1)
     misses = np.fmin.reduce([ray_distances(cameras, directions, track[:, None, None]) for track in tracks])
     # The nearer ones, since markers need not cover the body.
-    miss = of_known(lambda known: np.percentile(known, 30), misses[sample.views.confidence > 0])
+    miss = summarise_finite(lambda known: np.percentile(known, 30), misses[sample.views.confidence > 0])
     if miss and miss > LARGEST_MARKER_MISS:
         raise InputError(
             f"{recording.origin}: its keypoints pass {miss:.2f} m from the nearest marker. Put "

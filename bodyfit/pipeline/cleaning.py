@@ -15,10 +15,10 @@ from bodyfit.capture.edits import REPAIR_OFF, Edit
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take
-from bodyfit.cleanup.editing import camera_of_edit, decided, own_label
-from bodyfit.cleanup.jumps import returned
+from bodyfit.cleanup.editing import camera_of_edit, edited_samples, own_label
+from bodyfit.cleanup.jumps import return_jumped_labels
 from bodyfit.cleanup.labels import split_prefix
-from bodyfit.cleanup.view_repair import repaired_views
+from bodyfit.cleanup.view_repair import repair_views
 from bodyfit.pipeline.recording import EditedTakes
 
 
@@ -47,8 +47,8 @@ def recover_markers(takes: EditedTakes, prefix: str, repair: bool = True) -> tup
     people = takes.people
     if not repair or REPAIR_OFF in takes.edits or len(people) == 1:
         return people[prefix], []
-    is_decided = np.hstack([decided(takes.edits, person, take.markers) for person, take in people.items()])
-    people, swaps = returned(people, is_decided)
+    is_decided = np.hstack([edited_samples(takes.edits, person, take.markers) for person, take in people.items()])
+    people, swaps = return_jumped_labels(people, is_decided)
     return people[prefix], [swap for swap in swaps if prefix in (split_prefix(label)[0] for label in swap.labels)]
 
 
@@ -99,7 +99,7 @@ def clean_take(
     return cleaned._replace(take=replace(cleaned.take, unnamed=None), found=found)
 
 
-def in_file(label: str, prefix: str, take: Take) -> str:
+def label_in_file(label: str, prefix: str, take: Take) -> str:
     """One of the take's labels as an edit must name it, where the file may hold other people too."""
     return f"{prefix}:{label}" if prefix and label in take.markers.labels else label
 
@@ -132,14 +132,16 @@ def _find_registration_moves(registration_take: Take, subject: Subject, take: Ta
 
 
 def _repair_markers(cleaned: CleanedTake, subject: Subject, prefix: str, given: Sequence[Edit]) -> CleanedTake:
-    from bodyfit.cleanup.repair import repaired
+    from bodyfit.cleanup.repair import repair_markers
     from bodyfit.priors.prior import default_priors
 
     take = cleaned.take
-    is_decided = decided([*given, *cleaned.moves], prefix, take.markers)
+    is_decided = edited_samples([*given, *cleaned.moves], prefix, take.markers)
     # The markers are judged by themselves: a bad view must not make a good marker look wrong.
-    repair = repaired(body_of(subject.model), default_priors(), subject, replace(take, views=None), is_decided)
-    found = [edit._replace(labels=tuple(in_file(name, prefix, take) for name in edit.labels)) for edit in repair.edits]
+    repair = repair_markers(body_of(subject.model), default_priors(), subject, replace(take, views=None), is_decided)
+    found = [
+        edit._replace(labels=tuple(label_in_file(name, prefix, take) for name in edit.labels)) for edit in repair.edits
+    ]
     moves = [*(edit for edit in repair.edits if edit.action == "move"), *cleaned.moves]
     mended = replace(repair.take, views=take.views)
     return CleanedTake(mended, cleaned.given, found, moves, repair.touched, repair.complete)
@@ -154,5 +156,5 @@ def _repair_views(cleaned: CleanedTake, given: Sequence[Edit]) -> CleanedTake:
         camera = camera_of_edit(edit, views.camera_names)
         if camera is not None:
             is_decided[edit.frames, camera] = True
-    take, found = repaired_views(cleaned.take, is_decided)
+    take, found = repair_views(cleaned.take, is_decided)
     return cleaned._replace(take=take, found=cleaned.found + found)

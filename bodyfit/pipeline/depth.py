@@ -13,7 +13,7 @@ from bodyfit.capture.depth import Depth, Exposure
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.take import Take
 from bodyfit.detection.people import CORE
-from bodyfit.geometry.image_grids import cropped
+from bodyfit.geometry.image_grids import crop_camera
 from bodyfit.geometry.projection import Cameras, project, to_camera
 from bodyfit.geometry.triangulation import triangulate
 from bodyfit.io.depth_images import camera_folder, depth_images, description_of, read_depth, read_sensor
@@ -82,9 +82,9 @@ def depth_of(folders: Sequence[Path], take: Take, note: Callable[[str], None]) -
         stream = candidates[int(np.argmax(agreements))]
         block = max(1, round(stream.camera.focal.mean() / COARSE_FOCAL))
         size = tuple(stream.camera.size[0].astype(int))
-        camera = cropped(stream.camera, np.zeros(2), 1 / block, (size[0] // block, size[1] // block))
+        camera = crop_camera(stream.camera, np.zeros(2), 1 / block, (size[0] // block, size[1] // block))
         for frame in np.flatnonzero((rows >= 0) & (rows < len(images))).tolist():
-            read = partial(coarse, images[rows[frame]], stream.metres_per_unit, block, size)
+            read = partial(read_coarse_depth, images[rows[frame]], stream.metres_per_unit, block, size)
             frames[frame] += (Exposure(camera, read, float(rows[frame] / rate + offset - times[frame])),)
     fault = f"{', '.join(misplaced)}: the depth is not where the keypoints put the body"
     advice = "Check the depth's scale, its camera, and that it is in step with the video."
@@ -95,7 +95,9 @@ def depth_of(folders: Sequence[Path], take: Take, note: Callable[[str], None]) -
     return Depth.of(frames)
 
 
-def coarse(path: Path, metres_per_unit: float, block: int, size: tuple[int, int]) -> Float[np.ndarray, "h w"]:
+def read_coarse_depth(
+    path: Path, metres_per_unit: float, block: int, size: tuple[int, int]
+) -> Float[np.ndarray, "h w"]:
     """Read a depth image in metres, averaged over square blocks of pixels.
 
     It is NaN in holes and on both sides of an edge, where pixels fly between a body and its background.
@@ -135,7 +137,7 @@ def _candidate_cameras(folder: Path, image: Path, colour: Cameras) -> list[tuple
         candidates.append((sensor.beside(colour), sensor.metres_per_unit))
     scales = size / colour.size[0]
     if abs(scales[0] / scales[1] - 1) < 0.002:
-        aligned = cropped(colour, np.zeros(2), scales[0], (size[0], size[1]))
+        aligned = crop_camera(colour, np.zeros(2), scales[0], (size[0], size[1]))
         candidates.append((aligned, sensor.metres_per_unit if sensor else MILLIMETRES))
     if not candidates:
         raise InputError(

@@ -9,7 +9,7 @@ import numpy as np
 from bodyfit.body.fit import TrackedPoses
 from bodyfit.capture.progress import Advance
 from bodyfit.capture.take import FEWEST_POINTS, Take
-from bodyfit.cleanup.gaps import bridged
+from bodyfit.cleanup.gaps import bridge_gaps
 from bodyfit.fitting.forward import pass_count, smooths
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.smoothing import polish
@@ -36,7 +36,7 @@ def _track_and_smooth(problem: Problem, advance: Advance) -> Solution:
     solutions = []
     for first, last in pairwise([0, *_cuts(problem.take), len(problem.take)]):
         part = problem.at(slice(first, last))
-        part = part.with_take(replace(part.take, markers=bridged(part.take.markers, part.take.fps, markers.NOISE)))
+        part = part.with_take(replace(part.take, markers=bridge_gaps(part.take.markers, part.take.fps, markers.NOISE)))
         solution = track_poses(part, partial(_in_shares, advance, pass_count(part)))
         solutions.append(solution._replace(pose=polish(part, solution.pose)))
     return Solution.joined(solutions)

@@ -11,7 +11,7 @@ from bodyfit.body.meshes import posed_points
 from bodyfit.body.model import body_of
 from bodyfit.body.skeleton import JOINT_COUNT, to_local
 from bodyfit.body.skinning import Pose, joint_levers, pose_points
-from bodyfit.calibration.subject.swaps import unswapped
+from bodyfit.calibration.subject.swaps import undo_swaps
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.fit import Status
 from bodyfit.capture.settings import Settings
@@ -25,7 +25,7 @@ from bodyfit.fitting.status import frame_status
 from bodyfit.fitting.term import Term
 from bodyfit.geometry.rotations import to_axis_angle
 from bodyfit.pipeline.arguments import Paths, paths_of, without_none
-from bodyfit.pipeline.prior_files import priors_with
+from bodyfit.pipeline.prior_files import load_priors
 
 WIDEST_BODY = 10.0
 """Metres that most of a frame's markers can't span, unless they are in a smaller unit."""
@@ -101,7 +101,7 @@ class Tracker:
         settings = Settings.checked(without_none(lambdas=lambdas, preset=preset, priors=priors and paths_of(priors)))
         blank = self._take(np.full((len(self.labels), 3), np.nan, np.float32))
         body = body_of(subject.model)
-        self._problem = Problem.of(body, priors_with(settings.priors), settings, subject, blank, terms)
+        self._problem = Problem.of(body, load_priors(settings.priors), settings, subject, blank, terms)
         # Labels are judged by the markers and the priors alone, whatever the terms.
         self._labelling = Problem.of(body, self._problem.priors, Settings(lambdas={"collision": 0}), subject, blank)
         self._joint_levers = self._problem.solvable(joint_levers(body, self._problem.bound.betas))
@@ -149,7 +149,7 @@ class Tracker:
         """Whether another order of the labels explains this frame clearly better. It then holds for later frames."""
         if self._frame_count < self._next_swap_search or take.seen.sum() < FEWEST_POINTS:
             return False
-        order, _ = unswapped(self._labelling.on(take), pose, 1.0, np.ones(len(self.labels), bool))
+        order, _ = undo_swaps(self._labelling.on(take), pose, 1.0, np.ones(len(self.labels), bool))
         swapped = bool((order != np.arange(len(order))).any())
         self._columns = self._columns[order]
         self._next_swap_search = self._frame_count + (0 if swapped else round(SWAP_SEARCH_INTERVAL * self.fps))

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
-from bodyfit.capture.edits import Edit, parsed
+from bodyfit.capture.edits import Edit, parse_edit
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.fit import UP_AXES
 from bodyfit.capture.records import Record
 from bodyfit.capture.settings import Lambdas, Preset, Settings, Solver
-from bodyfit.capture.wording import counted
+from bodyfit.capture.wording import count_phrase
 
 
 def _parse_frame_range(value: Any) -> Any:
@@ -40,7 +40,7 @@ def _parse_up_axis(value: Any) -> str:
 
 def parse_edit_lines(lines: Sequence[str]) -> list[Edit]:
     """The edits in some lines of an edit list, without its blank lines and comments."""
-    return [edit for edit in map(parsed, lines) if edit]
+    return [edit for edit in map(parse_edit, lines) if edit]
 
 
 Rate = Annotated[float, Field(gt=0, lt=1e5)]
@@ -135,5 +135,5 @@ def clip_frames(frames: tuple[int, int | None] | None, frame_count: int, take_na
     """
     first, last = frames or (0, None)
     if first >= frame_count:
-        raise InputError(f"--frames begins at {first}, but {take_name} has {counted(frame_count, 'frame')}.")
+        raise InputError(f"--frames begins at {first}, but {take_name} has {count_phrase(frame_count, 'frame')}.")
     return first, min(last or frame_count, frame_count)

@@ -21,7 +21,7 @@ SHAPES = {
 }
 
 
-def priors_with(files: tuple[Path, ...]) -> "Priors":
+def load_priors(files: tuple[Path, ...]) -> "Priors":
     """The shipped pose priors, with those of these files in their place. Each file says whether it is of body or hand.
 
     Raises:

@@ -15,7 +15,7 @@ from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.capture.subject import Layout
 from bodyfit.capture.take import MarkerFile, Take, no_markers
 from bodyfit.cleanup.crowds import Crowd
-from bodyfit.cleanup.editing import camera_of_edit, edited, edited_views
+from bodyfit.cleanup.editing import apply_edits, apply_view_edits, camera_of_edit
 from bodyfit.cleanup.markers import people_in
 from bodyfit.cleanup.views import on_clock, on_one_rig
 from bodyfit.io.files import check_points, naming
@@ -63,7 +63,7 @@ class Recording:
         """Its marker file with these edits made, still in the file's own unit."""
         assert self.markers is not None
         with naming(self.paths.get("edits") or self.origin):
-            return replace(self.markers, markers=edited(self.markers.markers, edits))
+            return replace(self.markers, markers=apply_edits(self.markers.markers, edits))
 
 
 class EditedTakes(NamedTuple):
@@ -147,5 +147,5 @@ def _add_views(takes: dict[str, Take], recording: Recording, edits: Sequence[Edi
     with_views = dict(takes)
     for (prefix, take), detections in zip(takes.items(), people, strict=True):
         if detections:
-            with_views[prefix] = replace(take, views=edited_views(on_clock(detections, take.fps, len(take)), edits))
+            with_views[prefix] = replace(take, views=apply_view_edits(on_clock(detections, take.fps, len(take)), edits))
     return with_views

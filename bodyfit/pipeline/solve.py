@@ -18,7 +18,7 @@ from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take
 from bodyfit.cleanup.moves import Split, split
 from bodyfit.fitting.stretches import join_stretches, stretches_of
-from bodyfit.pipeline.prior_files import priors_with
+from bodyfit.pipeline.prior_files import load_priors
 
 if TYPE_CHECKING:
     from bodyfit.fitting.term import Term
@@ -46,12 +46,12 @@ def fit_piece(piece: Piece, advance: Advance = lambda _: None) -> tuple[TrackedP
     from bodyfit.pipeline.frames import fit_frames
 
     body = body_of(piece.subject.model)
-    priors = priors_with(piece.settings.priors)
+    priors = load_priors(piece.settings.priors)
     problem = Problem.of(body, priors, piece.settings, piece.subject, piece.take, piece.terms, piece.first_frame)
     return fit_frames(problem, lambda frames: advance(frames * piece.share)), markers_on_skin(problem.terms)
 
 
-class Tracked(NamedTuple):
+class SolvedTake(NamedTuple):
     """One person's poses in one take, before they are packed as a fit."""
 
     parts: Split
@@ -68,12 +68,12 @@ class Tracked(NamedTuple):
         return replace(fit, markers=markers, marker_labels=fit.marker_labels[: markers.shape[1]])
 
 
-def tracked(
+def solve_takes(
     people: Sequence[tuple[Split, dict[int, Settings]]],
     mapper: Mapper = map,
     advance: Advance = lambda _: None,
     terms: Sequence["Term"] | None = None,
-) -> list[Tracked]:
+) -> list[SolvedTake]:
     """Solve the people of one take.
 
     Args:
@@ -94,18 +94,18 @@ def tracked(
     alone = []
     for (parts, schedule), persons_stretches in zip(people, stretches, strict=True):
         tracks, on_skin = zip(*islice(results, len(persons_stretches)), strict=True)
-        alone.append(Tracked(parts, schedule, join_stretches(parts.take, persons_stretches, tracks), on_skin[0]))
+        alone.append(SolvedTake(parts, schedule, join_stretches(parts.take, persons_stretches, tracks), on_skin[0]))
     if len(alone) == 1:
         return alone
     (separated,) = mapper(partial(_separate, terms=terms), [alone])
     return [person._replace(track=track) for person, track in zip(alone, separated, strict=True)]
 
 
-def fitted(take: Take, subject: Subject, schedule: dict[int, Settings], moves: Sequence[Edit] = ()) -> Fit:
-    return tracked([(split(take, subject, moves), schedule)])[0].fit()
+def fit_clean_take(take: Take, subject: Subject, schedule: dict[int, Settings], moves: Sequence[Edit] = ()) -> Fit:
+    return solve_takes([(split(take, subject, moves), schedule)])[0].fit()
 
 
-def _separate(people: Sequence[Tracked], terms: Sequence["Term"] | None) -> list[TrackedPoses]:
+def _separate(people: Sequence[SolvedTake], terms: Sequence["Term"] | None) -> list[TrackedPoses]:
     from bodyfit.fitting.between_people import SoloFit, collision_weight, separate_people
     from bodyfit.fitting.presets import terms_of
     from bodyfit.fitting.problem import Problem
@@ -116,7 +116,7 @@ def _separate(people: Sequence[Tracked], terms: Sequence["Term"] | None) -> list
         for first, settings in schedule.items():
             weights[first:] = collision_weight(terms_of(settings, terms))
         body = body_of(parts.subject.model)
-        priors = priors_with(schedule[0].priors)
+        priors = load_priors(schedule[0].priors)
         problem = Problem.of(body, priors, Settings(), parts.subject, replace(parts.take, depth=None))
         fits.append(SoloFit(problem, track, weights))
     return separate_people(fits)

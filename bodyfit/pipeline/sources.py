@@ -16,11 +16,11 @@ from bodyfit.capture.records import Record
 from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.capture.subject import Layout
 from bodyfit.capture.take import MarkerFile, Take
-from bodyfit.cleanup.labels import tidied
+from bodyfit.cleanup.labels import tidy_labels
 from bodyfit.cleanup.point_orders import point_names
 from bodyfit.io.c3d import read_c3d
 from bodyfit.io.cameras import camera_files, read_rig
-from bodyfit.io.depth_images import telling_files
+from bodyfit.io.depth_images import fingerprint_files
 from bodyfit.io.edits_txt import read_edits
 from bodyfit.io.files import digest, naming
 from bodyfit.io.keypoints_json import json_views, place_on_video_clocks, read_json_keypoints
@@ -135,7 +135,7 @@ class Source(Record):
         if not path or kind in self.arrays.names:
             return []
         if kind == "depth":
-            return [file for folder in self.depth for file in telling_files(folder)]
+            return [file for folder in self.depth for file in fingerprint_files(folder)]
         if kind == "keypoints" and path.is_dir():
             return [file for files in json_views(path).values() for file in files]
         return camera_files(path, self.action) if kind == "cameras" else [path]
@@ -202,7 +202,7 @@ def read_recording(source: Source, note: Note = ignore) -> Recording:
         paths=paths,
         edits=tuple(read_edits(source.edits)) if source.edits else (),
         rig=source.read_rig() if source.keypoints else None,
-        markers=tidied(source.arrays.markers or _read_marker_file(source.markers)) if source.markers else None,
+        markers=tidy_labels(source.arrays.markers or _read_marker_file(source.markers)) if source.markers else None,
         layout=read_layout(paths["layout"], default_body()) if "layout" in paths else Layout(),
         keypoints=read_any_keypoints(source, note_of_keypoints) if source.keypoints else None,
         depth=source.depth if "depth" in paths else (),

@@ -7,20 +7,20 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from bodyfit.body.model import DEFAULT, body_of, default_body
-from bodyfit.calibration.subject.frames import thinned
+from bodyfit.calibration.subject.frames import candidate_frames
 from bodyfit.capture import take as capture
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.subject import Layout, Subject, Traits
-from bodyfit.cleanup.glitches import steadied
+from bodyfit.cleanup.glitches import without_glitches
 from bodyfit.cleanup.labels import with_columns_as_labels
 from bodyfit.cleanup.markers import fingerprint
-from bodyfit.cleanup.view_repair import repaired_views
+from bodyfit.cleanup.view_repair import repair_views
 from bodyfit.io.layout_toml import read_layout
 from bodyfit.pipeline.arguments import QUIET, PathLike, Paths, paths_of
-from bodyfit.pipeline.bodies import body_from
+from bodyfit.pipeline.bodies import load_body
 from bodyfit.pipeline.cleaning import recover_markers
-from bodyfit.pipeline.prior_files import priors_with
+from bodyfit.pipeline.prior_files import load_priors
 from bodyfit.pipeline.recording import EditedTakes
 from bodyfit.pipeline.scanning import subject_from_scan_file
 from bodyfit.pipeline.take import Take
@@ -69,7 +69,7 @@ def fit_subject(
     traits = Traits.checked(
         {"sex": sex, "height_m": height, "weight_kg": weight, "marker_diameter_mm": marker_diameter}
     )
-    label = body_from(Path(model or DEFAULT)).label
+    label = load_body(Path(model or DEFAULT)).label
     given_layout = read_layout(Path(layout), default_body()) if layout else Layout()
     with single_blas_thread():
         people = [take.extract(given_layout) for take in takes]
@@ -99,13 +99,13 @@ def select_calibration_frames(takes: EditedTakes, prefix: str, take_count: int) 
         take_count: How many takes the subject has. They share a fixed number of frames.
     """
     take, _ = recover_markers(takes, prefix)
-    frames, _ = repaired_views(thinned(steadied(take), take_count))
+    frames, _ = repair_views(candidate_frames(without_glitches(take), take_count))
     return frames
 
 
 def select_unlabelled_frames(takes: EditedTakes, prefix: str) -> capture.Take:
     """The same for a subject none of whose takes has labels. Each column that stays with one point is a marker."""
-    return thinned(with_columns_as_labels(takes.people[prefix]), 1)
+    return candidate_frames(with_columns_as_labels(takes.people[prefix]), 1)
 
 
 def calibrate_subject(
@@ -132,7 +132,7 @@ def calibrate_subject(
     """
     from bodyfit.calibration.subject.calibrate import calibrate
 
-    return calibrate(body_of(model), priors_with(prior_files), name, frames, traits, progress, layout, shape)
+    return calibrate(body_of(model), load_priors(prior_files), name, frames, traits, progress, layout, shape)
 
 
 def merge_layouts(layouts: Iterable[Layout]) -> Layout:

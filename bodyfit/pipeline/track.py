@@ -20,7 +20,7 @@ from bodyfit.pipeline.cleaning import CleanedTake, choose_registration, clean_ta
 from bodyfit.pipeline.options import Override, clip_frames
 from bodyfit.pipeline.recipe import Recipe, check_data_terms, has_enough_markers
 from bodyfit.pipeline.recording import ignore
-from bodyfit.pipeline.solve import Mapper, tracked
+from bodyfit.pipeline.solve import Mapper, solve_takes
 from bodyfit.pipeline.sources import Source, read_takes
 from bodyfit.pipeline.take import Take
 from bodyfit.pipeline.threads import single_blas_thread
@@ -157,7 +157,7 @@ def solve_people(
     """
     parts = [(split(cleaned.take, recipe.subject, cleaned.moves), recipe.schedule) for recipe, cleaned, _ in people]
     results = []
-    for (recipe, cleaned, record), poses in zip(people, tracked(parts, mapper, advance, terms), strict=True):
+    for (recipe, cleaned, record), poses in zip(people, solve_takes(parts, mapper, advance, terms), strict=True):
         edits = edits_table(cleaned.given, cleaned.found, cleaned.moves) | {"complete": cleaned.complete}
         fit = poses.fit(json.dumps(record | {"edits": edits}), recipe.up_axis)
         repairs = dict(Counter(edit.action for edit in cleaned.found))

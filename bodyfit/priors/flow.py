@@ -46,7 +46,7 @@ def latent(flow: Flow, x: Float[Array, "... D"]) -> Float[Array, "... D"]:
     return z
 
 
-def padded(flow: Flow) -> Flow:
+def pad_flow(flow: Flow) -> Flow:
     """The same flow with zeros after each half of the latent, to a multiple of 16.
 
     That fills the vector registers, and makes it a third faster.

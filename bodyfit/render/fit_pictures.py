@@ -11,7 +11,7 @@ from bodyfit.body.skeleton import JOINT, SIDES, SUBTREE
 from bodyfit.capture.fit import up_vector
 from bodyfit.capture.take import Take
 from bodyfit.geometry.arrays import unit
-from bodyfit.geometry.image_grids import cropped
+from bodyfit.geometry.image_grids import crop_camera
 from bodyfit.geometry.meshes import Mesh
 from bodyfit.geometry.projection import Cameras, look_at, project, to_camera
 from bodyfit.render.pictures import contact_sheet, draw_mesh
@@ -35,7 +35,7 @@ def _alone(frame: int) -> Sequence[Mesh]:
     return ()
 
 
-def telling_frames(fit: Fit, count: int) -> list[int]:
+def distinct_frames(fit: Fit, count: int) -> list[int]:
     """Up to `count` frames with unlike postures, by farthest-point sampling from the first unflagged frame."""
     candidates = np.flatnonzero(fit.status == 0) if (fit.status == 0).any() else np.arange(len(fit))
     candidates = candidates[:: 1 + len(candidates) // 5000]
@@ -109,7 +109,7 @@ def _marker_tile(
     centre = (vertices.min(0) + vertices.max(0)) / 2
     eye = centre + VIEWING_DISTANCE * (np.cos(azimuth) * ahead + np.sin(azimuth) * np.cross(up, ahead) + 0.1 * up)
     camera = look_at(eye[None], centre, up, 1000, TILE)
-    camera = cropped(camera, *_window(project(camera, vertices)[0], TILE), TILE)
+    camera = crop_camera(camera, *_window(project(camera, vertices)[0], TILE), TILE)
     return draw_mesh(camera, vertices, fit.faces, markers=take.markers.positions[frame], caption=caption, others=others)
 
 
@@ -139,7 +139,7 @@ def _camera_tile(
             size, Image.Transform.AFFINE, mapping, Image.Resampling.BILINEAR
         )
         keypoints = (views.pixels[frame, index, detected] - corner + 0.5) * scale - 0.5
-        zoomed_camera = cropped(camera, corner, scale, size)
+        zoomed_camera = crop_camera(camera, corner, scale, size)
         return draw_mesh(
             zoomed_camera, vertices, faces, background, take.markers.positions[frame], keypoints, caption, others
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from bodyfit.body.fit import Fit, blocks
+from bodyfit.body.fit import Fit, frame_blocks
 from bodyfit.body.sites import proxy_levers
 from bodyfit.body.skinning import pose_points
 from bodyfit.capture.fit import Status
@@ -17,14 +17,14 @@ from bodyfit.io.files import file_name, writing
 from bodyfit.io.video import Footage
 from bodyfit.report.pictures import at_camera_size, footage_of
 from bodyfit.session.reviews import read_marks
-from bodyfit.session.saved import Saved
+from bodyfit.session.saved import SavedFit
 
 
 @dataclass(frozen=True)
 class Clip:
     """One camera's frames of a fit. In its methods, `which` indexes those N frames."""
 
-    saved: Saved
+    saved: SavedFit
     name: str
     camera: Cameras
     rate: float
@@ -49,7 +49,7 @@ class Clip:
         """The corners of the box round the body in each frame of a `seen` fit, in pixels, cut to the image."""
         levers = proxy_levers(seen.body, seen.betas)
         corners = []
-        for block in blocks(len(seen)):
+        for block in frame_blocks(len(seen)):
             pixels = project(self.lens, pose_points(seen.body, levers, seen.pose(block)))[:, 0]
             corners.append(np.stack([pixels.min(1), pixels.max(1)], axis=1))
         return np.concatenate(corners).clip(0, self.camera.size[0] - 1).reshape(-1, 4)
@@ -71,7 +71,7 @@ class Clip:
         return np.isin(self.frames[which], written)
 
 
-def clips_of(saved: Saved) -> Iterator[Clip]:
+def clips_of(saved: SavedFit) -> Iterator[Clip]:
     """A clip for each of the take's cameras."""
     fit = saved.fit
     views = saved.take.views
@@ -92,7 +92,7 @@ def clips_of(saved: Saved) -> Iterator[Clip]:
         yield Clip(saved, name, views.cameras.select([camera]), rate, frames, rows, both, footage)
 
 
-def _sound(saved: Saved, cameras: Sequence[str]) -> Bool[np.ndarray, "C T"]:
+def _sound(saved: SavedFit, cameras: Sequence[str]) -> Bool[np.ndarray, "C T"]:
     """Frames that pass QA, or that a reviewer accepted; but none that one rejected."""
     fit = saved.fit
     first = saved.first_row

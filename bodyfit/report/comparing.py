@@ -17,7 +17,7 @@ from bodyfit.capture.subject import Layout, Subject
 from bodyfit.capture.take import Take
 from bodyfit.evaluation import measures
 from bodyfit.evaluation.comparison import Paired
-from bodyfit.evaluation.inspection import regions_of, sampled
+from bodyfit.evaluation.inspection import regions_of, sample_rows
 from bodyfit.evaluation.surface import marker_surface
 from bodyfit.evaluation.withholding import with_gaps
 from bodyfit.geometry.arrays import as_float32
@@ -25,10 +25,10 @@ from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.files import copy_file
 from bodyfit.io.fit_npz import write_fit
 from bodyfit.io.smpl_files import read_smpl_motion
-from bodyfit.pipeline.prior_files import priors_with
-from bodyfit.pipeline.solve import fitted
+from bodyfit.pipeline.prior_files import load_priors
+from bodyfit.pipeline.solve import fit_clean_take
 from bodyfit.report.hand_scores import Scoring, hand_score
-from bodyfit.session.saved import Saved
+from bodyfit.session.saved import SavedFit
 
 if TYPE_CHECKING:
     from bodyfit.baselines.mosh import Calibration
@@ -48,21 +48,23 @@ def calibrate_theirs(paths: Sequence[Path], gaps: bool) -> "Calibration":
     """The MoSh++ reimplementation's calibration on the takes of one subject's fits, with or without added gaps."""
     from bodyfit.baselines import mosh
 
-    takes = [compared_take(Saved(path), gaps) for path in paths]
+    takes = [compared_take(SavedFit(path), gaps) for path in paths]
     takes = [take.at(slice(None, None, 1 + len(take) // 240)) for take in takes]
-    return mosh.calibrate(Saved(paths[0]).fit.body, priors_with(()).hand.examples[0], Saved(paths[0]).subject, takes)
+    return mosh.calibrate(
+        SavedFit(paths[0]).fit.body, load_priors(()).hand.examples[0], SavedFit(paths[0]).subject, takes
+    )
 
 
 def calibrate_ours(paths: Sequence[Path]) -> Subject:
     """Our own calibration on the same takes with the added gaps, so that it never sees the hidden samples."""
     from bodyfit.calibration.subject.calibrate import calibrate
-    from bodyfit.calibration.subject.frames import thinned
+    from bodyfit.calibration.subject.frames import candidate_frames
 
-    subject = Saved(paths[0]).subject
-    takes = [thinned(compared_take(Saved(path), gaps=True), len(paths)) for path in paths]
+    subject = SavedFit(paths[0]).subject
+    takes = [candidate_frames(compared_take(SavedFit(path), gaps=True), len(paths)) for path in paths]
     again = calibrate(
         body_of(subject.model),
-        priors_with(()),
+        load_priors(()),
         subject.name,
         takes,
         subject.given,
@@ -89,8 +91,8 @@ def compare_take(
     """
     from bodyfit.baselines import mosh
 
-    saved = Saved(path)
-    hand = priors_with(()).hand.examples[0]
+    saved = SavedFit(path)
+    hand = load_priors(()).hand.examples[0]
     body = saved.fit.body
     take = compared_take(saved, gaps=False)
     subject = saved.subject
@@ -100,10 +102,10 @@ def compare_take(
         rivals if isinstance(rivals, Fit) else mosh.track(body, hand, rivals.theirs, subject, take, up_axis),
     )
     write_fit(destination, fits[1])
-    copy_file(saved.place.path(".take.npz"), Saved(destination).place.path(".take.npz"))
+    copy_file(saved.place.path(".take.npz"), SavedFit(destination).place.path(".take.npz"))
 
     every = np.arange(len(take))
-    frames = sampled(saved.fit, SURFACE_FRAMES)
+    frames = sample_rows(saved.fit, SURFACE_FRAMES)
     regions = regions_of(saved.fit, subject)
     signed = 1000 * np.array([marker_surface(fit, take, frames) for fit in fits])
     on_skin = [not subject.markers[label].wand for label in take.markers.labels]
@@ -121,7 +123,7 @@ def compare_take(
     gappy, hidden = with_gaps(take)
     if hidden.any() and isinstance(rivals, Rivals):
         blind = (
-            fitted(gappy, rivals.ours_with_gaps, saved.schedule),
+            fit_clean_take(gappy, rivals.ours_with_gaps, saved.schedule),
             mosh.track(body, hand, rivals.theirs_with_gaps, subject, gappy, up_axis),
         )
         ours = np.where(hidden, 1000 * measures.residuals(blind[0], take), np.nan)
@@ -136,7 +138,7 @@ def compare_take(
     return errors, score.basis if score else ""
 
 
-def real_result(path: Path, body: Body, saved: Saved) -> Fit:
+def real_result(path: Path, body: Body, saved: SavedFit) -> Fit:
     """Read a result of MoSh++ itself as a fit on our fit's timeline. It has no markers at fixed sites.
 
     Args:
@@ -170,7 +172,7 @@ def real_result(path: Path, body: Body, saved: Saved) -> Fit:
     return theirs
 
 
-def compared_take(saved: Saved, gaps: bool) -> Take:
+def compared_take(saved: SavedFit, gaps: bool) -> Take:
     """The take that both methods get, with gaps added for the gap error if `gaps`.
 
     MoSh++ has one place for each marker, so neither method is given or scored on a marker while it is moved.

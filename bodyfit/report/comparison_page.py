@@ -11,8 +11,8 @@ import numpy as np
 from bodyfit.body.fit import Fit
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
-from bodyfit.evaluation.comparison import Estimate, Paired, compared
-from bodyfit.pipeline.bodies import body_from
+from bodyfit.evaluation.comparison import Estimate, Paired, compare_errors
+from bodyfit.pipeline.bodies import load_body
 from bodyfit.render.fit_pictures import draw_frame
 from bodyfit.render.pictures import contact_sheet
 from bodyfit.report import comparing
@@ -20,7 +20,7 @@ from bodyfit.report.pages import Pages, jpeg, slug
 from bodyfit.report.pictures import photographs
 from bodyfit.report.session_page import check_second_keypoints
 from bodyfit.report.take_page import Options
-from bodyfit.session.saved import Saved, saved_in
+from bodyfit.session.saved import SavedFit, saved_fits_in
 from bodyfit.session.store import Store
 from bodyfit.session.workers import Workers
 
@@ -75,7 +75,7 @@ def write_comparison(
         InputError: No chosen take has markers, or MoSh++'s files don't match the fits.
     """
     pages = Pages(out / "compare")
-    fits = [saved for saved in saved_in(out, only) if saved.summary.quality.residual_mm]
+    fits = [saved for saved in saved_fits_in(out, only) if saved.summary.quality.residual_mm]
     if not fits:
         raise InputError(f"{out}: none of these takes has markers, and MoSh++ fits nothing else.")
     check_second_keypoints(fits, options)
@@ -83,9 +83,9 @@ def write_comparison(
         rivals, name = ({}, "MoSh++") if results else (_calibrate_rivals(fits, workers, progress), THEIRS)
         advance = progress.stage(f"against {name}", len(fits), "takes")
 
-        def run(saved: Saved) -> tuple[dict[str, Paired], str, bytes]:
+        def run(saved: SavedFit) -> tuple[dict[str, Paired], str, bytes]:
             theirs = pages.folder / "fits" / saved.path.parent.name / saved.path.name
-            body = body_from(model) if model else saved.fit.body
+            body = load_body(model) if model else saved.fit.body
             rival: comparing.Rivals | Fit
             if results:
                 rival = comparing.real_result(saved.named_file(results), body, saved)
@@ -124,7 +124,7 @@ def write_comparison(
     return Comparison(pages.folder / "index.html", table, basis, name)
 
 
-def _calibrate_rivals(fits: Sequence[Saved], workers: Workers, progress: Progress) -> dict[str, comparing.Rivals]:
+def _calibrate_rivals(fits: Sequence[SavedFit], workers: Workers, progress: Progress) -> dict[str, comparing.Rivals]:
     """Each subject's three calibrations, all run side by side."""
     paths: dict[str, list[Path]] = {}
     for saved in fits:
@@ -156,7 +156,7 @@ def _table(
     table = {}
     for title in titles:
         name, statistic = MEASURES[title]
-        row = compared([of_take[name] for of_take in errors if name in of_take], statistic)
+        row = compare_errors([of_take[name] for of_take in errors if name in of_take], statistic)
         if row:
             table[title] = row
     return table
@@ -171,8 +171,8 @@ def _row(take: Any, rival: str, title: str, estimates: Sequence[Estimate]) -> di
 
 def _side_by_side(our_path: Path, their_path: Path, rival: str, footage: bool) -> bytes:
     """A JPEG of both fits, at the frame of the 90th percentile of their distance: telling, but no glitch."""
-    ours = Saved(our_path)
-    theirs = Saved(their_path).fit
+    ours = SavedFit(our_path)
+    theirs = SavedFit(their_path).fit
     apart = np.linalg.norm(ours.fit.joints - theirs.joints, axis=-1).mean(1) * (ours.fit.status == 0)
     frame = int(np.argsort(apart)[int(0.9 * len(apart))])
     behind = photographs(ours, [frame]) if footage else {}

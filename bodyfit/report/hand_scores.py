@@ -17,9 +17,9 @@ from bodyfit.cleanup.crowds import Crowd
 from bodyfit.cleanup.views import on_clock
 from bodyfit.evaluation.measures import hand_reprojection, on_hands
 from bodyfit.io.files import naming
-from bodyfit.pipeline.solve import fitted
+from bodyfit.pipeline.solve import fit_clean_take
 from bodyfit.pipeline.sources import Source, read_any_keypoints
-from bodyfit.session.saved import Saved
+from bodyfit.session.saved import SavedFit
 
 FITTED = "the fitted detections"
 SECOND = "a second detector"
@@ -36,7 +36,7 @@ class Scoring(Record):
     unseen_camera: bool = False
     """Whether each camera is scored on a fit that was made without it."""
 
-    def second_file(self, saved: Saved) -> Path | None:
+    def second_file(self, saved: SavedFit) -> Path | None:
         return saved.named_file(self.second_keypoints) if self.second_keypoints else None
 
 
@@ -50,7 +50,7 @@ class HandScore(NamedTuple):
     """What it was scored against, in words to show."""
 
 
-def hand_score(saved: Saved, scoring: Scoring) -> HandScore | None:
+def hand_score(saved: SavedFit, scoring: Scoring) -> HandScore | None:
     """Score a fit's hands as asked, as far as the take allows. None if it has no views.
 
     Raises:
@@ -68,7 +68,7 @@ def hand_score(saved: Saved, scoring: Scoring) -> HandScore | None:
     return HandScore(hand_reprojection(saved.fit, views), views, SECOND if second else FITTED)
 
 
-def _second_views(saved: Saved, views: Views, path: Path) -> Views:
+def _second_views(saved: SavedFit, views: Views, path: Path) -> Views:
     """Another detector's keypoints of this person, in the same cameras and on the fit's frames."""
     take = saved.take
     offsets = np.zeros(len(views.camera_names)) if views.clocks is None else views.clocks[:, 1]
@@ -84,7 +84,7 @@ def _second_views(saved: Saved, views: Views, path: Path) -> Views:
     return second
 
 
-def _unseen_errors(saved: Saved, views: Views) -> Float[np.ndarray, "T C 2 21"]:
+def _unseen_errors(saved: SavedFit, views: Views) -> Float[np.ndarray, "T C 2 21"]:
     """Each camera in turn is left out of a fit of a few stretches, with the subject as calibrated."""
     take = saved.take
     errors = np.full((len(take), len(views.camera_names), 2, 21), np.nan, np.float32)
@@ -101,6 +101,6 @@ def _unseen_errors(saved: Saved, views: Views) -> Float[np.ndarray, "T C 2 21"]:
             # Its keypoints are blanked rather than removed, so that the solver need not be compiled anew.
             is_other = np.not_equal(part.views.camera_names, views.camera_names[camera])
             blind = replace(part.views, confidence=part.views.confidence * is_other[:, None].astype(np.float32))
-            refit = fitted(replace(part, views=blind), saved.subject, {0: saved.schedule[0]}, moves)
+            refit = fit_clean_take(replace(part, views=blind), saved.subject, {0: saved.schedule[0]}, moves)
             errors[span, camera] = hand_reprojection(refit, views.at(span))[:, camera]
     return errors

@@ -11,7 +11,7 @@ from scipy.stats import wilcoxon
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.sequences import Sequences
-from bodyfit.evaluation.protocol import Posed, Rules, scored
+from bodyfit.evaluation.protocol import Posed, Rules, score_sequence
 from bodyfit.io.files import check_output, naming
 from bodyfit.io.submissions import ONLY, read_sequences
 from bodyfit.report.pages import Pages
@@ -73,7 +73,7 @@ def write_leaderboard(
                 raise InputError("it has no true joints of Human3.6M's. Give the benchmark's private/truth.json.")
         for name, path, submission in zip(names, paths, submissions, strict=True):
             with naming(path), naming(Path(key)):
-                scores[name][key] = scored(submission[key], sequence, true_people, rules)
+                scores[name][key] = score_sequence(submission[key], sequence, true_people, rules)
         advance(1)
     for name, path in zip(names, paths, strict=True):
         means = _means(scores[name], list(truth), ["with_legs_exchanged", "pa_mpjpe_mm"])

@@ -14,7 +14,7 @@ import jinja2
 from PIL.Image import Image
 
 from bodyfit.capture.errors import InputError
-from bodyfit.capture.wording import counted
+from bodyfit.capture.wording import count_phrase
 from bodyfit.io.files import write_text, writing
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -94,5 +94,5 @@ def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"number": _number, "counted": counted}
+    environment.filters |= {"number": _number, "counted": count_phrase}
     return environment

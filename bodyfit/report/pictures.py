@@ -11,8 +11,8 @@ from bodyfit.calibration.cameras.matching import camera_order
 from bodyfit.capture.errors import InputError
 from bodyfit.io.video import Footage, view_names
 from bodyfit.io.video_files import Picture, write_video
-from bodyfit.render.fit_pictures import Photographs, draw_fit, draw_frame, telling_frames
-from bodyfit.session.saved import Saved
+from bodyfit.render.fit_pictures import Photographs, distinct_frames, draw_fit, draw_frame
+from bodyfit.session.saved import SavedFit
 
 DEFAULT_FRAME_COUNT = 6
 MOST_FRAMES = 48
@@ -20,7 +20,7 @@ FILM_RATE = 15.0
 FILM_BATCH = 12
 
 
-def picture_of(saved: Saved, frames: Sequence[int] = (), videos: Sequence[Path] = ()) -> Image.Image:
+def picture_of(saved: SavedFit, frames: Sequence[int] = (), videos: Sequence[Path] = ()) -> Image.Image:
     """Draw some frames of a fit over its data.
 
     Args:
@@ -31,13 +31,13 @@ def picture_of(saved: Saved, frames: Sequence[int] = (), videos: Sequence[Path] 
     Raises:
         InputError: A frame is out of range, or there are too many.
     """
-    frames = frames or telling_frames(saved.fit, DEFAULT_FRAME_COUNT)
+    frames = frames or distinct_frames(saved.fit, DEFAULT_FRAME_COUNT)
     if len(frames) > MOST_FRAMES or not all(0 <= frame < len(saved.fit) for frame in frames):
         raise InputError(f"{saved.path}: choose at most {MOST_FRAMES} frames, from 0 to {len(saved.fit) - 1}.")
     return draw_fit(saved.fit, saved.take, frames, photographs(saved, frames, videos), saved.others_at)
 
 
-def write_film(path: Path, saved: Saved, footage: bool = True, videos: Sequence[Path] = ()) -> None:
+def write_film(path: Path, saved: SavedFit, footage: bool = True, videos: Sequence[Path] = ()) -> None:
     """Write a video of a fit at about `FILM_RATE`: over the cameras' images if `footage`, as `picture_of` draws it."""
     step = max(1, round(saved.fit.fps / FILM_RATE))
     frames = list(range(0, len(saved.fit), step))
@@ -51,7 +51,7 @@ def write_film(path: Path, saved: Saved, footage: bool = True, videos: Sequence[
     write_video(path, pictures(), saved.fit.fps / step)
 
 
-def footage_of(saved: Saved, chosen: Sequence[Path] = ()) -> dict[int, Footage]:
+def footage_of(saved: SavedFit, chosen: Sequence[Path] = ()) -> dict[int, Footage]:
     """The `chosen` videos, or else the fit's own, by camera index. Empty if they have been moved away."""
     names = saved.take.views.camera_names if saved.take.views else ()
     if chosen and len(chosen) != len(names):
@@ -65,7 +65,7 @@ def footage_of(saved: Saved, chosen: Sequence[Path] = ()) -> dict[int, Footage]:
     return dict(zip(camera_order(view_names(videos), names), map(Footage.of, videos), strict=True))
 
 
-def photographs(saved: Saved, frames: Sequence[int], chosen: Sequence[Path] = ()) -> Photographs:
+def photographs(saved: SavedFit, frames: Sequence[int], chosen: Sequence[Path] = ()) -> Photographs:
     """The cameras' images at these rows of the fit, by row and camera index. `chosen` is as in `footage_of`."""
     views = saved.take.views
     images = dict[tuple[int, int], Image.Image]()

@@ -5,7 +5,7 @@ import viser
 from jaxtyping import Float, UInt8
 from scipy.spatial.transform import Rotation
 
-from bodyfit.session.saved import Saved
+from bodyfit.session.saved import SavedFit
 
 SCALE_MM = (0, 15, 30, 50)
 SCALE_COLOURS = np.array([(20, 160, 70), (235, 200, 30), (240, 130, 30), (210, 20, 20)])
@@ -24,7 +24,7 @@ class SceneFigure:
     """One fit's mesh, markers and label. A marker is drawn where it was recorded or, in a gap, grey at its site."""
 
     def __init__(
-        self, scene: viser.SceneApi, node: str, saved: Saved, title: str, colour: tuple[int, int, int]
+        self, scene: viser.SceneApi, node: str, saved: SavedFit, title: str, colour: tuple[int, int, int]
     ) -> None:
         self.saved = saved
         fit = saved.fit
@@ -52,7 +52,7 @@ class SceneFigure:
         return residuals
 
 
-def add_cameras(scene: viser.SceneApi, node: str, saved: Saved) -> viser.FrameHandle:
+def add_cameras(scene: viser.SceneApi, node: str, saved: SavedFit) -> viser.FrameHandle:
     """Draw the take's cameras, if it has any, as named frusta under one node, which is returned."""
     root = scene.add_frame(node, show_axes=False)
     views = saved.take.views

@@ -15,7 +15,7 @@ from bodyfit.report.pages import Pages, slug
 from bodyfit.report.take_page import DATA_FILE, FILM_FILE, Options, cache_folder, inspect_take
 from bodyfit.session.layers import matches
 from bodyfit.session.reviews import Mark, read_marks
-from bodyfit.session.saved import Saved, saved_in
+from bodyfit.session.saved import SavedFit, saved_fits_in
 from bodyfit.session.store import Store
 from bodyfit.session.workers import Workers
 
@@ -47,7 +47,7 @@ def write_report(out: Path, only: Sequence[str], options: Options, jobs: int | N
     Returns:
         The path of index.html.
     """
-    fits = saved_in(out, only)
+    fits = saved_fits_in(out, only)
     pages = Pages(out / "report")
     store = Store(out)
     check_second_keypoints(fits, options)
@@ -83,7 +83,7 @@ def _worst_unreviewed(takes: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     return sorted(listed, key=lambda finding: -finding["severity"])[:LISTED]
 
 
-def check_second_keypoints(fits: Sequence[Saved], options: Options) -> None:
+def check_second_keypoints(fits: Sequence[SavedFit], options: Options) -> None:
     """Raise an `InputError` if --second-keypoints names no file that exists, or one file for several takes."""
     files = [path for path in map(options.scoring.second_file, fits) if path]
     if files and not any(path.exists() for path in files):
@@ -94,7 +94,7 @@ def check_second_keypoints(fits: Sequence[Saved], options: Options) -> None:
         )
 
 
-def _inspect_takes(fits: Sequence[Saved], options: Options, jobs: int | None, progress: Progress) -> dict[str, str]:
+def _inspect_takes(fits: Sequence[SavedFit], options: Options, jobs: int | None, progress: Progress) -> dict[str, str]:
     """Inspect the fits that have no kept result. Returns, by name, the errors of those that could not be read."""
     wanted = [
         saved for saved in fits if not (saved.place.summary() and (cache_folder(saved, options) / DATA_FILE).exists())
@@ -105,7 +105,7 @@ def _inspect_takes(fits: Sequence[Saved], options: Options, jobs: int | None, pr
     advance = progress.stage("inspecting", len(wanted), "takes")
     with closing(Workers(1 if in_process else jobs or loky.cpu_count())) as workers:
 
-        def error_of(saved: Saved) -> str | None:
+        def error_of(saved: SavedFit) -> str | None:
             try:
                 (operator.call if in_process else workers.run)(inspect_take, saved.path, options)
                 return None
@@ -122,7 +122,7 @@ def _inspect_takes(fits: Sequence[Saved], options: Options, jobs: int | None, pr
     return errors
 
 
-def _page_values(pages: Pages, saved: Saved, options: Options, marks: Sequence[Mark]) -> dict[str, Any]:
+def _page_values(pages: Pages, saved: SavedFit, options: Options, marks: Sequence[Mark]) -> dict[str, Any]:
     """What a take's page shows: its kept inspection, with the reviewers' marks. Also copies its pictures."""
     folder = cache_folder(saved, options)
     name = slug(saved.name)

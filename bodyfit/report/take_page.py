@@ -17,13 +17,13 @@ from bodyfit.evaluation.findings import Finding, of_repairs
 from bodyfit.evaluation.inspection import inspect, inspect_contact
 from bodyfit.evaluation.measures import residuals
 from bodyfit.io.files import digest, write_text, writing
-from bodyfit.io.subject_toml import account, describe
-from bodyfit.pipeline.cleaning import in_file
-from bodyfit.render.fit_pictures import draw_frame, telling_frames
+from bodyfit.io.subject_toml import describe, placement_notes
+from bodyfit.pipeline.cleaning import label_in_file
+from bodyfit.render.fit_pictures import distinct_frames, draw_frame
 from bodyfit.report.hand_scores import Scoring, hand_score
 from bodyfit.report.pages import jpeg, slug
 from bodyfit.report.pictures import photographs, write_film
-from bodyfit.session.saved import Saved
+from bodyfit.session.saved import SavedFit
 from bodyfit.session.store import STATE_FOLDER
 
 MOST_FINDINGS = 40
@@ -43,7 +43,7 @@ class Options(Record):
     """Whether each take gets a video of its fit."""
 
 
-def cache_folder(saved: Saved, options: Options) -> Path:
+def cache_folder(saved: SavedFit, options: Options) -> Path:
     """Where a fit's inspection is kept. The name is a hash of all that the inspection depends on."""
     second = options.scoring.second_file(saved)
     about = [
@@ -63,7 +63,7 @@ def inspect_take(path: Path, options: Options) -> None:
 
     Frame numbers in that file are the recording's, even if only some of its frames were fitted.
     """
-    saved = Saved(path)
+    saved = SavedFit(path)
     fit = saved.fit
     take = saved.take
     subject = saved.subject
@@ -109,13 +109,13 @@ def inspect_take(path: Path, options: Options) -> None:
         "more_findings": max(len(result.findings) - MOST_FINDINGS, 0),
         "pictures": [{"file": f"{frame}.jpg", "frame": first + frame, "caption": captions[frame]} for frame in frames],
         "has_footage": bool(behind),
-        "about_subject": [describe(subject), *account(subject)],
+        "about_subject": [describe(subject), *placement_notes(subject)],
         "edits": {kind: list(map(str, saved.edits(kind))) for kind in ("given", "found")},
     }
     write_text(folder / DATA_FILE, json.dumps(data, default=float))
 
 
-def _choose_pictures(saved: Saved, findings: Sequence[Finding]) -> dict[int, str]:
+def _choose_pictures(saved: SavedFit, findings: Sequence[Finding]) -> dict[int, str]:
     """Captions by row: the worst moments of the worst findings or, with no findings, one frame worth a look."""
     fit = saved.fit
     captions: dict[int, str] = {}
@@ -124,7 +124,7 @@ def _choose_pictures(saved: Saved, findings: Sequence[Finding]) -> dict[int, str
     if captions:
         return captions
     if not saved.take.markers.labels:
-        return {telling_frames(fit, 2)[-1]: "An unusual pose."}
+        return {distinct_frames(fit, 2)[-1]: "An unusual pose."}
     misses = np.nan_to_num(residuals(fit, saved.take)).mean(1)
     return {int(misses.argmax()): "The largest residual."}
 
@@ -133,7 +133,7 @@ def _worst_frame(finding: Finding) -> int:
     return (finding.first + finding.last) // 2 if finding.worst is None else finding.worst
 
 
-def _finding_values(saved: Saved, finding: Finding) -> dict[str, Any]:
+def _finding_values(saved: SavedFit, finding: Finding) -> dict[str, Any]:
     """A finding as the page shows it, with the command that would apply its options and edits."""
     first = saved.first_row + finding.first
     last = saved.first_row + finding.last
@@ -153,7 +153,7 @@ def _finding_values(saved: Saved, finding: Finding) -> dict[str, Any]:
         if finding.options or saved.first_row:
             words.append(f"--frames={first}:{last}")
     for edit in finding.edits:
-        labels = tuple(in_file(name, prefix, saved.take) for name in edit.labels)
+        labels = tuple(label_in_file(name, prefix, saved.take) for name in edit.labels)
         words += ["--edit", str(edit.later_by(saved.first_row)._replace(labels=labels))]
     return {
         "first": first,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bodyfit.body.placement import bind_subject, offset_turns
+from bodyfit.body.placement import bind_subject, offset_jacobians
 from bodyfit.body.skeleton import JOINT
 from bodyfit.body.skinning import pose_points
 from bodyfit.capture.errors import BodyfitError, InputError
@@ -20,7 +20,7 @@ from bodyfit.report.loopback import HOST, private_server
 from bodyfit.report.marker_moves import save_moved_marker
 from bodyfit.report.scene import SceneFigure, add_cameras
 from bodyfit.session.reviews import add_marks, marks_on
-from bodyfit.session.saved import Saved, is_there, saved_in
+from bodyfit.session.saved import SavedFit, is_there, saved_fits_in
 from bodyfit.session.store import Store
 
 NOTHING = "none"
@@ -42,13 +42,13 @@ class Viewer:
     """
 
     def __init__(self, path: Path, other: Path | None = None, only: Sequence[str] = (), port: int = 8080) -> None:
-        fits = saved_in(path, only) if path.is_dir() else [Saved(path)]
+        fits = saved_fits_in(path, only) if path.is_dir() else [SavedFit(path)]
         self.paths = {saved.name: saved.path for saved in fits}
         self.other = other
         # A bad file is refused before anything is served.
         _ = fits[0].fit
         if other:
-            _ = Saved(other).fit
+            _ = SavedFit(other).fit
         self.server = private_server(port)
         self.lock = threading.RLock()
         self.address = f"http://{HOST}:{self.server.get_port()}"
@@ -130,14 +130,14 @@ class Viewer:
 
     def _open(self) -> None:
         """Show the chosen take, with the other fits of it on offer."""
-        saved = Saved(self.paths[self.take.value])
+        saved = SavedFit(self.paths[self.take.value])
         self.saved = saved
         others = [self.other] if self.other else []
         rival = saved.out / "compare" / "fits" / saved.path.parent.name / saved.path.name
         if rival.exists():
             others.append(rival)
         others += sorted(saved.place.version("*").folder.parent.glob(f"*/{saved.path.name}"))
-        self.others = {f"{number}. {Saved(path).title}": path for number, path in enumerate(others, 1)}
+        self.others = {f"{number}. {SavedFit(path).title}": path for number, path in enumerate(others, 1)}
         self.beside.options = (NOTHING, *self.others)
         self.marker.options = (NOTHING, *saved.take.markers.labels)
         self.beside.value = next(iter(self.others)) if self.other else NOTHING
@@ -179,7 +179,7 @@ class Viewer:
             figure.root.remove()
         shown = [self.saved]
         if self.beside.value in self.others:
-            shown.append(Saved(self.others[self.beside.value]))
+            shown.append(SavedFit(self.others[self.beside.value]))
         self.figures = [
             SceneFigure(self.server.scene, f"/fit{number}", saved, saved.title, COLOURS[number])
             for number, saved in enumerate(shown)
@@ -220,7 +220,7 @@ class Viewer:
         site = pose_points(saved.fit.body, bound.levers[[column]], pose)[0, 0]
         return (
             site,
-            offset_turns(saved.fit.body, bound, pose)[0, column],
+            offset_jacobians(saved.fit.body, bound, pose)[0, column],
             np.array(saved.subject.markers[self.marker.value].offset_mm),
         )
 
@@ -251,7 +251,7 @@ class Viewer:
         self._say(f"{self.saved.name} {self.stretch.value}: {verdict}.")
 
 
-def _readout(saved: Saved, row: int, residuals: np.ndarray) -> str:
+def _readout(saved: SavedFit, row: int, residuals: np.ndarray) -> str:
     text = f"{(saved.first_row + row) / saved.fit.fps:.2f} s."
     if np.isfinite(residuals).any():
         worst = saved.fit.marker_labels[np.nanargmax(residuals)]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bodyfit.capture.errors import InputError
 from bodyfit.io.cameras import camera_files, read_rig
-from bodyfit.io.files import opened, visible
+from bodyfit.io.files import open_text, visible_paths
 from bodyfit.pipeline.sources import Source, is_unplaced
 from bodyfit.session.config import LEVELS_ABOVE
 
@@ -35,7 +35,7 @@ def with_nearest_cameras(source: Source, take_folder: Path, root: Path) -> Sourc
 
 def _calibrations_in(folder: Path) -> list[Path]:
     """Only those in TOML, if there are any: the other formats are converted to it."""
-    files = visible(path for pattern in ("*.*", "[cC]alibration/*.*") for path in folder.glob(pattern))
+    files = visible_paths(path for pattern in ("*.*", "[cC]alibration/*.*") for path in folder.glob(pattern))
     in_toml = [path for path in files if path.suffix.lower() == ".toml" and _gives_camera_places(path)]
     if in_toml:
         return in_toml
@@ -50,7 +50,7 @@ def _calibrations_in(folder: Path) -> list[Path]:
 def _gives_camera_places(path: Path) -> bool:
     """Whether a TOML file is a calibration with more than lenses. The folders above a session may hold anything."""
     try:
-        with opened(path) as handle:
+        with open_text(path) as handle:
             has_camera_matrix = re.search(r"(?mi)^[ \t]*matrix\s*=", handle.read(2**16))
         return bool(has_camera_matrix) and not is_unplaced(read_rig(path))
     except InputError:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from bodyfit.capture.people import People
 from bodyfit.capture.records import Record
 from bodyfit.capture.subject import Traits
-from bodyfit.capture.wording import folded
+from bodyfit.capture.wording import fold_name
 from bodyfit.io.toml_records import read_record
 from bodyfit.pipeline.options import DetectionRate, Layer, Override, Rate
 
@@ -58,7 +58,7 @@ class Config(Layer):
 
     def with_spelling(self, subject: str) -> "Config":
         """With this subject's settings under that very name, whatever the letter case in which it was typed."""
-        alike = [entry for name, entry in self.subjects.items() if folded(name) == folded(subject)]
+        alike = [entry for name, entry in self.subjects.items() if fold_name(name) == fold_name(subject)]
         return self.changed(subjects={subject: alike[0]} | self.subjects) if alike else self
 
 

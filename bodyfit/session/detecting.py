@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Float
 
 from bodyfit.body.keypoint_sets import HANDS, mirror_order
-from bodyfit.calibration.cameras.matching import agreeing, camera_order, candidates
+from bodyfit.calibration.cameras.matching import camera_order, camera_versions, choose_versions
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.rig import KeypointFile, Rig
@@ -88,7 +88,7 @@ def detect(job: Detection, workers: Workers, progress: Progress, title: str = "d
     strides = np.maximum(np.round(rates / (job.rate or np.inf)), 1).astype(int)
     with naming(job.videos[0].parent):
         rig = job.rig.select(camera_order(views, job.rig.names)) if job.rig else None
-        orientations = candidates(rig, sizes) if rig else []
+        orientations = camera_versions(rig, sizes) if rig else []
     offsets = rig.offsets if rig else np.zeros(len(footage))
     pieces: list[Piece] = []
     for camera, video in enumerate(footage):
@@ -123,9 +123,11 @@ def _follow_subjects(
     cameras = None
     if orientations:
         is_ambiguous = any(len(ways) > 1 for ways in orientations)
-        largest = people.only(scout(), people.largest(scout())) if is_ambiguous else np.zeros((0, 0, 0, 0))
+        largest = (
+            people.select_people(scout(), people.largest_person(scout())) if is_ambiguous else np.zeros((0, 0, 0, 0))
+        )
         with naming(job.videos[0].parent):
-            cameras = agreeing(orientations, largest)
+            cameras = choose_versions(orientations, largest)
         track = job.subject_track()
         keypoints = _follow_track(job, runner, cameras, track) if track else None
         if keypoints is not None:
@@ -170,8 +172,8 @@ def _best_seen(
 
     Without cameras to compare, it is the largest person in each image.
     """
-    core, core_names = people.core_of(everyone, names)
-    chosen = people.largest(core)
+    core, core_names = people.limb_keypoints(everyone, names)
+    chosen = people.largest_person(core)
     subject_count = 1
     if cameras:
         for frame, detections in enumerate(core):
@@ -181,7 +183,7 @@ def _best_seen(
             view_counts = (groups != people.NOBODY).sum(1)
             is_well_seen = view_counts >= people.SEEN_ALIKE * view_counts.max(initial=0)
             subject_count = max(subject_count, int(is_well_seen.sum()))
-    return people.only(everyone, chosen), subject_count
+    return people.select_people(everyone, chosen), subject_count
 
 
 def _fingerprint(path: Path) -> str:

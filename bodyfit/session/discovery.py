@@ -15,7 +15,7 @@ from pathlib import Path
 from bodyfit.calibration.models.motion_files import MOTION_SUFFIXES
 from bodyfit.io.depth_images import holds_depth
 from bodyfit.io.edits_txt import SUFFIX as EDITS_SUFFIX
-from bodyfit.io.files import natural_key, visible
+from bodyfit.io.files import natural_key, visible_paths
 from bodyfit.io.keypoints_json import holds_keypoints, json_views
 from bodyfit.io.marker_exports import EXPORT_SUFFIXES, is_marker_export
 from bodyfit.io.scans import SCAN_SUFFIXES
@@ -198,7 +198,7 @@ def _depth_folders(take_folder: Path) -> tuple[Path, ...]:
     folders = (
         path for path in take_folder.glob("*/*/") if any(DEPTH_FOLDER.fullmatch(part) for part in path.parts[-2:])
     )
-    return tuple(visible(filter(holds_depth, folders)))
+    return tuple(visible_paths(filter(holds_depth, folders)))
 
 
 def _edits_for(recording: Path | None) -> Path | None:

@@ -17,7 +17,7 @@ from bodyfit.io.files import digest, read_arrays
 from bodyfit.pipeline.recording import ONE_CAMERA
 from bodyfit.pipeline.sources import Source, read_takes
 from bodyfit.session.detecting import Detection, detect
-from bodyfit.session.saved import Saved
+from bodyfit.session.saved import SavedFit
 from bodyfit.session.store import STATE_FOLDER, Store
 from bodyfit.session.workers import Workers
 
@@ -118,7 +118,7 @@ def _detection_job(
 
     def subject_track() -> SubjectTrack | None:
         if fit:
-            saved = Saved(fit)
+            saved = SavedFit(fit)
             return SubjectTrack.of_fit(saved.fit, saved.first_row)
         takes = marker_takes()
         if len(takes) == 1 and takes[0].markers.labels:

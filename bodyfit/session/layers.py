@@ -10,7 +10,7 @@ from typing import Literal
 
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.records import Record
-from bodyfit.capture.wording import folded
+from bodyfit.capture.wording import fold_name
 from bodyfit.pipeline.options import DetectionRate, Override
 
 
@@ -27,11 +27,11 @@ class KeptOverrides(Record):
 
 def matches(globs: Sequence[str], subject: str, take: str) -> bool:
     """Whether any glob matches the take's name or, if it has a slash, `subject/take`. Letter case is ignored."""
-    short_name = folded(take)
-    full_name = folded(f"{subject}/{take}")
+    short_name = fold_name(take)
+    full_name = fold_name(f"{subject}/{take}")
     return any(
         glob in (short_name, full_name) or fnmatchcase(full_name if "/" in glob else short_name, glob)
-        for glob in map(folded, globs)
+        for glob in map(fold_name, globs)
     )
 
 

@@ -7,12 +7,12 @@ from difflib import get_close_matches
 from bodyfit.capture.errors import BodyfitError, InputError, unknown
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.subject import Subject, Traits
-from bodyfit.capture.wording import folded
+from bodyfit.capture.wording import fold_name
 from bodyfit.io.files import file_name
 from bodyfit.io.subject_toml import read_subject
-from bodyfit.pipeline.bodies import body_from
+from bodyfit.pipeline.bodies import load_body
 from bodyfit.pipeline.options import Layer, cleaning_of, schedule_of
-from bodyfit.pipeline.prior_files import priors_with
+from bodyfit.pipeline.prior_files import load_priors
 from bodyfit.pipeline.recipe import check_data_terms
 from bodyfit.pipeline.sources import Source
 from bodyfit.pipeline.threads import single_blas_thread
@@ -54,7 +54,7 @@ def make_plan(
     """
     plan = Plan(request, store, {name: store.state(name) for name in ("surveys", "subjects")})
     for model in filter(None, {request.model or config.model for _, config in takes}):
-        body_from(model)
+        load_body(model)
     saved = {path.stem: read_subject(path).changed(name=path.stem) for path in store.subject_files()}
     borrowed = read_subject(request.subject_file) if request.subject_file else None
     given_name = file_name(borrowed.name) if borrowed else request.subject
@@ -204,7 +204,7 @@ def _check_options(plan: Plan, reader: TakeReader) -> None:
             check_data_terms(schedule, entry.survey.digests, entry.source.name)
             prior_files |= {settings.priors for settings in schedule.values() if settings.priors}
     for files in prior_files:
-        priors_with(files)
+        load_priors(files)
     if plan.request.layer.edit:
         with single_blas_thread():
             for entry in plan.entries:
@@ -214,14 +214,14 @@ def _check_options(plan: Plan, reader: TakeReader) -> None:
 def _check_session_names(plan: Plan, configs: list[Config], entries: list[Entry], progress: Progress) -> None:
     """Settings for a misspelt subject or take would otherwise do nothing. One who is merely absent gets a note."""
     subjects = {entry.subject for entry in entries}
-    present = set(map(folded, subjects))
+    present = set(map(fold_name, subjects))
     awaited = {source.likely_subject for source in (*plan.undetected, *(source for source, _ in plan.unreadable))}
     for config in {id(config): config for config in configs}.values():
-        unlisted = present - set(map(folded, config.subjects))
-        absent = [name for name in config.subjects if name not in awaited and folded(name) not in present]
+        unlisted = present - set(map(fold_name, config.subjects))
+        absent = [name for name in config.subjects if name not in awaited and fold_name(name) not in present]
         for name in absent:
             fault = f"session.toml: {unknown('subject', name, sorted(subjects))}"
-            similar = get_close_matches(folded(name), unlisted, cutoff=0.7)
+            similar = get_close_matches(fold_name(name), unlisted, cutoff=0.7)
             # s01 and s02 are two people.
             is_misspelt = any(_numbers_in(name) == _numbers_in(other) for other in similar)
             if is_misspelt and config.subjects[name].model_fields_set:

@@ -13,7 +13,7 @@ from bodyfit.capture.records import Record, lower_case
 from bodyfit.io.files import LARGEST_SETTINGS, read_text, reading, write_text
 from bodyfit.io.toml_records import entry, read_record
 from bodyfit.pipeline.options import FrameRange
-from bodyfit.session.saved import Saved
+from bodyfit.session.saved import SavedFit
 from bodyfit.session.store import STATE_FOLDER
 
 FILE_NAME = "reviews.toml"
@@ -66,7 +66,7 @@ def add_marks(out: Path, marks: Sequence[Mark]) -> None:
         write_text(out / FILE_NAME, "\n".join(lines) + "\n")
 
 
-def marks_on(fits: Sequence[Saved], verdict: str, frames: object, note: str) -> list[Mark]:
+def marks_on(fits: Sequence[SavedFit], verdict: str, frames: object, note: str) -> list[Mark]:
     """The same mark for each of some fits, as they now are.
 
     Raises:

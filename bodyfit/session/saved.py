@@ -15,10 +15,10 @@ from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take, no_markers
 from bodyfit.geometry.meshes import Mesh
-from bodyfit.io.files import file_name, visible
+from bodyfit.io.files import file_name, visible_paths
 from bodyfit.io.stored_edits import edits_in_table
 from bodyfit.io.take_npz import read_stored_take
-from bodyfit.pipeline.bodies import opened_fit
+from bodyfit.pipeline.bodies import open_fit
 from bodyfit.session.layers import matches, no_such_take
 from bodyfit.session.store import FitFiles, Summary
 
@@ -26,7 +26,7 @@ FIT_SUFFIX = ".fit.npz"
 
 
 @dataclass(frozen=True)
-class Saved:
+class SavedFit:
     """A `.fit.npz` file, and what lies beside it. Each part is read when it is first used."""
 
     path: Path
@@ -71,7 +71,7 @@ class Saved:
 
     @cached_property
     def fit(self) -> Fit:
-        return opened_fit(self.path)
+        return open_fit(self.path)
 
     @cached_property
     def take(self) -> Take:
@@ -110,12 +110,14 @@ class Saved:
         return summary
 
     @cached_property
-    def company(self) -> list["Saved"]:
+    def company(self) -> list["SavedFit"]:
         """The others who were fitted in this take. Those who merely have a take of its name are not."""
         if "company" not in self.record:
             return []
         folder = self.out / self.path.absolute().relative_to(self.out).parts[0]
-        beside = (Saved(path) for path in visible(folder.glob(f"*{FIT_SUFFIX}")) if path.name != self.path.name)
+        beside = (
+            SavedFit(path) for path in visible_paths(folder.glob(f"*{FIT_SUFFIX}")) if path.name != self.path.name
+        )
         return [other for other in beside if other.record.get("inputs") == self.record["inputs"]]
 
     def others_at(self, row: int) -> list[Mesh]:
@@ -142,13 +144,13 @@ def is_there(fit: Fit, row: int) -> bool:
     return 0 <= row < len(fit) and not fit.status[row] & Status.NO_DATA.value
 
 
-def saved_in(out: Path, only: Sequence[str] = ()) -> list[Saved]:
+def saved_fits_in(out: Path, only: Sequence[str] = ()) -> list[SavedFit]:
     """The current fits of an output folder that match any of the globs in `only`, or all.
 
     Raises:
         InputError: There are none.
     """
-    fits = [Saved(path) for path in sorted(visible(out.glob(f"*/*{FIT_SUFFIX}")))]
+    fits = [SavedFit(path) for path in sorted(visible_paths(out.glob(f"*/*{FIT_SUFFIX}")))]
     if not fits:
         raise InputError(f"{out}: it holds no takes' folders with fits. Give the folder that `bodyfit fit -o` wrote.")
     chosen = [saved for saved in fits if matches(only or ["*"], saved.place.subject, saved.path.parent.name)]
@@ -158,14 +160,14 @@ def saved_in(out: Path, only: Sequence[str] = ()) -> list[Saved]:
 
 
 @dataclass(frozen=True)
-class Unsaved(Saved):
+class UnsavedFit(SavedFit):
     """A fit in memory, for the calls that otherwise take a saved one. Its path is only a name: take/subject.fit.npz."""
 
     given_fit: Fit
     given_take: Take | None
 
     @staticmethod
-    def of(fit: Fit, take: Take | None = None) -> "Unsaved":
+    def of(fit: Fit, take: Take | None = None) -> "UnsavedFit":
         """Named for its subject and its take.
 
         Args:
@@ -184,7 +186,7 @@ class Unsaved(Saved):
             if len(take) != len(fit) or take.fps != fit.fps:
                 raise InputError(f"The fit is not of {take.name}, whose length or frame rate differs. Check `take`.")
             take = replace(take, markers=take.markers.select(tuple(fit.marker_labels.tolist())))
-        return Unsaved(Path(file_name(take_name), file_name(subject_name) + FIT_SUFFIX), fit, take)
+        return UnsavedFit(Path(file_name(take_name), file_name(subject_name) + FIT_SUFFIX), fit, take)
 
     @cached_property
     def fit(self) -> Fit:
@@ -196,5 +198,5 @@ class Unsaved(Saved):
         return self.given_take or Take(self.path.parent.name, fit.fps, fit.first_frame, no_markers(len(fit)))
 
     @cached_property
-    def company(self) -> list[Saved]:
+    def company(self) -> list[SavedFit]:
         return []

@@ -11,7 +11,7 @@ from bodyfit.capture.progress import Advance, Progress
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
 from bodyfit.fitting.stretches import stretch_count
-from bodyfit.io.subject_toml import account, describe
+from bodyfit.io.subject_toml import describe, placement_notes
 from bodyfit.pipeline.cleaning import choose_registration
 from bodyfit.pipeline.recording import EditedTakes
 from bodyfit.pipeline.scanning import subject_from_scan_file
@@ -51,7 +51,7 @@ def run_calibration(
         subject = workers.run(calibrate_subject, *arguments, advance=advance_share)
     distances = (entry.person.rigid_distances_mm for entry in plan.entries)
     subject = subject.changed(rigid_distances_mm=next(filter(None, distances), {}))
-    for note in (describe(subject), *account(subject)):
+    for note in (describe(subject), *placement_notes(subject)):
         progress.note(f"{plan.name}: {note}")
     return subject
 

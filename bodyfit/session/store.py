@@ -23,7 +23,7 @@ from bodyfit.capture.fit import Quality
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record
 from bodyfit.capture.subject import Subject
-from bodyfit.io.files import DRAFT_PATTERN, copy_file, digest, file_name, read_text, visible, write_text
+from bodyfit.io.files import DRAFT_PATTERN, copy_file, digest, file_name, read_text, visible_paths, write_text
 from bodyfit.io.subject_toml import read_subject, write_subject
 from bodyfit.io.toml_records import entry, inline, read_record
 from bodyfit.session.layers import KeptOverrides
@@ -110,7 +110,7 @@ class Store:
 
     def subject_files(self) -> list[Path]:
         """The file of each saved subject."""
-        return visible((self.root / "subjects").glob("*.toml"))
+        return visible_paths((self.root / "subjects").glob("*.toml"))
 
     def save_subject(self, subject: Subject) -> Subject:
         """Save a subject, and return it as its file gives it back. A file that it replaces is kept in earlier/."""

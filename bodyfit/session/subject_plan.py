@@ -9,7 +9,7 @@ from bodyfit.capture.subject import Layout, LayoutEntry, Subject, Traits
 from bodyfit.io.files import digest, reading
 from bodyfit.io.layout_toml import read_layout
 from bodyfit.io.subject_toml import read_subject
-from bodyfit.pipeline.bodies import body_from
+from bodyfit.pipeline.bodies import load_body
 from bodyfit.pipeline.sources import Source
 from bodyfit.pipeline.subject import merge_layouts
 from bodyfit.session.config import Config, SubjectEntry
@@ -132,7 +132,7 @@ def _choose_model(file: Path | None, earlier: Subject | None, is_kept: bool) -> 
         return earlier.model if earlier else DEFAULT
     if str(file).lower() == "default" and earlier and earlier.model == FIRST and is_kept:
         return FIRST  # That was the default when the subject was made.
-    return body_from(file).label
+    return load_body(file).label
 
 
 def _wanted_scan_digest(request: Request, shape: Subject | None, reused: Subject) -> str | None:

@@ -18,11 +18,11 @@ from bodyfit.body.skeleton import (
     to_local,
     to_world,
 )
-from bodyfit.body.skinning import Pose, is_wrung, point_levers, pose_points, t_pose
+from bodyfit.body.skinning import Pose, is_overtwisted, point_levers, pose_points, t_pose
 from bodyfit.calibration.models.retarget import collar_following_arm, retarget
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.motion import Motion
-from bodyfit.geometry.rotations import from_6d, from_axis_angle, mirrored, rotate, to_6d, transpose
+from bodyfit.geometry.rotations import from_6d, from_axis_angle, mirror_rotations, rotate, to_6d, transpose
 from bodyfit.simulation.exercises import EXERCISES
 
 X, Y, Z = np.eye(3)
@@ -107,7 +107,7 @@ def replay(
         InputError: The motion is not a sound humanoid's.
     """
     source = retarget(body, motion)
-    if is_wrung(body, source.world, np.radians(160)).mean() > 0.25:
+    if is_overtwisted(body, source.world, np.radians(160)).mean() > 0.25:
         raise InputError(f"{motion.source}: a limb is twisted half a turn for much of it. Choose a sound motion.")
     source_times = np.arange(max(2, len(source.pelvis))) / motion.fps
     source = source.at(np.arange(len(source_times)) % len(source.pelvis))
@@ -120,7 +120,7 @@ def replay(
 
     left = random_hand()
     right = random_hand()
-    world = to_world(np.concatenate([local, left, mirrored(right)], axis=1))
+    world = to_world(np.concatenate([local, left, mirror_rotations(right)], axis=1))
     poses = Pose(world, CubicSpline(source_times, source.pelvis)(times))
     lowest = pose_points(body, proxy_levers(body, betas), poses)[..., 1].min(1)
     return _z_up(poses._replace(pelvis=poses.pelvis - np.median(lowest) * Y), heading=0)

@@ -15,14 +15,14 @@ from bodyfit.body.skinning import pose_points
 from bodyfit.capture.rig import KeypointFile
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Markers
-from bodyfit.geometry.meshes import Mesh, merged
+from bodyfit.geometry.meshes import Mesh, merge_meshes
 from bodyfit.io.c3d import write_c3d
 from bodyfit.io.depth_images import write_depth, write_sensor
 from bodyfit.io.keypoints_npz import write_keypoints
 from bodyfit.simulation.animation import perform
 from bodyfit.simulation.depth_cameras import RGBD_NAMES, RGBD_RATE, SENSOR, DepthCamera, ring_cameras
 from bodyfit.simulation.groups import perform_together
-from bodyfit.simulation.recording import Faults, detected, random_subject, recorded_markers, truth_of
+from bodyfit.simulation.recording import Faults, random_subject, recorded_keypoints, recorded_markers, truth_of
 
 MARKER_RATE = 120.0
 BYSTANDER = np.array([-3.3, 2.6, 0], np.float32)
@@ -74,7 +74,8 @@ def record_together(
     proxies = [pose_points(body, proxy_levers(body, np.array(subject.betas)), pose) for subject, pose in everyone]
     scenes = [_with_furniture([Mesh(proxy[frame], body.proxy_faces) for proxy in proxies]) for frame in range(count)]
     points = np.stack(
-        [detected(body, subject, pose, ring_cameras(), scenes, faults, rng) for subject, pose in everyone], axis=2
+        [recorded_keypoints(body, subject, pose, ring_cameras(), scenes, faults, rng) for subject, pose in everyone],
+        axis=2,
     )
     points *= ((points[..., :33, 2] > 0).sum(-1) >= FEWEST_DETECTED)[..., None, None]
     order = rng.random(points.shape[:3]).argsort(-1)
@@ -99,7 +100,7 @@ def write_group_take(folder: Path, take: GroupTake, rng: np.random.Generator) ->
 
 def _with_furniture(people: list[Mesh]) -> Mesh:
     cabinet = trimesh.creation.box(bounds=FURNITURE)
-    return merged([*people, Mesh(cabinet.vertices, cabinet.faces)])
+    return merge_meshes([*people, Mesh(cabinet.vertices, cabinet.faces)])
 
 
 def _with_jumps(people: list[Float[np.ndarray, "T K 3"]], rng: np.random.Generator) -> Float[np.ndarray, "T PK 3"]:

@@ -114,7 +114,9 @@ def record(
     markers = recorded_markers(body, subject, poses, fps, faults, rng)
     cameras = standard_cameras()
     proxies = pose_points(body, proxy_levers(body, np.array(subject.betas)), poses)
-    points = detected(body, subject, poses, cameras, [Mesh(proxy, body.proxy_faces) for proxy in proxies], faults, rng)
+    points = recorded_keypoints(
+        body, subject, poses, cameras, [Mesh(proxy, body.proxy_faces) for proxy in proxies], faults, rng
+    )
     views = Views(cameras, CAMERA_NAMES, MEDIAPIPE, points[..., :2].copy(), points[..., 2].copy())
     return Take(name, fps, 1, Markers(tuple(subject.markers), markers), views), truth_of(body, subject, poses, fps)
 
@@ -138,7 +140,7 @@ def recorded_markers(
     return markers.astype(np.float32)
 
 
-def detected(
+def recorded_keypoints(
     body: Body,
     subject: Subject,
     poses: Pose,

@@ -11,14 +11,14 @@ from jaxtyping import Float
 from bodyfit.body.hands import THUMB, hand_from_angles, hand_from_points
 from bodyfit.body.model import Body
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, SIDES, hinge_flexion, mirror_pose, to_local, to_world
-from bodyfit.body.skinning import is_wrung
+from bodyfit.body.skinning import is_overtwisted
 from bodyfit.body.smpl_parameters import shared_joints
 from bodyfit.calibration.models.motion_files import MOTION_SUFFIXES, read_motion
 from bodyfit.calibration.models.retarget import retarget
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.motion import Motion
 from bodyfit.geometry.arrays import as_float32
-from bodyfit.geometry.rotations import from_axis_angle, mirrored, to_axis_angle
+from bodyfit.geometry.rotations import from_axis_angle, mirror_rotations, to_axis_angle
 from bodyfit.io.bvh import EXPECTED, parse_bvh
 from bodyfit.io.files import check_size, read_arrays, reading
 from bodyfit.io.fit_npz import read_fit
@@ -110,7 +110,7 @@ def body_poses(body: Body, world: np.ndarray, loosen: bool, rng: np.random.Gener
     """
     local = to_local(world)
     sound = (hinge_flexion(local) > -0.25).all(1)
-    sound &= ~is_wrung(body, world)
+    sound &= ~is_overtwisted(body, world)
     angles = np.linalg.norm(to_axis_angle(local), axis=-1)
     for name, joint in list(JOINT.items())[: world.shape[1]]:
         sound &= angles[:, joint] <= next((limit for part, limit in LARGEST_TURN.items() if part in name), np.pi)
@@ -132,7 +132,7 @@ def hand_poses(body: Body, path: Path) -> Float[np.ndarray, "N 15 3 3"]:
         if points is None:
             left = local_rotations(path, slice(JOINT["left_index1"], JOINT["right_index1"]))
             right = local_rotations(path, slice(JOINT["right_index1"], len(JOINT)))
-            return as_float32(np.concatenate([left, mirrored(right)]))
+            return as_float32(np.concatenate([left, mirror_rotations(right)]))
         if points.shape[1:] != (21, 3) or not len(points) or not np.isfinite(points).all():
             raise InputError(f"`points` must be finite and (N, 21, 3), but is {points.shape}.")
     return hand_from_points(body, points.astype(float)).astype(np.float32)

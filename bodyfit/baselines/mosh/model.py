@@ -15,7 +15,7 @@ from jaxtyping import Float, Int
 
 from bodyfit.body.model import Body
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, JOINT_COUNT, PARENTS
-from bodyfit.body.skinning import bone_orientations, carry, hold_fingers, levers_of
+from bodyfit.body.skinning import apply_levers, bone_orientations, hold_fingers, levers_of
 from bodyfit.fitting.runtime import compiled
 from bodyfit.geometry.arrays import Array, dot
 from bodyfit.geometry.procrustes import align
@@ -124,7 +124,7 @@ def skin_points(
     while (above >= 0).any():
         world = compose(world[above], world)
         above = above[above]
-    return carry(levers, bone_orientations(world[:-1], twist_axes)) + unknowns[:3]
+    return apply_levers(levers, bone_orientations(world[:-1], twist_axes)) + unknowns[:3]
 
 
 _skin_points = compiled(skin_points)

@@ -24,7 +24,7 @@ from bodyfit.baselines.mosh.model import (
     pose_residuals,
     skin_points,
 )
-from bodyfit.body.fit import Fit, TrackedPoses, blocks, fit_from_poses
+from bodyfit.body.fit import Fit, TrackedPoses, fit_from_poses, frame_blocks
 from bodyfit.body.model import Body
 from bodyfit.body.placement import bind_subject
 from bodyfit.body.skeleton import JOINT_COUNT, with_hands
@@ -115,7 +115,7 @@ def _marker_positions(body: Body, calibration: Calibration, fit: Fit) -> Float[n
     """Where the fitted body carries the calibration's markers."""
     levers = corner_levers(body, None, calibration)
     positions = []
-    for frames in blocks(len(fit)):
+    for frames in frame_blocks(len(fit)):
         corners = pose_points(body, levers, fit.pose(frames)).reshape(-1, len(calibration.labels), 3, 3)
         positions.append(from_frames(corners, calibration.coefficients))
     return np.concatenate(positions).astype(np.float32)

@@ -122,7 +122,7 @@ class Board:
         return aruco.CharucoDetector(board)
 
 
-def lens_from(
+def calibrate_lens(
     board: Board, views: Sequence[Float[np.ndarray, "N 2"]], size: tuple[int, int], fisheye: bool
 ) -> tuple[Cameras, float, int]:
     """Calibrate a camera's intrinsics and distortion, by OpenCV.
@@ -171,7 +171,7 @@ def lens_from(
     )
 
 
-def seen_from(
+def solve_camera_pose(
     camera: Cameras, points: Float[np.ndarray, "N 3"], pixels: Float[np.ndarray, "N 2"], planar: bool
 ) -> Cameras:
     """Solve perspective-n-point: the camera, posed so that it sees these points at those pixels.

@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.optimize import approx_fprime, least_squares
 
-from bodyfit.calibration.cameras.boards import ideal_pixels, seen_from
+from bodyfit.calibration.cameras.boards import ideal_pixels, solve_camera_pose
 from bodyfit.capture.errors import InputError
-from bodyfit.geometry.arrays import of_known
-from bodyfit.geometry.image_grids import joined
+from bodyfit.geometry.arrays import summarise_finite
+from bodyfit.geometry.image_grids import concatenate_cameras
 from bodyfit.geometry.projection import Cameras, project
 from bodyfit.geometry.rotations import from_axis_angle, rotate
 from bodyfit.geometry.triangulation import triangulate
@@ -28,12 +28,12 @@ Sightings = Float[np.ndarray, "C M 2"]
 """Pixels, NaN where a camera does not see a point."""
 
 
-def points_from(cameras: Cameras, pixels: Float[np.ndarray, "... C M 2"]) -> Float[np.ndarray, "... M 3"]:
+def triangulate_points(cameras: Cameras, pixels: Float[np.ndarray, "... C M 2"]) -> Float[np.ndarray, "... M 3"]:
     """Triangulate each point from the cameras that see it. NaN if fewer than two do."""
     return triangulate(cameras, pixels, np.isfinite(pixels[..., 0]).astype(float))
 
 
-def moved(
+def transform_cameras(
     cameras: Cameras, rotation: Float[np.ndarray, "3 3"], shift: Float[np.ndarray, " 3"], scale: float = 1.0
 ) -> Cameras:
     """The same cameras in a world whose points are `scale · rotation · x + shift`."""
@@ -118,13 +118,13 @@ def initial_cameras(cameras: Cameras, names: Sequence[str], pixels: Sightings) -
         b: cameras.select([b])._replace(rotation=rotation[None], translation=shift),
     }
     while len(placed) < len(seen):
-        points = points_from(joined(list(placed.values())), pixels[list(placed)])
+        points = triangulate_points(concatenate_cameras(list(placed.values())), pixels[list(placed)])
         shared = {c: (seen[c] & np.isfinite(points[:, 0])).sum() for c in range(len(seen)) if c not in placed}
         camera = max(shared, key=shared.__getitem__)
         if shared[camera] < FEWEST_SHARED:
             raise InputError(f"camera {names[camera]} sees too little of what two others see at the same time.")
-        placed[camera] = seen_from(cameras.select([camera]), points, pixels[camera], planar=False)
-    return joined([placed[camera] for camera in range(len(seen))])
+        placed[camera] = solve_camera_pose(cameras.select([camera]), points, pixels[camera], planar=False)
+    return concatenate_cameras([placed[camera] for camera in range(len(seen))])
 
 
 def adjust(
@@ -155,7 +155,7 @@ def adjust(
         pixels = sightings(delays)
         # The last two hold the scale and the delays where nothing else does.
         return np.r_[
-            (project(current, points_from(current, pixels)) - pixels).ravel(),
+            (project(current, triangulate_points(current, pixels)) - pixels).ravel(),
             100 * (current.positions.std(0).sum() - rig_size),
             1e-3 * delays,
         ]
@@ -165,11 +165,11 @@ def adjust(
 
 def misses(cameras: Cameras, pixels: Sightings) -> Float[np.ndarray, " C"]:
     """Each camera's median reprojection error in pixels, on the points that they all triangulate."""
-    apart = np.linalg.norm(project(cameras, points_from(cameras, pixels)) - pixels, axis=-1)
+    apart = np.linalg.norm(project(cameras, triangulate_points(cameras, pixels)) - pixels, axis=-1)
     return np.ma.median(np.ma.masked_invalid(apart), axis=1).filled(np.nan)
 
 
-def odd_one_out(cameras: Cameras, pixels: Sightings) -> tuple[int, Cameras] | None:
+def find_bumped_camera(cameras: Cameras, pixels: Sightings) -> tuple[int, Cameras] | None:
     """Find a camera that was bumped: it misses the points that the others agree on, and a turn would mend that.
 
     Returns:
@@ -191,7 +191,7 @@ def odd_one_out(cameras: Cameras, pixels: Sightings) -> tuple[int, Cameras] | No
         return (project(turn_camera(x), points)[0] - pixels[camera]) / alone.focal
 
     turn = solve_robustly(residuals, 3, 2 * others_error)
-    residue = of_known(np.median, np.linalg.norm(residuals(turn), axis=-1))
+    residue = summarise_finite(np.median, np.linalg.norm(residuals(turn), axis=-1))
     if residue and residue < min(RESIDUE_AFTER_TURN * its_error, 2 * BUMPED_RATIO * others_error):
         return camera, turn_camera(turn)
     return None
@@ -208,7 +208,7 @@ class _LeftOut(NamedTuple):
 
 def _leave_out(cameras: Cameras, pixels: Sightings, camera: int) -> _LeftOut:
     others = [other for other in range(len(pixels)) if other != camera]
-    points = points_from(cameras.select(others), pixels[others])
+    points = triangulate_points(cameras.select(others), pixels[others])
     errors = np.linalg.norm(project(cameras, points) - pixels, axis=-1) / cameras.focal[:, :1]
-    its_error = of_known(np.median, errors[camera]) or 0
-    return _LeftOut(camera, points, its_error, of_known(np.median, errors[others]) or np.inf)
+    its_error = summarise_finite(np.median, errors[camera]) or 0
+    return _LeftOut(camera, points, its_error, summarise_finite(np.median, errors[others]) or np.inf)

@@ -9,9 +9,9 @@ from jaxtyping import Float
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.rig import Rig
-from bodyfit.capture.wording import counted, listing
+from bodyfit.capture.wording import count_phrase, listing
 from bodyfit.geometry.arrays import known_median
-from bodyfit.geometry.image_grids import cropped, joined, turned
+from bodyfit.geometry.image_grids import concatenate_cameras, crop_camera, rotate_camera
 from bodyfit.geometry.projection import Cameras, rays
 from bodyfit.geometry.triangulation import ray_gaps
 
@@ -37,13 +37,13 @@ def camera_order(views: Sequence[str], cameras: Sequence[str]) -> list[int]:
         return order
     if len(views) != len(cameras):
         raise InputError(
-            f"its {counted(len(views), 'view')} ({listing(views)}) can't be matched by name to the calibration's "
-            f"{counted(len(cameras), 'camera')} ({listing(cameras)}). Put its camera's name in each one's."
+            f"its {count_phrase(len(views), 'view')} ({listing(views)}) can't be matched by name to the calibration's "
+            f"{count_phrase(len(cameras), 'camera')} ({listing(cameras)}). Put its camera's name in each one's."
         )
     return list(range(len(views)))
 
 
-def candidates(rig: Rig, sizes: Float[np.ndarray, "C 2"]) -> list[list[Cameras]]:
+def camera_versions(rig: Rig, sizes: Float[np.ndarray, "C 2"]) -> list[list[Cameras]]:
     """Adapt each camera's calibration to the size of its video.
 
     Args:
@@ -62,7 +62,7 @@ def candidates(rig: Rig, sizes: Float[np.ndarray, "C 2"]) -> list[list[Cameras]]
         versions = []
         if rig.sized:
             upright = _resize(camera, size)
-            tried = [upright] if upright else [_resize(turned(camera, quarters), size) for quarters in (1, 3)]
+            tried = [upright] if upright else [_resize(rotate_camera(camera, quarters), size) for quarters in (1, 3)]
             versions = [version for version in tried if version]
         elif (np.abs(camera.centre / size - 0.5) < OFF_CENTRE).all():
             versions = [camera._replace(size=size[None])]
@@ -77,24 +77,24 @@ def candidates(rig: Rig, sizes: Float[np.ndarray, "C 2"]) -> list[list[Cameras]]
     return versions_by_camera
 
 
-def agreeing(versions: list[list[Cameras]], keypoints: Float[np.ndarray, "T C N 3"]) -> Cameras:
+def choose_versions(versions: list[list[Cameras]], keypoints: Float[np.ndarray, "T C N 3"]) -> Cameras:
     """Choose each camera's version, so that its rays pass nearest to the other cameras'.
 
     Args:
-        versions: From `candidates`.
+        versions: From `camera_versions`.
         keypoints: Pixels and confidences.
 
     Raises:
         InputError: There is a choice, but only one camera.
     """
     if all(len(options) == 1 for options in versions):
-        return joined([options[0] for options in versions])
+        return concatenate_cameras([options[0] for options in versions])
     if len(versions) < 2:
         raise InputError("the video is turned a quarter from its calibration, and one view can't show which way.")
     keypoints = keypoints[:: 1 + len(keypoints) // 50]
 
     def gap(a: int, first: Cameras, b: int, second: Cameras) -> float:
-        pair = joined([first, second])
+        pair = concatenate_cameras([first, second])
         of_pair = keypoints[:, [a, b]]
         gaps = ray_gaps(pair, rays(pair, of_pair[..., :2]), 0)[:, 1]
         return float(
@@ -107,7 +107,7 @@ def agreeing(versions: list[list[Cameras]], keypoints: Float[np.ndarray, "T C N 
     }
     gaps |= {(b, a): table.T for (a, b), table in gaps.items()}
     costs = [sum(gaps[a, b].min(1) for b in range(len(versions)) if b != a) for a in range(len(versions))]
-    return joined([options[int(np.argmin(cost))] for options, cost in zip(versions, costs, strict=True)])
+    return concatenate_cameras([options[int(np.argmin(cost))] for options, cost in zip(versions, costs, strict=True)])
 
 
 def _words(name: str) -> list[str]:
@@ -148,4 +148,4 @@ def _resize(camera: Cameras, size: Float[np.ndarray, " 2"]) -> Cameras | None:
     if abs(scales[0] / scales[1] - 1) > LARGEST_CROP:
         return None
     scale = 1 if np.abs(scales - 1).max() <= LARGEST_CROP else scales.max()
-    return cropped(camera, np.zeros(2), scale, (size[0], size[1]))
+    return crop_camera(camera, np.zeros(2), scale, (size[0], size[1]))

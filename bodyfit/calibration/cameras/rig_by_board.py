@@ -4,10 +4,10 @@ import numpy as np
 from jaxtyping import Float
 
 from bodyfit.calibration.cameras import bundle
-from bodyfit.calibration.cameras.boards import Board, seen_from
+from bodyfit.calibration.cameras.boards import Board, solve_camera_pose
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.rig import Rig
-from bodyfit.geometry.image_grids import joined
+from bodyfit.geometry.image_grids import concatenate_cameras
 from bodyfit.geometry.procrustes import align
 from bodyfit.geometry.projection import Cameras
 from bodyfit.geometry.rotations import rotate
@@ -16,7 +16,7 @@ MOVING = 0.05
 """Metres that the board must travel for its views to be worth adjusting together."""
 
 
-def placed_by_board(rig: Rig, board: Board, corners: Float[np.ndarray, "T C N 2"]) -> Rig:
+def calibrate_by_board(rig: Rig, board: Board, corners: Float[np.ndarray, "T C N 2"]) -> Rig:
     """Find the cameras' poses from a board.
 
     The world's frame is the board's, in the first frame in which most cameras see it. Its origin is the first corner,
@@ -40,15 +40,17 @@ def placed_by_board(rig: Rig, board: Board, corners: Float[np.ndarray, "T C N 2"
         pixels = np.concatenate(corners[shared], axis=1)
         cameras, _ = bundle.adjust(cameras, lambda _: pixels, noise=1.0)
         # The adjustment leaves the scale and the world's frame free, so the board sets them again.
-        measured = _distances(bundle.points_from(cameras, corners[shared]))
+        measured = _distances(bundle.triangulate_points(cameras, corners[shared]))
         true = _distances(board.points)
         scale = np.nanmedian((true / (measured + 1e-12))[:, true > true.max() / 2])
-        at_origin = scale * bundle.points_from(cameras, corners[origin])
+        at_origin = scale * bundle.triangulate_points(cameras, corners[origin])
         known = np.isfinite(at_origin[:, 0])
-        cameras = bundle.moved(cameras, *align(at_origin[known], board.points[known], np.ones(known.sum())), scale)
+        cameras = bundle.transform_cameras(
+            cameras, *align(at_origin[known], board.points[known], np.ones(known.sum())), scale
+        )
     upside_down = cameras.positions[seen[origin], 2].mean() < 0
     turn = np.diag([1.0, -1, -1]) if upside_down else np.eye(3)
-    return rig._replace(cameras=bundle.moved(cameras, turn, np.zeros(3)))
+    return rig._replace(cameras=bundle.transform_cameras(cameras, turn, np.zeros(3)))
 
 
 def _chain_cameras(
@@ -76,15 +78,15 @@ def _chain_cameras(
             )
         best_frame, camera = max(sightings, key=area_in_image)
         views = {
-            frame: seen_from(rig.cameras.select([camera]), board.points, corners[frame, camera], planar=True)
+            frame: solve_camera_pose(rig.cameras.select([camera]), board.points, corners[frame, camera], planar=True)
             for frame in np.flatnonzero(seen[:, camera]).tolist()
         }
         board_to_world = align(board.points, boards[best_frame], np.ones(len(board.points)))
-        placed[camera] = bundle.moved(views[best_frame], *board_to_world)
+        placed[camera] = bundle.transform_cameras(views[best_frame], *board_to_world)
         for frame, view in views.items():
             in_camera = rotate(view.rotation, board.points) + view.translation
             boards.setdefault(frame, (in_camera - placed[camera].translation) @ placed[camera].rotation[0])
-    return joined([placed[camera] for camera in range(len(rig.names))]), boards
+    return concatenate_cameras([placed[camera] for camera in range(len(rig.names))]), boards
 
 
 def _distances(points: Float[np.ndarray, "... N 3"]) -> Float[np.ndarray, "... N N"]:

@@ -8,7 +8,7 @@ from bodyfit.body.anthropometry import stature
 from bodyfit.body.fit import Fit
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.model import Body
-from bodyfit.body.placement import bind_sites, offset_turns
+from bodyfit.body.placement import bind_sites, offset_jacobians
 from bodyfit.body.sites import t_posed_sites
 from bodyfit.body.skeleton import CARRIERS, SIDES
 from bodyfit.body.skinning import pose_points
@@ -20,7 +20,7 @@ from bodyfit.geometry.arrays import known_median, unit
 from bodyfit.geometry.procrustes import align
 from bodyfit.geometry.projection import Cameras, project
 from bodyfit.geometry.rotations import frame_from, from_axis_angle, rotate
-from bodyfit.geometry.tracks import between_frames
+from bodyfit.geometry.tracks import interpolate_track
 
 SAMPLED_FRAMES = 80
 INDEPENDENT_FRAMES = 20
@@ -43,7 +43,7 @@ BoneVectors = dict[tuple[str, str], Float[np.ndarray, "T 3"]]
 """From each bone's lower keypoint to its upper one, by the names of the upper and the lower."""
 
 
-def placed_by_subject(detections: Detections, body: Body, height: float | None) -> Rig:
+def calibrate_by_subject(detections: Detections, body: Body, height: float | None) -> Rig:
     """Find the cameras' poses and clock offsets from the subject's keypoints alone.
 
     Args:
@@ -58,13 +58,13 @@ def placed_by_subject(detections: Detections, body: Body, height: float | None) 
         InputError: The cameras see too little of the subject at the same time.
     """
     # In an exercise, a later repetition can pass for the same moment. The rays tell which it is.
-    tracks = sync.lively(detections)[1]
+    tracks = sync.limb_tracks(detections)[1]
     guesses = [sync.by_speed(tracks, detections.rates, reach) for reach in (detections.seconds / 2, SOON)]
     trials = [_relative_rig(detections, offsets) for offsets in np.unique(guesses, axis=0)]
     detections = min(trials, key=lambda trial: np.nan_to_num(misses(trial), nan=np.inf).mean())
     cameras = detections.rig.cameras
     offsets = detections.rig.offsets
-    points = bundle.points_from(cameras, detections.at_times(detections.shared_times(SAMPLED_FRAMES)))
+    points = bundle.triangulate_points(cameras, detections.at_times(detections.shared_times(SAMPLED_FRAMES)))
     joints = dict(zip(detections.names, points.swapaxes(0, 1), strict=True))
 
     bones = [(f"{side}_{upper}", f"{side}_{lower}") for side in SIDES for upper, lower in BONES]
@@ -74,11 +74,11 @@ def placed_by_subject(detections: Detections, body: Body, height: float | None) 
     points = scale * np.stack(list(joints.values()), axis=1) @ rotation.T
     floor = np.nanpercentile(np.fmin.reduce(points[..., 2], axis=1), 25) - 0.03
     origin = np.r_[np.nanmean(points[..., :2], axis=(0, 1)), floor]
-    cameras = bundle.moved(cameras, rotation, -origin, scale)
+    cameras = bundle.transform_cameras(cameras, rotation, -origin, scale)
     return detections.rig._replace(cameras=cameras, offsets=offsets - np.median(offsets))
 
 
-def among_markers(detections: Detections, fit: Fit, rigid: bool) -> Rig:
+def align_to_markers(detections: Detections, fit: Fit, rigid: bool) -> Rig:
     """Put a rig in the frame and on the clock of a fit to markers.
 
     It minimises the keypoints' reprojection error under a Cauchy loss. The unknowns are the cameras' poses, each one's
@@ -108,7 +108,7 @@ def among_markers(detections: Detections, fit: Fit, rigid: bool) -> Rig:
     pixels = np.take_along_axis(detected, frames[..., None, None], axis=1)
     times = frames / detections.rates[:, None] + offsets[:, None]
     rows = np.round(times * fit.fps).astype(int).clip(0, len(fit) - 1)
-    turns = offset_turns(fit.body, bound, poses.at(rows.ravel()))[:, used].reshape(*pixels.shape[:3], 3, 3)
+    turns = offset_jacobians(fit.body, bound, poses.at(rows.ravel()))[:, used].reshape(*pixels.shape[:3], 3, 3)
     spreads = np.hypot([sites[index].spread_mm for index in used], FIT_ERROR_MM)[:, None] / 1000
     camera_count = len(offsets)
     middle = np.nanmean(points, axis=(0, 1))
@@ -119,7 +119,7 @@ def among_markers(detections: Detections, fit: Fit, rigid: bool) -> Rig:
     def unpack(x: np.ndarray) -> tuple[Cameras, np.ndarray]:
         if rigid:
             turn = from_axis_angle(x[:3] / 10)
-            current = bundle.moved(cameras, turn, middle - turn @ middle + x[3:6] / 10)
+            current = bundle.transform_cameras(cameras, turn, middle - turn @ middle + x[3:6] / 10)
         else:
             current = bundle.step_cameras(cameras, x[:pose_unknowns].reshape(-1, 6) / 10)
         return current, x[pose_unknowns : pose_unknowns + camera_count] / 10
@@ -127,7 +127,7 @@ def among_markers(detections: Detections, fit: Fit, rigid: bool) -> Rig:
     def residuals(x: np.ndarray) -> np.ndarray:
         current, delays = unpack(x)
         biases = x[pose_unknowns + camera_count :].reshape(-1, 3)
-        targets = between_frames(points, (times + delays[:, None]) * fit.fps) + rotate(turns, biases * spreads)
+        targets = interpolate_track(points, (times + delays[:, None]) * fit.fps) + rotate(turns, biases * spreads)
         errors = (
             np.stack([project(current.select([camera]), seen_by_it)[:, 0] for camera, seen_by_it in enumerate(targets)])
             - pixels
@@ -191,7 +191,10 @@ def _relative_rig(detections: Detections, offsets: Float[np.ndarray, " C"]) -> D
     def sightings(delays: np.ndarray) -> bundle.Sightings:
         frames = (times - offsets[:, None]) * rates[:, None] - delays[:, None]
         return np.stack(
-            [between_frames(track[:, steady], rows).reshape(-1, 2) for track, rows in zip(tracks, frames, strict=True)]
+            [
+                interpolate_track(track[:, steady], rows).reshape(-1, 2)
+                for track, rows in zip(tracks, frames, strict=True)
+            ]
         )
 
     cameras = bundle.initial_cameras(detections.rig.cameras, detections.rig.names, sightings(0 * rates))
@@ -207,11 +210,11 @@ def _align_with_markers(
     times = detections.shared_times(SAMPLED_FRAMES)
     if len(rig.names) < 2:
         raise InputError("it takes two cameras to find their place among the markers.")
-    triangulated = bundle.points_from(rig.cameras, detections.at_times(times))[:, used]
+    triangulated = bundle.triangulate_points(rig.cameras, detections.at_times(times))[:, used]
     least_overlap = 0.5 * min(1, len(points) / fps / (np.ptp(times) + 1e-9))
 
     def align_at(delay: float) -> tuple[float, Cameras]:
-        target = between_frames(points, (times + delay) * fps)
+        target = interpolate_track(points, (times + delay) * fps)
         known = np.isfinite(triangulated[..., 0] + target[..., 0])
         overlap = known.any(1).mean()
         if overlap < least_overlap or known.sum() <= bundle.FEWEST_SHARED:
@@ -221,7 +224,7 @@ def _align_with_markers(
         scale = 1.0 if rigid else np.sqrt(target.var(0).sum() / source.var(0).sum())
         rotation, shift = align(scale * source, target, np.ones(len(source)))
         miss = np.linalg.norm(scale * source @ rotation.T + shift - target, axis=1).clip(0, FAR).mean()
-        return miss * (1.2 - 0.2 * overlap), bundle.moved(rig.cameras, rotation, shift, scale)
+        return miss * (1.2 - 0.2 * overlap), bundle.transform_cameras(rig.cameras, rotation, shift, scale)
 
     delays = np.arange(-times[-1], len(points) / fps - times[0], DELAY_STEP)
     coarse = np.array([align_at(delay)[0] for delay in delays])

@@ -13,7 +13,7 @@ from scipy.ndimage import gaussian_filter1d
 from bodyfit.capture.rig import Detections
 from bodyfit.geometry.arrays import known_median
 from bodyfit.geometry.projection import Cameras, project, rays
-from bodyfit.geometry.tracks import between_frames
+from bodyfit.geometry.tracks import interpolate_track
 from bodyfit.geometry.triangulation import ray_gaps
 
 LIVELY = tuple(
@@ -36,7 +36,7 @@ class Shift(NamedTuple):
     """The share of the error that remains."""
 
 
-def lively(detections: Detections) -> tuple[list[str], Float[np.ndarray, "C T n 2"]]:
+def limb_tracks(detections: Detections) -> tuple[list[str], Float[np.ndarray, "C T n 2"]]:
     """The names and the pixel tracks of the keypoints that move most: wrists, elbows, knees and ankles."""
     names = [name for name in LIVELY if name in detections.names]
     return names, tracks_of(detections.keypoints[:, :, [detections.names.index(name) for name in names]])
@@ -73,7 +73,7 @@ def among_views(
     shifts = np.zeros(len(rates))
 
     def directions(camera: int, trials: np.ndarray) -> Float[np.ndarray, "shifts samples N 3"]:
-        pixels = between_frames(tracks[camera], (times - offsets[camera] - trials[:, None]) * rates[camera])
+        pixels = interpolate_track(tracks[camera], (times - offsets[camera] - trials[:, None]) * rates[camera])
         return rays(cameras.select([camera]), pixels[:, :, None])[:, :, 0]
 
     def cost(camera: int, current: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -130,7 +130,7 @@ def against_points(
         bias_limits = np.array([-0.02, 0.02]) * focal
 
         def cost(trials: np.ndarray) -> np.ndarray:
-            misses = between_frames(projected, (times + trials[:, None]) * fps) - tracks[camera, frames]
+            misses = interpolate_track(projected, (times + trials[:, None]) * fps) - tracks[camera, frames]
             bias = np.clip(known_median(misses, axis=1), *bias_limits)
             return _capped_mean(np.linalg.norm(misses - bias[:, None], axis=-1) / focal, 0.05)
 
@@ -153,7 +153,7 @@ def by_speed(tracks: Float[np.ndarray, "C T N 2"], rates: np.ndarray, reach: flo
     """
     times = np.arange(0, tracks.shape[1] / rates.min(), 1 / rates.max())
     speeds = [
-        np.nan_to_num(np.gradient(between_frames(track, times * rate)[..., 1], axis=0))
+        np.nan_to_num(np.gradient(interpolate_track(track, times * rate)[..., 1], axis=0))
         for track, rate in zip(tracks, rates, strict=True)
     ]
     spectra = [np.fft.rfft(np.tanh(speed / (2 * speed.std() + 1e-9)), 2 * len(times), axis=0) for speed in speeds]

@@ -42,7 +42,7 @@ def counterparts(body: Body, fingers: bool) -> Anchors:
     return Anchors(body.counterpart_corners[chosen], body.counterpart_shares[chosen])
 
 
-def converted(fit: Fit, body: Body, beta_count: int = MOST_BETAS) -> tuple[Fit, float, float]:
+def convert_fit(fit: Fit, body: Body, beta_count: int = MOST_BETAS) -> tuple[Fit, float, float]:
     """Carry a fit to another model.
 
     Returns:

@@ -12,7 +12,7 @@ from scipy.sparse import eye_array
 from scipy.sparse.linalg import splu
 
 from bodyfit.body.model import Body, first_body
-from bodyfit.body.placement import skin_turns
+from bodyfit.body.placement import skin_jacobians
 from bodyfit.body.sites import Anchors, nearest_on_surface, proxy_anchors, t_posed_sites
 from bodyfit.body.skeleton import (
     BODY_JOINT_COUNT,
@@ -34,7 +34,7 @@ from bodyfit.calibration.scan.shape import ROUGH_SCALES, Cloud
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.subject import Traits
 from bodyfit.geometry.arrays import as_float32, dot, unit
-from bodyfit.geometry.rotations import between, frame_from, rotate
+from bodyfit.geometry.rotations import frame_from, rotate, rotation_between
 from bodyfit.io.scans import on_triangles
 from bodyfit.io.smpl_files import ModelFile
 
@@ -45,7 +45,7 @@ STIFFNESSES = (30.0, 10.0, 3.0)
 """The weight of smoothness in each round of draping."""
 
 
-def registered(model: ModelFile, digest: str, source: str) -> Body:
+def register_model(model: ModelFile, digest: str, source: str) -> Body:
     """Make a `Body` of another model.
 
     Args:
@@ -90,7 +90,7 @@ def registered(model: ModelFile, digest: str, source: str) -> Body:
     children = [list(PARENTS).index(host) for host in TWIST_HOSTS]
     twist_axes = unit(rotate(turns[TWIST_HOSTS], rest_joints[children] - rest_joints[TWIST_HOSTS]))
     beta_count = len(model.shape_directions)
-    proxy_turns = skin_turns(ours, proxy_anchors(ours).blend(ours.skin_weights), figure.pose.at(np.newaxis))[0]
+    proxy_turns = skin_jacobians(ours, proxy_anchors(ours).blend(ours.skin_weights), figure.pose.at(np.newaxis))[0]
     return Body(
         name=model.name,
         digest=digest,
@@ -139,7 +139,7 @@ def _turns_to_t_pose(joints: Float[np.ndarray, "N 3"]) -> Float[np.ndarray, "J 3
         for start, end in (*chain, *fingers):
             theirs, wanted = bones(f"{side}_{start}", f"{side}_{end}")
             joint = JOINT[f"{side}_{start}"]
-            turns[SUBTREE[joint]] = between(turns[joint] @ theirs, wanted) @ turns[joint]
+            turns[SUBTREE[joint]] = rotation_between(turns[joint] @ theirs, wanted) @ turns[joint]
             forearm = bones(f"{side}_elbow", f"{side}_wrist")[0]
             # A bent elbow fixes the upper arm's twist, and the knuckles fix the forearm's.
             if start == "shoulder" and dot(unit(theirs), unit(forearm)) < 0.95:
@@ -150,7 +150,7 @@ def _turns_to_t_pose(joints: Float[np.ndarray, "N 3"]) -> Float[np.ndarray, "J 3
                 )
                 hand = frames[1] @ frames[0].T
                 turns[SUBTREE[joint]] = hand
-                turns[joint] = between(hand @ theirs, wanted) @ hand
+                turns[joint] = rotation_between(hand @ theirs, wanted) @ hand
         turns[SUBTREE[JOINT[f"{side}_ankle"]]] = np.eye(3)
     return turns
 

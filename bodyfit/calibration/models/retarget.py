@@ -20,11 +20,11 @@ from bodyfit.capture.motion import Motion
 from bodyfit.geometry.arrays import unit
 from bodyfit.geometry.rotations import (
     about_axis,
-    between,
     from_axis_angle,
     half_twist,
-    partial,
     rotate,
+    rotation_between,
+    scale_rotations,
     transpose,
 )
 
@@ -57,7 +57,7 @@ def retarget(body: Body, motion: Motion) -> Pose:
             upper, lower, end = (f"{side}_{name}" for name in chain)
             for bone, child in ((upper, lower), (lower, end)):
                 theirs = rest[source[child]] - rest[source[bone]]
-                alignment = between(alignment @ (ours[child] - ours[bone]), theirs) @ alignment
+                alignment = rotation_between(alignment @ (ours[child] - ours[bone]), theirs) @ alignment
                 world[bone] = world[bone] @ alignment
         world[f"{side}_wrist"] = world[f"{side}_wrist"] @ alignment
         world[f"{side}_shoulder"] = _facing_the_bend(world[f"{side}_shoulder"], world[f"{side}_elbow"], side)
@@ -71,7 +71,7 @@ def retarget(body: Body, motion: Motion) -> Pose:
         below, fraction = divmod(share * (len(spine) - 1), 1)
         lower_turn = turns[:, spine[int(below)]]
         upper_turn = turns[:, spine[min(int(below) + 1, len(spine) - 1)]]
-        world[name] = lower_turn @ partial(transpose(lower_turn) @ upper_turn, fraction)
+        world[name] = lower_turn @ scale_rotations(transpose(lower_turn) @ upper_turn, fraction)
 
     leg = [f"left_{name}" for name in LIMB_CHAINS[0]]
     scale = chain_length([ours[name] for name in leg]) / chain_length([rest[source[name]] for name in leg])
@@ -80,7 +80,7 @@ def retarget(body: Body, motion: Motion) -> Pose:
     return Pose(np.stack([world[name] for name in JOINT_NAMES[:BODY_JOINT_COUNT]], axis=1), pelvis)
 
 
-def best_at_rest(motions: Sequence[Motion]) -> Motion:
+def straightest_rest_pose(motions: Sequence[Motion]) -> Motion:
     """Of one motion counted from several rest poses, the one whose rest pose has the straightest limbs."""
 
     def crookedness(motion: Motion) -> float:

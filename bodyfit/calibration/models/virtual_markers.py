@@ -20,7 +20,7 @@ from bodyfit.capture.motion import Motion
 from bodyfit.capture.subject import Traits
 from bodyfit.capture.take import MarkerFile, Markers
 from bodyfit.capture.units import METRES_PER_UNIT
-from bodyfit.geometry.rotations import between, rotate
+from bodyfit.geometry.rotations import rotate, rotation_between
 
 FINGER_NAMES = {"THM": "thumb", "IDX": "index", "MDL": "middle|mid", "RNG": "ring", "PNK": "pinky|little"}
 
@@ -90,7 +90,7 @@ def virtual_markers(body: Body, motion: Motion) -> MarkerFile:
                 start = min(number, 1)
                 their_bone = motion.rest[chain[start + 1]] - motion.rest[chain[start]]
                 our_bone = ours[first + start + 1] - ours[first + start]
-                offset = between(resting @ our_bone, their_bone) @ resting @ (point - ours[first + number])
+                offset = rotation_between(resting @ our_bone, their_bone) @ resting @ (point - ours[first + number])
                 tracks[label] = positions[:, chain[number]] + rotate(motion.turns[:, chain[number]], size * offset)
     return MarkerFile(
         Markers(tuple(tracks), np.stack(list(tracks.values()), axis=1, dtype=np.float32)), motion.fps, 0, "m"

@@ -23,7 +23,7 @@ from bodyfit.calibration.scan.cleaning import metres_per_unit, person_in, princi
 from bodyfit.calibration.scan.figure import Figure, at_points, rest_pose
 from bodyfit.capture.subject import SEXES, Sex, Traits
 from bodyfit.geometry.arrays import dot, unit
-from bodyfit.geometry.rotations import from_axis_angle, mirrored
+from bodyfit.geometry.rotations import from_axis_angle, mirror_rotations
 
 ARM_DROPS = np.radians([5, 45, 75])
 """Of the arms below the horizontal, in the starting poses."""
@@ -243,7 +243,7 @@ def _starting_figures(body: Body, points: Float[np.ndarray, "N 3"]) -> Iterator[
         local[JOINT["left_shoulder"]] = from_axis_angle(np.array([0, -0.1, -drop]))
         local[JOINT["left_elbow"]] = from_axis_angle(np.array([0, -0.3, 0]))
         for name in ("shoulder", "elbow"):
-            local[JOINT[f"right_{name}"]] = mirrored(local[JOINT[f"left_{name}"]])
+            local[JOINT[f"right_{name}"]] = mirror_rotations(local[JOINT[f"left_{name}"]])
         upright = Figure(body, np.zeros(TRIAL_BETAS), Pose(to_world(local), np.zeros(3)))
         middle = upright.points[spread_vertices(body, 0.03)].mean(0)
         for left, up in product((across, -across), (along, -along)):

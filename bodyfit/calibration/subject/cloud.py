@@ -44,7 +44,7 @@ class Match(NamedTuple):
     """−1 for a point that has none."""
 
 
-def matches(
+def match_cloud(
     problem: Problem, frame: int, points: Float[np.ndarray, "P 3"], targets: Targets, tries: int
 ) -> list[Match]:
     """Best first. No more points are matched than the problem has markers. Points may be NaN."""

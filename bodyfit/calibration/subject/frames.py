@@ -32,7 +32,7 @@ def sample_frames(takes: Sequence[Take], labels: tuple[str, ...]) -> list[Take]:
     """
     by_rig: dict[bytes, list[Take]] = {}
     for take in takes:
-        candidates = thinned(take, len(takes))
+        candidates = candidate_frames(take, len(takes))
         if len(candidates):
             rig = b"".join(field.tobytes() for field in take.views.cameras) if take.views else b""
             candidates = replace(candidates, markers=candidates.markers.select(labels))
@@ -47,7 +47,7 @@ def sample_frames(takes: Sequence[Take], labels: tuple[str, ...]) -> list[Take]:
     ]
 
 
-def thinned(take: Take, take_count: int) -> Take:
+def candidate_frames(take: Take, take_count: int) -> Take:
     """The frames worth choosing from: well seen, evenly spaced, and with every site in some of them.
 
     Args:

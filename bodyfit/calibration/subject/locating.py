@@ -11,11 +11,11 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from bodyfit.body.landmarks import in_region
-from bodyfit.body.placement import skin_turns
+from bodyfit.body.placement import skin_jacobians
 from bodyfit.body.sites import spread_vertices, vertex_normals
 from bodyfit.body.skeleton import CARRIERS, JOINT_COUNT
 from bodyfit.body.skinning import Pose, levers_of, pose_points
-from bodyfit.calibration.subject.cloud import FEWEST_ANCHORS, Match, Targets, matches
+from bodyfit.calibration.subject.cloud import FEWEST_ANCHORS, Match, Targets, match_cloud
 from bodyfit.fitting.problem import Problem
 from bodyfit.geometry.rotations import rotate, transpose
 
@@ -79,7 +79,7 @@ def search_poses(problem: Problem, regions: Mapping[str, str], standoff: float) 
     anchor_count = count - list(regions.values()).count("anywhere")
     frames = _outstretched_frames(take.markers.positions)
     tries = TRIES if anchor_count >= FEWEST_ANCHORS else TRIES_WITHOUT_NAMES
-    candidates = [matches(problem, frame, take.markers.positions[frame], targets, tries) for frame in frames]
+    candidates = [match_cloud(problem, frame, take.markers.positions[frame], targets, tries) for frame in frames]
     places = np.concatenate([skin.points, problem.bound.points[:count], np.full((1, 3), np.nan)])
 
     def cost(match: Match, leader: Match) -> float:
@@ -129,7 +129,7 @@ def locate_markers(
         # The nearest vertex of each of the nearest bones.
         order = np.argsort(distances)[:200]
         nearest = order[np.unique(skin.joints[order], return_index=True)[1]]
-        local = rotate(transpose(skin_turns(problem.body, skin.weights[nearest], poses.at(seen))), away[:, nearest])
+        local = rotate(transpose(skin_jacobians(problem.body, skin.weights[nearest], poses.at(seen))), away[:, nearest])
         offsets = np.median(local, axis=0)
         wander = np.median(np.linalg.norm(local - offsets, axis=-1), axis=0)
         best = (distances[nearest] + STEADINESS * wander).argmin()

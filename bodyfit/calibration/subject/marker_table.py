@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from bodyfit.body.landmarks import REGIONS, SLIDE_MM, UNKNOWN_SLIDE_MM, USUAL_SITES, Expected, expected_at
+from bodyfit.body.landmarks import REGIONS, SLIDE_MM, UNKNOWN_SLIDE_MM, USUAL_SITES, ExpectedPlacement, expected_at
 from bodyfit.body.marker_sets import places_of_labels
 from bodyfit.body.model import Body
 from bodyfit.body.placement import bind_sites, offset_axes, placement_at
@@ -43,7 +43,7 @@ class MarkerTable:
     layout: Layout
     standoff: float
     """Metres from the skin to a marker's centre."""
-    expected: dict[str, Expected] = field(default_factory=dict)
+    expected: dict[str, ExpectedPlacement] = field(default_factory=dict)
     """The mean and the standard deviations of each marker's prior."""
     regions: dict[str, str] = field(default_factory=dict)
     """For each marker that is located from its motion, the region of the body that it may be in."""
@@ -182,7 +182,7 @@ class MarkerTable:
                     slide_mm=tuple(np.maximum(expected.slide_mm, GUESSED_SLIDE_MM))
                 )
             else:
-                self.expected[label] = Expected(markers[label], normals[row], ANYWHERE_NEAR, at_site=False)
+                self.expected[label] = ExpectedPlacement(markers[label], normals[row], ANYWHERE_NEAR, at_site=False)
         return subject.changed(markers=markers)
 
     def is_wand(self, label: str, stands_clear: bool) -> bool:

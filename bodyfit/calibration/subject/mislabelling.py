@@ -10,11 +10,11 @@ from itertools import combinations
 import numpy as np
 from jaxtyping import Float
 
-from bodyfit.body.placement import offset_turns
+from bodyfit.body.placement import offset_jacobians
 from bodyfit.body.sites import site_joints, t_posed_sites
 from bodyfit.calibration.subject.marker_table import MarkerTable
 from bodyfit.calibration.subject.sample import Sample, pooled
-from bodyfit.calibration.subject.swaps import unswapped
+from bodyfit.calibration.subject.swaps import undo_swaps
 from bodyfit.capture.subject import Subject
 from bodyfit.geometry.rotations import rotate, transpose
 
@@ -34,7 +34,7 @@ def undo_gross_swaps(table: MarkerTable, subject: Subject, samples: Sequence[Sam
         return
     fullest = max(samples, key=lambda sample: sample.take.markers.seen.sum())
     frames = np.unique(np.linspace(0, len(fullest.take) - 1, TESTED_FRAMES).astype(int))
-    order, _ = unswapped(
+    order, _ = undo_swaps(
         fullest.problem.on(fullest.problem.take.at(frames)), fullest.poses.at(frames), UNCALIBRATED, free
     )
     if (order == np.arange(len(order))).all():
@@ -90,7 +90,7 @@ def _expected_and_recorded(
     sites = 1000 * t_posed_sites(table.body, np.array(subject.betas), [marker.site for marker in markers.values()])
     poses, recorded = pooled(samples)
     fitted = np.concatenate([sample.problem.sites(sample.poses)[:, :count] for sample in samples])
-    turns = offset_turns(table.body, samples[0].problem.bound, poses)[:, :count]
+    turns = offset_jacobians(table.body, samples[0].problem.bound, poses)[:, :count]
     misses = np.ma.median(np.ma.masked_invalid(rotate(transpose(turns), recorded.positions - fitted)), axis=0).filled(0)
     expected = [table.expected[label].placement.offset_mm for label in markers]
     return sites + expected, sites + [marker.offset_mm for marker in markers.values()] + 1000 * misses

@@ -19,7 +19,7 @@ from jaxtyping import Float, Int
 from scipy.linalg import block_diag
 
 from bodyfit.body.derivatives import pose_jacobian_rows, shape_jacobian, unknown_count
-from bodyfit.body.placement import offset_turns
+from bodyfit.body.placement import offset_jacobians
 from bodyfit.body.sites import named_sites
 from bodyfit.body.skinning import Pose
 from bodyfit.calibration.quadratic import Quadratic
@@ -27,7 +27,7 @@ from bodyfit.fitting.loss import Frame, Loss, data_costs, data_stiffness, gauss_
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.runtime import compiled
 from bodyfit.fitting.skeleton import Skeleton, weighted_rows
-from bodyfit.fitting.solver import padded
+from bodyfit.fitting.solver import pad_by_repeating
 from bodyfit.fitting.terms import markers
 from bodyfit.geometry.arrays import Array
 from bodyfit.geometry.rotations import transpose
@@ -59,14 +59,15 @@ def schur_complement(problem: Problem, poses: Pose, softness: float) -> Quadrati
     frames = problem.frames(np.arange(count), softness)
     batches = [
         _linearise_batch(
-            problem.loss, padded(jax.tree.map(itemgetter(slice(first, first + BATCH)), (frames, poses)), BATCH)
+            problem.loss,
+            pad_by_repeating(jax.tree.map(itemgetter(slice(first, first + BATCH)), (frames, poses)), BATCH),
         )
         for first in range(0, count, BATCH)
     ]
     # JAX works on the batches meanwhile.
     whole_poses = problem.with_fingers(poses)
     by_shape = _sites_by_shape(problem, whole_poses)
-    by_offset = offset_turns(problem.body, problem.bound, whole_poses).astype(np.float32)
+    by_offset = offset_jacobians(problem.body, problem.bound, whole_poses).astype(np.float32)
     offset_count = by_offset.shape[1]
 
     linear = jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *batches)

@@ -20,7 +20,7 @@ CLEAR_GAIN = 12.0
 """Of the loss, in most frames."""
 
 
-def unswapped(problem: Problem, poses: Pose, softness: float, free: np.ndarray) -> tuple[Int[np.ndarray, " K"], Pose]:
+def undo_swaps(problem: Problem, poses: Pose, softness: float, free: np.ndarray) -> tuple[Int[np.ndarray, " K"], Pose]:
     """For each marker, the column of the problem's take that holds it. Only `free` ones are swapped."""
     frames = np.arange(len(problem.take))
     order = np.arange(problem.marker_count)

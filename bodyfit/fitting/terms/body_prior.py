@@ -13,9 +13,9 @@ from bodyfit.fitting.skeleton import Skeleton, over_all_unknowns
 from bodyfit.fitting.term import Curvature, Observation, Term
 from bodyfit.fitting.terms.temporal import CURVATURE_OF_6D
 from bodyfit.geometry.arrays import Array
-from bodyfit.geometry.branching import if_so
+from bodyfit.geometry.branching import run_if
 from bodyfit.geometry.rotations import to_6d
-from bodyfit.priors.flow import Flow, features, latent, padded
+from bodyfit.priors.flow import Flow, features, latent, pad_flow
 
 if TYPE_CHECKING:
     from bodyfit.fitting.problem import Problem
@@ -38,13 +38,13 @@ class PaperBodyPriorTerm(Term):
     def prepare(self, problem: "Problem") -> Self:
         prior = problem.priors.body
         mean_curvature = over_all_unknowns(prior.curvature, 1, problem.joint_count)
-        return self.changed(flow=padded(prior.flow), mean_curvature=mean_curvature)
+        return self.changed(flow=pad_flow(prior.flow), mean_curvature=mean_curvature)
 
     def residuals(self, skeleton: Skeleton, data: None) -> Float[jax.Array, "1 D"]:
         return latent(self.flow, features(skeleton.local[1:BODY_JOINT_COUNT]))[None]
 
     def curvature(self, skeleton: Skeleton, observation: Observation, twist_axes: jax.Array) -> Curvature:
-        residuals = if_so(self.weight > 0, lambda: self.residuals(skeleton, None))  # type: ignore[arg-type]
+        residuals = run_if(self.weight > 0, lambda: self.residuals(skeleton, None))  # type: ignore[arg-type]
         return Curvature(self.weights_of(residuals, observation)[0] * self.mean_curvature)
 
 

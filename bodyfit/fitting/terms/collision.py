@@ -21,7 +21,7 @@ from bodyfit.fitting.robust import Cauchy, RobustLoss, Squared
 from bodyfit.fitting.skeleton import Skeleton, site_curvature
 from bodyfit.fitting.term import ContactTerm, Curvature, Observation
 from bodyfit.geometry.arrays import Array, dot
-from bodyfit.geometry.branching import if_so
+from bodyfit.geometry.branching import run_if
 
 if TYPE_CHECKING:
     from bodyfit.fitting.problem import Problem
@@ -73,7 +73,7 @@ class CollisionTerm(ContactTerm):
             jacobian = pose_jacobian_rows(levers, skeleton.bones, twist_axes, follows_pelvis=False)
             return site_curvature(jacobian, stiffness)
 
-        return Curvature(if_so(stiffness.any(), matrix))
+        return Curvature(run_if(stiffness.any(), matrix))
 
 
 class PaperCollisionTerm(CollisionTerm):

@@ -12,8 +12,8 @@ from bodyfit.body.skeleton import BODY_JOINT_COUNT, HAND_JOINT_COUNT, JOINT_COUN
 from bodyfit.fitting.skeleton import Skeleton, over_all_unknowns
 from bodyfit.fitting.term import Curvature, Observation, Term
 from bodyfit.geometry.arrays import Array
-from bodyfit.geometry.rotations import mirrored
-from bodyfit.priors.flow import Flow, features, latent, padded
+from bodyfit.geometry.rotations import mirror_rotations
+from bodyfit.priors.flow import Flow, features, latent, pad_flow
 
 if TYPE_CHECKING:
     from bodyfit.fitting.problem import Problem
@@ -42,7 +42,7 @@ class PaperHandPriorTerm(Term):
         right = over_all_unknowns(
             prior.curvature * np.outer(mirror, mirror), JOINT_COUNT - HAND_JOINT_COUNT, JOINT_COUNT
         )
-        return self.changed(flow=padded(prior.flow), mean_curvature=left + right)
+        return self.changed(flow=pad_flow(prior.flow), mean_curvature=left + right)
 
     def residuals(self, skeleton: Skeleton, data: None) -> Float[jax.Array, "2 D"]:
         return jnp.stack([latent(self.flow, hand) for hand in features(_as_left_hands(skeleton))])
@@ -83,4 +83,4 @@ class HandPriorTerm(PaperHandPriorTerm):
 
 def _as_left_hands(skeleton: Skeleton) -> Float[jax.Array, "2 15 3 3"]:
     left, right = jnp.split(skeleton.local[BODY_JOINT_COUNT:], 2)
-    return jnp.stack([left, mirrored(right)])
+    return jnp.stack([left, mirror_rotations(right)])
