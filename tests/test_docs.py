@@ -12,7 +12,7 @@ from typing import get_type_hints
 import numpy as np
 import pytest
 import typer
-from helpers import marker_take, save_c3d
+from helpers import save_c3d
 
 import bodyfit
 from bodyfit.cli.app import app, spread_videos
@@ -32,8 +32,8 @@ STAND_INS = {r"\b(ann|s02|s12)\b": "s01", r"walk|mule_kick|hug": "squat", r"\d+:
 """For the subject and the short take that there are."""
 
 
-def blocks(language):
-    return [block for text in PAGES.values() for block in re.findall(rf"(?s)```{language}\n(.*?)```", text)]
+def blocks(language, pages=PAGES):
+    return [block for page in pages for block in re.findall(rf"(?s)```{language}\n(.*?)```", PAGES[page])]
 
 
 def lines():
@@ -117,21 +117,44 @@ def test_the_cheap_commands_run_in_the_manuals_order(workplace):
     assert ran == CHEAP
 
 
-@pytest.mark.parametrize("snippet", blocks("python"), ids=lambda snippet: snippet.strip().splitlines()[-1][:30])
-def test_every_snippet_runs(snippet, workplace, fitted_session, monkeypatch):
-    """Each fit is planned for real, and a finished one stands in for the solving."""
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks("python", [page])], ids=lambda page: page.stem)
+def test_each_pages_snippets_run_in_order(page, workplace, fitted_session, monkeypatch):
+    """`fit` and `fit_session` are planned for real, and a finished fit stands in for their solving."""
     shutil.rmtree("out")
     shutil.rmtree("session")
     shutil.copytree(fitted_session, "out")
+    save_c3d(Path("squat.c3d"))
     save_c3d(Path("session/ann/mule_kick.c3d"))
-    done = saved_fits_in(Path("out"), ["ann/squat"])[0]
-    markers = marker_take("squat")[0].markers
+    finished = saved_fits_in(Path("out"), ["ann/squat"])[0]
 
     def run(request, out, progress, only_one=False):
-        return [replace(own, path=done.path, quality=done.summary.quality) for own in preview(request, out, progress)]
+        outcomes = preview(request, out, progress)
+        return [replace(outcome, path=finished.path, quality=finished.summary.quality) for outcome in outcomes]
+
+    def fit_in_memory(request, reader, workers, progress, only_one):
+        return [(outcome, finished) for outcome in preview(request, Path("unused"), progress)]
 
     monkeypatch.setattr(fitting, "run", run)
-    exec(snippet, {"bodyfit": bodyfit, "positions": markers.positions, "labels": markers.labels})
+    monkeypatch.setattr(fitting, "fit_in_memory", fit_in_memory)
+    names = {"bodyfit": bodyfit}
+    for snippet in blocks("python", [page]):
+        exec(snippet, names)
+
+
+def test_the_reference_lists_every_public_name():
+    tables = PAGES[ROOT / "docs/python.md"].partition("## Every public name")[2]
+    first_cells = " ".join(re.findall(r"(?m)^\| (`.*?) \|", tables))
+    assert set(re.findall(r"`(\w+)[^`]*`", first_cells)) == set(bodyfit.__all__)
+
+
+def test_the_reference_lists_every_option_of_fit():
+    for option in fitting.FitOptions.__annotations__:
+        assert f"`{option}`" in PAGES[ROOT / "docs/python.md"]
+
+
+def test_the_reference_lists_every_extra():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert set(re.findall(r"(?m)^\| `([a-z]+)` \|", PAGES[ROOT / "docs/commands.md"])) == set(extras) - {"dev"}
 
 
 @pytest.mark.parametrize("block", blocks("toml"), ids=lambda block: block.split()[0])
