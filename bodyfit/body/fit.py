@@ -1,5 +1,6 @@
 """A fit together with the body that turns it into meshes."""
 
+import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -44,6 +45,11 @@ class Fit(FitArrays):
     def faces(self) -> Int[np.ndarray, "F 3"]:
         """The mesh's triangles, as indices into `vertices`."""
         return self.body.faces
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """Why its frames are `DOUBTFUL`, and what would settle each doubt. Empty for most fits."""
+        return tuple(json.loads(self.settings).get("doubts", ()))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as an npz file, which `bodyfit.load` and `numpy.load` read.

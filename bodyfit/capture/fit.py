@@ -21,6 +21,8 @@ class Status(IntFlag):
     UNCONVERGED = 4
     OFF_TRACK = 8
     """A limb is far from its data, even after a fresh start."""
+    DOUBTFUL = 16
+    """The data are met, but by a body that is hard to believe, or by two quite different ones."""
 
 
 class Quality(Record):
@@ -40,6 +42,8 @@ class Quality(Record):
     """How many edits of each kind the repair made."""
     repaired_share: float = 0.0
     """Of the recorded samples, those that it relabelled or dropped."""
+    doubts: tuple[str, ...] = ()
+    """Why its frames are `DOUBTFUL`."""
 
     @property
     def fault(self) -> str | None:

@@ -81,3 +81,5 @@ class Subject(Record):
     """The names of the takes."""
     rigid_distances_mm: dict[str, float] = {}
     """Between pairs of markers on one bone, by which a later run recognises new takes of this subject."""
+    doubts: tuple[str, ...] = ()
+    """What is hard to believe of this subject, and what would settle it. With any, their fits are `DOUBTFUL`."""

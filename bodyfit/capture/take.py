@@ -107,6 +107,8 @@ class Take:
     unnamed: Markers | None = None
     """Points with no label. A column need not stay with one point."""
     depth: Depth | None = None
+    doubts: tuple[str, ...] = ()
+    """What is hard to believe of this take, and what would settle it. With any, its fit is `DOUBTFUL`."""
 
     def __len__(self) -> int:
         return len(self.markers.positions)

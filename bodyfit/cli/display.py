@@ -115,6 +115,8 @@ def show_outcomes(outcomes: Sequence[Outcome], out: Path, with_paths: bool = Fal
     for outcome in outcomes:
         if outcome.error:
             console.print(printable(f"{outcome.take}: {outcome.error}"), style="red")
+        for doubt in outcome.quality.doubts if outcome.quality else ():
+            console.print(printable(f"{outcome.take} is doubtful: {doubt}"), style="yellow")
     counts = Counter(outcome.state for outcome in outcomes)
     console.print(f"{out}: " + ", ".join(f"{count} {state}" for state, count in counts.items()))
 

@@ -98,7 +98,9 @@ def rank_findings(causes: Iterable[Finding], symptoms: Iterable[Finding], fps: f
 
 
 def of_status(fit: Fit) -> Iterator[Finding]:
-    """Stretches with no data, with none on one limb, or in which the solver did not converge."""
+    """Stretches with no data, with none on one limb, or in which the solver did not converge; and any doubts."""
+    for doubt in fit.doubts:
+        yield Finding(0, len(fit), "doubtful", doubt, 16)
     empty = fit.status & Status.NO_DATA.value > 0
     for first, last in stretches(empty, fit.fps):
         at_end = first == 0 or last == len(fit)

@@ -24,6 +24,7 @@ def quality_of(fit: Fit, subject: Subject, take: Take) -> Quality:
         residual_mm=summarise_finite(np.mean, 1000 * measures.residuals(fit, take)),
         body_reprojection_px=body_px,
         hand_reprojection_px=hand_px,
+        doubts=fit.doubts,
         jitter=measures.jitter(fit),
         flagged={flag.name.lower(): int(np.count_nonzero(fit.status & flag.value)) for flag in Status if flag.name},
     )

@@ -49,7 +49,7 @@ def placement_notes(subject: Subject) -> list[str]:
 
 def write_subject(path: Path, subject: Subject) -> None:
     """Write a subject atomically, with a marker to a line and a comment over each table."""
-    fields = subject.model_dump(exclude_none=True)
+    fields = subject.model_dump(exclude_none=True, exclude=None if subject.doubts else {"doubts"})
     lines = [
         f"# {' '.join(describe(subject).split())}",
         "# Edits to betas, markers and keypoints take effect at the next `bodyfit fit`.",

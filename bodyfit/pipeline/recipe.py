@@ -57,7 +57,9 @@ class Recipe:
             "up_axis": self.up_axis,
             "cleaning": dict(self.cleaning) | {"registration": digest(registration) if registration else None},
             "schedule": schedule,
-            "subject": self.subject.model_dump(mode="json", include={"model", "betas", "markers", "keypoints"}),
+            "subject": self.subject.model_dump(
+                mode="json", include={"model", "betas", "markers", "keypoints", "doubts"}
+            ),
         }
 
     def record(self) -> dict[str, Any]:

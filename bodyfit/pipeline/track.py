@@ -3,12 +3,13 @@
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bodyfit.body.fit import Fit
 from bodyfit.capture.errors import FitError, InputError
-from bodyfit.capture.fit import Quality
+from bodyfit.capture.fit import Quality, Status
 from bodyfit.capture.progress import Advance, Progress
 from bodyfit.capture.subject import Layout, Subject
 from bodyfit.cleanup.moves import split
@@ -159,7 +160,10 @@ def solve_people(
     results = []
     for (recipe, cleaned, record), poses in zip(people, solve_takes(parts, mapper, advance, terms), strict=True):
         edits = edits_table(cleaned.given, cleaned.found, cleaned.moves) | {"complete": cleaned.complete}
-        fit = poses.fit(json.dumps(record | {"edits": edits}), recipe.up_axis)
+        doubts = (*recipe.subject.doubts, *cleaned.take.doubts)
+        fit = poses.fit(json.dumps(record | {"edits": edits, "doubts": doubts}), recipe.up_axis)
+        if doubts:
+            fit = replace(fit, status=fit.status | Status.DOUBTFUL.value)
         repairs = dict(Counter(edit.action for edit in cleaned.found))
         quality = quality_of(fit, recipe.subject, cleaned.take)
         results.append(
