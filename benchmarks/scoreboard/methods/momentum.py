@@ -40,11 +40,11 @@ SETTINGS = {
     "damping": 2e-3,
     "calibration_frames": 16,
     "calibration_rounds": 3,
-    "blend_shapes": 16,
+    "blend_shapes": 32,
     "blend_gain": 10,
     "mesh_weight": 1,
     "pose_weight": 2e-4,
-    "size_weight": 5e-5,
+    "size_weight": 1e-5,
     "stop_weight": 1,
     "smoothing": 0.01,
     "refine_smoothing": 0.1,
@@ -57,6 +57,7 @@ SETTINGS = {
 """`blend_gain` scales the blend shapes, and so loosens their fixed prior. `momentum_peer.py` and
 `momentum_character.parameter_limits` say what the others are.
 """
+WAND_SPREAD_MM = 20
 SOURCES = ("benchmarks/scoreboard/methods/momentum*.py", "Makefile")
 """The Makefile pins Momentum's release."""
 
@@ -109,20 +110,22 @@ def solve(recording: Recording, layout: Subject, settings: Mapping[str, float], 
         joint_count: Of the skeleton: 52, or 22.
     """
     body = default_body()
-    labels = [label for label in recording.labels if label in layout.markers]
+    known = [label for label in recording.labels if label in layout.markers]
+    on_skin = [label for label in known if not layout.markers[label].wand]
+    wands = {label: layout.markers[label] for label in known if layout.markers[label].wand}
+    keypoint_names = recording.views.names if recording.views else ()
     given = character.character_arrays(body, joint_count, joint_count if recording.views else BODY_JOINT_COUNT)
     given["blend_shapes"] = settings["blend_gain"] * character.blend_shapes(body, int(settings["blend_shapes"]))
-    starts = np.zeros((0, 3))
+    if on_skin:
+        given |= _skinned_locators(body, layout, on_skin, joint_count)
+    if wands or keypoint_names:
+        given |= _rigid_locators(body, wands, keypoint_names, settings["keypoint_weight"])
+    starts = np.vstack([given[key] for key in ("skinned_points", "rigid_points") if key in given]) / CENTIMETRES
+    labels = [*on_skin, *wands]
     tracks = recording.positions(labels)
-    if labels:
-        given |= _marker_locators(body, layout, labels, joint_count)
-        starts = given["marker_points"] / CENTIMETRES
     if recording.views:
-        cameras, names, keypoints = recording.views
-        given |= _keypoint_locators(body, names)
-        starts = np.vstack([starts, given["keypoint_points"] / CENTIMETRES])
-        by_frame = keypoints.swapaxes(0, 1)
-        tracks = np.hstack([tracks, triangulate(cameras, by_frame[..., :2], by_frame[..., 2])])
+        by_frame = recording.views.keypoints.swapaxes(0, 1)
+        tracks = np.hstack([tracks, triangulate(recording.views.cameras, by_frame[..., :2], by_frame[..., 2])])
     seen = np.isfinite(tracks[..., 0])
     first = (seen.sum(1) >= 0.8 * seen.sum(1).max()).argmax()
     placing = Placing(*align(tracks[first, seen[first]], starts[seen[first]], np.ones(seen[first].sum())))
@@ -135,7 +138,9 @@ def solve(recording: Recording, layout: Subject, settings: Mapping[str, float], 
     answer = _ask_peer(given, {**settings, "fps": recording.fps, "limits": limits})
 
     sites = np.full(recording.markers.shape, np.nan)
-    sites[:, [recording.labels.index(label) for label in labels]] = placing.from_momentum(answer["sites"])
+    sites[:, [recording.labels.index(label) for label in labels]] = placing.from_momentum(
+        answer["sites"][:, : len(labels)]
+    )
     return Solved(
         sites,
         placing.from_momentum(answer["joints"][:, :joint_count]),
@@ -146,31 +151,38 @@ def solve(recording: Recording, layout: Subject, settings: Mapping[str, float], 
     )
 
 
-def _marker_locators(body: Body, layout: Subject, labels: list[str], joint_count: int) -> dict[str, np.ndarray]:
-    """Each marker is skinned as the skin beneath it is."""
+def _skinned_locators(body: Body, layout: Subject, labels: list[str], joint_count: int) -> dict[str, np.ndarray]:
+    """For markers on the skin, which are skinned as it is and held to it."""
     _, points, standoffs = marker_layout(body, layout, labels, np.zeros(1))
     weights = nearest_on_surface(body.template, body.faces, points).blend(body.skin_weights)
     return {
-        "marker_names": np.array(labels),
-        "marker_points": np.float32(CENTIMETRES * points),
-        "marker_weights": character.bone_weights(weights, joint_count),
-        "marker_standoffs": CENTIMETRES * standoffs,
+        "skinned_names": np.array(labels),
+        "skinned_points": np.float32(CENTIMETRES * points),
+        "skinned_weights": character.bone_weights(weights, joint_count),
+        "skinned_standoffs": CENTIMETRES * standoffs,
     }
 
 
-def _keypoint_locators(body: Body, names: tuple[str, ...]) -> dict[str, np.ndarray]:
-    """Each keypoint is fixed to one bone, at the site that bodyfit starts it from and with the same leeway."""
-    bound = bind_sites(body, np.zeros(1), [], [Placement(site=KEYPOINT_SITES[name].site) for name in names])
+def _rigid_locators(
+    body: Body, wands: dict[str, Placement], keypoint_names: tuple[str, ...], keypoint_weight: float
+) -> dict[str, np.ndarray]:
+    """For wands and then keypoints, each fixed to one bone. A keypoint has the site and the leeway that bodyfit gives
+    it. Once triangulated, it counts `keypoint_weight` of a marker.
+    """
+    keypoints = [KEYPOINT_SITES[name] for name in keypoint_names]
+    bound = bind_sites(body, np.zeros(1), list(wands.values()), [Placement(site=point.site) for point in keypoints])
     bones = bound.shows.argmax(1)
-    spokes = bound.points - body.template[-JOINT_COUNT:][bones]
+    offsets = np.einsum(
+        "nab,na->nb", character.joint_axes(body)[bones], bound.points - body.template[-JOINT_COUNT:][bones]
+    )
+    spreads_mm = np.array([WAND_SPREAD_MM] * len(wands) + [point.spread_mm for point in keypoints])
     return {
-        "keypoint_names": np.array(names),
-        "keypoint_points": CENTIMETRES * bound.points,
-        "keypoint_bones": bones,
-        "keypoint_offsets": np.float32(
-            CENTIMETRES * np.einsum("nab,na->nb", character.joint_axes(body)[bones], spokes)
-        ),
-        "keypoint_spreads": np.array([KEYPOINT_SITES[name].spread_mm / 10 for name in names]),
+        "rigid_names": np.array([*wands, *keypoint_names]),
+        "rigid_points": CENTIMETRES * bound.points,
+        "rigid_bones": bones,
+        "rigid_offsets": np.float32(CENTIMETRES * offsets),
+        "rigid_spreads": spreads_mm / 10,
+        "rigid_weights": np.array([1] * len(wands) + [keypoint_weight] * len(keypoints)),
     }
 
 

@@ -9,7 +9,7 @@ import sys
 import time
 
 import numpy as np
-from pymomentum import camera, geometry, marker_tracking
+from pymomentum import camera, geometry, marker_tracking, skel_state_np
 
 FOCAL = 1000
 MOST_BONES = 8
@@ -30,37 +30,37 @@ def build_character(given: Arrays, settings: dict) -> geometry.Character:
     if settings["blend_shapes"]:
         shapes = geometry.BlendShape.from_tensors(given["vertices"], np.float32(given["blend_shapes"]))
         character = character.with_blend_shape(shapes)
-    return character.with_locators(keypoint_locators(given, settings)).with_skinned_locators(marker_locators(given))
+    return character.with_locators(rigid_locators(given, settings)).with_skinned_locators(skinned_locators(given))
 
 
-def marker_locators(given: Arrays) -> list[geometry.SkinnedLocator]:
+def skinned_locators(given: Arrays) -> list[geometry.SkinnedLocator]:
     locators = []
-    for row, name in enumerate(given.get("marker_names", [])):
-        weights = given["marker_weights"][row]
+    for row, name in enumerate(given.get("skinned_names", [])):
+        weights = given["skinned_weights"][row]
         bones = np.argsort(-weights)[: min(MOST_BONES, np.count_nonzero(weights > 0))].astype(np.int32)
         shares = weights[bones] / weights[bones].sum()
-        point = given["marker_points"][row]
-        locators.append(geometry.SkinnedLocator(str(name), bones, shares, point, 1, given["marker_standoffs"][row]))
+        point = given["skinned_points"][row]
+        locators.append(geometry.SkinnedLocator(str(name), bones, shares, point, 1, given["skinned_standoffs"][row]))
     return locators
 
 
-def keypoint_locators(given: Arrays, settings: dict) -> list[geometry.Locator]:
-    """A triangulated keypoint counts `keypoint_weight` of a marker. `keypoint_hold` keeps it near its site."""
+def rigid_locators(given: Arrays, settings: dict) -> list[geometry.Locator]:
+    """`keypoint_hold` keeps each near its start."""
     return [
         geometry.Locator(
             str(name),
-            int(given["keypoint_bones"][row]),
-            given["keypoint_offsets"][row],
-            weight=settings["keypoint_weight"],
-            limit_origin=given["keypoint_offsets"][row],
-            limit_weight=np.full(3, settings["keypoint_hold"] / given["keypoint_spreads"][row] ** 2, np.float32),
+            int(given["rigid_bones"][row]),
+            given["rigid_offsets"][row],
+            weight=given["rigid_weights"][row],
+            limit_origin=given["rigid_offsets"][row],
+            limit_weight=np.full(3, settings["keypoint_hold"] / given["rigid_spreads"][row] ** 2, np.float32),
         )
-        for row, name in enumerate(given.get("keypoint_names", []))
+        for row, name in enumerate(given.get("rigid_names", []))
     ]
 
 
 def marker_frames(given: Arrays) -> list[list[geometry.Marker]]:
-    names = [str(name) for name in (*given.get("marker_names", []), *given.get("keypoint_names", []))]
+    names = [str(name) for name in (*given.get("skinned_names", []), *given.get("rigid_names", []))]
     hidden = np.isnan(given["tracks"][..., 0]).tolist()
     tracks = np.nan_to_num(given["tracks"]).astype(float)
     return [list(map(geometry.Marker, names, points, gaps)) for points, gaps in zip(tracks, hidden, strict=True)]
@@ -73,7 +73,7 @@ def camera_data(given: Arrays) -> list[marker_tracking.CameraKeypointData]:
         frames = [
             [
                 marker_tracking.KeypointObservation(index, np.float32(FOCAL * (point[:2] + 2)), point[2])
-                for index, point in enumerate(frame)
+                for index, point in enumerate(frame, len(given["rigid_names"]) - len(frame))
                 if point[2] > 0
             ]
             for frame in given["detections"][:, number]
@@ -129,6 +129,15 @@ def track(character: geometry.Character, identity: np.ndarray, frames: list, set
     return marker_tracking.refine_motion(character, identity, poses, frames, refining)
 
 
+def locator_positions(character: geometry.Character, states: np.ndarray) -> np.ndarray:
+    """In each frame: the skinned locators, and then the rigid ones."""
+    positions = [character.skin_skinned_locators(states)] if character.skinned_locators else []
+    for locator in character.locators:
+        offsets = np.tile(locator.offset, (len(states), 1))
+        positions.append(skel_state_np.transform_points(states[:, locator.parent], offsets)[:, None])
+    return np.hstack(positions)
+
+
 def clocks() -> np.ndarray:
     return np.array([time.process_time(), time.perf_counter()])
 
@@ -158,7 +167,7 @@ def main() -> None:
     bind_state = geometry.model_parameters_to_skeleton_state(character, sizes)
     np.savez(
         sys.argv[2],
-        sites=character.skin_skinned_locators(states) if character.skinned_locators else states[:, :0, :3],
+        sites=locator_positions(character, states),
         joints=states[..., :3],
         vertices=character.skin_points(states[given["mesh_frames"]]),
         bind_vertices=character.skin_points(bind_state),
