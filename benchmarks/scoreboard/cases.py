@@ -70,8 +70,8 @@ class MarkerTake:
     def recording(self) -> Recording:
         take = read_take(DATA / self.path)
         exchange = dict(self.swaps) | {second: first for first, second in self.swaps}
-        labels = tuple(exchange.get(label, label) for label in take.markers.labels)
-        positions = take.markers.positions[slice(*self.frames)]
+        labels = tuple(exchange.get(label, label) for label in take.labels)
+        positions = take.positions[slice(*self.frames)]
         if len(positions) == 1:  # Momentum can't calibrate on a single frame.
             positions = positions.repeat(MESH_FRAME_COUNT, axis=0)
         recording = Recording(take.fps, labels, np.ascontiguousarray(positions, np.float32))
