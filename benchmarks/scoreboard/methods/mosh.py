@@ -14,8 +14,8 @@ from scoreboard.recording import NotSupported, Recording, Result
 SETTINGS = {
     "components": 16,
     "betas": 10,
-    "layout": 300,
-    "calibration_prior": 3,
+    "layout": 600,
+    "calibration_prior": 6,
     "tracking_prior": 1.6,
     "velocity": 2.5,
 }
