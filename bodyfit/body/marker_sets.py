@@ -5,10 +5,17 @@ and the ISB's landmarks. A name only gives the start: one that turns out wrong i
 """
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import product
 
 COPY = "~"
 """Joins a repeated label and its number."""
+AFFIXED_SHARE = 0.6
+"""The share of a set's labels that must have a prefix or a suffix for it to be common."""
+CLEAR_GAIN = 6
+"""Of `_count_sided_places`, for an affix to be taken off: three landmarks, or six regions."""
 _LATERAL = "(LAT(ERAL)?|OUT|L)"
 _MEDIAL = "(MED(IAL)?|IN|M)"
 
@@ -99,8 +106,64 @@ VICON_53 = ("ARIEL", "C7", "T10", "CLAV", "STRN", *(side + name for side in "LR"
 def places_of_labels(labels: Sequence[str]) -> dict[str, str]:
     """The site, landmark or region (`body.landmarks`) of each label that is known, in any case and punctuation.
 
-    Give a whole marker set at once: what a label means can depend on the others.
+    Give a whole marker set at once: what a label means can depend on the others, and a prefix or a suffix that they
+    share is seen through.
     """
+    names = bare_names(labels)
+    places = places_as_written(list(names.values()))
+    return {label: places[name] for label, name in names.items() if name in places}
+
+
+def bare_names(labels: Sequence[str]) -> dict[str, str]:
+    """Each label without the set's `common_affixes`."""
+    return _strip_affixes(labels, *common_affixes(tuple(labels)))
+
+
+@lru_cache(maxsize=64)
+def common_affixes(labels: tuple[str, ...]) -> tuple[str, str]:
+    """The prefix and the suffix without which the most labels are known. Both are blank unless that is clearly more.
+
+    The L of a set that is all on the left is no prefix, since nothing is known without it.
+    """
+    prefixes = _common_beginnings(labels)
+    suffixes = [ending[::-1] for ending in _common_beginnings([label[::-1] for label in labels])]
+    if prefixes == suffixes == [""]:
+        return "", ""
+    counts = {
+        affixes: _count_sided_places(list(_strip_affixes(labels, *affixes).values()))
+        for affixes in product(prefixes, suffixes)
+    }
+    best = max(counts, key=counts.__getitem__)
+    return best if counts[best] >= counts["", ""] + CLEAR_GAIN else ("", "")
+
+
+def _common_beginnings(labels: Sequence[str]) -> list[str]:
+    """The beginnings that most labels share, the blank one first. Each ends at a separator, or where the labels part.
+
+    A cut anywhere else could make a side of a word's last letter, as of the r in Marker_Knee.
+    """
+    counts = Counter(label[:length] for label in labels for length in range(1, len(label)))
+    common = {text: count for text, count in counts.items() if count >= AFFIXED_SHARE * len(labels)}
+    continued = {text[:-1] for text, count in common.items() if count == common.get(text[:-1])}
+    return ["", *sorted((text for text in common if text not in continued or not text[-1].isalnum()), key=len)]
+
+
+def _strip_affixes(labels: Sequence[str], prefix: str, suffix: str) -> dict[str, str]:
+    names = {}
+    for label in labels:
+        name, copy, number = label.partition(COPY)
+        names[label] = name.removeprefix(prefix).removesuffix(suffix) + copy + number
+    return names
+
+
+def _count_sided_places(labels: Sequence[str]) -> int:
+    """Two for each landmark and one for each region. The midline's don't count: point10 ends in T10 by chance."""
+    sided = {place for place in places_as_written(labels).values() if place.startswith(("left_", "right_"))}
+    return sum(1 if "_any_" in place else 2 for place in sided)
+
+
+def places_as_written(labels: Sequence[str]) -> dict[str, str]:
+    """`places_of_labels`, with no affix taken off."""
     # A label that was cut short and so came twice no longer says which of the two places it means.
     repeated = {label.rpartition(COPY)[0] for label in labels}
     unique = [label for label in labels if COPY not in label and label not in repeated]

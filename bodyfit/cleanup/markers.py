@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from bodyfit.body.landmarks import sites_of_labels
-from bodyfit.body.marker_sets import places_of_labels
+from bodyfit.body.marker_sets import common_affixes, places_of_labels
 from bodyfit.body.model import Body
 from bodyfit.body.sites import site_joints, t_posed_sites
 from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT, PARENTS
@@ -17,7 +17,7 @@ from bodyfit.capture.subject import IGNORE, Layout
 from bodyfit.capture.take import FEWEST_POINTS, MarkerFile, Markers
 from bodyfit.capture.units import METRES_PER_UNIT, unit_symbol
 from bodyfit.capture.wording import listing
-from bodyfit.cleanup.labels import computed_labels, is_unnamed, split_prefix
+from bodyfit.cleanup.labels import VIRTUAL_POINT, computed_labels, is_unnamed, split_prefix, virtual_labels
 from bodyfit.geometry.procrustes import align
 from bodyfit.geometry.rotations import rotate
 
@@ -60,6 +60,11 @@ def people_in(
     def gathered(columns: Mapping[str, int]) -> Markers:
         return Markers(tuple(columns), file.markers.positions[:, list(columns.values())])
 
+    for columns in groups.values():
+        for name, reason in _not_to_be_fitted(gathered(columns)).items():
+            if not layout.of(name):
+                left_out[name] = reason
+                del columns[name]
     found = {prefix: gathered(columns) for prefix, columns in groups.items()}
     people = {prefix: markers for prefix, markers in found.items() if _could_be_person(markers, layout)}
     if any(len(places_of_labels(markers.labels)) >= FEWEST_KNOWN for markers in people.values()):
@@ -82,6 +87,9 @@ def people_in(
     for markers in people.values():
         if len(markers.labels) > MOST_MARKERS:
             raise InputError(f"{source}: one person has over {MOST_MARKERS} markers. Ignore some in a layout file.")
+        affixes = " and ".join(repr(affix) for affix in common_affixes(markers.labels) if affix)
+        if affixes:
+            note(f"{source}: its labels are known names, but for the {affixes} that they share.")
         by_name = markers.select(tuple(label for label in markers.labels if not layout.of(label)))
         if _is_mirrored(body, _scaled(by_name, metres)):
             raise InputError(
@@ -115,6 +123,11 @@ def fingerprint(body: Body, markers: Markers) -> dict[tuple[str, str], float]:
         for pair, apart in _distances(markers, list(combinations(sorted(markers.labels), 2))).items()
         if 0.13 < apart[0] < 0.3 and apart.std() < 0.006
     }
+
+
+def _not_to_be_fitted(markers: Markers) -> dict[str, str]:
+    """Those of one person's points that only the whole set shows to be no markers, each with the reason."""
+    return dict.fromkeys(virtual_labels(markers), VIRTUAL_POINT)
 
 
 def _sample(markers: Markers, fewest: float = 2) -> Float[np.ndarray, "frames K 3"]:
