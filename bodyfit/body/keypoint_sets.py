@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bodyfit.body.hands import HAND_POINTS
-from bodyfit.body.skeleton import SIDES, other_side
+from bodyfit.body.skeleton import JOINT_NAMES, SIDES, other_side
 
 
 class KeypointSite(NamedTuple):
@@ -47,6 +47,12 @@ KEYPOINT_SITES = (
     }
 )
 """Every keypoint that bodyfit can fit, by name."""
+SPREAD_MM_AT_SITE = dict.fromkeys(JOINT_NAMES, 20.0) | {
+    keypoint.site: keypoint.spread_mm for keypoint in reversed(KEYPOINT_SITES.values())
+}
+"""The same spreads, by site. Where two keypoints share a site, it is the looser one's."""
+WANDER = 0.6
+"""A keypoint wanders on the body from pose to pose, in all views at once, by this share of its spread."""
 
 _BLAZEPOSE_PAIRS = "ear mouth shoulder elbow wrist pinky index thumb hip knee ankle heel foot_index"
 BLAZEPOSE = (

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
+from bodyfit.body.keypoint_sets import SPREAD_MM_AT_SITE
 from bodyfit.body.marker_sets import places_of_labels
 from bodyfit.body.model import Body
 from bodyfit.body.placement import bind_sites, offset_axes, site_normals
@@ -143,6 +144,12 @@ def expected_at(body: Body, name: str, standoff: float) -> ExpectedPlacement:
     offset_mm = (1000 * (to_skin + standoff * normal)).tolist()
     placement = Placement(site=site, offset_mm=offset_mm, wand=bool(_OFTEN_ON_WANDS.search(site)))
     return ExpectedPlacement(placement, normal, slide_mm, at_site=not shift_mm)
+
+
+def expected_keypoint(site: str) -> ExpectedPlacement:
+    """Where a 3D keypoint is expected: on its site, with no stand-off."""
+    slide_mm = (SPREAD_MM_AT_SITE.get(site, LANDMARK_SLIDE_MM),) * 3
+    return ExpectedPlacement(Placement(site=site), np.zeros(3), slide_mm)
 
 
 def in_region(name: str) -> Bool[np.ndarray, " 22"]:

@@ -36,6 +36,9 @@ class BoundSites(NamedTuple):
     standoffs: Float[np.ndarray, " K"]
     """From that place to each marker, along the skin's normal."""
     wands: Bool[np.ndarray, " K"]
+    """Whether each marker moves with its bone and not with the skin, as 3D keypoints do too."""
+    noise: Float[np.ndarray, " K"]
+    """Of those markers that are 3D keypoints. Zero for the others."""
 
 
 def offset_axes(body: Body, sites: Sequence[str]) -> Float[np.ndarray, "S 3 3"]:
@@ -86,7 +89,7 @@ def bind_sites(
     skin = nearest_on_surface(shaped, body.faces, points[:count]) if count else named_sites(body, [])
     normals = unit(skin.blend(vertex_normals(shaped, body.faces)))
     standoffs = dot(normals, points[:count] - skin.blend(shaped))
-    wands = np.array([marker.wand for marker in markers], bool)[:, None]
+    wands = np.array([not marker.on_skin for marker in markers], bool)[:, None]
     weights[:count] = np.where(wands, np.eye(weights.shape[1])[joints[:count]], skin.blend(body.skin_weights))
     if on_skin:
         points[:count] = np.where(wands, points[:count], skin.blend(shaped))
@@ -96,8 +99,9 @@ def bind_sites(
     at_joint = np.array([site in JOINT for site in sites]) & (joints > 0)
     shows[at_joint] = np.eye(JOINT_COUNT)[PARENTS[joints[at_joint]]]
     levers = levers_of(body, shaped[-JOINT_COUNT:], points, weights)
+    noise = np.array([marker.noise_mm or 0 for marker in markers]) / 1000
     return BoundSites(
-        np.asarray(betas), tuple(sites), points, weights, levers, shows, skin, normals, standoffs, wands[:, 0]
+        np.asarray(betas), tuple(sites), points, weights, levers, shows, skin, normals, standoffs, wands[:, 0], noise
     )
 
 

@@ -195,7 +195,7 @@ def standoff_prior(
     # A point of unknown name may be a virtual one, which must not shrink the body to get out of it.
     if_inside = np.where(is_named, 1, cauchy_weights)
     if_outside = np.where(is_wand, 0, cauchy_weights)
-    rows = [np.diag(np.where(excess < 0, if_inside, if_outside))]
+    rows = [np.diag(np.where(excess < 0, if_inside, if_outside) * (bound.noise == 0))]
 
     labelled_rows = zip(markers, np.eye(len(markers)), strict=True)
     row_of_site = {markers[label].site: row for label, row in labelled_rows if expected[label].at_site}

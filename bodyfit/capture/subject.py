@@ -11,6 +11,7 @@ Sex = Literal["female", "male"]
 SEXES: tuple[Sex, ...] = get_args(Sex)
 IGNORE = "ignore"
 Millimetres = Annotated[float, Field(ge=-500, le=500)]
+Noise = Annotated[float | None, Field(gt=0, le=500, exclude_if=lambda noise: noise is None)]
 
 
 class Traits(Record):
@@ -37,6 +38,13 @@ class Placement(Record):
     """The marker stands clear of the skin."""
     by: Literal["name", "motion", "layout", "hand"] = "name"
     """What told where it is."""
+    noise_mm: Noise = None
+    """Along each axis. Only a 3D keypoint has one: a point that a tool estimated, with no stand-off from the skin."""
+
+    @property
+    def on_skin(self) -> bool:
+        """Whether it is a marker that sits on the skin, and so neither a wand nor a 3D keypoint."""
+        return not (self.wand or self.noise_mm)
 
 
 class LayoutEntry(Record):
@@ -46,6 +54,7 @@ class LayoutEntry(Record):
     """A site, a landmark, a region, or `IGNORE`."""
     offset_mm: tuple[Millimetres, Millimetres, Millimetres] | None = None
     wand: bool | None = None
+    noise_mm: Noise = None
 
 
 class Layout(Record):

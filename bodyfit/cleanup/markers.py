@@ -17,6 +17,7 @@ from bodyfit.capture.subject import IGNORE, Layout
 from bodyfit.capture.take import FEWEST_POINTS, MarkerFile, Markers
 from bodyfit.capture.units import METRES_PER_UNIT, unit_symbol
 from bodyfit.capture.wording import listing
+from bodyfit.cleanup.joint_centres import are_mirrored, find_keypoints
 from bodyfit.cleanup.labels import VIRTUAL_POINT, computed_labels, is_unnamed, split_prefix, virtual_labels
 from bodyfit.geometry.procrustes import align
 from bodyfit.geometry.rotations import rotate
@@ -114,6 +115,8 @@ def rigid_distances(body: Body, markers: Markers, reach: int = 0) -> dict[tuple[
 
 def fingerprint(body: Body, markers: Markers) -> dict[tuple[str, str], float]:
     """Distances that tell one person's markers from another's."""
+    if find_keypoints(markers):  # Their distances change more from take to take than from person to person.
+        return {}
     named = rigid_distances(body, markers)
     if len(named) >= 8:
         return named
@@ -127,6 +130,9 @@ def fingerprint(body: Body, markers: Markers) -> dict[tuple[str, str], float]:
 
 def _not_to_be_fitted(markers: Markers) -> dict[str, str]:
     """Those of one person's points that only the whole set shows to be no markers, each with the reason."""
+    keypoints = find_keypoints(markers)
+    if keypoints:
+        return {label: "not a keypoint that has a site" for label in markers.labels if label not in keypoints}
     return dict.fromkeys(virtual_labels(markers), VIRTUAL_POINT)
 
 
@@ -163,6 +169,8 @@ def _is_prop(markers: Markers, layout: Layout) -> bool:
 
 def _is_mirrored(body: Body, markers: Markers) -> bool:
     """Judged by the trunk, which is nearly rigid. A pelvis alone is flat, so the legs then tell which way is up."""
+    if find_keypoints(markers):
+        return are_mirrored(markers)
     sites = sites_of_labels(markers.labels)
     limbs = np.array(LIMB_NAMES)[LIMB_OF_JOINT[site_joints(body, list(sites.values()))]]
     model = t_posed_sites(body, np.zeros(1), list(sites.values()))

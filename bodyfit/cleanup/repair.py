@@ -46,6 +46,7 @@ def repair_markers(body: Body, priors: Priors, subject: Subject, take: Take, fix
     followed = _followed(problem, take.with_positions(positions), found)
     moves = strays.moves(followed, found.trajectories[found.keys], leaps, np.isfinite(positions[..., 0]))
     moves = [move for move in moves if not fixed[move.frames, take.markers.labels.index(move.labels[0])].all()]
+    moves = [move for move in moves if not subject.markers[move.labels[0]].noise_mm]  # No keypoint is put on again.
     ghosts = strays.ghosts(followed, found.trajectories, moves) & np.isfinite(positions[..., 0]) & ~fixed
     positions[ghosts] = np.nan
 

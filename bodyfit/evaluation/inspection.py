@@ -124,7 +124,7 @@ def _add_marker_measures(
     labels = np.array(take.markers.labels)
     regions = regions_of(fit, subject)
     signed = 1000 * surface.marker_surface(fit, take, frames)
-    wands = np.array([subject.markers[label].wand for label in labels])
+    wands = np.array([not subject.markers[label].on_skin for label in labels])
     distances = np.abs(signed)
     deviations = np.where(wands, np.nan, np.abs(signed - 1000 * subject.given.standoff))
 
@@ -142,7 +142,7 @@ def _add_marker_measures(
     ]
     result.tables["markers"] = [
         {
-            "name": f"{label} (wand)" if wands[column] else label,
+            "name": f"{label} (wand)" if subject.markers[label].wand else label,
             "region": str(regions[column]),
             "missing": np.isnan(residuals[:, column]).mean(),
         }

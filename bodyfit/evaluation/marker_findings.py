@@ -24,6 +24,8 @@ AWAY_FOR_LONG = 0.025
 """The same, for a marker that is away for `LONG_SECONDS` or more."""
 USUAL_RESIDUAL = 0.008
 """The same, for the median of a whole take."""
+USUAL_NOISE = 0.004
+"""Of a skin marker. Those limits widen in proportion for a 3D keypoint that is noisier."""
 
 
 def of_markers(fit: Fit, subject: Subject, take: Take, residuals: Float[np.ndarray, "T K"]) -> Iterator[Finding]:
@@ -40,17 +42,18 @@ def of_markers(fit: Fit, subject: Subject, take: Take, residuals: Float[np.ndarr
     """
     if not np.isfinite(residuals).any():
         return
+    bound = bind_subject(fit.body, subject, take)
+    as_skin_markers = residuals / np.maximum(bound.noise / USUAL_NOISE, 1)
     usual = float(np.nanmedian(residuals))
-    if usual > USUAL_RESIDUAL:
+    if np.nanmedian(as_skin_markers) > USUAL_RESIDUAL:
         detail = f"The middling marker is {1000 * usual:.0f} mm from its site. Another person, or markers put on again?"
         options = ("--subject", f"{subject.name}_new")
         yield Finding(0, len(fit), "wrong subject", detail, 2 * usual / USUAL_RESIDUAL, options)
         return
-    away = residuals > AWAY
-    for marker, of_marker in enumerate(residuals.T):
+    away = as_skin_markers > AWAY
+    for marker, of_marker in enumerate(as_skin_markers.T):
         for first, last in stretches(of_marker > AWAY_FOR_LONG, fit.fps, LONG_SECONDS):
             away[first:last, marker] |= of_marker[first:last] > AWAY_FOR_LONG
-    bound = bind_subject(fit.body, subject, take)
     yield from _swaps(fit, take, residuals, away)
     yield from _lost_limbs(fit, take, bound, residuals, away)
     yield from _single_markers(fit, take, bound, residuals, away)

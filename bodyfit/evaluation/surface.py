@@ -28,7 +28,7 @@ def marker_surface(fit: Fit, take: Take, frames: np.ndarray) -> Float[np.ndarray
 
 def standoff_deviation(fit: Fit, subject: Subject, take: Take, frames: np.ndarray) -> float:
     """The mean of |distance from the mesh − stand-off| over the markers that are not on wands."""
-    on_skin = [not subject.markers[label].wand for label in fit.marker_labels]
+    on_skin = [subject.markers[label].on_skin for label in fit.marker_labels]
     return float(np.nanmean(np.abs(marker_surface(fit, take, frames)[:, on_skin] - subject.given.standoff)))
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from bodyfit.body.keypoint_sets import KEYPOINT_SITES
+from bodyfit.body.keypoint_sets import KEYPOINT_SITES, WANDER
 from bodyfit.capture.take import Take
 from bodyfit.geometry.projection import project, to_camera
 from bodyfit.geometry.triangulation import triangulate
@@ -13,8 +13,6 @@ from bodyfit.geometry.triangulation import triangulate
 SAMPLED_FRAMES = 200
 UNMEASURED_NOISE = 0.02
 """Metres, for a single camera."""
-WANDER = 0.6
-"""A keypoint wanders on the body from pose to pose, in all views at once, by this share of its spread."""
 RAYLEIGH_MEDIAN = 1.177
 
 

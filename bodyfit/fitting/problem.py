@@ -103,6 +103,11 @@ class Problem:
         return len(self.take.markers.labels)
 
     @property
+    def noise_ratios(self) -> Float[np.ndarray, " K"]:
+        """Each marker's noise in units of a skin marker's. It is over 1 for 3D keypoints."""
+        return np.maximum(self.bound.noise / markers.NOISE, 1).astype(np.float32)
+
+    @property
     def temporal(self) -> TemporalTerm:
         term = self.terms["temporal"]
         assert isinstance(term, TemporalTerm)
@@ -187,7 +192,7 @@ class Problem:
         take = self.take.at(which)
         sites = self.sites(poses)
         misses = np.linalg.norm(sites[:, : self.marker_count] - take.markers.positions, axis=-1) / markers.NOISE
-        misses *= np.sqrt(take.markers.weights)
+        misses *= np.sqrt(take.markers.weights) / self.noise_ratios
         if take.views and self.noise:
             pixels = project(take.views.cameras, sites[:, self.marker_count :]) - take.views.pixels
             by_view = np.linalg.norm(pixels, axis=-1) / self.noise.pixels * take.views.confidence

@@ -55,8 +55,9 @@ def predict_from_both_sides(problem: Problem, tracked: Pose) -> Observation:
     # How firmly the data hold each joint and the pelvis's position, from the sites' lever arms in the T-pose.
     arms = np.einsum("sbi,jb->sji", problem.levers, SUBTREE[:joints, bone_joints(joints)].astype(np.float32))
     holds = precision.mean(0)[:, None] * np.column_stack([(arms**2).sum(-1) * 2 / 3, np.ones(len(arms))])
-    by_markers = holds[: problem.marker_count].sum(0)
-    by_keypoints = holds[problem.marker_count :].sum(0)
+    skin_markers = np.flatnonzero(problem.bound.noise == 0)
+    by_markers = holds[skin_markers].sum(0)
+    by_keypoints = np.delete(holds, skin_markers, axis=0).sum(0)
     cutoffs = np.full(joints + 1, KEYPOINT_CUTOFF_HZ)
     cutoffs[BODY_JOINT_COUNT:joints] = FINGER_CUTOFF_HZ
     marked = by_markers > by_keypoints
@@ -107,7 +108,7 @@ def polish(problem: Problem, poses: Pose) -> Pose:
         bands = _roughness(count, fps, 3) * min(strength / (2 * np.pi * cutoff) ** 6, STIFFEST / (2 * fps) ** 6)
         return _spline(track.reshape(count, -1), np.ones(count), bands).reshape(track.shape)
 
-    cutoff = (MARKER_POLISH if problem.marker_count else KEYPOINT_POLISH)[0]
+    cutoff = (MARKER_POLISH if (problem.bound.noise == 0).any() else KEYPOINT_POLISH)[0]
     turns = smooth(poses.world[:, body], cutoff) - poses.world[:, body]
     shifts = smooth(poses.pelvis, cutoff) - poses.pelvis
     share = _share_of_noise(problem, turns, shifts)
@@ -124,7 +125,7 @@ def _share_of_noise(
     problem: Problem, turns: Float[np.ndarray, "T 22 3 3"], shifts: Float[np.ndarray, "T 3"]
 ) -> Float[np.ndarray, " T"]:
     """Near 1 where smoothing moves the joints no further than noise could have, and near 0 where much further."""
-    cutoff, noise = MARKER_POLISH if problem.marker_count else KEYPOINT_POLISH
+    cutoff, noise = MARKER_POLISH if (problem.bound.noise == 0).any() else KEYPOINT_POLISH
     body = slice(BODY_JOINT_COUNT)
     moves = apply_levers(joint_levers(problem.body, problem.bound.betas)[body, body], turns) + shifts[:, None]
     power = uniform_filter1d(dot(moves, moves).mean(1), 1 + 2 * round(problem.take.fps / cutoff))
@@ -135,7 +136,7 @@ def _site_precision(problem: Problem) -> Float[np.ndarray, "T S"]:
     """Per m², roughly, along each axis."""
     take = problem.take
     weight = problem.weight
-    parts = [take.markers.weights * np.float32(weight("markers") / markers.NOISE**2)]
+    parts = [take.markers.weights * np.float32(weight("markers") / markers.NOISE**2) / problem.noise_ratios**2]
     if take.views and problem.noise:
         per_view = (weight("keypoints") * 2 / 3 / problem.noise.metres**2).astype(np.float32)
         parts.append((take.views.confidence**2).sum(1) * per_view)

@@ -41,7 +41,8 @@ def placement_notes(subject: Subject) -> list[str]:
     groups: dict[str, list[str]] = {}
     for label, marker in subject.markers.items():
         where = f" (near {marker.site.replace('_', ' ')})" if marker.by == "motion" else ""
-        groups.setdefault(f"placed by {marker.by}", []).append(label + where)
+        kind = "3D keypoints, " if marker.noise_mm else ""
+        groups.setdefault(f"{kind}placed by {marker.by}", []).append(label + where)
     for label, reason in subject.left_out.items():
         groups.setdefault(f"left out, as {reason}", []).append(label)
     return [f"{what}: {', '.join(labels)}" for what, labels in groups.items()]

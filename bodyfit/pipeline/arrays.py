@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bodyfit.body.skeleton_names import SKELETONS
 from bodyfit.capture.errors import InputError, unknown
+from bodyfit.capture.records import plain_key
 from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.capture.take import MarkerFile, Markers
 from bodyfit.capture.units import METRES_PER_UNIT, unit_symbol
@@ -76,6 +78,17 @@ def markers_from_array(
     with naming(Path("<markers>")):
         check_points(*array.shape[:2])
     return MarkerFile(Markers(tuple(map(str, labels)), array), _as_rate(fps), unit=unit)
+
+
+def skeleton_labels(keypoint_set: str) -> tuple[str, ...]:
+    """The labels of an array of 3D keypoints that are in a common skeleton's order.
+
+    Raises:
+        InputError: No skeleton has this name.
+    """
+    if plain_key(keypoint_set) not in SKELETONS:
+        raise unknown("keypoint set", keypoint_set, SKELETONS)
+    return SKELETONS[plain_key(keypoint_set)]
 
 
 def keypoints_from_array(keypoints: ArrayLike, names: Sequence[str] | None, fps: float | None) -> KeypointFile:

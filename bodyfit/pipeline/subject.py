@@ -13,6 +13,7 @@ from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.subject import Layout, Subject, Traits
 from bodyfit.cleanup.glitches import without_glitches
+from bodyfit.cleanup.joint_centres import keypoint_layout
 from bodyfit.cleanup.labels import with_columns_as_labels
 from bodyfit.cleanup.markers import fingerprint
 from bodyfit.cleanup.view_repair import repair_views
@@ -132,7 +133,13 @@ def calibrate_subject(
     """
     from bodyfit.calibration.subject.calibrate import calibrate
 
-    return calibrate(body_of(model), load_priors(prior_files), name, frames, traits, progress, layout, shape)
+    with_keypoints = merge_layouts([layout, keypoint_layout([take.markers for take in frames], layout)])
+    subject = calibrate(body_of(model), load_priors(prior_files), name, frames, traits, progress, with_keypoints, shape)
+    markers = {
+        label: marker.changed(by="name") if marker.noise_mm and not layout.of(label) else marker
+        for label, marker in subject.markers.items()
+    }
+    return subject.changed(markers=markers, layout=layout.markers)
 
 
 def merge_layouts(layouts: Iterable[Layout]) -> Layout:

@@ -15,7 +15,7 @@ from bodyfit.capture.progress import Progress
 from bodyfit.capture.subject import Layout
 from bodyfit.geometry.projection import Cameras
 from bodyfit.pipeline.arguments import QUIET, PathLike
-from bodyfit.pipeline.arrays import Arrays, keypoints_from_array, markers_from_array, rig_from_cameras
+from bodyfit.pipeline.arrays import Arrays, keypoints_from_array, markers_from_array, rig_from_cameras, skeleton_labels
 from bodyfit.pipeline.checks import check_take
 from bodyfit.pipeline.recording import EditedTakes, extract_takes
 from bodyfit.pipeline.sources import NO_ARRAYS, Source, read_recording
@@ -33,14 +33,15 @@ class Take:
         take = bodyfit.Take(keypoints=keypoints, cameras="Calib.toml", fps=60)
 
     Args:
-        positions: Marker centres, (frames, markers, 3), with NaN in gaps.
+        positions: Marker centres or 3D keypoints, (frames, markers, 3), with NaN in gaps.
         labels: One for each marker. Several people are told apart by prefixes, as in "Ann:LKNE".
         fps: Frames a second.
         unit: Of `positions`: "m", "dm", "cm", "mm" or "in".
         keypoints: (cameras, frames, points, 3), or (cameras, frames, people, points, 3): x and y in pixels, then a
             confidence from 0 to 1.
         keypoint_names: One for each point. Not needed for MediaPipe's 33 or 75, or with `keypoint_set`.
-        keypoint_set: The points' order by its name, such as "body_25" or "halpe_26".
+        keypoint_set: The points' order by its name, such as "body_25" or "halpe_26". It also names 3D keypoints
+            that have no `labels`, and may then be "h36m_17".
         keypoint_fps: Frames a second of the keypoints, if that is not `fps`.
         cameras: A `bodyfit.Cameras` or a calibration file, in the order of the keypoints' first axis.
         people: Without markers: how many people there are, or their names, tallest first.
@@ -75,6 +76,8 @@ class Take:
             raise InputError("A take needs `positions` with `labels` and `fps`, or `keypoints` with `cameras`.")
         if (keypoints is None) != (cameras is None):
             raise InputError("Give `keypoints` and `cameras` together.")
+        if labels is None and keypoints is None and keypoint_set:
+            labels = skeleton_labels(keypoint_set)
         arrays = Arrays(
             None if positions is None else markers_from_array(positions, labels, fps, unit),
             None if keypoints is None else keypoints_from_array(keypoints, keypoint_names, keypoint_fps or fps),

@@ -108,7 +108,7 @@ def compare_take(
     frames = sample_rows(saved.fit, SURFACE_FRAMES)
     regions = regions_of(saved.fit, subject)
     signed = 1000 * np.array([marker_surface(fit, take, frames) for fit in fits])
-    on_skin = [not subject.markers[label].wand for label in take.markers.labels]
+    on_skin = [subject.markers[label].on_skin for label in take.markers.labels]
     on_mesh = {
         "surface": np.abs(signed),
         "feet": np.abs(signed[..., regions == "foot"]),

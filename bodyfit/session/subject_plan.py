@@ -119,7 +119,7 @@ def _choose_layout(entries: list[Entry], calibrated: Subject | None, reused: Sub
     if not calibrated:
         return layout
     kept = {
-        label: LayoutEntry(site=marker.site, offset_mm=marker.offset_mm, wand=marker.wand)
+        label: LayoutEntry(site=marker.site, offset_mm=marker.offset_mm, wand=marker.wand, noise_mm=marker.noise_mm)
         for label, marker in calibrated.markers.items()
         if marker.by == "hand" or (label in calibrated.layout and not files)
     }

@@ -196,6 +196,7 @@ def _take_step(table: MarkerTable, subject: Subject, data: Quadratic, round_numb
 def _markers_show_girth(subject: Subject, bound: BoundSites) -> bool:
     """Whether the trunk has over three markers at known sites, or over twelve of any kind."""
     on_trunk = LIMB_OF_JOINT[bound.shows[: len(subject.markers)].argmax(1)] == LIMB_NAMES.index("trunk")
+    on_trunk &= bound.noise == 0  # 3D keypoints say nothing of the skin.
     is_named = np.array([marker.by != "motion" for marker in subject.markers.values()], bool)
     return bool((on_trunk & is_named).sum() > 3 or on_trunk.sum() > 12)
 

@@ -8,7 +8,15 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from bodyfit.body.landmarks import REGIONS, SLIDE_MM, UNKNOWN_SLIDE_MM, USUAL_SITES, ExpectedPlacement, expected_at
+from bodyfit.body.landmarks import (
+    REGIONS,
+    SLIDE_MM,
+    UNKNOWN_SLIDE_MM,
+    USUAL_SITES,
+    ExpectedPlacement,
+    expected_at,
+    expected_keypoint,
+)
 from bodyfit.body.marker_sets import places_of_labels
 from bodyfit.body.model import Body
 from bodyfit.body.placement import bind_sites, offset_axes, placement_at
@@ -66,6 +74,8 @@ class MarkerTable:
                 self.left_out[label] = "it is seen too seldom"
                 name = "sacrum"  # Any site will do until it is located.
             expected = expected_at(self.body, name, self.standoff)
+            if entry and entry.noise_mm:
+                expected = expected_keypoint(expected.placement.site)
             if entry and label not in self.regions:
                 given = entry.model_dump(exclude={"site"}, exclude_none=True)
                 slide = (SLIDE_MM / 2,) * 3 if entry.offset_mm else expected.slide_mm

@@ -40,7 +40,7 @@ class MarkerTerm(DataTerm):
         positions = np.zeros((len(frames), count + padding(count), 3), np.float32)
         precision = np.zeros(positions.shape[:2], np.float32)
         positions[:, :count] = np.where(np.isnan(markers.positions), 0, markers.positions)
-        precision[:, :count] = markers.weights * self.precision(count)
+        precision[:, :count] = markers.weights * self.precision(count) / problem.noise_ratios**2
         return Observation(positions, precision)
 
     def precision(self, marker_count: int) -> float:
