@@ -91,15 +91,18 @@ def bind_sites(
     standoffs = dot(normals, points[:count] - skin.blend(shaped))
     wands = np.array([not marker.on_skin for marker in markers], bool)[:, None]
     weights[:count] = np.where(wands, np.eye(weights.shape[1])[joints[:count]], skin.blend(body.skin_weights))
+    noise = np.array([marker.noise_mm or 0 for marker in markers]) / 1000
+    at_joint = np.array([site in JOINT for site in sites]) & (joints > 0)
+    # On the joint's own bone, a 3D keypoint's offset would let a hand that nothing else holds turn to reach it.
+    with_parent = np.flatnonzero(at_joint[:count] & (noise > 0))
+    weights[with_parent] = np.eye(weights.shape[1])[PARENTS[joints[with_parent]]]
     if on_skin:
         points[:count] = np.where(wands, points[:count], skin.blend(shaped))
 
     # A joint's centre is not moved by that joint's own rotation, only by its parent's.
     shows = joint_weights(weights)
-    at_joint = np.array([site in JOINT for site in sites]) & (joints > 0)
     shows[at_joint] = np.eye(JOINT_COUNT)[PARENTS[joints[at_joint]]]
     levers = levers_of(body, shaped[-JOINT_COUNT:], points, weights)
-    noise = np.array([marker.noise_mm or 0 for marker in markers]) / 1000
     return BoundSites(
         np.asarray(betas), tuple(sites), points, weights, levers, shows, skin, normals, standoffs, wands[:, 0], noise
     )

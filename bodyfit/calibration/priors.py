@@ -149,7 +149,7 @@ def slide_prior(
         if marker.wand:
             whitening = whitening @ (np.eye(3) - outward) + outward / WAND_SPREAD
         residual = whitening @ np.subtract(marker.offset_mm, nominal.offset_mm) / 1000
-        weight = (1 + residual @ residual / CAUCHY_SCALE**2) ** -0.5
+        weight = 1 if marker.noise_mm else (1 + residual @ residual / CAUCHY_SCALE**2) ** -0.5
         blocks.append(weight * whitening)
         residuals.append(weight * residual)
     for name, keypoint in keypoints.items():

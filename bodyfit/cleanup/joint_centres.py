@@ -57,7 +57,7 @@ def keypoint_layout(takes: Sequence[Markers], layout: Layout) -> Layout:
         takes: In metres.
         layout: The user's. A label that it puts on a joint is a keypoint too, and one that it puts elsewhere is not.
     """
-    entries = {}
+    entries: dict[str, LayoutEntry] = {}
     jitters = []
     for markers in takes:
         keypoints = find_keypoints(markers)
