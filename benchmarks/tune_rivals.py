@@ -1,6 +1,7 @@
-"""Search a rival's settings on the tuning split, one setting at a time. Copy what it ends with into its `SETTINGS`.
+"""Search a rival's settings on the tuning split, one at a time, and print those that it ends with.
 
-A value is kept if it lowers the geometric mean of the errors by over half a percent. A failure rules it out.
+A value is kept if it lowers the geometric mean of the errors by over half a percent. A failure rules it out. The
+`mesh` and `views` searches give the rival's `SETTINGS`, and the `sites` search its `site_settings`.
 """
 
 import argparse
@@ -13,36 +14,28 @@ from scoreboard.scoring import score_split
 from scoreboard.splits import TUNING, Split
 
 LEAST_GAIN = 0.005
-BODY_ROWS = ("surface", "unseen-markers")
-GAP_ROWS = ("gaps-own",)
-VIEW_ROWS = ("surface-views", "hands-views", "surface-video")
-SEARCHES = {
-    "mosh": {
-        "betas": (BODY_ROWS, 2),
-        "layout": (BODY_ROWS, 2),
-        "components": (BODY_ROWS, 2),
-        "calibration_prior": (BODY_ROWS, 2),
-        "tracking_prior": (BODY_ROWS + GAP_ROWS, 2),
-        "velocity": (GAP_ROWS, 4),
-    },
-    "momentum": {
-        "blend_gain": (BODY_ROWS, 2),
-        "pose_weight": (BODY_ROWS, 3),
-        "mesh_weight": (BODY_ROWS, 4),
-        "size_weight": (BODY_ROWS, 5),
-        "damping": (BODY_ROWS, 4),
-        "blend_shapes": (BODY_ROWS, 2),
-        "calibration_iterations": (BODY_ROWS, 3),
-        "calibration_frames": (BODY_ROWS, 2),
-        "refine_smoothing": (GAP_ROWS, 5),
-        "gap_seconds": (GAP_ROWS, 4.4),
-        "refine_iterations": (GAP_ROWS, 3),
-        "keypoint_weight": (VIEW_ROWS, 4),
-        "keypoint_hold": (VIEW_ROWS, 20),
-        "projection_weight": (VIEW_ROWS, 10),
-    },
+JUDGES = {
+    "mesh": ("surface", "unseen-markers"),
+    "views": ("surface-views", "hands-views", "surface-video"),
+    "sites": ("gaps-own",),
 }
-"""For each setting, the rows that judge it and the factor by which it is stepped."""
+"""The rows that judge each search."""
+STEPS = {
+    ("mosh", "mesh"): {"betas": 2, "layout": 2, "components": 2, "calibration_prior": 2, "tracking_prior": 2},
+    ("mosh", "sites"): {"layout": 2, "calibration_prior": 2, "tracking_prior": 2, "velocity": 4},
+    ("momentum", "mesh"): {
+        "blend_gain": 2,
+        "pose_weight": 3,
+        "mesh_weight": 4,
+        "size_weight": 5,
+        "damping": 4,
+        "blend_shapes": 2,
+        "calibration_iterations": 3,
+    },
+    ("momentum", "views"): {"keypoint_weight": 4, "keypoint_hold": 20, "projection_weight": 10},
+    ("momentum", "sites"): {"mesh_weight": 0.03, "pose_weight": 0.25, "gap_seconds": 0.2, "refine_smoothing": 5},
+}
+"""The factor by which each setting is stepped."""
 
 
 def mean_error(method: Method, row_keys: tuple[str, ...], split: Split, jobs: int) -> float:
@@ -53,7 +46,7 @@ def mean_error(method: Method, row_keys: tuple[str, ...], split: Split, jobs: in
 def tune_setting(
     method: Method, name: str, row_keys: tuple[str, ...], factor: float, split: Split, jobs: int
 ) -> Method:
-    """Step the setting up for as long as that helps. If it doesn't, step it down."""
+    """Multiply the setting by the factor for as long as that helps. If it doesn't at once, divide."""
     best = mean_error(method, row_keys, split, jobs)
     start = method.settings[name]
     print(f"{name} = {start:g}: {best:.2f}", flush=True)
@@ -73,18 +66,19 @@ def tune_setting(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rival", choices=SEARCHES)
-    parser.add_argument("settings", nargs="*", help="by default all that are searched")
+    parser.add_argument("rival", choices=["mosh", "momentum"])
+    parser.add_argument("search", choices=JUDGES)
     parser.add_argument("--cases", type=int, help="use only the first so many of each group")
     parser.add_argument("--jobs", type=int, default=loky.cpu_count())
     options = parser.parse_args()
-    searches = SEARCHES[options.rival]
-    if not set(options.settings) <= set(searches):
-        parser.error(f"The settings are {', '.join(searches)}.")
+    if (options.rival, options.search) not in STEPS:
+        parser.error(f"{options.rival} has no settings for {options.search}.")
     split = {group: cases[: options.cases] for group, cases in TUNING.items()}
     method = METHODS[options.rival]
-    for name in options.settings or searches:
-        method = tune_setting(method, name, *searches[name], split, options.jobs)
+    if options.search == "sites":
+        method = method.for_sites()
+    for name, factor in STEPS[options.rival, options.search].items():
+        method = tune_setting(method, name, JUDGES[options.search], factor, split, options.jobs)
     print(method.settings)
 
 

@@ -13,10 +13,13 @@ class Row(NamedTuple):
     cases: str
     """The group, in each split, that it is taken on."""
     measure: Callable[[Case, measures.Fitter], float]
+    of_sites: bool = False
+    """It scores the markers' sites and not the mesh, so a method has its `site_settings`."""
 
 
 _skin = measures.surface_error
 _hands = partial(measures.surface_error, hands=True)
+_gaps = measures.gap_error
 
 ROWS = {
     "surface": Row("simulated: skin, from markers, mm", "adults", _skin),
@@ -33,13 +36,9 @@ ROWS = {
     "repeat-takes": Row("real: one person in two takes, mm", "pairs", measures.two_takes_distance),
     "stature": Row("real: stature, mm", "known size", measures.stature_error),
     "mass": Row("real: mass, kg", "known size", measures.mass_error),
-    "gaps-none": Row("real: gaps, with no filler, mm", "whole body", partial(measures.gap_error, filler="none")),
-    "gaps-rigid": Row(
-        "real: gaps, with the same filler, mm", "whole body", partial(measures.gap_error, filler="rigid")
-    ),
-    "gaps-own": Row(
-        "real: gaps, with each one's own filler, mm", "whole body", partial(measures.gap_error, filler="own")
-    ),
+    "gaps-none": Row("real: gaps, no filler, mm", "whole body", partial(_gaps, filler="none"), of_sites=True),
+    "gaps-rigid": Row("real: gaps, the same filler, mm", "whole body", partial(_gaps, filler="rigid"), of_sites=True),
+    "gaps-own": Row("real: gaps, each its own filler, mm", "whole body", partial(_gaps, filler="own"), of_sites=True),
     "camera-outline": Row("real: outline in an unseen camera, px", "video", measures.unseen_outline_error),
     "camera-hands": Row("real: hands in an unseen camera, px", "video", measures.unseen_hand_error),
 }

@@ -46,11 +46,12 @@ def score_split(split: Split, rows: Mapping[str, Row], methods: Mapping[str, Met
 def score_case(case: Case, rows: Mapping[str, Row], methods: Mapping[str, Method]) -> list[Score]:
     scores = []
     for name, method in methods.items():
-        fit = _SharedFits(method)
+        mesh_fit = _SharedFits(method)
+        site_fit = _SharedFits(method.for_sites())
         for key, row in rows.items():
             start = time.perf_counter()
             try:
-                error = float(row.measure(case, fit))
+                error = float(row.measure(case, site_fit if row.of_sites else mesh_fit))
                 failure = "" if np.isfinite(error) else "It gave no result where it was measured."
             except NotSupported:
                 continue

@@ -27,6 +27,11 @@ class Method(NamedTuple):
     settings: Settings
     sources: tuple[str, ...] = ()
     """Globs of all the files that its results depend on. With none, it is run anew every time."""
+    site_settings: Settings = {}
+    """What is better changed where only the markers' sites are scored, and not the skin."""
+
+    def for_sites(self) -> "Method":
+        return self._replace(settings={**self.settings, **self.site_settings}, site_settings={})
 
     def fit(self, recording: Recording, fill_gaps: bool = True) -> Result:
         """Calibrate and track from nothing. `fill_gaps` lets the method use its own gap filler, if it has one.
@@ -59,6 +64,12 @@ def _kept_outcome(
 
 METHODS = {
     "bodyfit": Method("bodyfit", ours.run, {}),
-    "mosh": Method("MoSh++", mosh.run, mosh.SETTINGS, (*BODY_SOURCES, *mosh.SOURCES)),
-    "momentum": Method("Momentum", momentum.run, momentum.SETTINGS, (*BODY_SOURCES, *momentum.SOURCES)),
+    "mosh": Method("MoSh++", mosh.run, mosh.SETTINGS, (*BODY_SOURCES, *mosh.SOURCES), {"layout": 75}),
+    "momentum": Method(
+        "Momentum",
+        momentum.run,
+        momentum.SETTINGS,
+        (*BODY_SOURCES, *momentum.SOURCES),
+        {"mesh_weight": 0.03, "pose_weight": 5e-5, "refine_smoothing": 0.5},
+    ),
 }

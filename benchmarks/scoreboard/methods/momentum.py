@@ -50,7 +50,7 @@ SETTINGS = {
     "refine_smoothing": 0.1,
     "gap_seconds": 0.25,
     "keypoint_weight": 0.3,
-    "keypoint_hold": 1e-4,
+    "keypoint_hold": 5e-6,
     "projection_weight": 1,
     "loss_alpha": 2,
 }
