@@ -7,29 +7,8 @@ from pydantic import AfterValidator, BeforeValidator
 
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.records import Record, lower_case, plain_key
+from bodyfit.capture.terms import TERMS
 
-PRESETS = {
-    "default": (
-        "markers.MarkerTerm",
-        "keypoints.KeypointTerm",
-        "collision.CollisionTerm",
-        "body_prior.BodyPriorTerm",
-        "hand_prior.HandPriorTerm",
-        "temporal.TemporalTerm",
-        "depth.DepthTerm",
-    ),
-    "paper": (
-        "markers.PaperMarkerTerm",
-        "keypoints.PaperKeypointTerm",
-        "collision.PaperCollisionTerm",
-        "body_prior.PaperBodyPriorTerm",
-        "hand_prior.PaperHandPriorTerm",
-        "temporal.PaperTemporalTerm",
-    ),
-}
-"""Each preset's terms, as a module of `fitting.terms` and a class. By name, so that checking options loads no JAX."""
-TERMS = tuple(dict.fromkeys(entry.partition(".")[0] for entries in PRESETS.values() for entry in entries))
-"""The names of the lambdas, which are those of the modules."""
 LARGEST_LAMBDA = 1e4
 """Beyond it a term swamps the others in float32."""
 

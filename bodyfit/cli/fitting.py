@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import bodyfit
 from bodyfit.capture.errors import InputError
+from bodyfit.capture.terms import TERMS
 from bodyfit.capture.wording import count_phrase
 from bodyfit.cli.app import (
     CameraFile,
@@ -60,7 +61,7 @@ def fit(
         Option(
             "--lambda",
             metavar="NAME=VALUE",
-            help="Weigh markers, keypoints, depth, collision, body_prior, hand_prior or temporal. 0 is off.",
+            help=f"Multiply the weight of a term: {', '.join(TERMS)}. 0 is off.",
         ),
     ] = None,
     preset: Annotated[

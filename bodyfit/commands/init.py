@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
-from bodyfit.capture.settings import TERMS
+from bodyfit.capture.terms import TERMS
 from bodyfit.capture.wording import count_phrase
 from bodyfit.io.files import write_text
 from bodyfit.io.toml_records import entry, inline

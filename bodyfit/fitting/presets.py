@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from bodyfit.capture.errors import InputError
-from bodyfit.capture.settings import PRESETS, Settings
+from bodyfit.capture.settings import Settings
+from bodyfit.capture.terms import PRESETS
 from bodyfit.fitting.term import Term
 
 

@@ -8,9 +8,10 @@ from typing import Any
 from bodyfit import __version__
 from bodyfit.body.model import ASSETS, body_of
 from bodyfit.capture.errors import InputError
-from bodyfit.capture.settings import TERMS, Settings
+from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import FEWEST_POINTS
+from bodyfit.capture.terms import TERMS
 from bodyfit.io.files import digest
 from bodyfit.pipeline.options import Cleaning, Layer, cleaning_of, schedule_of
 
