@@ -167,7 +167,7 @@ def test_of_two_who_overlap_the_one_whose_data_are_weaker_gives_way():
     people = []
     for seed, (take, truth) in enumerate(pairs):
         take = take.with_positions(np.where(np.c_[np.arange(53) % 8 * seed > 0], np.nan, take.markers.positions))
-        track = TrackedPoses(truth.poses, truth.joints[:, 0], truth.status, truth.observed)
+        track = TrackedPoses(truth.poses, truth.joints[:, 0], truth.status, truth.observed, truth.joint_error)
         people.append(SoloFit(problem_for(take, true_subject(seed)), track, np.array([1.0, 1, 0])))
     before = [truth for _, truth in pairs]
     after = [

@@ -115,6 +115,7 @@ class Fit(FitArrays):
             markers=interpolate_track(self.markers, rows),
             status=self.status[nearest],
             observed=self.observed[nearest],
+            joint_error=self.joint_error[nearest],
         ).with_pose(Pose(to_world(local), interpolate_track(pose.pelvis[:, None], rows_among_needed)[:, 0]))
 
     def moved(self, rotation: Float[np.ndarray, "3 3"], translation: Float[np.ndarray, " 3"]) -> "Fit":
@@ -147,12 +148,16 @@ class TrackedPoses(NamedTuple):
     pelvis: Float[np.ndarray, "T 3"]
     status: UInt8[np.ndarray, " T"]
     observed: Bool[np.ndarray, "T J"]
+    joint_error: Float[np.ndarray, "T J"]
 
     @staticmethod
-    def of(poses: Pose, status: np.ndarray, observed: np.ndarray) -> "TrackedPoses":
-        """From world rotations, with each frame's status and observed joints."""
+    def of(
+        poses: Pose, status: np.ndarray, observed: np.ndarray, joint_error: np.ndarray | float = np.nan
+    ) -> "TrackedPoses":
+        """From world rotations, with each frame's status, observed joints and, if known, errors in metres."""
         angles = to_axis_angle(to_local(poses.world)).astype(np.float32)
-        return TrackedPoses(angles, poses.pelvis.astype(np.float32), status.astype(np.uint8), observed)
+        errors = np.full(observed.shape, joint_error, np.float32)
+        return TrackedPoses(angles, poses.pelvis.astype(np.float32), status.astype(np.uint8), observed, errors)
 
 
 def fit_from_poses(
@@ -191,6 +196,7 @@ def fit_from_poses(
         marker_labels=np.array(take.markers.labels, str),
         status=track.status,
         observed=track.observed,
+        joint_error=track.joint_error,
     )
 
 

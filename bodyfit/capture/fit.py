@@ -83,6 +83,8 @@ class FitArrays:
     status: UInt8[np.ndarray, " T"]
     """Bits of `Status`."""
     observed: Bool[np.ndarray, "T J"]
+    joint_error: Float[np.ndarray, "T J"]
+    """Each joint's expected distance from the truth. NaN where it was not estimated."""
 
     def __len__(self) -> int:
         return len(self.poses)

@@ -90,5 +90,9 @@ class Subject(Record):
     """The names of the takes."""
     rigid_distances_mm: dict[str, float] = {}
     """Between pairs of markers on one bone, by which a later run recognises new takes of this subject."""
+    joint_error_mm: Annotated[tuple[Annotated[float, Field(ge=0)], ...], Field(min_length=52, max_length=52)] | None = (
+        None
+    )
+    """How far each joint may be off because the shape and the placements are not known exactly."""
     doubts: tuple[str, ...] = ()
     """What is hard to believe of this subject, and what would settle it. With any, their fits are `DOUBTFUL`."""

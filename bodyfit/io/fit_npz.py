@@ -4,6 +4,8 @@ import json
 from dataclasses import fields
 from pathlib import Path
 
+import numpy as np
+
 from bodyfit.body.fit import Fit
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.fit import FORMAT_VERSION, UP_AXES
@@ -20,8 +22,9 @@ SHAPES = {
     "marker_labels": "K",
     "status": "T",
     "observed": "T 52",
+    "joint_error": "T 52",
 }
-KINDS = {"model": "U", "first_frame": "iu", "markers": "f", "status": "iu", "observed": "b"}
+KINDS = {"model": "U", "first_frame": "iu", "markers": "f", "status": "iu", "observed": "b", "joint_error": "f"}
 """The NumPy kinds of dtype that these keys may have."""
 
 
@@ -35,6 +38,7 @@ def read_fit(path: Path) -> Fit:
         arrays = read_arrays(path)
         if arrays["format_version"] > FORMAT_VERSION:
             raise InputError("a newer bodyfit wrote this fit. Upgrade bodyfit.")
+        arrays.setdefault("joint_error", np.full(arrays["joints"].shape[:2], np.nan, np.float32))  # Not in 0.3.0.
         check_shapes(arrays, SHAPES)
         check_finite(arrays, ("fps", "first_frame", "betas", "poses", "transl", "joints"))
         for key, kinds in KINDS.items():

@@ -59,7 +59,7 @@ class Recipe:
             "cleaning": dict(self.cleaning) | {"registration": digest(registration) if registration else None},
             "schedule": schedule,
             "subject": self.subject.model_dump(
-                mode="json", include={"model", "betas", "markers", "keypoints", "doubts"}
+                mode="json", include={"model", "betas", "markers", "keypoints", "doubts", "joint_error_mm"}
             ),
         }
 

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """`map`, or the like that has other workers do it."""
+USUAL_CALIBRATION_ERROR_MM = 15.0
+"""Of each joint, for a subject whose file does not say."""
 
 
 class Piece(NamedTuple):
@@ -65,7 +67,13 @@ class SolvedTake(NamedTuple):
         bound = bind_subject(body, parts.subject, parts.take, on_skin=self.markers_on_skin)
         fit = fit_from_poses(body, bound, parts.take, self.track, record, up_axis)
         markers = parts.merged(fit.markers)
-        return replace(fit, markers=markers, marker_labels=fit.marker_labels[: markers.shape[1]])
+        of_calibration = np.array(parts.subject.joint_error_mm or USUAL_CALIBRATION_ERROR_MM, np.float32) / 1000
+        return replace(
+            fit,
+            markers=markers,
+            marker_labels=fit.marker_labels[: markers.shape[1]],
+            joint_error=np.hypot(fit.joint_error, of_calibration),
+        )
 
 
 def solve_takes(

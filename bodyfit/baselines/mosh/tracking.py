@@ -108,6 +108,7 @@ def _track_poses(
         pelvis.astype(np.float32),
         np.where(seen.any(1), 0, Status.NO_DATA.value).astype(np.uint8),
         np.tile(np.arange(JOINT_COUNT) < len(rest), (len(seen), 1)),
+        np.full((len(seen), JOINT_COUNT), np.nan, np.float32),
     )
 
 

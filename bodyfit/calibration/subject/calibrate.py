@@ -31,6 +31,7 @@ from bodyfit.calibration.subject.marker_table import MarkerTable
 from bodyfit.calibration.subject.plausibility import check_plausible
 from bodyfit.calibration.subject.sample import Sample, pooled
 from bodyfit.calibration.subject.schur import schur_complement
+from bodyfit.calibration.subject.uncertainty import joint_errors_mm
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.subject import SEXES, Layout, Placement, Subject, Traits
 from bodyfit.capture.take import MOVED, Take
@@ -126,10 +127,11 @@ def calibrate(
         for sample in samples:
             sample.follow(subject, table.left_out, softness, afresh=number in RESTART_ROUNDS)
         with_depth = any(sample.problem.planes for sample in samples)
-        subject = _take_step(table, subject, _data_cost(subject, samples, softness), number, with_depth)
+        subject, curvature = _take_step(table, subject, _data_cost(subject, samples, softness), number, with_depth)
         advance(1)
     lost = np.concatenate([lost_limbs(sample.problem, sample.frames, sample.poses).any(1) for sample in samples]).mean()
     check_plausible(table, subject, samples, lost)
+    subject = subject.changed(joint_error_mm=joint_errors_mm(subject, samples, curvature))
 
     # The second place of a marker that moved is of one take only, so it is no part of the subject.
     lasting = {label: marker for label, marker in subject.markers.items() if MOVED not in label}
@@ -142,23 +144,22 @@ def calibrate(
 
 def _data_cost(subject: Subject, samples: list[Sample], softness: float) -> Quadratic:
     """The sum of the samples' Schur complements, scaled to count as `INDEPENDENT_FRAMES` frames."""
-    names = [*subject.markers, *subject.keypoints]
-    beta_count = len(subject.betas)
-    size = beta_count + 3 * len(names)
+    size = len(subject.betas) + 3 * (len(subject.markers) + len(subject.keypoints))
     curvature = np.zeros((size, size))
     gradient = np.zeros(size)
     for sample in samples:
-        rows = [names.index(name) for name in (*subject.markers, *sample.problem.take.keypoint_names)]
         reduced = schur_complement(sample.problem, sample.poses, softness)
-        unknowns = np.concatenate([np.arange(beta_count), beta_count + (3 * np.c_[rows] + np.arange(3)).ravel()])
+        unknowns = sample.unknowns(subject)
         curvature[np.ix_(unknowns, unknowns)] += reduced.curvature
         gradient[unknowns] += reduced.gradient
     share = min(1, INDEPENDENT_FRAMES / sum(len(sample.frames) for sample in samples))
     return Quadratic(share * curvature, share * gradient)
 
 
-def _take_step(table: MarkerTable, subject: Subject, data: Quadratic, round_number: int, with_depth: bool) -> Subject:
-    """One Gauss-Newton step on the data's cost plus the priors, shortened to the trust region."""
+def _take_step(
+    table: MarkerTable, subject: Subject, data: Quadratic, round_number: int, with_depth: bool
+) -> tuple[Subject, Float[np.ndarray, "U U"]]:
+    """One Gauss-Newton step on the data's cost plus the priors, shortened to the trust region; and their Hessian."""
     body = table.body
     betas = np.array(subject.betas)
     size = len(data.gradient)
@@ -190,7 +191,9 @@ def _take_step(table: MarkerTable, subject: Subject, data: Quadratic, round_numb
             label: marker.changed(wand=table.is_wand(label, bool(stands_clear)))
             for (label, marker), stands_clear in zip(markers.items(), clear, strict=True)
         }
-    return subject.changed(sex=sex, betas=tuple(betas + step[: len(betas)]), markers=markers, keypoints=keypoints)
+    return subject.changed(
+        sex=sex, betas=tuple(betas + step[: len(betas)]), markers=markers, keypoints=keypoints
+    ), cost.curvature
 
 
 def _markers_show_girth(subject: Subject, bound: BoundSites) -> bool:

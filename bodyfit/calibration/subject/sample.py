@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from jaxtyping import Int
 
 from bodyfit.body.model import Body
 from bodyfit.body.placement import bind_subject
@@ -50,6 +51,12 @@ class Sample:
             self.problem = self.problem.with_depth_planes(self.poses)
         solution = self.problem.solve(self.frames, self.poses, softness)
         self.poses = (restart(self.problem, solution, softness) if afresh else solution).pose
+
+    def unknowns(self, subject: Subject) -> Int[np.ndarray, " U"]:
+        """Where the betas and the offsets of its own sites lie among all of the subject's unknowns."""
+        names = [*subject.markers, *subject.keypoints]
+        rows = [names.index(name) for name in (*subject.markers, *self.take.keypoint_names)]
+        return np.r_[: len(subject.betas), len(subject.betas) + (3 * np.c_[rows] + np.arange(3)).ravel()]
 
     def relabel(self, order: np.ndarray) -> None:
         self.take = self.take.with_positions(self.take.markers.positions[:, order])

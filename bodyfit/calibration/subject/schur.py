@@ -18,10 +18,11 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Float, Int
 from scipy.linalg import block_diag
 
-from bodyfit.body.derivatives import pose_jacobian_rows, shape_jacobian, unknown_count
+from bodyfit.body.derivatives import pose_jacobian, pose_jacobian_rows, shape_jacobian, unknown_count
 from bodyfit.body.placement import offset_jacobians
 from bodyfit.body.sites import named_sites
-from bodyfit.body.skinning import Pose
+from bodyfit.body.skeleton import JOINT_NAMES
+from bodyfit.body.skinning import Pose, bone_orientations, joint_levers
 from bodyfit.calibration.quadratic import Quadratic
 from bodyfit.fitting.loss import Frame, Loss, data_costs, data_stiffness, gauss_newton, total_and_gradient
 from bodyfit.fitting.problem import Problem
@@ -45,6 +46,25 @@ class _Linearisation(NamedTuple):
     site_gradient: Float[Array, "... S 3"]
     pose_gradient: Float[Array, "... n"]
     """L⁻¹ times the whole loss's gradient by the pose, which is not quite zero."""
+    whitening: Float[Array, "... n n"]
+    """L⁻¹."""
+
+
+class _SiteJacobian(NamedTuple):
+    """A, in two parts."""
+
+    by_shape: Float[np.ndarray, "T S 3 B"]
+    by_offset: Float[np.ndarray, "T movable 3 3"]
+
+    def project(self, columns: Float[np.ndarray, "T S 3 X"]) -> Float[np.ndarray, "T U X"]:
+        """Aᵀ times the columns."""
+
+        def stacked(array: np.ndarray) -> np.ndarray:
+            return array.reshape(len(array), -1, array.shape[-1])
+
+        shape_rows = transpose(stacked(self.by_shape)) @ stacked(columns)
+        offset_rows = stacked(transpose(self.by_offset) @ columns[:, : self.by_offset.shape[1]])
+        return np.concatenate([shape_rows, offset_rows], axis=1)
 
 
 def schur_complement(problem: Problem, poses: Pose, softness: float) -> Quadratic:
@@ -55,39 +75,50 @@ def schur_complement(problem: Problem, poses: Pose, softness: float) -> Quadrati
         poses: Solved for them.
         softness: Multiplies the data's noise.
     """
+    linear, sites = _linearise_frames(problem, poses, softness)
+    beta_count = sites.by_shape.shape[-1]
+    by_offset = sites.by_offset
+    with_shape = sites.project(linear.stiffness @ sites.by_shape).sum(0, dtype=float)
+    offset_blocks = transpose(by_offset) @ linear.stiffness[:, : by_offset.shape[1]] @ by_offset
+    offsets_alone = block_diag(*offset_blocks.sum(0, dtype=float))
+    direct = np.hstack([with_shape, np.vstack([with_shape[beta_count:].T, offsets_alone])])
+    coupling = np.hstack(list(sites.project(linear.coupling)), dtype=float)
+    gradient = sites.project(linear.site_gradient[..., None]).sum(0, dtype=float)[:, 0]
+    return Quadratic(direct - coupling @ coupling.T, gradient - coupling @ linear.pose_gradient.ravel())
+
+
+def joint_sensitivity(problem: Problem, poses: Pose) -> Float[np.ndarray, "T 52 3 U"]:
+    """The derivative of each frame's joints by u, as its pose follows by dθ = −H⁻¹ JᵀWA du."""
+    body = problem.body
+    linear, sites = _linearise_frames(problem, poses, 1.0)
+    pose_by_unknowns = -transpose(sites.project(linear.coupling) @ linear.whitening)
+    levers = problem.solvable(joint_levers(body, problem.bound.betas))
+    bones = bone_orientations(poses.world, body.twist_axes)
+    by_pose = np.array([pose_jacobian(levers, frame, body.twist_axes) for frame in bones], np.float32)
+    sensitivity = (by_pose @ pose_by_unknowns[:, None]).swapaxes(1, 2)
+    joints = named_sites(body, JOINT_NAMES)
+    beta_count = len(problem.bound.betas)
+    weights = joints.blend(body.skin_weights)
+    sensitivity[..., :beta_count] += shape_jacobian(body, beta_count, joints, weights, problem.with_fingers(poses))
+    return sensitivity
+
+
+def _linearise_frames(problem: Problem, poses: Pose, softness: float) -> tuple[_Linearisation, _SiteJacobian]:
     count = len(problem.take)
-    frames = problem.frames(np.arange(count), softness)
+    rows = (problem.frames(np.arange(count), softness), poses)
     batches = [
-        _linearise_batch(
-            problem.loss,
-            pad_by_repeating(jax.tree.map(itemgetter(slice(first, first + BATCH)), (frames, poses)), BATCH),
-        )
-        for first in range(0, count, BATCH)
+        _linearise_batch(problem.loss, pad_by_repeating(jax.tree.map(itemgetter(batch), rows), BATCH))
+        for batch in (slice(first, first + BATCH) for first in range(0, count, BATCH))
     ]
     # JAX works on the batches meanwhile.
     whole_poses = problem.with_fingers(poses)
-    by_shape = _sites_by_shape(problem, whole_poses)
     by_offset = offset_jacobians(problem.body, problem.bound, whole_poses).astype(np.float32)
-    offset_count = by_offset.shape[1]
+    jacobian = _SiteJacobian(_sites_by_shape(problem, whole_poses), by_offset)
 
     linear = jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *batches)
     sites = _unpadded_sites(problem, linear.stiffness.shape[1])
-    stiffness = linear.stiffness[:, sites]
-
-    def stacked(array: np.ndarray) -> np.ndarray:
-        return array.reshape(count, -1, array.shape[-1])
-
-    def projected(columns: Float[np.ndarray, "T S 3 X"]) -> Float[np.ndarray, "T U X"]:
-        """Aᵀ times the columns."""
-        shape_rows = transpose(stacked(by_shape)) @ stacked(columns)
-        return np.concatenate([shape_rows, stacked(transpose(by_offset) @ columns[:, :offset_count])], axis=1)
-
-    with_shape = projected(stiffness @ by_shape).sum(0, dtype=float)
-    offsets_alone = block_diag(*(transpose(by_offset) @ stiffness[:, :offset_count] @ by_offset).sum(0, dtype=float))
-    direct = np.hstack([with_shape, np.vstack([with_shape[by_shape.shape[-1] :].T, offsets_alone])])
-    coupling = np.hstack(list(projected(linear.coupling[:, sites])), dtype=float)
-    gradient = projected(linear.site_gradient[:, sites, :, None]).sum(0, dtype=float)[:, 0]
-    return Quadratic(direct - coupling @ coupling.T, gradient - coupling @ linear.pose_gradient.ravel())
+    by_site = {name: getattr(linear, name)[:, sites] for name in ("coupling", "stiffness", "site_gradient")}
+    return linear._replace(**by_site), jacobian
 
 
 def _sites_by_shape(problem: Problem, poses: Pose) -> Float[np.ndarray, "T S 3 B"]:
@@ -118,6 +149,7 @@ def _linearise(loss: Loss, frame: Frame, pose: Pose) -> _Linearisation:
         stiffness,
         jax.grad(lambda moved: sum(data_costs(loss, frame, moved).values()))(positions),
         whitening @ total_and_gradient(loss, frame, pose, jnp.zeros(size))[1],
+        whitening,
     )
 
 
