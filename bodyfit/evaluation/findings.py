@@ -19,6 +19,8 @@ SHORTEST_LOSS = 0.3
 """Seconds for which a limb must lack data to be listed."""
 POP = 0.02
 """Metres of sudden movement in a joint that are worth a look."""
+UNCERTAIN = 0.06
+"""Metres of `joint_error`."""
 PENETRATION = 40e-6
 """Cubic metres."""
 FLOOR_DEPTH = 0.035
@@ -162,6 +164,18 @@ def of_motion(fit: Fit, recorded: Float[np.ndarray, "T K 3"]) -> Iterator[Findin
         joint = JOINT_NAMES[jerks[worst - 1].argmax()].replace("_", " ")
         detail = f"The {joint} jumps by {1000 * jerks[worst - 1].max():.0f} mm."
         yield Finding(first, last, "jitter", detail, excess[worst] / POP, ("--lambda", "temporal=3"), worst=worst)
+
+
+def of_uncertainty(fit: Fit) -> Iterator[Finding]:
+    """Stretches in which a body joint is poorly known, and far less well than in most of the take."""
+    errors = np.nan_to_num(fit.joint_error[:, :BODY_JOINT_COUNT])
+    excess = errors / np.maximum(UNCERTAIN, 2 * np.median(errors, axis=0))
+    for first, last in stretches((excess > 1).any(1), fit.fps):
+        row, joint = np.unravel_index(excess[first:last].argmax(), (last - first, BODY_JOINT_COUNT))
+        worst = first + int(row)
+        name = JOINT_NAMES[joint].replace("_", " ")
+        detail = f"The data place the {name} only to within {1000 * errors[worst, joint]:.0f} mm."
+        yield Finding(first, last, "uncertain", detail, excess[worst, joint], ("--lambda", "temporal=3"), worst=worst)
 
 
 def of_contact(fit: Fit, frames: np.ndarray, volumes: np.ndarray, ground: Ground | None) -> Iterator[Finding]:

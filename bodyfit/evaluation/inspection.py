@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from bodyfit.body.fit import Fit
 from bodyfit.body.sites import site_joints
-from bodyfit.body.skeleton import SIDES
+from bodyfit.body.skeleton import BODY_JOINT_COUNT, SIDES
 from bodyfit.capture.fit import Status
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take
@@ -90,6 +90,7 @@ def inspect(
     result.figures.update(
         penetration_cm3=1e6 * volumes.mean(), penetration_frames=len(frames), jitter_m_s2=measures.jitter(fit)
     )
+    result.figures["joint_error_mm"] = summarise_finite(np.median, 1000 * fit.joint_error[:, :BODY_JOINT_COUNT])
     result.charts["penetration"] = _chart({"penetration": 1e6 * volumes}, frames)
     if floor:
         result.figures.update(
@@ -102,6 +103,7 @@ def inspect(
         {f"{flag.name.lower()}_frames": int(np.count_nonzero(fit.status & flag.value)) for flag in Status if flag.name}
     )
     symptoms = [*findings.of_motion(fit, take.markers.positions), *findings.of_contact(fit, frames, volumes, floor)]
+    symptoms += findings.of_uncertainty(fit)
     result.findings.extend(findings.rank_findings(causes, symptoms, fit.fps))
     return result
 

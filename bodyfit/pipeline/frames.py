@@ -1,6 +1,5 @@
 """Fitting one stretch of frames: bridging its gaps, tracking, smoothing, and flagging what can't be trusted."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -28,26 +27,21 @@ TOP_SPEED = 12.0
 
 def fit_frames(problem: Problem, advance: Advance) -> TrackedPoses:
     """`advance` is told of each frame once, in shares."""
-    parts = _bridged_parts(problem) if smooths(problem) else [problem]
-    solutions = []
-    errors = []
-    for part in parts:
-        solution = track_poses(part, partial(_in_shares, advance, pass_count(part)))
-        solutions.append(solution._replace(pose=polish(part, solution.pose)) if smooths(part) else solution)
-        errors.append(pose_errors(part, solutions[-1].pose))
-    solution = Solution.joined(solutions)
+    solution = _track_and_smooth(problem, advance) if smooths(problem) else track_poses(problem, advance)
     lost = off_track(problem, np.arange(len(problem.take)), solution.pose)
     status = frame_status(problem, solution, lost)
-    return TrackedPoses.of(
-        problem.with_fingers(solution.pose), status, observed_joints(problem), np.concatenate(errors)
-    )
+    errors = pose_errors(problem, solution.pose)
+    return TrackedPoses.of(problem.with_fingers(solution.pose), status, observed_joints(problem), errors)
 
 
-def _bridged_parts(problem: Problem) -> Iterator[Problem]:
-    """The take between its cuts, with its markers' gaps predicted."""
+def _track_and_smooth(problem: Problem, advance: Advance) -> Solution:
+    solutions = []
     for first, last in pairwise([0, *_cuts(problem.take), len(problem.take)]):
         part = problem.at(slice(first, last))
-        yield part.with_take(replace(part.take, markers=bridge_gaps(part.take.markers, part.take.fps, markers.NOISE)))
+        part = part.with_take(replace(part.take, markers=bridge_gaps(part.take.markers, part.take.fps, markers.NOISE)))
+        solution = track_poses(part, partial(_in_shares, advance, pass_count(part)))
+        solutions.append(solution._replace(pose=polish(part, solution.pose)))
+    return Solution.joined(solutions)
 
 
 def _in_shares(advance: Advance, passes: int, frames: float) -> None:

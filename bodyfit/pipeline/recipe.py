@@ -50,6 +50,7 @@ class Recipe:
             }
             for frame, settings in self.schedule.items()
         ]
+        said = [name for name in ("doubts", "joint_error_mm") if getattr(self.subject, name)]
         return {
             "bodyfit": __version__,
             "assets": _asset_digests(),
@@ -58,9 +59,7 @@ class Recipe:
             "up_axis": self.up_axis,
             "cleaning": dict(self.cleaning) | {"registration": digest(registration) if registration else None},
             "schedule": schedule,
-            "subject": self.subject.model_dump(
-                mode="json", include={"model", "betas", "markers", "keypoints", "doubts", "joint_error_mm"}
-            ),
+            "subject": self.subject.model_dump(mode="json", include={"model", "betas", "markers", "keypoints", *said}),
         }
 
     def record(self) -> dict[str, Any]:

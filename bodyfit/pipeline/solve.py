@@ -25,8 +25,10 @@ if TYPE_CHECKING:
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """`map`, or the like that has other workers do it."""
-USUAL_CALIBRATION_ERROR_MM = 15.0
+USUAL_CALIBRATION_ERROR_MM = 10.0
 """Of each joint, for a subject whose file does not say."""
+JOINT_CENTRE_ERROR = 0.01
+"""Metres by which a joint may lie elsewhere beneath the skin than the model has it, by `benchmarks/error_bars.py`."""
 
 
 class Piece(NamedTuple):
@@ -72,7 +74,7 @@ class SolvedTake(NamedTuple):
             fit,
             markers=markers,
             marker_labels=fit.marker_labels[: markers.shape[1]],
-            joint_error=np.hypot(fit.joint_error, of_calibration),
+            joint_error=np.sqrt(fit.joint_error**2 + of_calibration**2 + JOINT_CENTRE_ERROR**2),
         )
 
 

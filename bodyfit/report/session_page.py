@@ -28,7 +28,8 @@ COLUMNS = (
     "take subject frames seconds score likely_cause suspect_seconds repairs review residual_mm marker_surface_mm "
     "marker_surface_median_mm standoff_deviation_mm hand_reprojection_px hand_reprojection_median_px hand_scored_on "
     "body_reprojection_px penetration_cm3 jitter_m_s2 foot_sliding_mm_s floor_penetration_mm unconverged_frames "
-    "no_data_frames little_data_frames off_track_frames error overlap_with_others_cm3"
+    "no_data_frames little_data_frames off_track_frames error overlap_with_others_cm3 "
+    "joint_error_mm doubtful_frames"
 )
 
 
