@@ -41,7 +41,7 @@ def pose_errors(problem: Problem, poses: Pose) -> Float[np.ndarray, "T 52"]:
     """Each joint's root mean square error in metres, for a subject who is calibrated perfectly.
 
     Args:
-        problem: With the take as it was recorded. A marker that was only predicted may be far off, and counts as missing.
+        problem: With the take as it was recorded. A predicted marker may be far off, so it counts as missing.
         poses: Solved for all its frames.
     """
     count = len(problem.take)
