@@ -8,6 +8,7 @@ from typing import Any
 from bodyfit import __version__
 from bodyfit.body.model import ASSETS, body_of
 from bodyfit.capture.errors import InputError
+from bodyfit.capture.extras import import_extra
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import FEWEST_POINTS
@@ -70,9 +71,11 @@ class Recipe:
         }
 
 
-def check_data_terms(schedule: dict[int, Settings], data_kinds: Collection[str], take_name: str) -> None:
-    """Refuse lambdas that turn off every kind of data that a take has."""
+def check_schedule(schedule: dict[int, Settings], data_kinds: Collection[str], take_name: str) -> None:
+    """Refuse lambdas that turn off every kind of data that a take has, and a solver that is not installed."""
     for settings in schedule.values():
+        if settings.solver == "reference":
+            import_extra("jaxopt", "reference")
         if not any(settings.lambda_of(kind) for kind in ("markers", "keypoints") if kind in data_kinds):
             raise InputError(f"The lambdas turn off all the data of {take_name}. Leave a data term on.")
 

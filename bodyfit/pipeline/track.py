@@ -19,7 +19,7 @@ from bodyfit.io.stored_edits import edits_table
 from bodyfit.pipeline.arguments import QUIET, FrameSpan, PathLike, Paths, paths_of, without_none
 from bodyfit.pipeline.cleaning import CleanedTake, choose_registration, clean_take
 from bodyfit.pipeline.options import Override, clip_frames
-from bodyfit.pipeline.recipe import Recipe, check_data_terms, has_enough_markers
+from bodyfit.pipeline.recipe import Recipe, check_schedule, has_enough_markers
 from bodyfit.pipeline.recording import ignore
 from bodyfit.pipeline.solve import Mapper, solve_takes
 from bodyfit.pipeline.sources import Source, read_takes
@@ -128,7 +128,7 @@ def track(
         for person in (person for person in takes.people if person in subjects):
             recipe = Recipe.from_layers(subjects[person], person, span, [override])
             if terms is None:
-                check_data_terms(recipe.schedule, paths, take.name)
+                check_schedule(recipe.schedule, paths, take.name)
             if not has_enough_markers(recipe.subject, takes.people[person].markers.labels):
                 raise InputError(f"{recipe.subject.name} was calibrated with other markers than {take.name} has.")
             shown = choose_registration(registered, person, override.registration) if override.registration else None

@@ -13,7 +13,7 @@ from bodyfit.io.subject_toml import read_subject
 from bodyfit.pipeline.bodies import load_body
 from bodyfit.pipeline.options import Layer, cleaning_of, schedule_of
 from bodyfit.pipeline.prior_files import load_priors
-from bodyfit.pipeline.recipe import check_data_terms
+from bodyfit.pipeline.recipe import check_schedule
 from bodyfit.pipeline.sources import Source
 from bodyfit.pipeline.threads import single_blas_thread
 from bodyfit.session.config import FILE_NAME, Config
@@ -201,7 +201,7 @@ def _check_options(plan: Plan, reader: TakeReader) -> None:
     for entry in plan.entries:
         for step in plan.request.sweep or [None]:
             schedule = schedule_of(plan.layers(entry, step), *plan.frames(entry))
-            check_data_terms(schedule, entry.survey.digests, entry.source.name)
+            check_schedule(schedule, entry.survey.digests, entry.source.name)
             prior_files |= {settings.priors for settings in schedule.values() if settings.priors}
     for files in prior_files:
         load_priors(files)

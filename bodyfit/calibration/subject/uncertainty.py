@@ -21,7 +21,7 @@ def joint_errors_mm(
     subject: Subject, samples: Sequence[Sample], hessian: Float[np.ndarray, "U U"]
 ) -> tuple[float, ...]:
     """The root mean square error of each of the 52 joints, rounded as the subject's file keeps it."""
-    covariance = np.float32(2 * np.linalg.inv(hessian))
+    covariance = (2 * np.linalg.inv(hessian)).astype(np.float32)
     variances = []
     for sample in samples:
         frames = sample.frames[:: max(1, len(sample.frames) // FRAMES_USED)]
