@@ -13,6 +13,7 @@ from bodyfit.capture.errors import InputError
 from bodyfit.io.keypoints_json import place_on_video_clocks
 from bodyfit.io.video import Footage
 from bodyfit.io.video_files import write_video
+from bodyfit.session.detecting import Detection
 
 
 def film(path, frames=range(60), codec="libx264", rotation=0):
@@ -71,6 +72,15 @@ def test_frames_keep_their_times_when_others_are_dropped(name, tmp_path):
     by_picture = np.reshape(taken, (1, -1, 1, 1, 1)) + np.ones(3)
     by_frame = place_on_video_clocks(by_picture, [footage])[0, :, 0, 0, 0]
     assert by_frame.tolist() == [frame + 1 if frame in taken else 0 for frame in range(61)]
+
+
+@pytest.mark.parametrize(("taken", "is_in_step"), [(range(20), True), ([*range(8), *range(12, 20)], False)])
+def test_detections_that_counted_pictures_stay_valid_only_at_a_constant_rate(taken, is_in_step, tmp_path):
+    job = Detection((film(tmp_path / "a.mp4", taken),), tmp_path / "k.npz")
+    np.savez(job.path, key=job.key)
+    assert job.is_done() == is_in_step
+    np.savez(job.path, key=job.key, sampling="timestamps")
+    assert job.is_done()
 
 
 @pytest.mark.parametrize(("name", "pictures"), [("drop6.mp4", 594), ("vfr.mp4", 540)])

@@ -66,6 +66,11 @@ class Footage:
         return round(self.picture_frames[-1]) + 1
 
     @property
+    def is_steady(self) -> bool:
+        """False for a video that dropped frames or varied its rate."""
+        return self.video is None or np.array_equal(self.picture_frames, np.arange(len(self.picture_frames)))
+
+    @property
     def timestamps(self) -> Float[np.ndarray, " N"] | None:
         """Each picture's own time as the video stores it, in seconds after the first. A folder of images has none."""
         return self.video.times if self.video else None

@@ -63,12 +63,18 @@ class Detection:
         return hashlib.sha256(json.dumps(description).encode()).hexdigest()[:16]
 
     def is_done(self) -> bool:
-        """Whether the keypoint file holds this job's result."""
+        """Whether the keypoint file holds this job's result.
+
+        A file that does not say how its videos were sampled counted their pictures, which is right only at a constant
+        rate. It takes reading the videos to know that, so it is no part of the key.
+        """
         try:
             with np.load(self.path) as arrays:
-                return str(arrays["key"]) == self.key
+                is_same_job = str(arrays["key"]) == self.key
+                is_by_timestamp = "sampling" in arrays
         except (OSError, ValueError, KeyError):
             return False
+        return is_same_job and (is_by_timestamp or all(Footage.of(video).is_steady for video in self.videos))
 
 
 def detect(job: Detection, workers: Workers, progress: Progress, title: str = "detecting") -> None:
@@ -93,7 +99,8 @@ def detect(job: Detection, workers: Workers, progress: Progress, title: str = "d
     pieces: list[Piece] = []
     for camera, video in enumerate(footage):
         pieces += cut_into_pieces(camera, video, int(strides[camera]), rates[camera], offsets[camera])
-    folder = job.path.with_name(f".{job.path.stem}-{job.key}")
+    sampling = "" if all(video.is_steady for video in footage) else "-timestamps"
+    folder = job.path.with_name(f".{job.path.stem}-{job.key}{sampling}")
     runner = PieceRunner(detector, pieces, folder, workers, progress, title)
 
     if isinstance(detector, TrackingDetector):
@@ -105,7 +112,7 @@ def detect(job: Detection, workers: Workers, progress: Progress, title: str = "d
         raise InputError(f"{job.videos[0].parent}: nobody was found in its videos.")
     keypoints = keypoints[:, :, 0] if keypoints.shape[2] == 1 else keypoints[:, :, is_occupied]
     file = KeypointFile(keypoints, rates / strides, keypoint_names_of(detector), views, sizes, strides)
-    write_keypoints(job.path, file, key=job.key)
+    write_keypoints(job.path, file, key=job.key, sampling="timestamps")
     shutil.rmtree(folder, ignore_errors=True)
 
 
