@@ -107,10 +107,11 @@ def test_views_alone_are_fitted_and_drawn_over_video(demo, tmp_path):
     np.testing.assert_allclose(picture[len(picture) // 2 + 60, 165], (200, 0, 120), atol=6)
 
 
-def test_views_in_the_wrong_order_are_refused(demo):
+def test_views_that_meet_in_no_order_are_refused(demo):
     keypoints = np.load(demo / "session/s01/burpee/keypoints.npz")["keypoints"]
+    keypoints[:2, ..., :2] = keypoints[:2, ..., 1::-1].copy()
     with pytest.raises(bodyfit.InputError, match="don't meet in space"):
-        bodyfit.fit(keypoints=keypoints[[1, 0, 2, 3]], fps=50, cameras=demo / "session/cameras.toml")
+        bodyfit.fit(keypoints=keypoints, fps=50, cameras=demo / "session/cameras.toml")
 
 
 @pytest.mark.parametrize(("up", "turn"), [("+y", (-np.pi / 2, 0, 0)), ("-z", (np.pi, 0, 0))])

@@ -12,8 +12,9 @@ from bodyfit.capture.errors import InputError
 from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.capture.take import no_markers
 from bodyfit.cleanup.crowds import Crowd
+from bodyfit.cleanup.rig_adjustment import adjust_rig
 from bodyfit.cleanup.view_repair import repair_views
-from bodyfit.cleanup.views import on_clock, steadied_rig, synchronised
+from bodyfit.cleanup.views import on_clock, synchronised
 from bodyfit.evaluation import measures
 from bodyfit.geometry.projection import project
 from bodyfit.geometry.tracks import interpolate_track
@@ -171,14 +172,14 @@ def test_views_are_brought_into_step_with_each_other_only_if_they_are_out():
     found = synchronised(detections(video, 30), None)
     np.testing.assert_allclose(120 * found.rig.offsets, [0, 0, 5, -6], atol=1)
     assert [text[:4] for _, text in found.corrections] == ["cam3", "cam4"]
-    assert steadied_rig(synchronised(detections(keypoints_of(take), 120), None)).corrections == ()
+    assert adjust_rig([synchronised(detections(keypoints_of(take), 120), None)])[0].corrections == ()
 
 
 def test_a_bumped_camera_is_named_and_turned_back():
     take, truth = simulated("burpee")
     keypoints = keypoints_of(take)
     keypoints[2, ..., :2] += 12, -7
-    found = steadied_rig(detections(keypoints))
+    (found,) = adjust_rig([detections(keypoints)])
     assert [(cause, text[:4]) for cause, text in found.corrections] == [("camera miscalibrated", "cam3")]
     moved = project(found.rig.cameras, truth.joints[0]) - project(RIG.cameras, truth.joints[0])
     np.testing.assert_allclose(moved.mean(1), [(0, 0), (0, 0), (12, -7), (0, 0)], atol=1)

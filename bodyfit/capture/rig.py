@@ -56,6 +56,9 @@ class Detections(NamedTuple):
     strides: np.ndarray
     """Video frames to each row."""
     corrections: tuple[tuple[str, str], ...] = ()
+    """See `Views.corrections`."""
+    doubts: tuple[str, ...] = ()
+    """See `Take.doubts`."""
 
     @property
     def tracks(self) -> Float[np.ndarray, "C T N 2"]:
@@ -67,6 +70,13 @@ class Detections(NamedTuple):
         first = self.rig.offsets.max()
         last = (self.rig.offsets + (len(self.keypoints) - 1) / self.rates).min()
         return np.linspace(first if np.isinf(until) else max(first, 0), min(last, until), count)
+
+    def seen_times(self, count: int) -> Float[np.ndarray, " count"]:
+        """Times in seconds, spread over the frames in which the best-placed camera sees this person."""
+        is_seen = self.keypoints[..., 2].max(2) > 0
+        camera = is_seen.sum(0).argmax()
+        frames = np.flatnonzero(is_seen[:, camera])
+        return frames[np.arange(count) * len(frames) // count] / self.rates[camera] + self.rig.offsets[camera]
 
     def at_times(self, times: np.ndarray) -> Float[np.ndarray, "times C N 2"]:
         """The pixels, interpolated at times on the take's clock, in seconds."""

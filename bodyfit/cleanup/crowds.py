@@ -31,6 +31,9 @@ class Crowd(NamedTuple):
     points: Float[np.ndarray, "T P C N 3"]
     rates: Float[np.ndarray, " C"]
     strides: Int[np.ndarray, " C"]
+    corrections: tuple[tuple[str, str], ...] = ()
+    doubts: tuple[str, ...] = ()
+    """Both are about the rig, and so are handed on to everyone's `Detections`."""
 
     @staticmethod
     def of(file: KeypointFile, rig: Rig, note: Callable[[str], None]) -> "Crowd":
@@ -100,7 +103,10 @@ class Crowd(NamedTuple):
         if not detected.any():
             return None
         kept = np.flatnonzero(np.where(on_hand, detected[on_hand].any(), detected[~on_hand].any()))
-        return Detections(self.rig, tuple(self.names[k] for k in kept), keypoints[:, :, kept], self.rates, self.strides)
+        names = tuple(self.names[k] for k in kept)
+        return Detections(
+            self.rig, names, keypoints[:, :, kept], self.rates, self.strides, self.corrections, self.doubts
+        )
 
 
 def _people(file: KeypointFile, note: Callable[[str], None]) -> tuple[Float[np.ndarray, "T P C N 3"], tuple[str, ...]]:

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from bodyfit.calibration.cameras import sync
-from bodyfit.calibration.cameras.bundle import find_bumped_camera
 from bodyfit.capture.rig import Detections
 from bodyfit.capture.take import Take, Views
 from bodyfit.cleanup.crowds import Crowd
+from bodyfit.cleanup.rig_adjustment import adjust_rig
+from bodyfit.cleanup.view_identity import assign_cameras, doubt_stray_views, restore_sides
 from bodyfit.detection.aiming import markers_near_keypoint
-from bodyfit.geometry.image_grids import concatenate_cameras
-from bodyfit.geometry.rotations import to_axis_angle
 from bodyfit.geometry.tracks import interpolate_track
 
 SYNC_REACH = 0.4
@@ -23,25 +22,43 @@ SMALLEST_SHIFT = 0.3
 """The share of the error that may remain after a shift, and the frames that it must amount to."""
 AT_ONCE = 4096
 NEARLY_ON = 0.15
-STEADYING_FRAMES = 30
 
 
 def on_one_rig(
     crowd: Crowd, marked: Sequence[Take], count: int | None, offsets: Sequence[float] | None
 ) -> list[Detections | None]:
-    """The subjects, with the cameras timed and steadied by the best seen. `offsets` are those found before."""
-    timed = crowd if offsets is None else crowd._replace(rig=crowd.rig._replace(offsets=np.array(offsets)))
-    found = timed.subjects(marked, count)
-    best = int(np.argmax([own.keypoints[..., 2].sum() if own else 0 for own in found]))
-    lead = found[best]
-    assert lead is not None
+    """Find each subject's keypoints, on a rig whose cameras are put in order, in step and in place.
+
+    Args:
+        crowd: Everyone who was detected.
+        marked: The takes of those who wear markers.
+        count: How many subjects there are, if none wears markers and that is known.
+        offsets: The cameras' time offsets, if they were found before.
+
+    Returns:
+        One for each subject, or None if no camera saw them. The clocks are set by the best seen.
+    """
+    crowd = assign_cameras(crowd, marked)
+    if offsets is not None:
+        crowd = crowd._replace(rig=crowd.rig._replace(offsets=np.array(offsets)))
+    people = _find_subjects(crowd, marked, count)
     if offsets is None:
-        lead = synchronised(lead, marked[best] if marked else None)
-        if (lead.rig.offsets != crowd.rig.offsets).any():  # People are told apart better in step.
-            again = on_one_rig(crowd, marked, count, lead.rig.offsets.tolist())
-            return [own and own._replace(corrections=lead.corrections + own.corrections) for own in again]
-    lead = steadied_rig(lead)
-    return [own and own._replace(rig=lead.rig, corrections=lead.corrections) for own in found]
+        best = int(np.argmax([person.keypoints[..., 2].sum() if person else 0 for person in people]))
+        lead = people[best]
+        assert lead is not None
+        timed = synchronised(lead._replace(corrections=()), marked[best] if marked else None)
+        if (timed.rig.offsets != crowd.rig.offsets).any():  # People are told apart better in step.
+            crowd = crowd._replace(rig=timed.rig, corrections=crowd.corrections + timed.corrections)
+            people = _find_subjects(crowd, marked, count)
+    return [person and doubt_stray_views(person) for person in adjust_rig(people, marked)]
+
+
+def _find_subjects(crowd: Crowd, marked: Sequence[Take], count: int | None) -> list[Detections | None]:
+    """`Crowd.subjects`, each with their sides put right."""
+    return [
+        person and restore_sides(person, marked[index] if marked else None)
+        for index, person in enumerate(crowd.subjects(marked, count))
+    ]
 
 
 def synchronised(found: Detections, markers: Take | None) -> Detections:
@@ -75,25 +92,6 @@ def synchronised(found: Detections, markers: Take | None) -> Detections:
         if own
     )
     return found.on_rig(offsets=rig.offsets + seconds)._replace(corrections=found.corrections + told)
-
-
-def steadied_rig(found: Detections) -> Detections:
-    """With any one camera that was bumped turned back."""
-    rig = found.rig
-    pixels = found.at_times(found.shared_times(STEADYING_FRAMES))
-    odd = find_bumped_camera(rig.cameras, np.concatenate(pixels, axis=1))
-    if odd is None:
-        return found
-    camera, turned = odd
-    degrees = np.degrees(np.linalg.norm(to_axis_angle(turned.rotation @ rig.cameras.rotation[camera].T)))
-    told = (
-        "camera miscalibrated",
-        f"{rig.names[camera]} misses the others, and is turned {degrees:.2f}° to suit. Calibrate it again.",
-    )
-    cameras = concatenate_cameras(
-        [turned if other == camera else rig.cameras.select([other]) for other in range(len(rig.names))]
-    )
-    return found.on_rig(cameras=cameras)._replace(corrections=(*found.corrections, told))
 
 
 def on_clock(found: Detections, fps: float, frame_count: int) -> Views:

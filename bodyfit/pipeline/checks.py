@@ -8,7 +8,7 @@ from bodyfit.fitting.noise import keypoint_noise
 from bodyfit.geometry.arrays import summarise_finite
 from bodyfit.geometry.projection import rays
 from bodyfit.geometry.triangulation import ray_distances
-from bodyfit.pipeline.recording import Note, Recording
+from bodyfit.pipeline.recording import Recording
 
 LARGEST_RAY_MISS = 0.07
 """Metres between a camera's rays and the others'. Well-calibrated cameras and a good detector give 0.01 to 0.03."""
@@ -16,13 +16,12 @@ LARGEST_MARKER_MISS = 0.11
 """Metres between the keypoints' rays and the nearest marker."""
 
 
-def check_take(recording: Recording, take: Take, note: Note) -> None:
+def check_take(recording: Recording, take: Take) -> None:
     """Refuse one person's take if it has too few points, or its cameras and markers disagree.
 
     Args:
         recording: What the take is part of, for the names of its files.
         take: One person's data.
-        note: Hears of a minority of cameras that miss the others.
 
     Raises:
         InputError: No fit of it could be trusted.
@@ -34,23 +33,23 @@ def check_take(recording: Recording, take: Take, note: Note) -> None:
     except BodyfitError as error:
         raise InputError(f"{recording.origin}: {error}") from error
     if take.views:
-        _check_cameras_agree(recording, take.views.camera_names, keypoint_noise(take).by_camera, note)
+        _check_cameras_agree(recording, take.views.camera_names, keypoint_noise(take).by_camera)
         _check_views_meet_markers(recording, take)
 
 
-def _check_cameras_agree(recording: Recording, names: tuple[str, ...], misses: np.ndarray, note: Note) -> None:
-    """The fit takes the keypoints' noise from how well the cameras agree, so it would not notice that they don't."""
+def _check_cameras_agree(recording: Recording, names: tuple[str, ...], misses: np.ndarray) -> None:
+    """The fit takes the keypoints' noise from how well the cameras agree, so it would not notice that they don't.
+
+    A minority that miss the others are no reason to refuse. They are among the take's doubts.
+    """
     is_outlier = misses > LARGEST_RAY_MISS
-    outliers = ", ".join(f"{names[camera]} by {misses[camera]:.2f} m" for camera in np.flatnonzero(is_outlier))
-    if not outliers:
-        return
-    if is_outlier.sum() >= (misses > 0).sum() / 2:
+    if is_outlier.any() and is_outlier.sum() >= (misses > 0).sum() / 2:
+        outliers = ", ".join(f"{names[camera]} by {misses[camera]:.2f} m" for camera in np.flatnonzero(is_outlier))
         raise InputError(
-            f"{recording.origin}: the views don't meet in space ({outliers}). Check that they are in the order of "
-            f"{recording.paths['cameras']}, at its image size, and in step. `bodyfit calibrate` can find their places "
-            "and times."
+            f"{recording.origin}: the views don't meet in space ({outliers}), in any order. Check that "
+            f"{recording.paths['cameras']} is their calibration, at their image size, and that they are in step. "
+            "`bodyfit calibrate` can find their places and times."
         )
-    note(f"{recording.origin}: these views miss the others, and count for little: {outliers}. Calibrate them again.")
 
 
 def _check_views_meet_markers(recording: Recording, take: Take) -> None:

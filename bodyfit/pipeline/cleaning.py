@@ -19,6 +19,7 @@ from bodyfit.cleanup.editing import camera_of_edit, edited_samples, own_label
 from bodyfit.cleanup.jumps import return_jumped_labels
 from bodyfit.cleanup.labels import split_prefix
 from bodyfit.cleanup.view_repair import repair_views
+from bodyfit.cleanup.view_steadying import steady_views
 from bodyfit.pipeline.recording import EditedTakes
 
 
@@ -157,4 +158,4 @@ def _repair_views(cleaned: CleanedTake, given: Sequence[Edit]) -> CleanedTake:
         if camera is not None:
             is_decided[edit.frames, camera] = True
     take, found = repair_views(cleaned.take, is_decided)
-    return cleaned._replace(take=take, found=cleaned.found + found)
+    return cleaned._replace(take=steady_views(take, is_decided), found=cleaned.found + found)

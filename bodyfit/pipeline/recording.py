@@ -133,7 +133,7 @@ def _add_views(takes: dict[str, Take], recording: Recording, edits: Sequence[Edi
         if not takes and len(people) < (count or 1):
             raise InputError(f"two cameras agree on {len(people)} of its {count} people. Check --people.")
     first_seen = next(filter(None, people))
-    for _, correction in first_seen.corrections:
+    for _, correction in dict.fromkeys(entry for person in people if person for entry in person.corrections):
         note_of_file(correction)
     if not takes:
         fps = float((first_seen.rates * first_seen.strides).max())
@@ -147,5 +147,6 @@ def _add_views(takes: dict[str, Take], recording: Recording, edits: Sequence[Edi
     with_views = dict(takes)
     for (prefix, take), detections in zip(takes.items(), people, strict=True):
         if detections:
-            with_views[prefix] = replace(take, views=apply_view_edits(on_clock(detections, take.fps, len(take)), edits))
+            views = apply_view_edits(on_clock(detections, take.fps, len(take)), edits)
+            with_views[prefix] = replace(take, views=views, doubts=take.doubts + detections.doubts)
     return with_views

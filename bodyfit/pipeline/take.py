@@ -98,7 +98,7 @@ class Take:
             recording = read_recording(source, progress.note)
             self._takes = extract_takes(recording, note=progress.note)
             self._person = _choose_person(self.people, person, recording.origin)
-            check_take(recording, self.data, progress.note)
+            check_take(recording, self.data)
         self._recording = replace(recording, time_offsets=self._takes.time_offsets)
         self.source = source.absolute().changed(arrays=NO_ARRAYS)
         """Where it was read from."""
@@ -150,7 +150,7 @@ class Take:
         """The take of another of `people`, by prefix, name or number from 0. Nothing is read again."""
         other = copy(self)
         other._person = _choose_person(self.people, person, self._recording.origin)
-        check_take(self._recording, other.data, QUIET.note)
+        check_take(self._recording, other.data)
         return other
 
     def extract(self, layout: Layout, edit_lines: Sequence[str] = ()) -> tuple[EditedTakes, str]:

@@ -106,9 +106,9 @@ def survey_take(source: Source) -> tuple[Survey, Recording, EditedTakes]:
     people = []
     corrections: tuple[tuple[str, str], ...] = ()
     for prefix, take in takes.people.items():
-        check_take(recording, take, notes.append)
+        check_take(recording, take)
         if take.views:
-            corrections = take.views.corrections
+            corrections = tuple(dict.fromkeys(corrections + take.views.corrections))
         distances = measure_rigid_distances(take)
         people.append(
             SurveyedPerson(

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -11,7 +10,6 @@ from scipy.optimize import approx_fprime, least_squares
 
 from bodyfit.calibration.cameras.boards import ideal_pixels, solve_camera_pose
 from bodyfit.capture.errors import InputError
-from bodyfit.geometry.arrays import summarise_finite
 from bodyfit.geometry.image_grids import concatenate_cameras
 from bodyfit.geometry.projection import Cameras, project
 from bodyfit.geometry.rotations import from_axis_angle, rotate
@@ -20,9 +18,6 @@ from bodyfit.io.video import opencv
 
 FEWEST_SHARED = 30
 """Points that two cameras must both see."""
-BUMPED_RATIO = 2.2
-RESIDUE_AFTER_TURN = 0.72
-"""A bumped camera misses by so many times as much as the others, and at most this share remains once it is turned."""
 
 Sightings = Float[np.ndarray, "C M 2"]
 """Pixels, NaN where a camera does not see a point."""
@@ -167,48 +162,3 @@ def misses(cameras: Cameras, pixels: Sightings) -> Float[np.ndarray, " C"]:
     """Each camera's median reprojection error in pixels, on the points that they all triangulate."""
     apart = np.linalg.norm(project(cameras, triangulate_points(cameras, pixels)) - pixels, axis=-1)
     return np.ma.median(np.ma.masked_invalid(apart), axis=1).filled(np.nan)
-
-
-def find_bumped_camera(cameras: Cameras, pixels: Sightings) -> tuple[int, Cameras] | None:
-    """Find a camera that was bumped: it misses the points that the others agree on, and a turn would mend that.
-
-    Returns:
-        Its index and the camera turned about its centre, or None. It takes three cameras to tell.
-    """
-    if len(pixels) < 3:
-        return None
-    trials = [_leave_out(cameras, pixels, camera) for camera in range(len(pixels))]
-    camera, points, its_error, others_error = min(trials, key=lambda trial: trial.others_error)
-    if its_error < BUMPED_RATIO * others_error:
-        return None
-    alone = cameras.select([camera])
-
-    def turn_camera(x: np.ndarray) -> Cameras:
-        turn = from_axis_angle(x / 10)
-        return alone._replace(rotation=turn @ alone.rotation, translation=alone.translation @ turn.T)
-
-    def residuals(x: np.ndarray) -> np.ndarray:
-        return (project(turn_camera(x), points)[0] - pixels[camera]) / alone.focal
-
-    turn = solve_robustly(residuals, 3, 2 * others_error)
-    residue = summarise_finite(np.median, np.linalg.norm(residuals(turn), axis=-1))
-    if residue and residue < min(RESIDUE_AFTER_TURN * its_error, 2 * BUMPED_RATIO * others_error):
-        return camera, turn_camera(turn)
-    return None
-
-
-class _LeftOut(NamedTuple):
-    """The points as all but one camera triangulate them. Errors are medians, as shares of the focal length."""
-
-    camera: int
-    points: Float[np.ndarray, "M 3"]
-    its_error: float
-    others_error: float
-
-
-def _leave_out(cameras: Cameras, pixels: Sightings, camera: int) -> _LeftOut:
-    others = [other for other in range(len(pixels)) if other != camera]
-    points = triangulate_points(cameras.select(others), pixels[others])
-    errors = np.linalg.norm(project(cameras, points) - pixels, axis=-1) / cameras.focal[:, :1]
-    its_error = summarise_finite(np.median, errors[camera]) or 0
-    return _LeftOut(camera, points, its_error, summarise_finite(np.median, errors[others]) or np.inf)
