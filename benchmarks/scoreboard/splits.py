@@ -54,7 +54,7 @@ REPORT: Split = {
 
 _SQUAT = MarkerTake(
     "markers/vicon53/squat.c3d",
-    (600, 1200),
+    (0, 600),
     swaps=(("LMT1", "LMT5"), ("RMT1", "RMT5")),
     withheld="STRN LBSH RFSH LMWT RUPA LIEL RHIP LKNI RSHN",
 )
