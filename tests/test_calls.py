@@ -278,7 +278,12 @@ def test_a_run_parses_each_file_once(duo, tmp_path, parses, monkeypatch):
         parses.clear()
         assert {outcome.state for outcome in bodyfit.fit_session(take, out, **options)} == {state}
         assert parses == expected
-    assert {path.name for path in (out / ".bodyfit").iterdir()} <= {"lock", "subjects.json", "surveys.json"}
+    assert {path.name for path in (out / ".bodyfit").iterdir()} <= {
+        "lock",
+        "subjects.json",
+        "surveys.json",
+        "calibrations.json",
+    }
 
 
 def test_cleaning_a_file_parses_it_once(squat, tmp_path, parses):

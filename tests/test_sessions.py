@@ -173,6 +173,29 @@ def test_an_edited_subject_is_used_and_other_traits_need_recalibrating(session):
     assert subject_of(bodyfit.fit(day, out, only="bo/*", sex="Female", recalibrate=True)).sex == "female"
 
 
+def test_a_long_edit_recalibrates_and_keeps_the_users_changes(session):
+    day, out = session
+    path = out / "subjects/bo.toml"
+    by_hand = 'C7 = { site = "c7", offset_mm = [12.0, 0.0, -9.0] }  # under the collar'
+    lines = [by_hand if line.startswith("C7 =") else line for line in path.read_text().splitlines()]
+    path.write_text("\n".join(["# Measured on Monday", *(line for line in lines if not line.startswith("T10 ="))]))
+    before = bodyfit.read_subject(path)
+    (day / "bo/squat.edits.txt").write_text("drop LKNE 5:\n")
+    assert changed(bodyfit.fit_session(day, out)) == {"bo/squat": "fitted"}
+    after = bodyfit.read_subject(path)
+    assert after.betas != before.betas
+    assert (after.markers["C7"], "T10" in after.markers) == (before.markers["C7"].changed(by="hand"), False)
+    assert all(comment in path.read_text() for comment in ("# Measured on Monday", "# under the collar"))
+    assert changed(bodyfit.fit_session(day, out, dry_run=True)) == {}
+
+
+def test_a_subject_with_no_record_of_its_edits_stays_frozen(session):
+    day, out = session
+    (out / ".bodyfit/calibrations.json").unlink()
+    (day / "ann/squat.edits.txt").write_text("drop LKNE\n")
+    assert changed(bodyfit.fit_session(day, out, dry_run=True)) == {"ann/squat": "to fit"}
+
+
 def test_one_bad_take_does_not_stop_the_rest(session):
     day, out = session
     (day / "ann/broken.c3d").write_bytes(b"\x02P" + bytes(40))

@@ -94,5 +94,7 @@ class Subject(Record):
         None
     )
     """How far each joint may be off because the shape and the placements are not known exactly."""
+    corrections: Annotated[tuple[str, ...], Field(exclude_if=lambda sentences: not sentences)] = ()
+    """What was put right or left out in the takes, for calibration."""
     doubts: tuple[str, ...] = ()
     """What is hard to believe of this subject, and what would settle it. With any, their fits are `DOUBTFUL`."""

@@ -128,6 +128,11 @@ def fingerprint(body: Body, markers: Markers) -> dict[tuple[str, str], float]:
     }
 
 
+def distance_ranges(markers: Markers, pairs: Sequence[tuple[str, str]]) -> dict[tuple[str, str], np.ndarray]:
+    """The 5th and the 95th percentile of the distance between each pair of markers."""
+    return {pair: np.percentile(apart, (5, 95)) for pair, apart in _distances(markers, pairs).items()}
+
+
 def _not_to_be_fitted(markers: Markers) -> dict[str, str]:
     """Those of one person's points that only the whole set shows to be no markers, each with the reason."""
     keypoints = find_keypoints(markers)

@@ -1,14 +1,17 @@
 """Subjects, as TOML files that a person can read, edit and reuse."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import tomlkit
+from tomlkit.items import Table
 
 from bodyfit.body.anthropometry import hand_length, mass, stature
 from bodyfit.body.model import body_of
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.subject import Subject
-from bodyfit.io.files import naming, write_text
+from bodyfit.io.files import naming, read_text, write_text
 from bodyfit.io.toml_records import entry, read_record
 
 TABLES = {
@@ -50,9 +53,40 @@ def placement_notes(subject: Subject) -> list[str]:
 
 def write_subject(path: Path, subject: Subject) -> None:
     """Write a subject atomically, with a marker to a line and a comment over each table."""
+    write_text(path, _subject_text(subject))
+
+
+def update_subject(path: Path, subject: Subject) -> None:
+    """Replace the subject in a file, and keep the comments that its user wrote."""
+    earlier = read_subject(path)
+    if read_text(path) == _subject_text(earlier):
+        write_subject(path, subject)
+        return
+    text = read_text(path).replace(_heading(earlier), _heading(subject), 1)
+    document = tomlkit.parse(text)
+    _update_table(document, tomlkit.parse(_subject_text(subject)))
+    write_text(path, document.as_string())
+
+
+def _update_table(table: Any, fresh: Any) -> None:
+    """An entry that is replaced keeps its place, and the comment on its line."""
+    for key in [key for key in table if key not in fresh]:
+        del table[key]
+    for key in fresh:
+        if isinstance(fresh[key], Table) and isinstance(table.get(key), Table):
+            _update_table(table[key], fresh[key])
+        elif table.get(key) != fresh[key]:
+            table[key] = fresh[key]
+
+
+def _heading(subject: Subject) -> str:
+    return f"# {' '.join(describe(subject).split())}"
+
+
+def _subject_text(subject: Subject) -> str:
     fields = subject.model_dump(exclude_none=True, exclude=None if subject.doubts else {"doubts"})
     lines = [
-        f"# {' '.join(describe(subject).split())}",
+        _heading(subject),
         "# Edits to betas, markers and keypoints take effect at the next `bodyfit fit`.",
         "# For another sex, height or weight, give it with --recalibrate.",
         "",
@@ -62,7 +96,7 @@ def write_subject(path: Path, subject: Subject) -> None:
         if fields[table]:
             lines += ["", *(f"# {line}" for line in comment.splitlines()), f"[{table}]"]
             lines += [entry(*item) for item in fields[table].items()]
-    write_text(path, "\n".join(lines) + "\n")
+    return "\n".join(lines) + "\n"
 
 
 def read_subject(path: Path) -> Subject:

@@ -15,7 +15,7 @@ from bodyfit.capture.subject import Layout, Subject, Traits
 from bodyfit.cleanup.glitches import without_glitches
 from bodyfit.cleanup.joint_centres import keypoint_layout
 from bodyfit.cleanup.labels import with_columns_as_labels
-from bodyfit.cleanup.markers import fingerprint
+from bodyfit.cleanup.markers import distance_ranges, fingerprint
 from bodyfit.cleanup.view_repair import repair_views
 from bodyfit.io.layout_toml import read_layout
 from bodyfit.pipeline.arguments import QUIET, PathLike, Paths, paths_of
@@ -87,6 +87,8 @@ def fit_subject(
             subject_from_scan_file(Path(scan), label, traits) if scan else None,
             progress,
         )
+    for correction in subject.corrections:
+        progress.note(f"{subject.name}: {correction}")
     distances = (measure_rigid_distances(everyone.people[prefix]) for everyone, prefix in people)
     return subject.changed(rigid_distances_mm=next(filter(None, distances), {}))
 
@@ -132,14 +134,23 @@ def calibrate_subject(
         progress: Hears of each round.
     """
     from bodyfit.calibration.subject.calibrate import calibrate
+    from bodyfit.calibration.subject.siblings import reconcile_takes
 
+    body = body_of(model)
+    priors = load_priors(prior_files)
     with_keypoints = merge_layouts([layout, keypoint_layout([take.markers for take in frames], layout)])
-    subject = calibrate(body_of(model), load_priors(prior_files), name, frames, traits, progress, with_keypoints, shape)
+    frames, corrections, doubts = reconcile_takes(body, priors, frames, with_keypoints)
+    subject = calibrate(body, priors, name, frames, traits, progress, with_keypoints, shape)
     markers = {
         label: marker.changed(by="name") if marker.noise_mm and not layout.of(label) else marker
         for label, marker in subject.markers.items()
     }
-    return subject.changed(markers=markers, layout=layout.markers)
+    return subject.changed(
+        markers=markers,
+        layout=layout.markers,
+        corrections=(*corrections, *subject.corrections),
+        doubts=(*doubts, *subject.doubts),
+    )
 
 
 def merge_layouts(layouts: Iterable[Layout]) -> Layout:
@@ -151,3 +162,9 @@ def measure_rigid_distances(take: capture.Take) -> dict[str, float]:
     """Millimetres between markers on one bone, by "LABEL LABEL". They tell one subject's takes from another's."""
     distances = fingerprint(default_body(), take.markers)
     return {f"{first} {second}": round(1000 * metres, 1) for (first, second), metres in distances.items()}
+
+
+def measure_rigid_ranges(take: capture.Take) -> dict[str, tuple[float, float]]:
+    """The millimetres between which each of the `measure_rigid_distances` stays in most frames."""
+    ranges = distance_ranges(take.markers, list(fingerprint(default_body(), take.markers)))
+    return {" ".join(pair): (round(1000 * low, 1), round(1000 * high, 1)) for pair, (low, high) in ranges.items()}

@@ -17,6 +17,8 @@ from bodyfit.session.survey import Survey, SurveyedPerson
 
 SAME_PERSON_MM = 5.0
 """The median difference. Skin movement makes under 3 mm of it; another person, or markers put on again, over 7."""
+SAME_IN_MOTION_MM = 9.0
+"""Violent motion, such as a sprint, shifts the medians up to so far from a static trial's, though the ranges meet."""
 FEWEST_PAIRS = 4
 
 
@@ -26,19 +28,27 @@ def difference_mm(first: Mapping[str, float], second: Mapping[str, float]) -> fl
     return float(np.median(shared)) if len(shared) >= FEWEST_PAIRS else None
 
 
+def ranges_meet(first: Mapping[str, tuple[float, float]], second: Mapping[str, tuple[float, float]]) -> bool:
+    """Whether most of the distances in both have a value that each take passes through."""
+    shared = [(*first[pair], *second[pair]) for pair in first.keys() & second.keys()]
+    meeting = sum(low <= other_high and other_low <= high for low, high, other_low, other_high in shared)
+    return 2 * meeting > len(shared)
+
+
 class Roster:
     """The subjects so far. Takes keep the subject that they were first given, whatever is added or removed later.
 
     Args:
         distances: Each known subject's rigid distances, in millimetres. New subjects are added to it.
         earlier: The subject that each recording was given in earlier runs. This run's are added to it.
-        progress: Hears of a take that looks unlike the subject that the user names.
+        progress: Hears of a take that looks unlike the subject that the user or the folder names.
     """
 
     def __init__(self, distances: dict[str, dict[str, float]], earlier: dict[str, str], progress: Progress) -> None:
         self.distances = distances
         self.assigned = earlier
         self._progress = progress
+        self._ranges: dict[str, dict[str, tuple[float, float]]] = {}
 
     def names_for(self, source: Source, survey: Survey) -> list[str]:
         """The subject of each person in a take. New ones join the roster."""
@@ -62,19 +72,37 @@ class Roster:
             else:
                 suggested = file_name(folder or person.prefix or "subject")
                 name = self._recognise(suggested, person, trusted=bool(folder), taken=names)
+                if name not in self.distances and suggested in self.distances and suggested not in names:
+                    self._explain_new_subject(name, suggested, source, person)
             self.assigned[key] = name
             self.assigned[file_key] = name
             self.distances[name] = self.distances.get(name) or person.rigid_distances_mm
+            self._ranges.setdefault(name, person.rigid_ranges_mm)
             names.append(name)
         return names
 
     def _warn_if_unlike(self, name: str, source: Source, person: SurveyedPerson) -> None:
         difference = difference_mm(self.distances.get(name, {}), person.rigid_distances_mm)
-        if difference is not None and difference > SAME_PERSON_MM:
+        if difference is not None and not self._is_alike(name, person, difference):
             self._progress.note(
                 f"{source.name} is fitted as {name}, as asked, but its markers' spacing differs by {difference:.0f} mm."
                 " It looks like another person, or markers put on again."
             )
+
+    def _is_alike(self, name: str, person: SurveyedPerson, difference: float) -> bool:
+        ranges = self._ranges.get(name) or {pair: (mm, mm) for pair, mm in self.distances[name].items()}
+        is_in_reach = difference <= SAME_IN_MOTION_MM and ranges_meet(ranges, person.rigid_ranges_mm)
+        return difference <= SAME_PERSON_MM or is_in_reach
+
+    def _explain_new_subject(self, name: str, suggested: str, source: Source, person: SurveyedPerson) -> None:
+        difference = difference_mm(self.distances[suggested], person.rigid_distances_mm)
+        reason = "they share too few markers to compare"
+        if difference is not None:
+            reason = f"their markers' spacing differs by {difference:.0f} mm, as after they are put on again"
+        self._progress.note(
+            f"{source.name} is fitted as {name} and not as {suggested}, since {reason}. "
+            f"If they are one, give --subject {suggested}."
+        )
 
     def _recognise(self, suggested: str, person: SurveyedPerson, trusted: bool, taken: list[str]) -> str:
         """Of the subjects named `suggested`, `suggested_2` and so on, the one who is like this person, or a new one.
@@ -87,7 +115,7 @@ class Roster:
             if re.fullmatch(re.escape(suggested) + r"(_\d+)?", name) and name not in taken
         ]
         differences = {name: difference_mm(self.distances[name], person.rigid_distances_mm) for name in family}
-        alike = {name: mm for name, mm in differences.items() if mm is not None and mm <= SAME_PERSON_MM}
+        alike = {name: mm for name, mm in differences.items() if mm is not None and self._is_alike(name, person, mm)}
         if alike:
             return min(alike, key=alike.__getitem__)
         if trusted and suggested in family and not (self.distances[suggested] and person.rigid_distances_mm):

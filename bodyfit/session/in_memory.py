@@ -58,7 +58,8 @@ def fit_in_memory(
 
         def calibrate(name: str) -> None:
             try:
-                plan.subjects[name].subject = run_calibration(plan.subjects[name], reader, workers, progress, advance)
+                subject = run_calibration(plan.subjects[name], reader, workers, progress, advance)
+                plan.subjects[name].subject = plan.subjects[name].own_changes.apply(subject)
             except BodyfitError as error:
                 if name in chosen:
                     raise FitError(str(error)) from error

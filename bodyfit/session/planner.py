@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 
 from bodyfit.capture.errors import BodyfitError, InputError, unknown
@@ -11,7 +12,7 @@ from bodyfit.capture.wording import fold_name
 from bodyfit.io.files import file_name
 from bodyfit.io.subject_toml import read_subject
 from bodyfit.pipeline.bodies import load_body
-from bodyfit.pipeline.options import Layer, cleaning_of, schedule_of
+from bodyfit.pipeline.options import Layer, cleaning_of, parse_edit_lines, schedule_of
 from bodyfit.pipeline.prior_files import load_priors
 from bodyfit.pipeline.recipe import check_schedule
 from bodyfit.pipeline.sources import Source
@@ -22,9 +23,10 @@ from bodyfit.session.identity import Roster
 from bodyfit.session.layers import KeptOverrides, matches, no_such_take
 from bodyfit.session.plan import Plan
 from bodyfit.session.reader import TakeReader
+from bodyfit.session.recalibration import lasting_edits, read_basis, review_basis
 from bodyfit.session.request import LocatedTake, Request
 from bodyfit.session.store import Store
-from bodyfit.session.subject_plan import Entry, plan_subject
+from bodyfit.session.subject_plan import Entry, SubjectPlan, plan_subject
 from bodyfit.session.survey import Survey, survey_all
 from bodyfit.session.workers import ThisProcess, Workers
 
@@ -52,7 +54,7 @@ def make_plan(
     Raises:
         InputError: The options can't work, or match no take.
     """
-    plan = Plan(request, store, {name: store.state(name) for name in ("surveys", "subjects")})
+    plan = Plan(request, store, {name: store.state(name) for name in ("surveys", "subjects", "calibrations")})
     for model in filter(None, {request.model or config.model for _, config in takes}):
         load_body(model)
     saved = {path.stem: read_subject(path).changed(name=path.stem) for path in store.subject_files()}
@@ -71,8 +73,8 @@ def make_plan(
         raise no_such_take(request.only, (source.name for source in sources), (entry.subject for entry in everyone))
     if any(path.name == FILE_NAME or (path / FILE_NAME).exists() for path in request.inputs):
         _check_session_names(plan, [config for _, config in takes], everyone, progress)
-    _plan_subjects(plan, everyone, saved, borrowed_by_name)
     _update_overrides(plan)
+    _plan_subjects(plan, everyone, saved, borrowed_by_name, progress)
     _check_options(plan, reader)
     return plan
 
@@ -155,7 +157,9 @@ def _identify_people(
     return list(entries.values())
 
 
-def _plan_subjects(plan: Plan, everyone: list[Entry], saved: dict[str, Subject], borrowed: dict[str, Subject]) -> None:
+def _plan_subjects(
+    plan: Plan, everyone: list[Entry], saved: dict[str, Subject], borrowed: dict[str, Subject], progress: Progress
+) -> None:
     """Fill in the plan's `company` and `subjects`: those who are chosen, and those who share their takes."""
     request = plan.request
     chosen = list(dict.fromkeys(entry.subject for entry in plan.entries))
@@ -171,13 +175,37 @@ def _plan_subjects(plan: Plan, everyone: list[Entry], saved: dict[str, Subject],
     # What the command says of a subject is not meant for those who are merely in their takes.
     for_companions = request.changed(traits=Traits(), scan=None, model=None, recalibrate=False)
     for name in dict.fromkeys([*chosen, *companions]):
-        plan.subjects[name] = plan_subject(
-            request if name in chosen else for_companions,
-            [entry for entry in everyone if entry.subject == name],
-            saved.get(name),
-            borrowed.get(name),
-            plan.store,
+        entries = [entry for entry in everyone if entry.subject == name]
+        its_request = request if name in chosen else for_companions
+        plan.subjects[name] = _plan_one_subject(
+            plan, its_request, entries, saved.get(name), borrowed.get(name), progress
         )
+
+
+def _plan_one_subject(
+    plan: Plan,
+    request: Request,
+    entries: list[Entry],
+    saved: Subject | None,
+    borrowed: Subject | None,
+    progress: Progress,
+) -> SubjectPlan:
+    """With the edits that their calibration depends on. If those have changed, a saved subject is calibrated again."""
+    edit_lines = {}
+    edits = {}
+    for entry in entries:
+        lines = cleaning_of(plan.layers(entry)).edits
+        lasting = lasting_edits(parse_edit_lines(lines), entry.person.prefix, entry.person.frames)
+        edit_lines[entry.source.name] = lines if lasting else ()
+        edits[entry.source.name] = (*entry.person.lasting_edits, *lasting)
+    basis = read_basis(plan.state["calibrations"], entries[0].subject)
+    is_stale = False
+    if saved and basis and not (borrowed or entries[0].subject_entry.file or request.recalibrate or request.sweep):
+        is_stale, note = review_basis(saved, basis, edits)
+        if note:
+            progress.note(note)
+    subject_plan = plan_subject(request, entries, saved, borrowed, plan.store, basis, is_stale)
+    return replace(subject_plan, edit_lines=edit_lines, lasting_edits=edits)
 
 
 def _update_overrides(plan: Plan) -> None:

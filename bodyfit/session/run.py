@@ -4,6 +4,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from threading import Lock
 from typing import NamedTuple
 
 import loky
@@ -16,6 +17,7 @@ from bodyfit.session.outcomes import Outcome, State, as_bodyfit_error
 from bodyfit.session.plan import Plan
 from bodyfit.session.planner import make_plan
 from bodyfit.session.reader import TakeReader
+from bodyfit.session.recalibration import Basis
 from bodyfit.session.request import Request, gather
 from bodyfit.session.steps import complete_progress, load_jobs, run_calibration, run_on_take
 from bodyfit.session.store import STATE_FOLDER, Store
@@ -104,11 +106,19 @@ def _calibrate_subjects(
     uncalibrated = [subject_plan for subject_plan in plan.subjects.values() if subject_plan.subject is None]
     advance = progress.stage("calibrating", len(uncalibrated), "subjects")
     errors = {}
+    state_lock = Lock()
 
     def calibrate_and_save(subject_plan: SubjectPlan) -> None:
         try:
-            subject = subject_plan.subject or run_calibration(subject_plan, reader, workers, progress, advance)
-            subject_plan.subject = plan.store.save_subject(subject)
+            if subject_plan.subject:
+                subject_plan.subject = plan.store.save_subject(subject_plan.subject)
+                return
+            subject = run_calibration(subject_plan, reader, workers, progress, advance)
+            subject_plan.subject = plan.store.save_subject(subject_plan.own_changes.apply(subject))
+            basis = Basis(edits=subject_plan.lasting_edits, subject=subject)
+            with state_lock:
+                plan.state["calibrations"][subject_plan.name] = basis.model_dump(mode="json")
+                plan.store.save_state("calibrations", plan.state["calibrations"])
         except Exception as error:
             errors[subject_plan.name] = as_bodyfit_error(error)
 

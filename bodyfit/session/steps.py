@@ -42,7 +42,7 @@ def run_calibration(
         shape = _fit_scan(plan, workers, progress)
         frames = []
         for entry in plan.entries:
-            takes = reader.takes(entry.source, (), workers)
+            takes = reader.takes(entry.source, plan.edit_lines.get(entry.source.name, ()), workers)
             frames.append(workers.run(select_calibration_frames, takes, entry.person.prefix, len(plan.entries)))
         if not any(map(len, frames)):
             takes = reader.takes(first.source, (), workers)
@@ -51,7 +51,7 @@ def run_calibration(
         subject = workers.run(calibrate_subject, *arguments, advance=advance_share)
     distances = (entry.person.rigid_distances_mm for entry in plan.entries)
     subject = subject.changed(rigid_distances_mm=next(filter(None, distances), {}))
-    for note in (describe(subject), *placement_notes(subject)):
+    for note in (describe(subject), *placement_notes(subject), *subject.corrections):
         progress.note(f"{plan.name}: {note}")
     return subject
 

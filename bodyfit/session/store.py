@@ -24,7 +24,7 @@ from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record
 from bodyfit.capture.subject import Subject
 from bodyfit.io.files import DRAFT_PATTERN, copy_file, digest, file_name, read_text, visible_paths, write_text
-from bodyfit.io.subject_toml import read_subject, write_subject
+from bodyfit.io.subject_toml import read_subject, update_subject, write_subject
 from bodyfit.io.toml_records import entry, inline, read_record
 from bodyfit.session.layers import KeptOverrides
 
@@ -115,11 +115,13 @@ class Store:
     def save_subject(self, subject: Subject) -> Subject:
         """Save a subject, and return it as its file gives it back. A file that it replaces is kept in earlier/."""
         path = self.subject_file(subject.name)
-        if path.exists():
-            if read_subject(path).changed(name=subject.name) == subject:
-                return subject
+        if not path.exists():
+            write_subject(path, subject)
+        elif read_subject(path).changed(name=subject.name) == subject:
+            return subject
+        else:
             self.keep_earlier_subject(subject.name)
-        write_subject(path, subject)
+            update_subject(path, subject)
         return read_subject(path)
 
     def keep_earlier_subject(self, name: str) -> None:

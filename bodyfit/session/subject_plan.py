@@ -1,6 +1,6 @@
 """What is known of each subject before a run, and what they are to be calibrated from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from bodyfit.body.model import DEFAULT, FIRST, default_body
@@ -14,6 +14,7 @@ from bodyfit.pipeline.sources import Source
 from bodyfit.pipeline.subject import merge_layouts
 from bodyfit.session.config import Config, SubjectEntry
 from bodyfit.session.discovery import find_scans
+from bodyfit.session.recalibration import Basis, OwnChanges, find_own_changes
 from bodyfit.session.request import Request
 from bodyfit.session.store import FitFiles, Store, Summary
 from bodyfit.session.survey import Survey, SurveyedPerson
@@ -60,10 +61,22 @@ class SubjectPlan:
     """A file, or the shape that was found in one."""
     scan_needed: bool
     """Whether the user named the scan, so that a bad one is an error."""
+    own_changes: OwnChanges
+    """What the user changed in the subject's file."""
+    edit_lines: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """By take: the edits to make for calibration, after those of its edit file."""
+    lasting_edits: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """By take: those of either kind on which the calibration depends."""
 
 
 def plan_subject(
-    request: Request, entries: list[Entry], saved: Subject | None, borrowed: Subject | None, store: Store
+    request: Request,
+    entries: list[Entry],
+    saved: Subject | None,
+    borrowed: Subject | None,
+    store: Store,
+    basis: Basis | None,
+    is_stale: bool,
 ) -> SubjectPlan:
     """Decide whether a subject must be calibrated, and from what.
 
@@ -73,6 +86,8 @@ def plan_subject(
         saved: Their calibration in the output folder, if any.
         borrowed: A subject's file that the command names: a calibration, or only a shape from `bodyfit shape`.
         store: The output folder.
+        basis: What `saved` was calibrated from, if that is known.
+        is_stale: Whether edits have changed that, so that they must be calibrated again.
 
     Raises:
         InputError: They are calibrated, but with other traits, layout, model or scan, and --recalibrate is not given.
@@ -93,12 +108,15 @@ def plan_subject(
         raise InputError(
             f"{name} was calibrated with another sex, height, weight or marker size ({file}). Add --recalibrate."
         )
-    layout = _choose_layout(entries, calibrated, reused)
+    own_changes = find_own_changes(calibrated, basis if calibrated is saved else None, not request.recalibrate)
+    layout = _choose_layout(entries, calibrated, reused, own_changes)
     model = _choose_model(request.model or entries[0].config.model, shape or calibrated, is_kept=bool(shape or reused))
     if shape and shape.model != model:
         raise InputError(f"The shape of {name} is of another body model. Run `bodyfit shape` with this --model.")
     if reused and (model, _wanted_scan_digest(request, shape, reused)) != (reused.model, reused.scan):
         raise InputError(f"{name} was calibrated with another model or scan. Add --recalibrate.")
+    if is_stale:
+        reused = None
     named_scan = None
     scan = None
     if not (reused or request.no_scan):
@@ -107,10 +125,12 @@ def plan_subject(
     if calibrated and calibrated.scan and calibrated.model == model and not (shape or scan or request.no_scan):
         shape = calibrated
     scan_or_shape = shape or (scan.absolute() if scan else None)
-    return SubjectPlan(name, entries, traits, layout, reused, model, scan_or_shape, bool(named_scan))
+    return SubjectPlan(name, entries, traits, layout, reused, model, scan_or_shape, bool(named_scan), own_changes)
 
 
-def _choose_layout(entries: list[Entry], calibrated: Subject | None, reused: Subject | None) -> Layout:
+def _choose_layout(
+    entries: list[Entry], calibrated: Subject | None, reused: Subject | None, own_changes: OwnChanges
+) -> Layout:
     """The takes' layout files, over the markers that were placed by hand or, without files, by an earlier layout."""
     files = list(dict.fromkeys(entry.source.layout for entry in entries if entry.source.layout))
     layout = merge_layouts(read_layout(file, default_body()) for file in files)
@@ -121,7 +141,7 @@ def _choose_layout(entries: list[Entry], calibrated: Subject | None, reused: Sub
     kept = {
         label: LayoutEntry(site=marker.site, offset_mm=marker.offset_mm, wand=marker.wand, noise_mm=marker.noise_mm)
         for label, marker in calibrated.markers.items()
-        if marker.by == "hand" or (label in calibrated.layout and not files)
+        if label in own_changes.markers or (label in calibrated.layout and not files)
     }
     return Layout(markers=kept | layout.markers)
 

@@ -12,9 +12,10 @@ from bodyfit.io.files import digest
 from bodyfit.pipeline.checks import check_take
 from bodyfit.pipeline.recording import EditedTakes, Recording, extract_takes
 from bodyfit.pipeline.sources import Source, read_recording
-from bodyfit.pipeline.subject import measure_rigid_distances
+from bodyfit.pipeline.subject import measure_rigid_distances, measure_rigid_ranges
 from bodyfit.pipeline.threads import single_blas_thread
 from bodyfit.session.reader import TakeReader
+from bodyfit.session.recalibration import lasting_edits
 from bodyfit.session.workers import ThisProcess, Workers
 
 FEW_FILES = 6
@@ -29,6 +30,10 @@ class SurveyedPerson(Record):
     fps: float
     labels: tuple[str, ...]
     rigid_distances_mm: dict[str, float]
+    rigid_ranges_mm: dict[str, tuple[float, float]] = {}
+    """Over which each of those varies as the person moves."""
+    lasting_edits: tuple[str, ...] = ()
+    """Of the take's edit file."""
 
 
 class Survey(Record):
@@ -109,10 +114,15 @@ def survey_take(source: Source) -> tuple[Survey, Recording, EditedTakes]:
         check_take(recording, take)
         if take.views:
             corrections = tuple(dict.fromkeys(corrections + take.views.corrections))
-        distances = measure_rigid_distances(take)
         people.append(
             SurveyedPerson(
-                prefix=prefix, frames=len(take), fps=take.fps, labels=take.markers.labels, rigid_distances_mm=distances
+                prefix=prefix,
+                frames=len(take),
+                fps=take.fps,
+                labels=take.markers.labels,
+                rigid_distances_mm=measure_rigid_distances(take),
+                rigid_ranges_mm=measure_rigid_ranges(take),
+                lasting_edits=lasting_edits(takes.edits, prefix, len(take)),
             )
         )
     survey = Survey(
