@@ -45,6 +45,13 @@ class StraightKnee(bodyfit.Term):
         return self.stiffness * (skeleton.local[JOINT["left_knee"]] - jnp.eye(3)).ravel()
 
 
+class Branching(bodyfit.Term):
+    least: float
+
+    def residuals(self, skeleton, data):
+        return skeleton.pelvis if skeleton.pelvis[2] < self.least else 0.0
+
+
 def one_frame(term):
     take, truth = marker_take("squat")
     problem = problem_for(take, terms=[*bodyfit.default_terms(), term])
@@ -129,6 +136,8 @@ def test_a_term_from_outside_is_traced_anew_for_each_take():
         (lambda: StraightKnee(weight=-1), "weight of StraightKnee"),
         (lambda: StraightKnee(stiffness=Path()), "must be numbers"),
         (lambda: StraightKnee, "instances"),
+        (Branching, r"Give it as Branching\(least=…\)"),
+        (lambda: Branching(least=0.5), "`jnp.where` in place of an `if`"),
     ],
 )
 def test_a_faulty_term_is_named(term, message):
@@ -136,6 +145,11 @@ def test_a_faulty_term_is_named(term, message):
     take = bodyfit.Take(take.markers.positions, labels=take.markers.labels, fps=take.fps)
     with pytest.raises(bodyfit.InputError, match=message):
         bodyfit.track(take, true_subject(), terms=[*bodyfit.default_terms(), term()], repair=False)
+
+
+def test_a_list_with_no_data_term_is_refused():
+    with pytest.raises(bodyfit.InputError, match="default_terms"):
+        problem_for(marker_take("squat")[0], terms=[StraightKnee()])
 
 
 def test_the_barbell_example_brings_a_hidden_hand_nearer(data):

@@ -15,7 +15,7 @@ from bodyfit.body.placement import BoundSites, bind_subject
 from bodyfit.body.sites import anchor_levers, named_sites
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, JOINT_COUNT, SIDES, to_world, with_hands
 from bodyfit.body.skinning import Pose, hold_fingers, pose_points, t_pose
-from bodyfit.capture.errors import unknown
+from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import Take, no_markers
@@ -78,6 +78,8 @@ class Problem:
         by_name = terms_of(settings, terms)
         by_name.setdefault("temporal", TemporalTerm(weight=0))
         weights = {name: term.weight for name, term in by_name.items()}
+        if not {"markers", "keypoints"} & weights.keys():
+            raise InputError("`terms` has no term for the markers or the keypoints. Add `*bodyfit.default_terms()`.")
         take = replace(
             take,
             markers=take.markers if weights.get("markers") else no_markers(len(take)),

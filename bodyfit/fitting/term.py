@@ -143,7 +143,7 @@ class Term:
         return self.curvature_of(self.residuals_at(skeleton, observation), jacobian, observation)
 
     def residuals_at(self, skeleton: Skeleton, observation: Observation) -> Float[jax.Array, "... D"]:
-        return _as_vectors(self.residuals(skeleton, observation.values))
+        return self._residual_vectors(skeleton, observation)
 
     def cost_of(self, residuals: Float[jax.Array, "... D"], observation: Observation) -> Float[jax.Array, ""]:
         return self.weight * self.robust_loss(observation.precision * _squared_lengths(residuals)).sum()
@@ -159,6 +159,21 @@ class Term:
         weighted = self.weights_of(residuals, observation)[..., None, None] * jacobian
         size = jacobian.shape[-1]
         return Curvature(weighted.reshape(-1, size).T @ jacobian.reshape(-1, size))
+
+    def _residual_vectors(self, state: Any, observation: Observation) -> Float[jax.Array, "... D"]:
+        name = type(self).__name__
+        try:
+            residuals = jnp.asarray(self.residuals(state, observation.values))
+        except (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError) as error:
+            raise InputError(
+                f"{name}.residuals is compiled by JAX. In it, use `jax.numpy` and not `numpy` or `math`, and "
+                "`jnp.where` in place of an `if` on a computed value."
+            ) from error
+        except AttributeError as error:
+            if error.obj is not self:
+                raise
+            raise InputError(f"{name} has no value for `{error.name}`. Give it as {name}({error.name}=…).") from error
+        return residuals.reshape(-1, 1) if residuals.ndim < 2 else residuals
 
 
 class SiteTerm(Term):
@@ -181,16 +196,13 @@ class SiteTerm(Term):
         raise NotImplementedError(f"{type(self).__name__} needs a method `residuals`.")
 
     def residuals_at(self, skeleton: Skeleton, observation: Observation) -> Float[jax.Array, "... D"]:
-        return _as_vectors(self.residuals(skeleton.positions(self.site_levers), observation.values))
+        return self._residual_vectors(skeleton.positions(self.site_levers), observation)
 
     def curvature(self, skeleton: Skeleton, observation: Observation, twist_axes: jax.Array) -> Curvature:
-        def at(positions: jax.Array) -> jax.Array:
-            return _as_vectors(self.residuals(positions, observation.values))
-
         positions = skeleton.positions(self.site_levers)
         by_pose = jnp.stack(pose_jacobian_rows(self.site_levers, skeleton.bones, twist_axes))
-        jacobian = jnp.einsum("...sc,cns->...n", jax.jacfwd(at)(positions), by_pose)
-        return self.curvature_of(at(positions), jacobian, observation)
+        jacobian = jnp.einsum("...sc,cns->...n", jax.jacfwd(self._residual_vectors)(positions, observation), by_pose)
+        return self.curvature_of(self._residual_vectors(positions, observation), jacobian, observation)
 
 
 class DataTerm(SiteTerm):
@@ -224,11 +236,6 @@ class ContactTerm(Term):
 
     def is_active(self, observation: Observation) -> Bool[jax.Array, ""]:
         return observation.values.active.any()
-
-
-def _as_vectors(residuals: jax.Array) -> Float[jax.Array, "... D"]:
-    residuals = jnp.asarray(residuals)
-    return residuals.reshape(-1, 1) if residuals.ndim < 2 else residuals
 
 
 def _squared_lengths(vectors: Float[jax.Array, "... D"]) -> Float[jax.Array, "..."]:

@@ -138,7 +138,8 @@ def track(
         results = dict(zip(people, solve_people(list(people.values()), advance=advance, terms=terms), strict=True))
     fit, _, quality = results[prefix]
     if quality.fault:
-        raise FitError(quality.fault)
+        advice = "" if terms is None else " If it fits with the default terms, yours pull too hard against the data."
+        raise FitError(quality.fault + advice)
     return fit
 
 
