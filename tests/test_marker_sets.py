@@ -111,7 +111,7 @@ def test_points_that_are_no_body_are_refused(rng):
     swarm = rng.uniform(-0.5, 0.5, (53, 3)) + 0.3 * np.sin(
         np.arange(len(take))[:, None, None] / 20 + rng.uniform(0, 7, (53, 3))
     )
-    with pytest.raises(FitError, match="no body"):
+    with pytest.raises(FitError, match=r"[Nn]o body"):
         calibrated_on(relabelled(take.with_positions(swarm), {label: f"q{n}" for n, label in enumerate(VICON_53)}))
 
 

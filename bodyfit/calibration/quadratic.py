@@ -16,6 +16,11 @@ class Quadratic(NamedTuple):
     def plus(self, other: "Quadratic") -> "Quadratic":
         return Quadratic(self.curvature + other.curvature, self.gradient + other.gradient, self.value + other.value)
 
+    def after(self, step: Float[np.ndarray, " U"]) -> "Quadratic":
+        """The same cost, of a further step from the end of this one."""
+        change = self.curvature @ step
+        return Quadratic(self.curvature, self.gradient + change, self.value + (self.gradient + change / 2) @ step)
+
     def best_step(self) -> Float[np.ndarray, " U"]:
         """The step that minimises the cost: −curvature⁻¹ · gradient."""
         return -np.linalg.solve(self.curvature, self.gradient)

@@ -94,8 +94,8 @@ def people_in(
         by_name = markers.select(tuple(label for label in markers.labels if not layout.of(label)))
         if _is_mirrored(body, _scaled(by_name, metres)):
             raise InputError(
-                f"{source}: its markers are the mirror image of a body. Export it with right-handed axes, or "
-                "exchange its left and right labels."
+                f"{source}: its markers are the mirror image of a body. Negate a level axis with --mirror (`mirror` "
+                "in session.toml or Python), or leave that out if it is given, or exchange its left and right labels."
             )
     people = people or {"": gathered({})}
     return {prefix: _scaled(markers, metres) for prefix, markers in people.items()}, _scaled(loose, metres), metres

@@ -43,6 +43,7 @@ Videos = Annotated[
 Jobs = Annotated[int | None, Option(min=1, metavar="N", help="Worker processes. Default: one for each core.")]
 CameraFile = Annotated[Path | None, Option(metavar="FILE", help="The camera calibration, in any known format.")]
 Keypoints = Annotated[Path | None, Option(metavar="PATH", help="One take's keypoints: npz, or a folder of JSON.")]
+Mirror = Annotated[str | None, Option(metavar="x|y|z", help="Negate this axis of markers that are mirrored.")]
 KeypointSet = Annotated[str | None, Option(metavar="NAME", help="Their order, such as body_25, body_25b or halpe_26.")]
 Fps = Annotated[float | None, Option(metavar="HZ", help="The frame rate of JSON keypoints or of image folders.")]
 DetectionRate = Annotated[

@@ -52,6 +52,7 @@ def clean(
     repair: bool | None = None,
     registration: PathLike | None = None,
     layout: PathLike | None = None,
+    mirror: str | None = None,
     subject: PathLike | None = None,
     sex: str | None = None,
     height: float | None = None,
@@ -70,6 +71,7 @@ def clean(
         repair: Whether to mend swaps, spikes, ghosts and moved markers. It is on by default.
         registration: A marker file, such as a T-pose, that shows where the markers now sit.
         layout: A layout file, which says where labels are on the body.
+        mirror: "x", "y" or "z": the axis to negate in markers that were exported mirrored.
         subject: A saved subject's file, used in place of calibrating.
         sex: "female" or "male". By default the likelier.
         height: The subject's stature, in metres.
@@ -89,6 +91,7 @@ def clean(
         repair=repair,
         registration=registration,
         layout=layout,
+        mirror=mirror,
         subject=subject,
         sex=sex,
         height=height,

@@ -29,6 +29,7 @@ def read_take(
     people: int | Sequence[str] | None = None,
     edits: PathLike | None = None,
     layout: PathLike | None = None,
+    mirror: str | None = None,
     progress: Progress = QUIET,
 ) -> Take:
     """Read one person's take, in this process.
@@ -50,6 +51,7 @@ def read_take(
         people: Without markers: how many people there are, or their names, tallest first.
         edits: An edit list, in place of `<take>.edits.txt`.
         layout: A layout file, which says where labels are on the body.
+        mirror: "x", "y" or "z": the axis to negate in markers that were exported mirrored.
         progress: Its `note` hears of what is left out or corrected.
 
     Returns:
@@ -69,6 +71,7 @@ def read_take(
         people=people,
         edits=edits,
         layout=layout,
+        mirror=mirror,
     )
     sources = [source for source, _ in gather(request)]
     if len(sources) > 1:

@@ -36,6 +36,7 @@ class FitOptions(TypedDict, total=False):
     videos: Paths | None
     depth: Paths | None
     people: int | str | Sequence[str] | None
+    mirror: str | None
     keypoint_set: str | None
     detection_rate: float | None
     detector: Detector | None
@@ -159,6 +160,7 @@ def fit_session(
         videos: One take's videos, or folders of images, one for each camera.
         depth: One take's folders of 16-bit depth images, one for each camera.
         people: Without markers: how many subjects there are, or their names, tallest first.
+        mirror: "x", "y" or "z": the axis to negate in markers that were exported mirrored.
         keypoint_set: The keypoints' order by its name, such as "body_25" or "halpe_26".
         detection_rate: Frames a second in which to detect keypoints. 0 turns detection off.
         detector: A `bodyfit.Detector` that finds the keypoints in videos, in place of MediaPipe.

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
 from bodyfit.capture.edits import Edit, parse_edit
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.fit import UP_AXES
-from bodyfit.capture.records import Record
+from bodyfit.capture.records import Record, lower_case
 from bodyfit.capture.settings import Lambdas, Preset, Settings, Solver
 from bodyfit.capture.wording import count_phrase
 
@@ -43,6 +43,8 @@ def parse_edit_lines(lines: Sequence[str]) -> list[Edit]:
     return [edit for edit in map(parse_edit, lines) if edit]
 
 
+MirrorAxis = Annotated[Literal["x", "y", "z"], BeforeValidator(lower_case)]
+"""The axis to negate in markers that were exported mirrored."""
 Rate = Annotated[float, Field(gt=0, lt=1e5)]
 """Frames a second."""
 DetectionRate = Annotated[float, Field(ge=0)]

@@ -1,5 +1,6 @@
 """Where one take's data are, and parsing them."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -31,6 +32,7 @@ from bodyfit.io.take_npz import read_take_markers
 from bodyfit.io.trc import read_trc
 from bodyfit.io.video import Footage, view_names
 from bodyfit.pipeline.arrays import Arrays
+from bodyfit.pipeline.options import MirrorAxis
 from bodyfit.pipeline.recording import Note, Recording, extract_takes, ignore
 
 
@@ -62,6 +64,7 @@ class Source(Record):
     people: People | None = None
     edits: Path | None = None
     layout: Path | None = None
+    mirror: MirrorAxis | None = None
     keypoint_set: str | None = None
     fps: float | None = None
     """Of keypoints in JSON, or of folders of images."""
@@ -145,11 +148,12 @@ class Source(Record):
         return [self.arrays.digest(kind)] if kind in self.arrays.names else list(map(digest, self.files_of(kind)))
 
     def digests(self) -> dict[str, str]:
-        """One SHA-256 for each kind of `data_files`."""
-        return {
+        """One SHA-256 for each kind of `data_files`. Markers that are mirrored count as other markers."""
+        digests = {
             kind: self.arrays.digest(kind) if kind in self.arrays.names else digest(*self.files_of(kind))
             for kind in self.data_files
         }
+        return digests | ({"mirror": self.mirror} if self.mirror and self.markers else {})
 
     def read_rig(self) -> Rig:
         """Its cameras.
@@ -202,7 +206,7 @@ def read_recording(source: Source, note: Note = ignore) -> Recording:
         paths=paths,
         edits=tuple(read_edits(source.edits)) if source.edits else (),
         rig=source.read_rig() if source.keypoints else None,
-        markers=tidy_labels(source.arrays.markers or _read_marker_file(source.markers)) if source.markers else None,
+        markers=_read_markers(source, note) if source.markers else None,
         layout=read_layout(paths["layout"], default_body()) if "layout" in paths else Layout(),
         keypoints=read_any_keypoints(source, note_of_keypoints) if source.keypoints else None,
         depth=source.depth if "depth" in paths else (),
@@ -243,6 +247,16 @@ def _read_json_with_videos(path: Path, source: Source, note: Note) -> KeypointFi
     keypoints = place_on_video_clocks(keypoints, videos)
     sizes = np.array([video.size for video in videos]) if videos else None
     return KeypointFile(keypoints, np.resize(np.array(rates, float), len(views)), names, views, sizes)
+
+
+def _read_markers(source: Source, note: Note) -> MarkerFile:
+    assert source.markers is not None
+    file = tidy_labels(source.arrays.markers or _read_marker_file(source.markers))
+    if not source.mirror:
+        return file
+    note(f"{source.markers}: its {source.mirror} coordinates are negated, as asked.")
+    signs = np.array([-1 if axis == source.mirror else 1 for axis in "xyz"], np.float32)
+    return replace(file, markers=replace(file.markers, positions=file.markers.positions * signs))
 
 
 def _read_marker_file(path: Path) -> MarkerFile:

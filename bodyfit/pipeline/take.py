@@ -37,6 +37,7 @@ class Take:
         labels: One for each marker. Several people are told apart by prefixes, as in "Ann:LKNE".
         fps: Frames a second.
         unit: Of `positions`: "m", "dm", "cm", "mm" or "in".
+        mirror: "x", "y" or "z": the axis to negate in markers that were exported mirrored.
         keypoints: (cameras, frames, points, 3), or (cameras, frames, people, points, 3): x and y in pixels, then a
             confidence from 0 to 1.
         keypoint_names: One for each point. Not needed for MediaPipe's 33 or 75, or with `keypoint_set`.
@@ -61,6 +62,7 @@ class Take:
         fps: float | None = None,
         *,
         unit: str = "m",
+        mirror: str | None = None,
         keypoints: ArrayLike | None = None,
         keypoint_names: Sequence[str] | None = None,
         keypoint_set: str | None = None,
@@ -84,7 +86,7 @@ class Take:
             rig_from_cameras(cameras) if isinstance(cameras, Cameras) else None,
         )
         fields = {"name": name, "cameras": cameras, "people": people, "keypoint_set": keypoint_set, "layout": layout}
-        self._read(Source.checked(fields | arrays.names | {"arrays": arrays}), person, progress)
+        self._read(Source.checked(fields | arrays.names | {"arrays": arrays, "mirror": mirror}), person, progress)
 
     @classmethod
     def from_source(cls, source: Source, person: str | int | None, progress: Progress) -> "Take":

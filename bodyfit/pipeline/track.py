@@ -174,8 +174,8 @@ def solve_people(
 
 
 def registration_source(path: Path, take_source: Source) -> Source:
-    """A registration file as a source, with the layout of the take that it is for."""
-    return Source(name="registration", markers=path, layout=take_source.layout)
+    """A registration file as a source, with the layout and the mirror of the take that it is for."""
+    return Source(name="registration", markers=path, layout=take_source.layout, mirror=take_source.mirror)
 
 
 def _check_people(take: Take, subject: Subject, others: Mapping[str, Subject]) -> dict[str, Subject]:

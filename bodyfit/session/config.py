@@ -8,7 +8,7 @@ from bodyfit.capture.records import Record
 from bodyfit.capture.subject import Traits
 from bodyfit.capture.wording import fold_name
 from bodyfit.io.toml_records import read_record
-from bodyfit.pipeline.options import DetectionRate, Layer, Override, Rate
+from bodyfit.pipeline.options import DetectionRate, Layer, MirrorAxis, Override, Rate
 
 FILE_NAME = "session.toml"
 LEVELS_ABOVE = 2
@@ -36,6 +36,7 @@ class TakeEntry(Record):
     people: People | None = None
     edits: Path | None = None
     layout: Path | None = None
+    mirror: MirrorAxis | None = None
     keypoint_set: str | None = None
     fps: Rate | None = None
     skip: bool = False
@@ -48,6 +49,7 @@ class Config(Layer):
     cameras: Path | None = None
     model: Path | None = None
     layout: Path | None = None
+    mirror: MirrorAxis | None = None
     keypoint_set: str | None = None
     fps: Rate | None = None
     detection_rate: DetectionRate | None = None

@@ -12,7 +12,7 @@ from bodyfit.capture.records import Record
 from bodyfit.capture.subject import Traits
 from bodyfit.detection.checks import CheckedDetector
 from bodyfit.pipeline.arrays import Arrays
-from bodyfit.pipeline.options import DetectionRate, FrameRange, Layer, Rate
+from bodyfit.pipeline.options import DetectionRate, FrameRange, Layer, MirrorAxis, Rate
 from bodyfit.pipeline.sources import NO_ARRAYS, Source
 from bodyfit.session.config import FILE_NAME, LEVELS_ABOVE, Config, read_config
 from bodyfit.session.discovery import find_takes, source_of_file, source_of_videos
@@ -32,6 +32,7 @@ class Request(Record):
     people: People | None = None
     edits: Path | None = None
     layout: Path | None = None
+    mirror: MirrorAxis | None = None
     keypoint_set: str | None = None
     fps: Rate | None = None
     detection_rate: DetectionRate | None = None
@@ -58,7 +59,7 @@ class Request(Record):
         words = [str(path.absolute()) for path in self.inputs]
         files = {"cameras": self.cameras, "keypoints": self.keypoints, "subject": self.subject_file}
         words += [f"--{option}={path.absolute()}" for option, path in files.items() if path]
-        values = {"keypoint-set": self.keypoint_set, "fps": self.fps}
+        values = {"keypoint-set": self.keypoint_set, "fps": self.fps, "mirror": self.mirror}
         words += [f"--{option}={value}" for option, value in values.items() if value]
         words += [f"--depth={path.absolute()}" for path in self.depth]
         if self.people:
@@ -95,7 +96,9 @@ def gather(request: Request) -> list[LocatedTake]:
     has_own_views = request.keypoints or request.arrays.keypoints or request.videos or request.depth
     if len(takes) > 1 and has_own_views:
         raise InputError(f"--keypoints, --video and --depth are for a single take, but the input holds {len(takes)}.")
-    choices = _fields_given(request, ("cameras", "keypoints", "videos", "depth", "people", "keypoint_set", "fps"))
+    choices = _fields_given(
+        request, ("cameras", "keypoints", "videos", "depth", "people", "keypoint_set", "fps", "mirror")
+    )
     choices |= request.arrays.names | {"arrays": request.arrays}
     sources = _name_distinctly([source.with_choices(**choices, name=_as_text(source.name)) for source, _ in takes])
     return [LocatedTake(source, config) for source, (_, config) in zip(sources, takes, strict=True)]
@@ -137,7 +140,7 @@ def _takes_at(path: Path, keypoints: Path | None, views_are_given: bool) -> list
     sources = find_takes(path) if path.is_dir() and path != keypoints else [source_of_file(path)]
     if views_are_given and not sources:
         sources = [Source(name=path.resolve().name)]
-    shared = _fields_given(config, ("cameras", "layout", "people", "keypoint_set", "fps"))
+    shared = _fields_given(config, ("cameras", "layout", "people", "keypoint_set", "fps", "mirror"))
     by_origin = {(source.origin or path).resolve(): source.with_choices(**shared) for source in sources}
     for entry in config.takes:
         fields = {key: value for key, value in entry if value is not None and key != "skip"}

@@ -145,5 +145,5 @@ def _stamp(source: Source) -> str:
             state = path.stat()
             states.append((str(path), state.st_size, state.st_mtime_ns, state.st_ctime_ns))
     arrays = list(map(source.arrays.digest, source.arrays.names))
-    options = [source.faults, source.keypoint_set, source.fps, source.people]
+    options = [source.faults, source.keypoint_set, source.fps, source.people, source.mirror]
     return json.dumps([__version__, list(source.data_files), options, states, arrays])

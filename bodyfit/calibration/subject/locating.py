@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from bodyfit.body.landmarks import in_region
+from bodyfit.body.landmarks import REGIONS, in_region
 from bodyfit.body.placement import skin_jacobians
 from bodyfit.body.sites import spread_vertices, vertex_normals
-from bodyfit.body.skeleton import CARRIERS, JOINT_COUNT
+from bodyfit.body.skeleton import BODY_JOINT_COUNT, CARRIERS, JOINT_COUNT, LIMB_NAMES, LIMB_OF_JOINT
 from bodyfit.body.skinning import Pose, levers_of, pose_points
 from bodyfit.calibration.subject.cloud import FEWEST_ANCHORS, Match, Targets, match_cloud
 from bodyfit.fitting.problem import Problem
@@ -28,6 +28,25 @@ DISAGREEMENT = 400.0
 """The loss that it costs for two frames' markers to be placed a metre apart on average."""
 STEADINESS = 1.5
 """How much a marker's wandering over a spot counts against it, beside its distance."""
+ELSEWHERE = 0.15
+"""Metres by which two matches must differ, on average over the markers, to be rivals."""
+_BODY = np.arange(BODY_JOINT_COUNT)
+_IS_LEG = LIMB_OF_JOINT[_BODY] >= LIMB_NAMES.index("left_leg")
+COVERAGES = {
+    "whole": _BODY,
+    "lower": _BODY[_IS_LEG | np.isin(_BODY, REGIONS["pelvis"])],
+    "upper": _BODY[~_IS_LEG],
+}
+"""The joints whose skin a marker set covers."""
+
+
+class FirstPoses(NamedTuple):
+    """Poses of a few frames that agree on where the markers are."""
+
+    frames: Int[np.ndarray, " T"]
+    poses: Pose
+    cost: float
+    """A frame's mean loss, with its disagreement."""
 
 
 class Spot(NamedTuple):
@@ -52,7 +71,9 @@ class _Skin(NamedTuple):
     joints: Int[np.ndarray, " M"]
 
 
-def search_poses(problem: Problem, regions: Mapping[str, str], standoff: float) -> tuple[np.ndarray, Pose]:
+def search_poses(
+    problem: Problem, regions: Mapping[str, str], standoff: float, coverage: str = "whole"
+) -> list[FirstPoses]:
     """Find poses for a few frames in which some markers have no known site.
 
     Each frame's points are matched to the skin from several starts. One match of each frame is then chosen, so that the
@@ -62,29 +83,36 @@ def search_poses(problem: Problem, regions: Mapping[str, str], standoff: float) 
         problem: Of the frames to search among.
         regions: For each marker without a site, the region of the body that it may be in.
         standoff: Metres from the skin to a marker's centre.
+        coverage: Which of `COVERAGES` the markers that may be anywhere are on.
 
     Returns:
-        The frames' indices, and their poses.
+        The best poses and, if the names don't fix the way that the body faces, the best that put the markers elsewhere.
     """
     skin = _sample_skin(problem, standoff)
     take = problem.take
     count = problem.marker_count
     named = np.array([label not in regions for label in take.markers.labels])
+    named_regions = (REGIONS[region] for region in regions.values() if region != "anywhere")
+    covered = np.isin(skin.joints, np.concatenate([COVERAGES[coverage], *named_regions]))
+    skin = _Skin(*(field[covered] for field in skin))
     allowed = [in_region(regions.get(label, "anywhere"))[skin.joints] for label in take.markers.labels]
     targets = Targets(
         np.concatenate([problem.solvable(skin.levers), problem.levers[:count]]),
         np.hstack([allowed & ~named[:, None], np.diag(named)]),
         exclusive=False,
     )
-    anchor_count = count - list(regions.values()).count("anywhere")
-    frames = _outstretched_frames(take.markers.positions)
-    tries = TRIES if anchor_count >= FEWEST_ANCHORS else TRIES_WITHOUT_NAMES
+    frames = outstretched_frames(take.markers.positions)
+    anchored = is_anchored(take.markers.labels, regions)
+    tries = TRIES if anchored else TRIES_WITHOUT_NAMES
     candidates = [match_cloud(problem, frame, take.markers.positions[frame], targets, tries) for frame in frames]
     places = np.concatenate([skin.points, problem.bound.points[:count], np.full((1, 3), np.nan)])
 
-    def cost(match: Match, leader: Match) -> float:
+    def distance(match: Match, leader: Match) -> float:
         apart = np.linalg.norm(places[match.targets] - places[leader.targets], axis=1)[~named]
-        return match.loss + DISAGREEMENT * np.nansum(apart) / max(np.isfinite(apart).sum(), 1)
+        return np.nansum(apart) / max(np.isfinite(apart).sum(), 1)
+
+    def cost(match: Match, leader: Match) -> float:
+        return match.loss + DISAGREEMENT * distance(match, leader)
 
     def agreeing_with(leader: Match) -> list[Match]:
         return [min(of_frame, key=lambda match: cost(match, leader)) for of_frame in candidates]
@@ -92,12 +120,27 @@ def search_poses(problem: Problem, regions: Mapping[str, str], standoff: float) 
     def total_cost(leader: Match) -> float:
         return sum(cost(match, leader) for match in agreeing_with(leader))
 
-    leader = min((match for of_frame in candidates for match in of_frame), key=total_cost)
-    chosen = agreeing_with(leader)
-    best = np.argsort([cost(match, leader) for match in chosen])[: (len(chosen) + 1) // 2]
-    poses = [chosen[index].pose for index in best]
-    world = np.concatenate([pose.world for pose in poses])
-    return frames[best], Pose(world, np.concatenate([pose.pelvis for pose in poses]))
+    def follow(leader: Match, chosen: list[Match], kept: int) -> FirstPoses:
+        best = np.argsort([cost(match, leader) for match in chosen])[:kept]
+        poses = [chosen[index].pose for index in best]
+        world = np.concatenate([pose.world for pose in poses])
+        pelvis = np.concatenate([pose.pelvis for pose in poses])
+        return FirstPoses(frames[best], Pose(world, pelvis), total_cost(leader) / len(frames))
+
+    leaders = sorted((match for of_frame in candidates for match in of_frame), key=total_cost)
+    half = (len(frames) + 1) // 2
+    found = [follow(leaders[0], agreeing_with(leaders[0]), half)]
+    others = [] if anchored else [match for match in leaders if distance(match, leaders[0]) > ELSEWHERE]
+    for leader in others[:1]:
+        chosen = [min(of_frame, key=lambda match: distance(match, leader)) for of_frame in candidates]
+        agreeing = sum(distance(match, leader) < ELSEWHERE / 2 for match in chosen)
+        found.append(follow(leader, chosen, min(half, agreeing)))
+    return found
+
+
+def is_anchored(labels: Sequence[str], regions: Mapping[str, str]) -> bool:
+    """Whether enough labels say where they are to fix the way that the body lies and faces."""
+    return len(labels) - list(regions.values()).count("anywhere") >= FEWEST_ANCHORS
 
 
 def locate_markers(
@@ -143,7 +186,7 @@ def locate_markers(
     return spots
 
 
-def _outstretched_frames(positions: Float[np.ndarray, "T K 3"]) -> np.ndarray:
+def outstretched_frames(positions: Float[np.ndarray, "T K 3"]) -> np.ndarray:
     """Well-seen frames in which the body is long, as when it stands. The prior's example poses are nearest to those."""
     seen = np.isfinite(positions[..., 0]).sum(1)
     frames = np.flatnonzero(seen >= 0.85 * seen.max())

@@ -1,8 +1,8 @@
-"""The marker table of a subject in calibration: where each label is expected, and which are not markers marker all."""
+"""The marker table of a subject in calibration: where each label is expected, and which are not markers at all."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -57,6 +57,14 @@ class MarkerTable:
     """For each marker that is located from its motion, the region of the body that it may be in."""
     left_out: dict[str, str] = field(default_factory=dict)
     """The labels that are not fitted, each with a reason to show the user."""
+    misnamed: tuple[str, ...] = ()
+    """The labels of `regions` that turned out to be far from where their names put them."""
+    guessed: tuple[str, ...] = ()
+    """The labels of `regions` that are held to the landmarks that `guess_sites` gave them."""
+
+    def copy(self) -> "MarkerTable":
+        """One that can be changed without touching this one."""
+        return replace(self, expected=dict(self.expected), regions=dict(self.regions), left_out=dict(self.left_out))
 
     def enter(self, labels: Sequence[str]) -> dict[str, Placement]:
         """Add labels to the table, and return every label's first placement.
@@ -85,6 +93,22 @@ class MarkerTable:
             self.expected[label] = expected
         return {label: expected.placement for label, expected in self.expected.items()}
 
+    def guess_sites(self, subject: Subject, sites: Mapping[str, str | None]) -> Subject:
+        """Hold some located markers to these landmarks. One with None is left out until it is located again."""
+        markers = dict(subject.markers)
+        for label, site in sites.items():
+            if site is None:
+                self.left_out[label] = "it is seen too seldom"
+                continue
+            self.expected[label] = self._expected_by_guess(site)
+            self.guessed += (label,)
+            markers[label] = self.expected[label].placement.changed(by="motion")
+        return subject.changed(markers=markers)
+
+    def _expected_by_guess(self, site: str) -> ExpectedPlacement:
+        expected = expected_at(self.body, site, self.standoff)
+        return expected._replace(slide_mm=tuple(np.maximum(expected.slide_mm, GUESSED_SLIDE_MM)))
+
     def is_named(self, label: str) -> bool:
         """Whether the marker's site rests on its name alone, which may be wrong."""
         return label not in self.regions and MOVED not in label and not self.layout.of(label)
@@ -104,7 +128,7 @@ class MarkerTable:
         leeway = 1 if sure else LEEWAY
         joints = dict(zip(markers, site_joints(self.body, [marker.site for marker in markers.values()]), strict=True))
         for label, spot in zip(self.regions, spots, strict=True):
-            if spot is None:
+            if spot is None or label in self.guessed:
                 continue
             was_placed = self.left_out.pop(label, None) is None and markers[label].by == "motion"
             fault = _reason_to_leave_out(spot, leeway)
@@ -157,13 +181,13 @@ class MarkerTable:
         Labs mark the same bony landmarks, and motion alone would leave each bone free to turn beneath its markers. The
         other markers may be anywhere near where they were found, and may stand out as clusters do.
         """
-        labels = [label for label in self.regions if label not in self.left_out]
+        labels = [label for label in self.regions if label not in (*self.left_out, *self.guessed)]
         if not labels:
             return subject
         body = self.body
         markers = dict(subject.markers)
         shaped = body.shaped(np.array(subject.betas))
-        taken = {marker.site for label, marker in markers.items() if label not in self.regions}
+        taken = {marker.site for label, marker in markers.items() if label not in self.regions or label in self.guessed}
         free = [site for site in USUAL_SITES if site not in taken]
         bound = bind_sites(body, np.array(subject.betas), [markers[label] for label in labels])
         nominal = named_sites(body, free).blend(shaped)
@@ -183,14 +207,12 @@ class MarkerTable:
         normals = rotate(transpose(offset_axes(body, bound.sites)), bound.normals)
         for row, label in enumerate(labels):
             if row in matched:
-                expected = expected_at(body, free[matched[row]], self.standoff)
+                expected = self._expected_by_guess(free[matched[row]])
                 site = expected.placement.site
                 wand = markers[label].wand if sure else expected.placement.wand
                 offset = 1000 * (bound.points[row] - nominal[matched[row]]) @ offset_axes(body, [site])[0]
                 markers[label] = Placement(site=site, offset_mm=offset.tolist(), wand=wand, by="motion")
-                self.expected[label] = expected._replace(
-                    slide_mm=tuple(np.maximum(expected.slide_mm, GUESSED_SLIDE_MM))
-                )
+                self.expected[label] = expected
             else:
                 self.expected[label] = ExpectedPlacement(markers[label], normals[row], ANYWHERE_NEAR, at_site=False)
         return subject.changed(markers=markers)

@@ -79,6 +79,7 @@ def doubt_names(table: MarkerTable, subject: Subject, samples: Sequence[Sample])
     for label, away in zip(subject.markers, np.abs(recorded - nominal), strict=True):
         if table.is_named(label) and np.linalg.norm(np.maximum(away - table.expected[label].slide_mm, 0)) > ASTRAY_MM:
             table.regions[label] = "anywhere"
+            table.misnamed += (label,)
 
 
 def _expected_and_recorded(

@@ -1,82 +1,146 @@
-"""Refusing a calibration that explains its data badly, since a subject is kept and used for later takes."""
+"""Whether to believe the best explanation of a subject's data, since a subject is kept and used for later takes."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from bodyfit.body.anthropometry import stature
-from bodyfit.body.fit import FEET
-from bodyfit.body.sites import site_joints
-from bodyfit.body.skeleton import JOINT, SUBTREE
-from bodyfit.calibration.subject.marker_table import MarkerTable
-from bodyfit.calibration.subject.sample import Sample, pooled
+from bodyfit.body.skeleton import JOINT
+from bodyfit.body.skinning import pose_points
+from bodyfit.calibration.subject.explanation import Explanation
+from bodyfit.calibration.subject.props import rigid_props
+from bodyfit.calibration.subject.sample import pooled
+from bodyfit.calibration.subject.score import Rival
+from bodyfit.calibration.subject.stated_size import contradictions
 from bodyfit.capture.errors import FitError
-from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import FEWEST_POINTS
 from bodyfit.capture.wording import listing
+from bodyfit.fitting.status import lost_limbs
 
 MOST_FRAMES_LOST = 0.6
 """The share of the sampled frames in which a limb may be far from its data."""
 LARGEST_BETA = 6.0
 """Standard deviations from the mean adult."""
-MOST_LEFT_OUT = 0.5
-"""The share of the labels that may turn out not to be markers."""
+HIGHEST_COST = 45.0
+"""The score for each point, beyond which points that were located by their motion are not on a body. A walk gives about
+10, and a sprint or a breakdance 32."""
+CLOSE = 25.0
+"""Scores that differ by less leave a doubt. It is wide, as the model's own errors move a score by about 10."""
+DOUBTED_DEVIATIONS = 3.0
+REFUSED_DEVIATIONS = 6.0
+"""Standard deviations between a stated size and that of the data."""
+APART = 0.1
+"""Metres by which two rivals' hips and shoulders must differ, on average, for the choice to matter."""
+SYMPTOMS = {
+    "residual": "the markers don't stay in one place on it",
+    "sites": "the markers are on no landmarks",
+    "skin": "the markers are far from its skin",
+    "left_out": "many of the points don't move with it",
+    "labels": "many of the labels are wrong",
+    "shape": "it has no adult's shape",
+    "poses": "it takes poses that people don't",
+    "hinges": "its knees or elbows bend backwards",
+    "travel": "it moves backwards",
+}
+"""What a high cost in each part of the score says of a body."""
 
 
-def check_plausible(table: MarkerTable, subject: Subject, samples: Sequence[Sample], lost_share: float) -> None:
-    """Check a subject at the end of calibration.
+def judge(rivals: Sequence[Rival]) -> tuple[str, ...]:
+    """Refuse the best explanation, or say what is doubtful in it.
 
     Args:
-        table: What became of each label.
-        subject: With all of its labels, those left out too.
-        samples: The frames that it was calibrated on.
-        lost_share: The share of those frames in which a limb is far from its data.
+        rivals: Best first.
+
+    Returns:
+        A sentence for each doubt, which says what would settle it.
 
     Raises:
-        FitError: The points are not on a body, or no adult body explains them.
+        FitError: The markers are mirrored, or contradict the stated size, or no adult body explains the data.
     """
-    _check_points_are_a_body(table, subject, samples)
-    height = stature(table.body, np.array(subject.betas))
+    best = rivals[0]
+    close = [rival for rival in rivals[1:] if rival.score.total < best.score.total + CLOSE]
+    sizes = contradictions(best.explanation)
+    fault = fault_of(best)
+    if fault:
+        doubted = [size.sentence for size in sizes if size.deviations > DOUBTED_DEVIATIONS]
+        raise FitError(" ".join([fault, *doubted]))
+    if best.explanation.is_mirrored:
+        raise FitError(f"The markers of {best.explanation.subject.name} are mirrored. {_mirror_advice(best)}")
+    for size in sizes:
+        if size.deviations > REFUSED_DEVIATIONS:
+            raise FitError(size.sentence)
+    doubts = [size.sentence for size in sizes if size.deviations > DOUBTED_DEVIATIONS]
+    doubts.extend(filter(None, (_doubt_between(best, rival) for rival in close)))
+    return tuple(dict.fromkeys(doubts))
+
+
+def fault_of(rival: Rival) -> str | None:
+    """Why no body is as this explanation has it, or None if one may be."""
+    explanation = rival.explanation
+    subject = explanation.subject
+    no_body = _why_no_body(rival)
+    if no_body:
+        props = rigid_props(explanation.fullest.take.markers)
+        prop = f' {listing(props)} move as one long rigid object. If it is a prop, give them there as "ignore".'
+        return (
+            f"No body was found in the points of {subject.name}: {no_body}. It takes markers on the trunk and on both "
+            f"legs or both arms. If there is a body, name some of its markers in a layout file."
+        ) + (prop if props else "")
+    limbs = [lost_limbs(sample.problem, sample.frames, sample.poses) for sample in explanation.samples]
+    lost_share = np.concatenate(limbs).any(1).mean()
     largest_beta = np.abs(subject.betas).max()
-    if (subject.given.height_m or subject.scan) and _is_held_too_short(table, subject):
-        raise FitError(
-            f"The markers of {subject.name} stand clear of both the head and the feet of a body of {height:.2f} m. "
-            "Check the height or the scan given. If they are on wands, say so in a layout file."
-        )
     if lost_share > MOST_FRAMES_LOST or (largest_beta > LARGEST_BETA and not subject.scan):
-        raise FitError(
+        height = stature(explanation.table.body, np.array(subject.betas))
+        return (
             f"No adult body explains the data of {subject.name}: the nearest is {height:.2f} m tall, "
             f"{largest_beta:.1f} standard deviations from the mean, and has a limb far from its data in "
             f"{lost_share:.0%} of the frames tried. Check the labels, any height, weight or scan given, and that the "
             "cameras are in the keypoints' order and in the markers' frame of reference."
         )
+    return None
 
 
-def _check_points_are_a_body(table: MarkerTable, subject: Subject, samples: Sequence[Sample]) -> None:
-    no_body = f"No body was found in the points of {subject.name}"
-    needed = "It takes markers on the trunk and on both legs or both arms."
-    advice = "If there is a body, name some of its markers in a layout file."
-    count = len(subject.markers)
-    named_count = count - len(table.regions)
-    left_out = len(table.left_out)
-    if left_out > MOST_LEFT_OUT * count > named_count + FEWEST_POINTS:
-        raise FitError(f"{no_body}: {left_out} of {count} don't move as markers on one would. {advice}")
-    torn = table.split_between_limbs(subject, pooled(samples)[1]) if table.regions else []
+def _why_no_body(rival: Rival) -> str | None:
+    """Points that are located by their motion can be put somewhere on a body whatever they are on."""
+    explanation = rival.explanation
+    table = explanation.table
+    subject = explanation.subject
+    markers = pooled(explanation.samples)[1]
+    is_mostly_located = len(table.regions) - len(table.misnamed) > len(markers.labels) / 2 and not subject.keypoints
+    if is_mostly_located and rival.score.total > HIGHEST_COST * markers.seen.any(0).sum():
+        parts = rival.score._asdict()
+        worst = sorted(parts, key=parts.__getitem__, reverse=True)[:2]
+        return f"for the nearest one, {' and '.join(SYMPTOMS[part] for part in worst)}"
+    torn = table.split_between_limbs(subject, markers) if table.regions else []
     if len(torn) > 2:
-        raise FitError(
-            f"{no_body}: {', '.join(torn)} move together, but fit only on different limbs. {needed} {advice}"
-        )
-    doubtful = table.on_a_lone_limb(subject)
-    if doubtful:
-        raise FitError(f"{no_body}: {listing(doubtful)} could be on a limb or on a prop. {needed} {advice}")
+        return f"{', '.join(torn)} move together, but fit only on different limbs"
+    lone = table.on_a_lone_limb(subject)
+    return f"{listing(lone)} could be on a limb or on a prop" if lone else None
 
 
-def _is_held_too_short(table: MarkerTable, subject: Subject) -> bool:
-    """A body that is held too short can only reach the markers at its two ends by taking them for wands."""
-    wands = [
-        marker.site for label, marker in subject.markers.items() if marker.wand and not table.is_wand(label, False)
-    ]
-    joints = site_joints(table.body, wands)
-    on_head = (joints == JOINT["head"]).sum()
-    on_feet = SUBTREE[FEET][:, joints].sum()
-    return bool(min(on_head, on_feet) > 2)
+def _doubt_between(best: Rival, rival: Rival) -> str | None:
+    name = best.explanation.subject.name
+    if rival.explanation.is_mirrored:
+        return f"The markers of {name} may be mirrored, or else some labels are exchanged. {_mirror_advice(rival)}"
+    if np.linalg.norm(_trunk_corners(best.explanation) - _trunk_corners(rival.explanation), axis=1).mean() < APART:
+        return None
+    return (
+        f"The points of {name} fit about as well with the body another way round. "
+        "Name four markers, such as those on the pelvis, in a layout file."
+    )
+
+
+def _trunk_corners(explanation: Explanation) -> np.ndarray:
+    """The hips and the shoulders in the first frame."""
+    sample = explanation.fullest
+    levers = sample.problem.named_levers(["left_hip", "right_hip", "left_shoulder", "right_shoulder"])
+    return pose_points(explanation.table.body, levers, sample.poses.at(0))
+
+
+def _mirror_advice(mirrored: Rival) -> str:
+    """Any axis would do for the body, so one is named that leaves up as it is."""
+    upward = np.abs(mirrored.explanation.fullest.poses.world[:, JOINT["pelvis"], :, 1].mean(0))
+    axis = "y" if upward.argmax() == 0 else "x"
+    return (
+        f'If they were exported with a left-handed axis, give --mirror {axis} (mirror = "{axis}" in session.toml or '
+        "Python), or leave that out if it is given. If all the left and right labels are exchanged, swap them by edits."
+    )

@@ -29,12 +29,16 @@ class Sample:
     problem: Problem
     """Its take lacks the points that are, for now, not taken for markers."""
     poses: Pose
+    order: np.ndarray
+    """For each marker, the recorded label that holds it."""
 
     @staticmethod
     def of(body: Body, priors: Priors, subject: Subject, take: Take) -> "Sample":
         take = replace(take, depth=take.depth and take.depth.kept())
         problem = Problem.of(body, priors, Settings(lambdas={"collision": 0}), subject, take)
-        return Sample(take, problem, example_poses(problem).at(np.zeros(len(take), int)))
+        return Sample(
+            take, problem, example_poses(problem).at(np.zeros(len(take), int)), np.arange(problem.marker_count)
+        )
 
     @property
     def frames(self) -> np.ndarray:
@@ -60,6 +64,7 @@ class Sample:
 
     def relabel(self, order: np.ndarray) -> None:
         self.take = self.take.with_positions(self.take.markers.positions[:, order])
+        self.order = self.order[order]
 
     def _pose_problem(self, subject: Subject, left_out: Collection[str]) -> None:
         hidden = np.isin(self.take.markers.labels, list(left_out))[:, None]

@@ -1,0 +1,206 @@
+"""One explanation of a subject's calibration frames, and the rounds that refine it.
+
+The unknowns are the betas and each marker's and keypoint's offset from its site. Each round solves the frames' poses,
+eliminates them by a Schur complement (`calibration.subject.schur`), adds the priors (`calibration.priors`) and takes
+one Gauss-Newton step. The data's noise starts wide and narrows from round to round. With a scan, the betas are held.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from jaxtyping import Float
+
+from bodyfit.body.placement import BoundSites, bind_sites
+from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT
+from bodyfit.calibration.priors import (
+    adult_prior,
+    likelier_sex,
+    measured_prior,
+    shape_prior,
+    slide_prior,
+    standoff_jacobian,
+    standoff_prior,
+)
+from bodyfit.calibration.quadratic import Quadratic
+from bodyfit.calibration.subject import mislabelling
+from bodyfit.calibration.subject.locating import locate_markers
+from bodyfit.calibration.subject.marker_table import MarkerTable
+from bodyfit.calibration.subject.sample import Sample, pooled
+from bodyfit.calibration.subject.schur import schur_complement
+from bodyfit.capture.progress import Advance
+from bodyfit.capture.subject import Placement, Subject
+
+NOISE_SCALES = (10, 7, 5, 3, 2, 1.5) + (1,) * 10
+"""Each round multiplies the data's noise by one of these."""
+SWAP_ROUND = 2
+DOUBT_ROUND = 4
+RESTART_ROUNDS = (2, 6)
+WAND_ROUND = 8
+"""The rounds in which swaps on one bone are undone, misplaced names are set aside, the poses are started afresh, and
+wands begin to be recognised."""
+INDEPENDENT_FRAMES = 10.0
+"""The skin's errors repeat from frame to frame, so all the frames together count as only this many."""
+LONGEST_OFFSET_STEP = 0.04
+LONGEST_BETA_STEP = 2.0
+"""The trust region: metres for an offset, and standard deviations for a beta."""
+SHORTEST_WAND = 0.015
+"""Metres beyond the usual stand-off."""
+LOCATING_ROUNDS = (0, 1, 2, 4, 6)
+LAST_LOCATING_ROUND = 9
+"""The rounds in which markers whose names say nothing are located from their motion."""
+
+
+@dataclass
+class Explanation:
+    """A shape, a place on it for each point, and a pose for each frame."""
+
+    table: MarkerTable
+    subject: Subject
+    """With all of its labels, those left out too."""
+    samples: list[Sample]
+    is_mirrored: bool = False
+    """Whether it explains the markers' mirror image."""
+    data_cost: Quadratic | None = field(default=None, repr=False)
+    """Of the last round, in a step from the present subject."""
+    cost: Quadratic | None = field(default=None, repr=False)
+    """With the priors, as the last round minimised it."""
+
+    def copy(self) -> "Explanation":
+        """One that can be changed and refined without touching this one."""
+        return replace(self, table=self.table.copy(), samples=[replace(sample) for sample in self.samples])
+
+    @property
+    def fullest(self) -> Sample:
+        """The sample with the most markers seen."""
+        return max(self.samples, key=lambda sample: sample.take.markers.seen.sum())
+
+    def refine(self, advance: Advance) -> None:
+        """Find first poses for the present placements, and run all the rounds.
+
+        Raises:
+            FitError: Too few of the points are left as markers.
+        """
+        table = self.table
+        subject = self.subject
+        samples = self.samples
+        for sample in samples:
+            sample.start(subject, table.left_out, NOISE_SCALES[0])
+        mislabelling.undo_gross_swaps(table, subject, samples)
+
+        for number, softness in enumerate(NOISE_SCALES):
+            if number == SWAP_ROUND:
+                subject = mislabelling.undo_swaps_on_one_bone(table, subject, samples)
+            if number == DOUBT_ROUND:
+                mislabelling.doubt_names(table, subject, samples)
+            if table.regions and number in (*LOCATING_ROUNDS, LAST_LOCATING_ROUND):
+                poses, markers = pooled(samples)
+                tracks = markers.select(tuple(table.regions)).positions
+                regions = list(table.regions.values())
+                spots = locate_markers(samples[0].problem, poses, tracks, regions, table.standoff)
+                subject = table.place_at_spots(subject, spots, sure=number == LAST_LOCATING_ROUND)
+            for sample in samples:
+                sample.follow(subject, table.left_out, softness, afresh=number in RESTART_ROUNDS)
+            data_cost = _data_cost(subject, samples, softness)
+            with_depth = any(sample.problem.planes for sample in samples)
+            self.subject, self.cost = take_step(
+                table, subject, data_cost, with_depth, choose_sex=number == 0, find_wands=number >= WAND_ROUND
+            )
+            self.data_cost = data_cost.after(step_between(subject, self.subject))
+            subject = self.subject
+            advance(1)
+
+
+def step_between(before: Subject, after: Subject) -> Float[np.ndarray, " U"]:
+    """The step in the unknowns that leads from one subject to another with the same sites."""
+
+    def unknowns(subject: Subject) -> Float[np.ndarray, " U"]:
+        offsets_mm = [placement.offset_mm for placement in (*subject.markers.values(), *subject.keypoints.values())]
+        return np.concatenate([subject.betas, np.ravel(offsets_mm) / 1000])
+
+    return unknowns(after) - unknowns(before)
+
+
+def _data_cost(subject: Subject, samples: list[Sample], softness: float) -> Quadratic:
+    """The sum of the samples' Schur complements, scaled to count as `INDEPENDENT_FRAMES` frames."""
+    size = len(subject.betas) + 3 * (len(subject.markers) + len(subject.keypoints))
+    curvature = np.zeros((size, size))
+    gradient = np.zeros(size)
+    for sample in samples:
+        reduced = schur_complement(sample.problem, sample.poses, softness)
+        unknowns = sample.unknowns(subject)
+        curvature[np.ix_(unknowns, unknowns)] += reduced.curvature
+        gradient[unknowns] += reduced.gradient
+    share = min(1, INDEPENDENT_FRAMES / sum(len(sample.frames) for sample in samples))
+    return Quadratic(share * curvature, share * gradient)
+
+
+def take_step(
+    table: MarkerTable,
+    subject: Subject,
+    data: Quadratic,
+    girth_shown: bool,
+    choose_sex: bool = False,
+    find_wands: bool = False,
+) -> tuple[Subject, Quadratic]:
+    """One Gauss-Newton step on the data's cost plus the priors, shortened to the trust region.
+
+    Args:
+        table: Where each marker is expected.
+        subject: Before the step.
+        data: The data's cost, in a step from that subject.
+        girth_shown: Whether to leave the body mass index loose even if the markers don't show the trunk's girth.
+        choose_sex: Whether to take the likelier sex, where none is given.
+        find_wands: Whether to decide anew which markers are on wands.
+
+    Returns:
+        The subject after the step, and the cost that the step minimised.
+    """
+    body = table.body
+    betas = np.array(subject.betas)
+    size = len(data.gradient)
+    bound = bind_sites(body, betas, list(subject.markers.values()), list(subject.keypoints.values()))
+    girth_shown = girth_shown or _markers_show_girth(subject, bound)
+    cost = data.plus(measured_prior(body, betas, subject.given, girth_shown, size))
+    cost = cost.plus(slide_prior(subject.markers, table.expected, subject.keypoints, len(betas)))
+    cost = cost.plus(standoff_prior(body, subject.markers, table.expected, bound, table.standoff))
+    sex = subject.sex
+    if choose_sex and not (subject.given.sex or subject.scan):
+        sex = likelier_sex(body, betas, cost)
+    if subject.scan:
+        cost = cost.plus(adult_prior(0 * betas, size, spread=1e-5))  # Holds the betas where they are.
+    else:
+        cost = cost.plus(shape_prior(body, betas, sex, size))
+    step = cost.best_step()
+    longest = np.where(np.arange(size) < len(betas), LONGEST_BETA_STEP, LONGEST_OFFSET_STEP)
+    step /= max(1, np.abs(step / longest).max())
+
+    shifts_mm = 1000 * step[len(betas) :].reshape(-1, 3)
+    markers = _shift_offsets(subject.markers, shifts_mm[: len(subject.markers)])
+    keypoints = _shift_offsets(subject.keypoints, shifts_mm[len(subject.markers) :])
+    if find_wands:
+        # A wand is a marker that stands further out than the skin beneath it could plausibly reach.
+        jacobian = standoff_jacobian(body, subject.markers, bound)
+        deviations = np.sqrt(2 * (jacobian * np.linalg.solve(cost.curvature, jacobian.T).T).sum(1))
+        clear = bound.standoffs + jacobian @ step - table.standoff > np.maximum(SHORTEST_WAND, 2.5 * deviations)
+        markers = {
+            label: marker.changed(wand=table.is_wand(label, bool(stands_clear)))
+            for (label, marker), stands_clear in zip(markers.items(), clear, strict=True)
+        }
+    moved = subject.changed(sex=sex, betas=tuple(betas + step[: len(betas)]), markers=markers, keypoints=keypoints)
+    return moved, cost
+
+
+def _markers_show_girth(subject: Subject, bound: BoundSites) -> bool:
+    """Whether the trunk has over three markers at known sites, or over twelve of any kind."""
+    on_trunk = LIMB_OF_JOINT[bound.shows[: len(subject.markers)].argmax(1)] == LIMB_NAMES.index("trunk")
+    on_trunk &= bound.noise == 0  # 3D keypoints say nothing of the skin.
+    is_named = np.array([marker.by != "motion" for marker in subject.markers.values()], bool)
+    return bool((on_trunk & is_named).sum() > 3 or on_trunk.sum() > 12)
+
+
+def _shift_offsets(placements: Mapping[str, Placement], shifts_mm: Float[np.ndarray, "N 3"]) -> dict[str, Placement]:
+    return {
+        name: placement.changed(offset_mm=tuple(placement.offset_mm + shift))
+        for (name, placement), shift in zip(placements.items(), shifts_mm, strict=True)
+    }

@@ -1,0 +1,67 @@
+"""Choosing among rival explanations of a subject's markers, and doubting the best."""
+
+import numpy as np
+import pytest
+from helpers import calibrated_on, marker_take, relabelled, true_subject
+
+import bodyfit
+from bodyfit.body.anthropometry import stature
+from bodyfit.body.marker_sets import VICON_53
+from bodyfit.body.sites import site_joints
+from bodyfit.body.skeleton import LIMB_OF_JOINT
+from bodyfit.calibration.subject.props import rigid_props
+
+LOWER_BODY = [
+    side + name
+    for side in "LR"
+    for name in ["FWT", "BWT", "HIP", "KNE", "KNI", "SHN", "ANK", "HEL", "MT5", "MT1", "TOE"]
+]
+
+
+def few_frames(exercise):
+    take, truth = marker_take(exercise)
+    return take.at(np.linspace(0, len(take) - 1, 12).astype(int)), truth
+
+
+def test_mirrored_markers_are_refused_with_an_axis_that_keeps_them_upright():
+    take, _ = few_frames("squat")
+    with pytest.raises(bodyfit.FitError, match=r"are mirrored.*--mirror x"):
+        calibrated_on(take.with_positions(take.markers.positions * [1, -1, 1]))
+
+
+def test_the_mirror_option_negates_an_axis(data, tmp_path):
+    path = data / "markers/hard/golfswing.c3d"
+    recorded = bodyfit.read_take(path)
+    (tmp_path / "session.toml").write_text(f'mirror = "Y"\n[[takes]]\nname = "swing"\nmarkers = "{path.as_posix()}"')
+    from_arrays = bodyfit.Take(recorded.positions, recorded.labels, recorded.fps, mirror="y")
+    for mirrored in (bodyfit.read_take(path, mirror="y"), bodyfit.read_take(tmp_path), from_arrays):
+        np.testing.assert_array_equal(mirrored.positions, recorded.positions * [1, -1, 1])
+    assert bodyfit.read_take(path, mirror="y").source.digests() != recorded.source.digests()
+    with pytest.raises(bodyfit.InputError, match="mirror"):
+        bodyfit.read_take(path, mirror="w")
+
+
+def test_a_height_that_the_markers_contradict_is_doubted(body):
+    take, truth = few_frames("squat")
+    height = stature(body, truth.betas) + 0.16
+    (doubt,) = calibrated_on(take, height_m=height).doubts
+    assert f"the height given is {height:.2f} m" in doubt
+
+
+def test_legs_without_names_are_fitted_the_right_way_round(body):
+    take, _ = few_frames("squat")
+    hidden = np.where(np.isin(VICON_53, LOWER_BODY)[:, None], take.markers.positions, np.nan)
+    numbers = {label: f"q{number}" for number, label in enumerate(VICON_53)}
+    subject = calibrated_on(relabelled(take.with_positions(hidden), numbers))
+    found = [subject.markers[numbers[label]].site for label in LOWER_BODY]
+    true = [true_subject().markers[label].site for label in LOWER_BODY]
+    assert LIMB_OF_JOINT[site_joints(body, found)].tolist() == LIMB_OF_JOINT[site_joints(body, true)].tolist()
+    assert subject.markers[numbers["LHEL"]].site == "left_heel"
+    assert not subject.doubts
+
+
+def test_a_golf_club_is_a_rigid_prop(data):
+    markers = bodyfit.read_take(data / "markers/hard/golfswing.c3d").data.markers.at(slice(None, None, 8))
+    props = set(rigid_props(markers))
+    assert {"Channel801", "Channel804"} <= props
+    assert not props & {"Channel103", "Channel125", "Channel132"}  # A shoulder, an ankle and a hip.
