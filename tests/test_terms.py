@@ -104,7 +104,8 @@ def test_a_terms_rows_go_with_their_frames_through_stretches_and_gaps(monkeypatc
     assert np.ptp(wrist[40:90], axis=0).max() > 0.2
     # Round frame 63 two stretches are cross-faded, and they may have put the free elbow in different places.
     assert np.linalg.norm(found - targets, axis=-1)[np.r_[40:57, 69:90]].max() < 0.01
-    assert np.linalg.norm(found - wrist, axis=-1)[np.r_[:12, 118:125]].max() < 0.01
+    plain = bodyfit.track(hidden, true_subject(), repair=False).joints[:, JOINT["right_wrist"]]
+    assert np.linalg.norm(found - plain, axis=-1)[np.r_[:12, 118:190]].max() < 0.002
     assert json.loads(fit.settings)["terms"]["WristTarget"] == {"class": "test_terms.WristTarget", "weight": 1.0}
 
 
