@@ -15,8 +15,8 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Float, Int
 
 from bodyfit.body.derivatives import pose_jacobian_rows, sites_last
-from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_COUNT
-from bodyfit.body.skinning import Pose, bone_orientations, hold_fingers, joint_levers
+from bodyfit.body.skeleton import BODY_JOINT_COUNT, to_world, with_hands
+from bodyfit.body.skinning import Pose, bone_orientations, joint_levers, pose_points
 from bodyfit.capture.settings import Settings
 from bodyfit.fitting.loss import Frame, Loss, gauss_newton
 from bodyfit.fitting.presets import terms_of
@@ -34,7 +34,7 @@ LARGEST_ERROR = 1.0
 """Metres. A joint that nothing holds is given this."""
 USUAL_SQUARED_MISS = 2.0
 """Of a site, in units of its noise: three coordinates, less the share that the pose absorbs."""
-HAND_EXAMPLES = 16
+HAND_EXAMPLES = 32
 
 
 def pose_errors(problem: Problem, poses: Pose) -> Float[np.ndarray, "T 52"]:
@@ -92,12 +92,10 @@ _variances = compiled(
 
 def _guessed_finger_variances(problem: Problem, levers: Float[np.ndarray, "52 bones 3"]) -> Float[np.ndarray, " 52"]:
     """How far the hand prior's examples put each joint from where its likeliest pose does."""
-    examples = problem.priors.hand.examples
-    spread = examples[:: max(1, len(examples) // HAND_EXAMPLES)]
-    fingers = levers[BODY_JOINT_COUNT:JOINT_COUNT]
-    likeliest, *others = (hold_fingers(fingers, hand).sum(1) for hand in spread)
-    squared = ((np.reshape(others, (-1, *likeliest.shape)) - likeliest) ** 2).sum(-1)
-    return np.pad(squared.sum(0) / max(len(others), 1), (BODY_JOINT_COUNT, 0))
+    hands = problem.priors.hand.examples[:HAND_EXAMPLES]
+    bodies = np.tile(np.eye(3, dtype=np.float32), (len(hands), BODY_JOINT_COUNT, 1, 1))
+    joints = pose_points(problem.body, levers, Pose(to_world(with_hands(bodies, hands)), np.zeros(3)))
+    return ((joints - joints[0]) ** 2).sum(-1).mean(0)
 
 
 def _limit_drift(errors: Float[np.ndarray, "N 52"], times: Float[np.ndarray, " N"]) -> Float[np.ndarray, "N 52"]:
