@@ -25,7 +25,6 @@ FASTEST = (
         "damping": 1e-3,
     }
 )
-SMOOTHED = FASTEST | {"smoothing": 0.1}
 """With a temporal term. It is a sixth slower."""
 
 

@@ -13,7 +13,7 @@ os.environ.update(ONE_THREAD)
 import jax
 import numpy as np
 from common import DATA, print_table
-from peers import FASTEST, SMOOTHED, momentum_fit
+from peers import FASTEST, momentum_fit
 from timing import command_cost, cpu_timed
 
 from bodyfit.body.fit import fit_from_poses
@@ -79,29 +79,20 @@ def timed_fit(subject, take, settings):
 
 
 def raced(take):
-    """For each runner, its CPU seconds and its gap errors. All calibrate on the take with the gaps, and track that."""
-    gappy, hidden = with_gaps(take)
+    """Each runner's CPU seconds. All calibrate on the take with gaps cut into it, and track that."""
+    gappy, _ = with_gaps(take)
     subject = calibrated(gappy)
-
-    def gap_errors(fit):
-        return np.linalg.norm(fit.markers - take.markers.positions, axis=-1)[hidden]
-
-    fastest, smoothed = (momentum_fit(gappy, subject, settings) for settings in (FASTEST, SMOOTHED))
-    results = {"Momentum": (fastest.tracking.cpu, min(map(gap_errors, (fastest, smoothed)), key=np.mean))}
-    for name, settings in TERMS.items():
-        fit, seconds = timed_fit(subject, gappy, settings)
-        results[name] = seconds, gap_errors(fit)
-    return len(take), results
+    seconds = {"Momentum": momentum_fit(gappy, subject, FASTEST).tracking.cpu}
+    return len(take), seconds | {name: timed_fit(subject, gappy, settings)[1] for name, settings in TERMS.items()}
 
 
 def race_row(name, races):
     frames = sum(count for count, _ in races)
     row = {"take": name}
-    seconds = {runner: sum(results[runner][0] for _, results in races) for runner in races[0][1]}
+    seconds = {runner: sum(results[runner] for _, results in races) for runner in races[0][1]}
     for runner, spent in seconds.items():
         ratio = f" ({seconds['Momentum'] / spent:.2f}×)" if runner != "Momentum" else ""
         row[runner] = f"{frames / spent:,.0f}{ratio}"
-        row[f"gap error, {runner}"] = f"{1000 * np.concatenate([found[runner][1] for _, found in races]).mean():.1f}"
     return row
 
 
@@ -109,7 +100,7 @@ def against_momentum(takes):
     races = {name: raced(take) for name, take in takes.items()}
     rows = [race_row(Path(name).stem[:20] + " (tuned on)" * (name in TUNED_ON), [races[name]]) for name in races]
     rows += [race_row("the held-out four", [races[name] for name in HELD_OUT]), race_row("all", list(races.values()))]
-    print_table("Frames per CPU-second, and mm. Momentum has the faster and the closer of its two settings.", rows)
+    print_table("Frames per CPU-second", rows)
 
 
 def whole_command(take):
