@@ -1,23 +1,22 @@
 """A fit carried to another model, by fitting that model to the corresponding points of its mesh.
 
 The shape is found once, in the T-pose. Each frame then takes two Gauss-Newton steps from the same pose. A point is
-x = Σ G_b c_b + pelvis, which is linear in its levers c. So with the QR decomposition of all the levers, the rows of R
-are the levers of a few virtual points that give the very same least squares, however many real points there are.
+x = Σ G_b c_b + pelvis, which is linear in its levers c. So with the decomposition U S Vᵀ of all the levers, the rows of
+S Vᵀ are the levers of a few virtual points that give the very same least squares, for any number of real ones.
 """
 
 from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Float
-from scipy.linalg import cho_factor, cho_solve
 
 from bodyfit.body.correctives import corrections
-from bodyfit.body.derivatives import apply_step, pose_jacobian_rows, sites_last
+from bodyfit.body.derivatives import sites_last
 from bodyfit.body.fit import Fit
 from bodyfit.body.model import Body, default_body
 from bodyfit.body.sites import Anchors, anchor_levers, spread_vertices
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_COUNT
-from bodyfit.body.skinning import Pose, bone_orientations, pose_points, t_pose
+from bodyfit.body.skinning import Pose, pose_points, t_pose
 from bodyfit.calibration.priors import adult_prior
 from bodyfit.calibration.scan.figure import Figure
 from bodyfit.geometry.arrays import as_float32
@@ -27,8 +26,6 @@ SHAPE_ROUNDS = 4
 MOST_BETAS = 96
 STEPS = 2
 AT_ONCE = 64
-STEADYING = 1e-4
-"""Square metres of lever that hold each bone toward its parent's turn, for those with little skin of their own."""
 
 
 def counterparts(body: Body, fingers: bool) -> Anchors:
@@ -90,26 +87,22 @@ class _PoseSolver:
         self.levers = anchor_levers(figure.body, figure.betas, anchors)
         # Without their mean the levers leave the pelvis's position to be solved by itself.
         centred = (self.levers - self.levers.mean(0)).reshape(len(self.levers), -1)
-        self.basis, virtual = np.linalg.qr(centred)
+        left, singular, right = np.linalg.svd(centred, full_matrices=False)
+        rank = np.count_nonzero(singular > 1e-6 * singular[0])
+        self.basis = left[:, :rank]
+        virtual = singular[:rank, None] * right[:rank]
         self.virtual_levers = np.ascontiguousarray(sites_last(virtual.reshape(len(virtual), -1, 3)))
-        self.damping = np.diag(np.tile(np.r_[0, np.full(JOINT_COUNT, STEADYING)], 3).astype(np.float32))
 
     def solve(self, poses: Pose, targets: Float[np.ndarray, "T N 3"]) -> tuple[Pose, Float[np.ndarray, " T"]]:
         """From these starts. Also returns each frame's mean distance from the targets, in metres."""
+        from bodyfit.calibration.models.pose_steps import step_poses  # Imports JAX, which most exports never need.
+
         for _ in range(STEPS):
             plain_targets = targets - corrections(self.body, poses, self.anchors)
             misses = plain_targets - pose_points(self.body, self.levers, poses)
-            misses = self.basis.T @ as_float32(misses - misses.mean(1, keepdims=True))
-            stepped = [self._step(poses.at(frame), misses[frame]) for frame in range(len(misses))]
-            poses = Pose(*map(np.stack, zip(*stepped, strict=True)))
-            misses = plain_targets - pose_points(self.body, self.levers, poses)
-            shifts = misses.mean(1)
-            poses = poses._replace(pelvis=poses.pelvis + shifts)
-        return poses, np.linalg.norm(misses - shifts[:, None], axis=-1).mean(1)
-
-    def _step(self, pose: Pose, virtual_misses: Float[np.ndarray, "M 3"]) -> Pose:
-        bones = as_float32(bone_orientations(pose.world, self.body.twist_axes))
-        twist_axes = as_float32(self.body.twist_axes)
-        jacobian = np.hstack(pose_jacobian_rows(self.virtual_levers, bones, twist_axes, follows_pelvis=False))
-        factor = cho_factor(jacobian @ jacobian.T + self.damping, check_finite=False)
-        return apply_step(pose, cho_solve(factor, jacobian @ virtual_misses.T.ravel(), check_finite=False))
+            virtual_misses = self.basis.T @ as_float32(misses - misses.mean(1, keepdims=True))
+            poses = step_poses(self.virtual_levers, self.body.twist_axes, poses, virtual_misses, AT_ONCE)
+        misses = plain_targets - pose_points(self.body, self.levers, poses)
+        shifts = misses.mean(1)
+        distances = np.linalg.norm(misses - shifts[:, None], axis=-1).mean(1)
+        return poses._replace(pelvis=poses.pelvis + shifts), distances
