@@ -8,7 +8,7 @@ import numpy as np
 
 import bodyfit
 from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.io.take_npz import read_stored_take
 
 DATA = Path(os.environ.get("BODYFIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -36,7 +36,7 @@ def fitted_take(outcome):
     return read_stored_take(outcome.path.with_name(f"{outcome.subject}.take.npz"))
 
 
-def fit_from_nothing(take: Take):
+def fit_from_nothing(take: TakeData):
     given = {}
     if take.markers.labels:
         given |= {"markers": take.markers.positions, "labels": take.markers.labels}

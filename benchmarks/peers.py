@@ -11,7 +11,7 @@ from scoreboard.recording import Recording
 
 from bodyfit.body.skeleton import BODY_JOINT_COUNT
 from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 
 _OFF = ("blend_shapes", "pose_weight", "size_weight", "stop_weight", "smoothing", "refine_smoothing", "gap_seconds")
 FASTEST = (
@@ -40,7 +40,7 @@ class MomentumFit(NamedTuple):
     tracking: Seconds
 
 
-def momentum_fit(take: Take, subject: Subject, settings: dict) -> MomentumFit:
+def momentum_fit(take: TakeData, subject: Subject, settings: dict) -> MomentumFit:
     """`subject` gives the wands' lengths, and the places of markers whose names give none."""
     recording = Recording(take.fps, take.markers.labels, take.markers.positions)
     solved = momentum.solve(recording, subject, settings, BODY_JOINT_COUNT)

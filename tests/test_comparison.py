@@ -15,7 +15,7 @@ from bodyfit.baselines.mosh import model as mosh_model
 from bodyfit.baselines.rigid_fill import rigid_fill
 from bodyfit.body.skeleton import to_world
 from bodyfit.body.skinning import Pose, joint_levers, pose_points, t_pose
-from bodyfit.capture.take import Markers, Take
+from bodyfit.capture.take import Markers, TakeData
 from bodyfit.evaluation.comparison import Paired, compare_errors
 from bodyfit.evaluation.withholding import edge_jumps
 from bodyfit.geometry.rotations import from_axis_angle
@@ -108,7 +108,7 @@ def test_rigid_fill_is_exact_on_a_rigid_body_and_chooses_its_donors_there(rng):
 
 
 def test_a_jump_is_measured_at_both_edges_of_a_gap_and_a_steady_offset_is_none():
-    take = Take("still", 100, 0, Markers(("a", "b"), np.zeros((100, 2, 3))))
+    take = TakeData("still", 100, 0, Markers(("a", "b"), np.zeros((100, 2, 3))))
     hidden = np.zeros((100, 2), bool)
     hidden[30:60, 1] = True
     np.testing.assert_allclose(edge_jumps(0.1 + hidden[..., None] * [0, 0.02, 0], take, hidden), [0.02, 0.02])

@@ -17,7 +17,7 @@ from bodyfit.body.model import default_body
 from bodyfit.capture.edits import Cause
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.rig import Rig
-from bodyfit.capture.take import Markers, Take
+from bodyfit.capture.take import Markers, TakeData
 from bodyfit.cleanup.crowds import Crowd
 from bodyfit.cleanup.editing import apply_edits
 from bodyfit.cleanup.jumps import return_jumped_labels
@@ -47,7 +47,7 @@ def group(kind, seconds):
 def takes_of(markers):
     parts = np.split(markers.positions, 3, axis=1)
     return {
-        name: Take("take", 120, 0, Markers(tuple(true_subject().markers), own))
+        name: TakeData("take", 120, 0, Markers(tuple(true_subject().markers), own))
         for name, own in zip(NAMES, parts, strict=True)
     }
 

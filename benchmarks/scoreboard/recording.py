@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from bodyfit import Cameras
-from bodyfit.capture.take import Markers, Take
+from bodyfit.capture.take import Markers, TakeData
 
 MESH_FRAME_COUNT = 8
 
@@ -47,8 +47,8 @@ class Recording:
         kept = tuple(label for label in self.labels if label not in labels)
         return replace(self, labels=kept, markers=self.positions(kept))
 
-    def marker_take(self) -> Take:
-        return Take("take", self.fps, 0, Markers(self.labels, self.markers))
+    def marker_take(self) -> TakeData:
+        return TakeData("take", self.fps, 0, Markers(self.labels, self.markers))
 
 
 class Result(NamedTuple):

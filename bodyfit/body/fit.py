@@ -19,7 +19,7 @@ from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, JOINT_COUNT, JOINT_NA
 from bodyfit.body.skinning import Pose, joint_levers, pose_from_parameters, pose_points, vertex_levers
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.fit import FORMAT_VERSION, UP_AXES, FitArrays, up_vector
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.geometry.arrays import as_float32, unit
 from bodyfit.geometry.rotations import from_6d, from_axis_angle, rotation_between, to_6d, to_axis_angle
 from bodyfit.geometry.tracks import interpolate_track
@@ -161,7 +161,7 @@ class TrackedPoses(NamedTuple):
 
 
 def fit_from_poses(
-    body: Body, bound: BoundSites, take: Take, track: TrackedPoses, settings: str, up_axis: str | None
+    body: Body, bound: BoundSites, take: TakeData, track: TrackedPoses, settings: str, up_axis: str | None
 ) -> Fit:
     """Pack tracked poses as a fit, with its joints and markers posed.
 

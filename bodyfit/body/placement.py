@@ -13,7 +13,7 @@ from bodyfit.body.sites import Anchors, joint_weights, named_sites, nearest_on_s
 from bodyfit.body.skeleton import JOINT, JOINT_COUNT, JOINT_NAMES, PARENTS
 from bodyfit.body.skinning import Pose, bone_orientations, levers_of
 from bodyfit.capture.subject import Placement, Subject
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.geometry.arrays import dot, unit
 from bodyfit.geometry.rotations import rotate, transpose
 
@@ -136,7 +136,7 @@ def offset_jacobians(body: Body, bound: BoundSites, poses: Pose) -> Float[np.nda
     return skin_jacobians(body, bound.weights, poses) @ offset_axes(body, bound.sites)
 
 
-def bind_subject(body: Body, subject: Subject, take: Take, on_skin: bool = False) -> BoundSites:
+def bind_subject(body: Body, subject: Subject, take: TakeData, on_skin: bool = False) -> BoundSites:
     """`bind_sites` for a take's markers and keypoints. A keypoint that the subject lacks stays on its site."""
     markers = [subject.markers[label] for label in take.markers.labels]
     keypoints = [subject.keypoints.get(name, Placement(site=KEYPOINT_SITES[name].site)) for name in take.keypoint_names]

@@ -94,7 +94,7 @@ class Views:
 
 
 @dataclass(frozen=True)
-class Take:
+class TakeData:
     """One person's data as the solver takes them. `bodyfit.Take` holds one as its `data`."""
 
     name: str
@@ -146,7 +146,7 @@ class Take:
             return self.markers.seen
         return np.concatenate([self.markers.seen, (self.views.confidence > 0).sum(1) >= cameras], axis=1)
 
-    def at(self, frames: slice | np.ndarray) -> "Take":
+    def at(self, frames: slice | np.ndarray) -> "TakeData":
         """These frames of it. With a slice, `first_frame` follows."""
         views = self.views and self.views.at(frames)
         skipped = frames.indices(len(self))[0] if isinstance(frames, slice) else 0
@@ -156,7 +156,7 @@ class Take:
         depth = self.depth and self.depth.at(frames)
         return replace(self, first_frame=first_frame, markers=markers, views=views, unnamed=unnamed, depth=depth)
 
-    def with_positions(self, positions: Float[np.ndarray, "T K 3"]) -> "Take":
+    def with_positions(self, positions: Float[np.ndarray, "T K 3"]) -> "TakeData":
         """A copy with other positions for the same markers."""
         return replace(self, markers=replace(self.markers, positions=positions.astype(np.float32, copy=False)))
 

@@ -11,7 +11,7 @@ from bodyfit.calibration.cameras.matching import camera_order, camera_versions, 
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.people import MOST_PEOPLE
 from bodyfit.capture.rig import Detections, KeypointFile, Rig
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.capture.wording import listing
 from bodyfit.detection import people
 from bodyfit.detection.identities import subjects_of
@@ -54,7 +54,7 @@ class Crowd(NamedTuple):
             )
         return Crowd(rig, names, points, file.rates, np.broadcast_to(file.stride, len(rig.names)))
 
-    def subjects(self, marked: Sequence[Take] = (), count: int | None = None) -> list[Detections | None]:
+    def subjects(self, marked: Sequence[TakeData] = (), count: int | None = None) -> list[Detections | None]:
         """Those who wear these markers or, with none, the tallest first. None for one whom no camera saw."""
         core, names = people.limb_keypoints(self.points, self.names)
         rig = self.rig
@@ -82,7 +82,7 @@ class Crowd(NamedTuple):
             raise InputError("it holds no detection of the subject inside the cameras' images. Check the calibration.")
         return found
 
-    def one(self, marked: Take | None = None) -> Detections:
+    def one(self, marked: TakeData | None = None) -> Detections:
         """The wearer of these markers, or else the best seen."""
         return next(filter(None, self.subjects([marked] if marked else (), 1)))
 

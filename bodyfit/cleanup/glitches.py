@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from bodyfit.capture.take import MOVED, Markers, Take
+from bodyfit.capture.take import MOVED, Markers, TakeData
 from bodyfit.cleanup.trajectories import columns_of, gathered, runs_of, smooth_steps, trajectories, usual_labels
 from bodyfit.geometry.arrays import dot, known_median
 
@@ -40,7 +40,7 @@ class Leap(NamedTuple):
     """Its length over the least that would count."""
 
 
-def without_glitches(take: Take) -> Take:
+def without_glitches(take: TakeData) -> TakeData:
     """Without what can be seen to be wrong before there is a body. A marker that was moved becomes a second one."""
     labels = take.markers.labels
     positions = take.markers.positions

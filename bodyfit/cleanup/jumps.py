@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from bodyfit.capture.edits import Cause, Edit
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.cleanup.trajectories import runs_of
 from bodyfit.geometry.arrays import known_median
 
@@ -43,8 +43,8 @@ class _Ties(NamedTuple):
 
 
 def return_jumped_labels(
-    takes: Mapping[str, Take], fixed: Bool[np.ndarray, "T K"]
-) -> tuple[dict[str, Take], list[Edit]]:
+    takes: Mapping[str, TakeData], fixed: Bool[np.ndarray, "T K"]
+) -> tuple[dict[str, TakeData], list[Edit]]:
     """The takes are by prefix, and `fixed` is over all their markers in that order."""
     counts = [len(take.markers.labels) for take in takes.values()]
     if np.count_nonzero(counts) < 2:

@@ -10,7 +10,7 @@ import numpy as np
 from bodyfit.body.landmarks import sites_of_labels
 from bodyfit.body.marker_sets import COPY, bare_names, places_as_written
 from bodyfit.capture.errors import FitError
-from bodyfit.capture.take import MarkerFile, Markers, Take
+from bodyfit.capture.take import MarkerFile, Markers, TakeData
 from bodyfit.cleanup.constructions import constructed_labels
 
 UNNAMED = re.compile(r"(\*\d+|unlabell?ed[ _:-]*\d*|unnamed[ _:-]*\d*|new \d{4}|)(~\d+)?", re.IGNORECASE)
@@ -91,7 +91,7 @@ def virtual_labels(markers: Markers) -> list[str]:
     return [label for label in markers.labels if label in virtual]
 
 
-def with_columns_as_labels(take: Take) -> Take:
+def with_columns_as_labels(take: TakeData) -> TakeData:
     """For a subject none of whose takes has a label. Each column that stays with one moving point becomes a marker."""
     points = take.unnamed.positions if take.unnamed else take.markers.positions
     steady = np.flatnonzero((np.linalg.norm(np.diff(points, axis=0), axis=-1) < 5 / take.fps).mean(0) > 0.5)

@@ -9,13 +9,13 @@ from jaxtyping import Bool, Float
 
 from bodyfit.capture.edits import Edit
 from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import MOVED, Markers, Take
+from bodyfit.capture.take import MOVED, Markers, TakeData
 
 
 class Split(NamedTuple):
     """The take's own labels come first, and then one for each move."""
 
-    take: Take
+    take: TakeData
     subject: Subject
     origins: list[int]
     during: Bool[np.ndarray, "T moves"]
@@ -34,7 +34,7 @@ class Split(NamedTuple):
         return merged
 
 
-def split(take: Take, subject: Subject, edits: Sequence[Edit]) -> Split:
+def split(take: TakeData, subject: Subject, edits: Sequence[Edit]) -> Split:
     """Every move counts from the subject's own place for the marker. Where two overlap, the later wins."""
     moves = [edit for edit in edits if edit.action == "move" and edit.labels[0] in take.markers.labels]
     origins = [take.markers.labels.index(edit.labels[0]) for edit in moves]

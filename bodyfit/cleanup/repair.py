@@ -11,7 +11,7 @@ from bodyfit.body.model import Body
 from bodyfit.capture.edits import Cause, Edit
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.cleanup import glitches, strays
 from bodyfit.cleanup.labelling import Labelling, labelling
 from bodyfit.cleanup.trajectories import NONE, gathered, runs_of
@@ -23,7 +23,7 @@ MOST_RELABELLINGS = 5000
 
 
 class Repair(NamedTuple):
-    take: Take
+    take: TakeData
     edits: list[Edit]
     touched: float
     """The share of the recorded samples that were relabelled or dropped."""
@@ -31,7 +31,9 @@ class Repair(NamedTuple):
     """Whether the edits say all that was done."""
 
 
-def repair_markers(body: Body, priors: Priors, subject: Subject, take: Take, fixed: Bool[np.ndarray, "T K"]) -> Repair:
+def repair_markers(
+    body: Body, priors: Priors, subject: Subject, take: TakeData, fixed: Bool[np.ndarray, "T K"]
+) -> Repair:
     """The take has the subject's labels. Samples that are `fixed` were decided by a person, and are left alone."""
     problem = _problem(body, priors, subject, take)
     recorded = take.markers.positions
@@ -65,7 +67,7 @@ def repair_markers(body: Body, priors: Priors, subject: Subject, take: Take, fix
     )
 
 
-def registration(body: Body, priors: Priors, subject: Subject, take: Take) -> list[Edit]:
+def registration(body: Body, priors: Priors, subject: Subject, take: TakeData) -> list[Edit]:
     """The moves that put the subject's markers where they are in this take, such as a T-pose after one fell off."""
     problem = _problem(body, priors, subject, take)
     positions = take.markers.positions
@@ -73,12 +75,12 @@ def registration(body: Body, priors: Priors, subject: Subject, take: Take) -> li
     return strays.registered(_followed(problem, take.with_positions(gathered(positions, found.columns)), found))
 
 
-def _problem(body: Body, priors: Priors, subject: Subject, take: Take) -> Problem:
+def _problem(body: Body, priors: Priors, subject: Subject, take: TakeData) -> Problem:
     """The same whatever the lambdas, so that a re-run with others repairs alike."""
     return Problem.of(body, priors, Settings(lambdas={"collision": 0}), subject, take)
 
 
-def _followed(problem: Problem, take: Take, found: Labelling) -> strays.Followed:
+def _followed(problem: Problem, take: TakeData, found: Labelling) -> strays.Followed:
     rate = take.fps / (found.keys[1] - found.keys[0] if len(found.keys) > 1 else 1)
     return strays.Followed(problem.on(take.at(found.keys)), found.poses, found.keys, rate)
 

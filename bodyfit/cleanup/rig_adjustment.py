@@ -10,7 +10,7 @@ from bodyfit.calibration.cameras import bundle
 from bodyfit.calibration.cameras.marked_keypoints import MarkedKeypoints, mark_keypoints
 from bodyfit.calibration.cameras.refinement import Refinement, refine_rig
 from bodyfit.capture.rig import Detections
-from bodyfit.capture.take import Markers, Take
+from bodyfit.capture.take import Markers, TakeData
 from bodyfit.geometry.arrays import summarise_finite
 from bodyfit.geometry.projection import Cameras
 from bodyfit.geometry.tracks import interpolate_track
@@ -38,7 +38,7 @@ NO_WORSE = 1.05
 """The share of the worst view's miss that may remain at moments that were left out: without markers, and with them."""
 
 
-def adjust_rig(people: Sequence[Detections | None], marked: Sequence[Take] = ()) -> list[Detections | None]:
+def adjust_rig(people: Sequence[Detections | None], marked: Sequence[TakeData] = ()) -> list[Detections | None]:
     """Move the cameras if the keypoints, or the markers, show decisively that they are off.
 
     The change is found at one set of moments, and kept only if all the keypoints bear it out at another.
@@ -81,7 +81,7 @@ def adjust_rig(people: Sequence[Detections | None], marked: Sequence[Take] = ())
     ]
 
 
-def markers_at_times(take: Take, times: Float[np.ndarray, " T"]) -> Markers:
+def markers_at_times(take: TakeData, times: Float[np.ndarray, " T"]) -> Markers:
     """A take's markers at times in seconds. They are missing beyond its ends."""
     return Markers(take.markers.labels, interpolate_track(take.markers.positions, times * take.fps))
 

@@ -11,7 +11,7 @@ from bodyfit.calibration.cameras.assignment import LARGEST_GAP, Assignment, Sigh
 from bodyfit.calibration.cameras.bundle import triangulate_points
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.rig import Detections
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.capture.wording import listing
 from bodyfit.cleanup.crowds import Crowd
 from bodyfit.cleanup.rig_adjustment import markers_at_times
@@ -30,7 +30,7 @@ CLEARLY_NEARER = 0.5
 """The share of the keypoints' distance to the markers that may remain once their sides are exchanged."""
 
 
-def assign_cameras(crowd: Crowd, marked: Sequence[Take]) -> Crowd:
+def assign_cameras(crowd: Crowd, marked: Sequence[TakeData]) -> Crowd:
     """Give each view the camera under which the views agree best, with each other and with any markers.
 
     Args:
@@ -91,7 +91,7 @@ def doubt_stray_views(detections: Detections) -> Detections:
     return detections._replace(doubts=(*detections.doubts, doubt))
 
 
-def restore_sides(detections: Detections, markers: Take | None) -> Detections:
+def restore_sides(detections: Detections, markers: TakeData | None) -> Detections:
     """Exchange left and right in every view if the keypoints make the mirror image of a body.
 
     Where they show too little of a body for that, as with hands alone or one camera, the markers decide.
@@ -157,7 +157,7 @@ def _handedness(points: Float[np.ndarray, "T N 3"], names: tuple[str, ...]) -> t
 
 
 def _is_nearer_crossed(
-    detections: Detections, pixels: Float[np.ndarray, "T C N 2"], markers: Take, times: Float[np.ndarray, " T"]
+    detections: Detections, pixels: Float[np.ndarray, "T C N 2"], markers: TakeData, times: Float[np.ndarray, " T"]
 ) -> bool:
     """Whether the keypoints' rays clearly pass the markers of the other side, and not their own."""
     cameras = detections.rig.cameras
@@ -169,13 +169,13 @@ def _is_nearer_crossed(
     return bool(is_known.any() and np.median(crossed[is_known]) < CLEARLY_NEARER * np.median(straight[is_known]))
 
 
-def _marked_joints(take: Take, names: Sequence[str], times: Float[np.ndarray, " T"]) -> Float[np.ndarray, "T n 3"]:
+def _marked_joints(take: TakeData, names: Sequence[str], times: Float[np.ndarray, " T"]) -> Float[np.ndarray, "T n 3"]:
     """Where the markers put these keypoints at these times. NaN where they don't say."""
     markers = markers_at_times(take, times)
     return np.stack([markers_near_keypoint(markers, name) for name in names], axis=1)
 
 
-def _sample_crowd(crowd: Crowd, marked: Sequence[Take]) -> Sightings:
+def _sample_crowd(crowd: Crowd, marked: Sequence[TakeData]) -> Sightings:
     """The limbs of the surest people in each picture, at a few moments."""
     limbs, names = limb_keypoints(crowd.points, crowd.names)
     is_seen = limbs[..., 2].max((1, 3)) > 0

@@ -8,7 +8,7 @@ from scipy.ndimage import binary_closing, binary_opening
 
 from bodyfit.body.keypoint_sets import mirror_order
 from bodyfit.capture.edits import Cause, Edit
-from bodyfit.capture.take import Take, Views
+from bodyfit.capture.take import TakeData, Views
 from bodyfit.cleanup.trajectories import runs_of
 from bodyfit.detection.aiming import markers_near_keypoint
 from bodyfit.geometry.arrays import known_median
@@ -29,7 +29,7 @@ SHORTEST_LISTED = 0.1
 HOLE = 9
 
 
-def repair_views(take: Take, fixed: Bool[np.ndarray, "T C"] | None = None) -> tuple[Take, list[Edit]]:
+def repair_views(take: TakeData, fixed: Bool[np.ndarray, "T C"] | None = None) -> tuple[TakeData, list[Edit]]:
     """Each view is judged by the others, or by the markers if there are too few. Brief repairs are not listed."""
     views = take.views
     if views is None:

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float
 from scipy.ndimage import distance_transform_cdt, uniform_filter1d
 
 from bodyfit.body.skeleton import SIDES
-from bodyfit.capture.take import Take, Views
+from bodyfit.capture.take import TakeData, Views
 from bodyfit.fitting.noise import keypoint_noise
 from bodyfit.geometry.arrays import dot, known_median
 from bodyfit.geometry.projection import Cameras, rays
@@ -27,7 +27,7 @@ FLICKER_TIME = 0.07
 AT_ONCE = 4096
 
 
-def steady_views(take: Take, fixed: Bool[np.ndarray, "T C"]) -> Take:
+def steady_views(take: TakeData, fixed: Bool[np.ndarray, "T C"]) -> TakeData:
     """Drop the keypoints that leap in one view alone, and fade each view where it loses the subject or a hand.
 
     Args:

@@ -6,7 +6,7 @@ import numpy as np
 
 from bodyfit.calibration.cameras import sync
 from bodyfit.capture.rig import Detections
-from bodyfit.capture.take import Take, Views
+from bodyfit.capture.take import TakeData, Views
 from bodyfit.cleanup.crowds import Crowd
 from bodyfit.cleanup.rig_adjustment import adjust_rig
 from bodyfit.cleanup.view_identity import assign_cameras, doubt_stray_views, restore_sides
@@ -25,7 +25,7 @@ NEARLY_ON = 0.15
 
 
 def on_one_rig(
-    crowd: Crowd, marked: Sequence[Take], count: int | None, offsets: Sequence[float] | None
+    crowd: Crowd, marked: Sequence[TakeData], count: int | None, offsets: Sequence[float] | None
 ) -> list[Detections | None]:
     """Find each subject's keypoints, on a rig whose cameras are put in order, in step and in place.
 
@@ -53,7 +53,7 @@ def on_one_rig(
     return [person and doubt_stray_views(person) for person in adjust_rig(people, marked)]
 
 
-def _find_subjects(crowd: Crowd, marked: Sequence[Take], count: int | None) -> list[Detections | None]:
+def _find_subjects(crowd: Crowd, marked: Sequence[TakeData], count: int | None) -> list[Detections | None]:
     """`Crowd.subjects`, each with their sides put right."""
     return [
         person and restore_sides(person, marked[index] if marked else None)
@@ -61,7 +61,7 @@ def _find_subjects(crowd: Crowd, marked: Sequence[Take], count: int | None) -> l
     ]
 
 
-def synchronised(found: Detections, markers: Take | None) -> Detections:
+def synchronised(found: Detections, markers: TakeData | None) -> Detections:
     """With the offsets that the motion clearly shows. Genlocked cameras keep theirs."""
     if len(found.keypoints) < FEWEST_TO_SYNC:
         return found

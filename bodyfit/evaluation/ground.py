@@ -12,7 +12,7 @@ from bodyfit.body.skeleton import SIDES, SUBTREE
 from bodyfit.body.skinning import pose_points
 from bodyfit.capture.fit import up_vector
 from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.evaluation.surface import proxy_joints
 
 RATE = 10.0
@@ -39,7 +39,7 @@ class Ground(NamedTuple):
     """Metres a second at which the stiller end of each sole moves while the foot is planted. NaN at other times."""
 
 
-def ground(fit: Fit, subject: Subject, take: Take) -> Ground | None:
+def ground(fit: Fit, subject: Subject, take: TakeData) -> Ground | None:
     """Find the floor, how deep the body goes into it, and how fast planted feet slide.
 
     A foot is planted when it is down and any markers on it are still.
@@ -93,7 +93,7 @@ def ground(fit: Fit, subject: Subject, take: Take) -> Ground | None:
 
 
 def planted_speeds(
-    points: Float[np.ndarray, "T K 3"], fit: Fit, subject: Subject, take: Take
+    points: Float[np.ndarray, "T K 3"], fit: Fit, subject: Subject, take: TakeData
 ) -> Float[np.ndarray, " N"]:
     """Horizontal speeds of the feet's markers, in metres a second, whenever all of a foot's recorded ones are still.
 

@@ -11,7 +11,7 @@ from bodyfit.body.sites import site_joints
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, SIDES
 from bodyfit.capture.fit import Status
 from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.collision.parts import PART_NAMES, PART_OF_JOINT
 from bodyfit.evaluation import findings, measures, surface
 from bodyfit.evaluation.ground import ground
@@ -55,7 +55,7 @@ def regions_of(fit: Fit, subject: Subject) -> np.ndarray:
 def inspect(
     fit: Fit,
     subject: Subject,
-    take: Take,
+    take: TakeData,
     repairs: Sequence[findings.Finding],
     hands: Float[np.ndarray, "T C 2 21"] | None,
     cameras: Sequence[str],
@@ -120,7 +120,7 @@ def inspect_contact(result: Inspection, fit: Fit, others_at: Callable[[int], Seq
 
 
 def _add_marker_measures(
-    result: Inspection, fit: Fit, subject: Subject, take: Take, residuals: Float[np.ndarray, "T K"]
+    result: Inspection, fit: Fit, subject: Subject, take: TakeData, residuals: Float[np.ndarray, "T K"]
 ) -> None:
     frames = sample_rows(fit, SURFACE_FRAMES)
     labels = np.array(take.markers.labels)

@@ -10,7 +10,7 @@ from bodyfit.body.placement import BoundSites, bind_subject, offset_jacobians
 from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT
 from bodyfit.capture.edits import Edit
 from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.evaluation.findings import Finding, stretches
 from bodyfit.geometry.rotations import rotate, transpose
 
@@ -28,7 +28,7 @@ USUAL_NOISE = 0.004
 """Of a skin marker. Those limits widen in proportion for a 3D keypoint that is noisier."""
 
 
-def of_markers(fit: Fit, subject: Subject, take: Take, residuals: Float[np.ndarray, "T K"]) -> Iterator[Finding]:
+def of_markers(fit: Fit, subject: Subject, take: TakeData, residuals: Float[np.ndarray, "T K"]) -> Iterator[Finding]:
     """Explain each stretch in which markers are far from their sites.
 
     Swaps are looked for first, then limbs that are off track, then faults of one marker. Each claims the samples that
@@ -59,7 +59,7 @@ def of_markers(fit: Fit, subject: Subject, take: Take, residuals: Float[np.ndarr
     yield from _single_markers(fit, take, bound, residuals, away)
 
 
-def _swaps(fit: Fit, take: Take, residuals: np.ndarray, away: Bool[np.ndarray, "T K"]) -> Iterator[Finding]:
+def _swaps(fit: Fit, take: TakeData, residuals: np.ndarray, away: Bool[np.ndarray, "T K"]) -> Iterator[Finding]:
     """Pairs that are mostly much nearer to each other's sites. Their samples are cleared in `away`."""
     labels = take.markers.labels
     for marker in np.flatnonzero(away.any(0)).tolist():
@@ -81,7 +81,7 @@ def _swaps(fit: Fit, take: Take, residuals: np.ndarray, away: Bool[np.ndarray, "
 
 
 def _lost_limbs(
-    fit: Fit, take: Take, bound: BoundSites, residuals: np.ndarray, away: Bool[np.ndarray, "T K"]
+    fit: Fit, take: TakeData, bound: BoundSites, residuals: np.ndarray, away: Bool[np.ndarray, "T K"]
 ) -> Iterator[Finding]:
     """Limbs with several markers away at once. Their samples are cleared in `away`."""
     labels = np.array(take.markers.labels)
@@ -99,7 +99,7 @@ def _lost_limbs(
 
 
 def _single_markers(
-    fit: Fit, take: Take, bound: BoundSites, residuals: np.ndarray, away: Bool[np.ndarray, "T K"]
+    fit: Fit, take: TakeData, bound: BoundSites, residuals: np.ndarray, away: Bool[np.ndarray, "T K"]
 ) -> Iterator[Finding]:
     """A spike is brief, a stuck marker is still, and a moved one is off by a steady offset. Any other is a stray."""
     for marker in np.flatnonzero(away.any(0)).tolist():

@@ -15,7 +15,7 @@ from bodyfit.body.sites import anchor_levers, named_sites, site_joints
 from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT, SIDES
 from bodyfit.body.skinning import pose_points
 from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import Take, Views, no_markers
+from bodyfit.capture.take import TakeData, Views, no_markers
 from bodyfit.geometry.projection import project
 
 
@@ -24,7 +24,7 @@ def spread_frames(fit: Fit, count: int) -> np.ndarray:
     return np.unique(np.linspace(0, len(fit) - 1, count).round().astype(int))
 
 
-def residuals(fit: Fit, take: Take) -> Float[np.ndarray, "T K"]:
+def residuals(fit: Fit, take: TakeData) -> Float[np.ndarray, "T K"]:
     """The distance from each marker's fixed site on the mesh to its recorded centre. NaN in gaps."""
     return np.concatenate(
         [
@@ -34,7 +34,7 @@ def residuals(fit: Fit, take: Take) -> Float[np.ndarray, "T K"]:
     )
 
 
-def longest_stray(fit: Fit, subject: Subject, take: Take, distance: float = 0.05) -> float:
+def longest_stray(fit: Fit, subject: Subject, take: TakeData, distance: float = 0.05) -> float:
     """The most seconds on end for which one limb's markers are, on average, over `distance` from their sites."""
     limbs = LIMB_OF_JOINT[site_joints(fit.body, [subject.markers[label].site for label in take.markers.labels])]
     misses = np.ma.masked_invalid(residuals(fit, take))
@@ -46,14 +46,14 @@ def longest_stray(fit: Fit, subject: Subject, take: Take, distance: float = 0.05
 
 
 def projected_keypoints(
-    fit: Fit, subject: Subject, take: Take, frames: slice | np.ndarray
+    fit: Fit, subject: Subject, take: TakeData, frames: slice | np.ndarray
 ) -> Float[np.ndarray, "T C N 2"]:
     """The pixel of each keypoint's site in each of the take's cameras, in these rows of the fit."""
     assert take.views is not None
     return project(take.views.cameras, pose_points(fit.body, _keypoint_levers(fit, subject, take), fit.pose(frames)))
 
 
-def reprojection(fit: Fit, subject: Subject, take: Take) -> Float[np.ndarray, "T C N"]:
+def reprojection(fit: Fit, subject: Subject, take: TakeData) -> Float[np.ndarray, "T C N"]:
     """Pixels from each keypoint's site to its detection, or NaN. The take may have cameras that were not fitted."""
     assert take.views is not None
     return _misses(fit, _keypoint_levers(fit, subject, take), take.views)
@@ -72,7 +72,7 @@ def hand_reprojection(fit: Fit, views: Views) -> Float[np.ndarray, "T C 2 21"]:
     return misses.reshape(*misses.shape[:2], len(SIDES), -1)
 
 
-def _keypoint_levers(fit: Fit, subject: Subject, take: Take) -> Float[np.ndarray, "N bones 3"]:
+def _keypoint_levers(fit: Fit, subject: Subject, take: TakeData) -> Float[np.ndarray, "N bones 3"]:
     return bind_subject(fit.body, subject, replace(take, markers=no_markers(0))).levers
 
 
@@ -84,7 +84,7 @@ def _misses(fit: Fit, levers: Float[np.ndarray, "N bones 3"], views: Views) -> F
     return misses
 
 
-def on_hands(take: Take) -> np.ndarray:
+def on_hands(take: TakeData) -> np.ndarray:
     """Which of the take's keypoints are a hand's."""
     return np.array([KEYPOINT_SITES[name].on_hand for name in take.keypoint_names], bool)
 

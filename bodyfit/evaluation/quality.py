@@ -5,12 +5,12 @@ import numpy as np
 from bodyfit.body.fit import Fit
 from bodyfit.capture.fit import Quality, Status
 from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.evaluation import measures
 from bodyfit.geometry.arrays import summarise_finite
 
 
-def quality_of(fit: Fit, subject: Subject, take: Take) -> Quality:
+def quality_of(fit: Fit, subject: Subject, take: TakeData) -> Quality:
     """The residual, the reprojection errors, the jitter and the counts of flagged frames of a fit to this take."""
     body_px = None
     hand_px = None

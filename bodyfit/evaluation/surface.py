@@ -9,13 +9,13 @@ from bodyfit.body.fit import Fit
 from bodyfit.body.sites import joint_weights, proxy_anchors, proxy_levers, vertex_normals
 from bodyfit.body.skinning import pose_points
 from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.collision.parts import GIVE, LIFT, PART_OF_JOINT
 from bodyfit.geometry.arrays import dot
 from bodyfit.geometry.meshes import Mesh
 
 
-def marker_surface(fit: Fit, take: Take, frames: np.ndarray) -> Float[np.ndarray, "frames K"]:
+def marker_surface(fit: Fit, take: TakeData, frames: np.ndarray) -> Float[np.ndarray, "frames K"]:
     """Each recorded marker's exact distance from the posed mesh, negative inside it. NaN in gaps."""
     markers = take.markers.at(frames)
     faces = fit.faces.astype(np.int64)
@@ -26,7 +26,7 @@ def marker_surface(fit: Fit, take: Take, frames: np.ndarray) -> Float[np.ndarray
     return distances
 
 
-def standoff_deviation(fit: Fit, subject: Subject, take: Take, frames: np.ndarray) -> float:
+def standoff_deviation(fit: Fit, subject: Subject, take: TakeData, frames: np.ndarray) -> float:
     """The mean of |distance from the mesh − stand-off| over the markers that are not on wands."""
     on_skin = [subject.markers[label].on_skin for label in fit.marker_labels]
     return float(np.nanmean(np.abs(marker_surface(fit, take, frames)[:, on_skin] - subject.given.standoff)))

@@ -10,7 +10,7 @@ from bodyfit.body.keypoint_sets import mirror_order
 from bodyfit.body.skeleton import SIDES
 from bodyfit.capture.edits import Edit
 from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.evaluation.findings import Finding, stretches
 from bodyfit.evaluation.measures import on_hands, projected_keypoints
 from bodyfit.geometry.arrays import known_median
@@ -26,7 +26,7 @@ LONGEST_SHIFT = 0.3
 """Seconds: the shortest stretch that is listed, and the largest error of a camera's clock that is tried."""
 
 
-def of_views(fit: Fit, subject: Subject, take: Take, reprojection: Float[np.ndarray, "T C N"]) -> Iterator[Finding]:
+def of_views(fit: Fit, subject: Subject, take: TakeData, reprojection: Float[np.ndarray, "T C N"]) -> Iterator[Finding]:
     """Stretches in which one camera disagrees with the fit, or a hand does with every camera.
 
     Args:
@@ -62,7 +62,7 @@ def of_views(fit: Fit, subject: Subject, take: Take, reprojection: Float[np.ndar
             yield Finding(first, last, "hand off track", detail, size, ("--lambda", "keypoints=3"), worst=worst)
 
 
-def _camera_fault(fit: Fit, subject: Subject, take: Take, camera: int, first: int, last: int) -> tuple[str, str]:
+def _camera_fault(fit: Fit, subject: Subject, take: TakeData, camera: int, first: int, last: int) -> tuple[str, str]:
     """A title and a sentence, by whether exchanging left and right or shifting in time would mend the view."""
     views = take.views
     reach = round(LONGEST_SHIFT * fit.fps)

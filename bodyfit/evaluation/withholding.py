@@ -8,10 +8,10 @@ from jaxtyping import Bool, Float
 
 from bodyfit.body.fit import Fit
 from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.evaluation.measures import reprojection, residuals
 
-Fitter = Callable[[Take], tuple[Fit, Subject]]
+Fitter = Callable[[TakeData], tuple[Fit, Subject]]
 """Calibrates and fits a take from nothing."""
 
 HIDDEN_AT_ONCE = 5
@@ -19,7 +19,7 @@ GAP_SECONDS = 1.0
 EDGE_SECONDS = 0.05
 
 
-def with_gaps(take: Take, seed: int = 0) -> tuple[Take, Bool[np.ndarray, "T K"]]:
+def with_gaps(take: TakeData, seed: int = 0) -> tuple[TakeData, Bool[np.ndarray, "T K"]]:
     """Hide five random markers, or a quarter of a small set, in every other second.
 
     Returns:
@@ -34,14 +34,14 @@ def with_gaps(take: Take, seed: int = 0) -> tuple[Take, Bool[np.ndarray, "T K"]]
     return take.with_positions(np.where(hidden[..., None], np.nan, take.markers.positions)), hidden & take.markers.seen
 
 
-def gap_errors(take: Take, fitter: Fitter, seed: int = 0) -> Float[np.ndarray, " N"]:
+def gap_errors(take: TakeData, fitter: Fitter, seed: int = 0) -> Float[np.ndarray, " N"]:
     """Fit a take `with_gaps`, and give the metres from each hidden sample to its marker's site."""
     gappy, hidden = with_gaps(take, seed)
     return residuals(fitter(gappy)[0], take)[hidden]
 
 
 def edge_jumps(
-    sites: Float[np.ndarray, "T K 3"], take: Take, hidden: Bool[np.ndarray, "T K"]
+    sites: Float[np.ndarray, "T K 3"], take: TakeData, hidden: Bool[np.ndarray, "T K"]
 ) -> Float[np.ndarray, " N"]:
     """The metres that a site moves against its marker, from just before a gap's edge until just after.
 
@@ -61,7 +61,7 @@ def edge_jumps(
     return jumps[np.isfinite(jumps)]
 
 
-def unseen_camera_errors(take: Take, camera: int, fitter: Fitter) -> Float[np.ndarray, "T N"]:
+def unseen_camera_errors(take: TakeData, camera: int, fitter: Fitter) -> Float[np.ndarray, "T N"]:
     """Fit a take without one camera, and give that camera's reprojection errors in pixels. NaN where it saw nothing."""
     assert take.views is not None
     others = [index for index in range(len(take.views.camera_names)) if index != camera]

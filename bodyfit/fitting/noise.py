@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES, WANDER
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.geometry.projection import project, to_camera
 from bodyfit.geometry.triangulation import triangulate
 
@@ -30,7 +30,7 @@ class KeypointNoise(NamedTuple):
         return (self.pixels_per_metre * np.maximum(1, self.by_camera / (1.5 * usual)))[:, None] * self.metres
 
 
-def points_in_space(take: Take) -> Float[np.ndarray, "T S 3"]:
+def points_in_space(take: TakeData) -> Float[np.ndarray, "T S 3"]:
     """The markers, then the triangulated keypoints. NaN where unknown."""
     if take.views is None:
         return take.markers.positions
@@ -38,7 +38,7 @@ def points_in_space(take: Take) -> Float[np.ndarray, "T S 3"]:
     return np.concatenate([take.markers.positions, keypoints], axis=1)
 
 
-def keypoint_noise(take: Take) -> KeypointNoise:
+def keypoint_noise(take: TakeData) -> KeypointNoise:
     """One figure for the body and one for the hands, whose detectors differ."""
     usable = np.flatnonzero(take.seen.any(1))
     sample = take.at(usable[:: max(1, len(usable) // SAMPLED_FRAMES)])

@@ -18,7 +18,7 @@ from bodyfit.body.skinning import Pose, hold_fingers, pose_points, t_pose
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import Take, no_markers
+from bodyfit.capture.take import TakeData, no_markers
 from bodyfit.fitting.depth_matching import Patches, Planes, patches_of, planes_seen
 from bodyfit.fitting.loss import Frame, Loss
 from bodyfit.fitting.noise import KeypointNoise, keypoint_noise
@@ -44,7 +44,7 @@ class Problem:
     terms: Mapping[str, Term]
     """By name, with the lambdas in their weights. There is always a temporal one."""
     solver: str
-    take: Take
+    take: TakeData
     frame_numbers: Int[np.ndarray, " T"]
     """The row of the terms' own `data` that goes with each frame of `take`."""
     bound: BoundSites
@@ -60,7 +60,7 @@ class Problem:
         priors: Priors,
         settings: Settings,
         subject: Subject,
-        take: Take,
+        take: TakeData,
         terms: Sequence[Term] | None = None,
         first_frame: int = 0,
     ) -> "Problem":
@@ -203,7 +203,7 @@ class Problem:
             misses = np.concatenate([misses, np.take_along_axis(ranked, lower_middle, 1)[:, 0]], axis=1)
         return np.nan_to_num(misses)
 
-    def on(self, take: Take, frame_numbers: np.ndarray | None = None, planes: Planes | None = None) -> "Problem":
+    def on(self, take: TakeData, frame_numbers: np.ndarray | None = None, planes: Planes | None = None) -> "Problem":
         """For other frames of the same markers and cameras, with nothing worked out anew."""
         numbers = np.arange(len(take)) if frame_numbers is None else frame_numbers
         other = replace(self, take=take, frame_numbers=numbers, planes=planes)
@@ -211,7 +211,7 @@ class Problem:
             vars(other)[name] = getattr(self, name)
         return other
 
-    def with_take(self, take: Take) -> "Problem":
+    def with_take(self, take: TakeData) -> "Problem":
         """For other data of the same frames."""
         return self.on(take, self.frame_numbers, self.planes)
 

@@ -13,7 +13,7 @@ from scipy.ndimage import minimum_filter1d
 
 from bodyfit.body.fit import TrackedPoses
 from bodyfit.capture.settings import Settings
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.geometry.rotations import from_axis_angle, scale_rotations, to_axis_angle, transpose
 
 STRETCH_LENGTH = 3000
@@ -38,7 +38,7 @@ def stretch_count(frame_count: int) -> int:
     return max(1, round(frame_count / STRETCH_LENGTH))
 
 
-def stretches_of(take: Take, schedule: Mapping[int, Settings]) -> list[Stretch]:
+def stretches_of(take: TakeData, schedule: Mapping[int, Settings]) -> list[Stretch]:
     """`schedule` gives the settings from each frame on, beginning with frame 0."""
     count = stretch_count(len(take))
     overlap = round(OVERLAP_SECONDS * take.fps) + 2
@@ -70,7 +70,7 @@ def stretches_of(take: Take, schedule: Mapping[int, Settings]) -> list[Stretch]:
     return stretches
 
 
-def join_stretches(take: Take, stretches: list[Stretch], tracks: Iterable[TrackedPoses]) -> TrackedPoses:
+def join_stretches(take: TakeData, stretches: list[Stretch], tracks: Iterable[TrackedPoses]) -> TrackedPoses:
     """The whole take's poses from those of its stretches. Each fades in over the one before."""
     whole = None
     fade = round(FADE_SECONDS * take.fps) + 1

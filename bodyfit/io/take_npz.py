@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bodyfit.capture.take import MarkerFile, Markers, Take, Views
+from bodyfit.capture.take import MarkerFile, Markers, TakeData, Views
 from bodyfit.geometry.projection import Cameras
 from bodyfit.io.files import check_points, check_shapes, read_arrays, reading, write_arrays
 
@@ -20,7 +20,7 @@ VIEW_SHAPES = {
 }
 
 
-def write_take(path: Path, take: Take) -> None:
+def write_take(path: Path, take: TakeData) -> None:
     """Write a take atomically. Its depth images are not stored."""
     arrays: dict[str, Any] = {"name": take.name, "fps": take.fps, "first_frame": take.first_frame}
     arrays |= {"marker_labels": np.array(take.markers.labels, str), "markers": take.markers.positions}
@@ -34,7 +34,7 @@ def write_take(path: Path, take: Take) -> None:
     write_arrays(path, arrays)
 
 
-def read_stored_take(path: Path) -> Take:
+def read_stored_take(path: Path) -> TakeData:
     """Read what `write_take` wrote. Raises `InputError` if it is damaged."""
     with reading(path, *EXPECTED):
         arrays = read_arrays(path)
@@ -48,7 +48,7 @@ def read_stored_take(path: Path) -> Take:
                 cameras, camera_names, names, arrays["pixels"], arrays["confidence"], arrays.get("camera_clocks")
             )
         file = _marker_file(arrays)
-        return Take(str(arrays["name"]), file.fps, file.first_frame, file.markers, views)
+        return TakeData(str(arrays["name"]), file.fps, file.first_frame, file.markers, views)
 
 
 def read_take_markers(path: Path) -> MarkerFile:

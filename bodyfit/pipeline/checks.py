@@ -3,7 +3,7 @@
 import numpy as np
 
 from bodyfit.capture.errors import BodyfitError, InputError
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.fitting.noise import keypoint_noise
 from bodyfit.geometry.arrays import summarise_finite
 from bodyfit.geometry.projection import rays
@@ -16,7 +16,7 @@ LARGEST_MARKER_MISS = 0.11
 """Metres between the keypoints' rays and the nearest marker."""
 
 
-def check_take(recording: Recording, take: Take) -> None:
+def check_take(recording: Recording, take: TakeData) -> None:
     """Refuse one person's take if it has too few points, or its cameras and markers disagree.
 
     Args:
@@ -52,7 +52,7 @@ def _check_cameras_agree(recording: Recording, names: tuple[str, ...], misses: n
         )
 
 
-def _check_views_meet_markers(recording: Recording, take: Take) -> None:
+def _check_views_meet_markers(recording: Recording, take: TakeData) -> None:
     """Views can agree with each other and still be in another frame, or on another clock, than the markers."""
     sample = take.at(slice(None, None, 1 + len(take) // 60))
     if sample.views is None or not sample.markers.seen.any():

@@ -14,7 +14,7 @@ from bodyfit.body.model import body_of
 from bodyfit.capture.edits import REPAIR_OFF, Edit
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.cleanup.editing import camera_of_edit, edited_samples, own_label
 from bodyfit.cleanup.jumps import return_jumped_labels
 from bodyfit.cleanup.labels import split_prefix
@@ -26,7 +26,7 @@ from bodyfit.pipeline.recording import EditedTakes
 class CleanedTake(NamedTuple):
     """A take as the solver gets it, and the edits that made it so."""
 
-    take: Take
+    take: TakeData
     given: list[Edit]
     """By a person, as written."""
     found: list[Edit]
@@ -39,7 +39,7 @@ class CleanedTake(NamedTuple):
     """Whether `found` lists all that the repair did."""
 
 
-def recover_markers(takes: EditedTakes, prefix: str, repair: bool = True) -> tuple[Take, list[Edit]]:
+def recover_markers(takes: EditedTakes, prefix: str, repair: bool = True) -> tuple[TakeData, list[Edit]]:
     """Give one person back any of their markers whose labels jumped to other people.
 
     Returns:
@@ -53,7 +53,7 @@ def recover_markers(takes: EditedTakes, prefix: str, repair: bool = True) -> tup
     return people[prefix], [swap for swap in swaps if prefix in (split_prefix(label)[0] for label in swap.labels)]
 
 
-def choose_registration(people: dict[str, Take], prefix: str, path: Path) -> Take:
+def choose_registration(people: dict[str, TakeData], prefix: str, path: Path) -> TakeData:
     """The take of the person with this label prefix in a registration file, or of its only person."""
     if len(people) > 1 and prefix not in people:
         raise InputError(f"{path}: it holds several people, and none has the prefix {prefix}.")
@@ -66,7 +66,7 @@ def clean_take(
     subject: Subject,
     frames: tuple[int, int],
     repair: bool = True,
-    registration: Take | None = None,
+    registration: TakeData | None = None,
 ) -> CleanedTake:
     """Prepare one person's take for the solver.
 
@@ -100,12 +100,12 @@ def clean_take(
     return cleaned._replace(take=replace(cleaned.take, unnamed=None), found=found)
 
 
-def label_in_file(label: str, prefix: str, take: Take) -> str:
+def label_in_file(label: str, prefix: str, take: TakeData) -> str:
     """One of the take's labels as an edit must name it, where the file may hold other people too."""
     return f"{prefix}:{label}" if prefix and label in take.markers.labels else label
 
 
-def with_subjects_labels(take: Take, subject: Subject) -> Take:
+def with_subjects_labels(take: TakeData, subject: Subject) -> TakeData:
     """The take with only the markers that the subject has. One that has only unnamed points gets them all, unseen."""
     labels = tuple(label for label in take.markers.labels if label in subject.markers)
     if not labels and take.unnamed:
@@ -113,7 +113,7 @@ def with_subjects_labels(take: Take, subject: Subject) -> Take:
     return take if labels == take.markers.labels else replace(take, markers=take.markers.select(labels))
 
 
-def _select_moves(edits: Sequence[Edit], prefix: str, take: Take) -> list[Edit]:
+def _select_moves(edits: Sequence[Edit], prefix: str, take: TakeData) -> list[Edit]:
     """The `move` edits that are of this person's markers, with the take's own labels."""
     moves = []
     for edit in edits:
@@ -123,7 +123,7 @@ def _select_moves(edits: Sequence[Edit], prefix: str, take: Take) -> list[Edit]:
     return moves
 
 
-def _find_registration_moves(registration_take: Take, subject: Subject, take: Take) -> list[Edit]:
+def _find_registration_moves(registration_take: TakeData, subject: Subject, take: TakeData) -> list[Edit]:
     from bodyfit.cleanup.repair import registration
     from bodyfit.priors.prior import default_priors
 

@@ -11,7 +11,7 @@ from jaxtyping import Float
 from bodyfit.calibration.cameras.matching import camera_order
 from bodyfit.capture.depth import Depth, Exposure
 from bodyfit.capture.errors import InputError
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.detection.people import CORE
 from bodyfit.geometry.image_grids import crop_camera
 from bodyfit.geometry.projection import Cameras, project, to_camera
@@ -43,7 +43,7 @@ class _Stream(NamedTuple):
     """The image for each frame of the take. It may be out of range."""
 
 
-def depth_of(folders: Sequence[Path], take: Take, note: Callable[[str], None]) -> Depth:
+def depth_of(folders: Sequence[Path], take: TakeData, note: Callable[[str], None]) -> Depth:
     """Match folders of depth images to a take's cameras and frames.
 
     Args:
@@ -147,7 +147,7 @@ def _candidate_cameras(folder: Path, image: Path, colour: Cameras) -> list[tuple
     return candidates
 
 
-def _agreement(stream: _Stream, take: Take, index: int) -> float:
+def _agreement(stream: _Stream, take: TakeData, index: int) -> float:
     """Of the joints that camera `index` detected, the share that lie just behind its depth."""
     views = take.views
     assert views is not None

@@ -8,7 +8,7 @@ import numpy as np
 
 from bodyfit.body.fit import TrackedPoses
 from bodyfit.capture.progress import Advance
-from bodyfit.capture.take import FEWEST_POINTS, Take
+from bodyfit.capture.take import FEWEST_POINTS, TakeData
 from bodyfit.cleanup.gaps import bridge_gaps
 from bodyfit.fitting.forward import pass_count, smooths
 from bodyfit.fitting.problem import Problem
@@ -48,7 +48,7 @@ def _in_shares(advance: Advance, passes: int, frames: float) -> None:
     advance(frames / passes)
 
 
-def _cuts(take: Take) -> list[int]:
+def _cuts(take: TakeData) -> list[int]:
     """Frames at which the whole body is suddenly elsewhere, as where recordings were joined. Nothing spans those."""
     steps = np.diff(take.markers.positions, axis=0)
     squared = dot(steps, steps)

@@ -16,7 +16,7 @@ from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.fit import Status
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import FEWEST_POINTS, Markers, Take
+from bodyfit.capture.take import FEWEST_POINTS, Markers, TakeData
 from bodyfit.fitting.forward import ForwardPass
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.solver import Solution
@@ -145,7 +145,7 @@ class Tracker:
         solution, lost = forward.advance(problem, ONLY_FRAME)
         return solution, Status(int(frame_status(problem, solution, lost, usual_points=len(self.labels))[0]))
 
-    def _undo_swaps(self, take: Take, pose: Pose) -> bool:
+    def _undo_swaps(self, take: TakeData, pose: Pose) -> bool:
         """Whether another order of the labels explains this frame clearly better. It then holds for later frames."""
         if self._frame_count < self._next_swap_search or take.seen.sum() < FEWEST_POINTS:
             return False
@@ -155,8 +155,8 @@ class Tracker:
         self._next_swap_search = self._frame_count + (0 if swapped else round(SWAP_SEARCH_INTERVAL * self.fps))
         return swapped
 
-    def _take(self, positions: Float[np.ndarray, "K 3"]) -> Take:
-        return Take("live", self.fps, 0, Markers(self.labels, positions[None]))
+    def _take(self, positions: Float[np.ndarray, "K 3"]) -> TakeData:
+        return TakeData("live", self.fps, 0, Markers(self.labels, positions[None]))
 
     def _checked(self, positions: Float[np.ndarray, "K 3"]) -> Float[np.ndarray, "K 3"]:
         positions = np.array(positions, np.float32)

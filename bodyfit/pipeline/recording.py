@@ -1,4 +1,4 @@
-"""A recording, which is one take's files as parsed, and its separation into a `Take` for each person.
+"""A recording, which is one take's files as parsed, and its separation into a `TakeData` for each person.
 
 Nothing here reads a marker or keypoint file, so other edits or another layout can be tried without parsing again.
 """
@@ -13,7 +13,7 @@ from bodyfit.capture.edits import Edit
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.capture.subject import Layout
-from bodyfit.capture.take import MarkerFile, Take, no_markers
+from bodyfit.capture.take import MarkerFile, TakeData, no_markers
 from bodyfit.cleanup.crowds import Crowd
 from bodyfit.cleanup.editing import apply_edits, apply_view_edits, camera_of_edit
 from bodyfit.cleanup.markers import people_in
@@ -69,7 +69,7 @@ class Recording:
 class EditedTakes(NamedTuple):
     """Each person's part of a recording, in metres and on one clock, with the user's edits made."""
 
-    people: dict[str, Take]
+    people: dict[str, TakeData]
     """By the prefix of their labels, which may be blank. Without markers, by name or as person1, person2, …"""
     edits: list[Edit]
 
@@ -102,7 +102,7 @@ def extract_takes(recording: Recording, edit_lines: Sequence[str] = (), note: No
         file = recording.apply_marker_edits(marker_edits)
         people, unnamed, _ = people_in(default_body(), file, recording.layout, str(recording.origin), note)
         for prefix, markers in people.items():
-            takes[prefix] = Take(
+            takes[prefix] = TakeData(
                 recording.name, file.fps, file.first_frame, markers, unnamed=unnamed if unnamed.labels else None
             )
     elif marker_edits:
@@ -116,7 +116,9 @@ def extract_takes(recording: Recording, edit_lines: Sequence[str] = (), note: No
     return EditedTakes(takes, edits)
 
 
-def _add_views(takes: dict[str, Take], recording: Recording, edits: Sequence[Edit], note: Note) -> dict[str, Take]:
+def _add_views(
+    takes: dict[str, TakeData], recording: Recording, edits: Sequence[Edit], note: Note
+) -> dict[str, TakeData]:
     """Give each person with markers their keypoints. If there are no such people, find them in the keypoints."""
     assert recording.keypoints is not None and recording.rig is not None
     path = recording.paths["keypoints"]
@@ -141,7 +143,9 @@ def _add_views(takes: dict[str, Take], recording: Recording, edits: Sequence[Edi
         with naming(path):
             check_points(frame_count, len(first_seen.names))
         numbered = [f"person{number + 1}" for number in range(len(people))] if len(people) > 1 else [""]
-        takes = dict.fromkeys(recording.people_names or numbered, Take(recording.name, fps, 0, no_markers(frame_count)))
+        takes = dict.fromkeys(
+            recording.people_names or numbered, TakeData(recording.name, fps, 0, no_markers(frame_count))
+        )
     cameras_in_use = {name.casefold() for name in first_seen.rig.names}
     edits = [edit for edit in edits if edit.labels[0].casefold() in cameras_in_use]
     with_views = dict(takes)

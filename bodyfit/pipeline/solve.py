@@ -15,7 +15,7 @@ from bodyfit.capture.edits import Edit
 from bodyfit.capture.progress import Advance
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.cleanup.moves import Split, split
 from bodyfit.fitting.stretches import join_stretches, stretches_of
 from bodyfit.pipeline.prior_files import load_priors
@@ -34,7 +34,7 @@ JOINT_CENTRE_ERROR = 0.01
 class Piece(NamedTuple):
     """All that it takes to fit one stretch."""
 
-    take: Take
+    take: TakeData
     subject: Subject
     settings: Settings
     share: float
@@ -111,7 +111,7 @@ def solve_takes(
     return [person._replace(track=track) for person, track in zip(alone, separated, strict=True)]
 
 
-def fit_clean_take(take: Take, subject: Subject, schedule: dict[int, Settings], moves: Sequence[Edit] = ()) -> Fit:
+def fit_clean_take(take: TakeData, subject: Subject, schedule: dict[int, Settings], moves: Sequence[Edit] = ()) -> Fit:
     return solve_takes([(split(take, subject, moves), schedule)])[0].fit()
 
 

@@ -16,7 +16,7 @@ from bodyfit.capture.people import People
 from bodyfit.capture.records import Record
 from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.capture.subject import Layout
-from bodyfit.capture.take import MarkerFile, Take
+from bodyfit.capture.take import MarkerFile, TakeData
 from bodyfit.cleanup.labels import tidy_labels
 from bodyfit.cleanup.point_orders import point_names
 from bodyfit.io.c3d import read_c3d
@@ -216,7 +216,7 @@ def read_recording(source: Source, note: Note = ignore) -> Recording:
     )
 
 
-def read_takes(source: Source, note: Note = ignore) -> dict[str, Take]:
+def read_takes(source: Source, note: Note = ignore) -> dict[str, TakeData]:
     """`read_recording`, then `extract_takes`: each person's take, by the prefix of their labels."""
     return extract_takes(read_recording(source, note), note=note).people
 

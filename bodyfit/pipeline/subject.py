@@ -8,10 +8,10 @@ from pathlib import Path
 
 from bodyfit.body.model import DEFAULT, body_of, default_body
 from bodyfit.calibration.subject.frames import candidate_frames
-from bodyfit.capture import take as capture
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.subject import Layout, Subject, Traits
+from bodyfit.capture.take import TakeData
 from bodyfit.cleanup.glitches import without_glitches
 from bodyfit.cleanup.joint_centres import keypoint_layout
 from bodyfit.cleanup.labels import with_columns_as_labels
@@ -93,7 +93,7 @@ def fit_subject(
     return subject.changed(rigid_distances_mm=next(filter(None, distances), {}))
 
 
-def select_calibration_frames(takes: EditedTakes, prefix: str, take_count: int) -> capture.Take:
+def select_calibration_frames(takes: EditedTakes, prefix: str, take_count: int) -> TakeData:
     """The few frames of one person's take that calibration may choose from, without spikes or bad views.
 
     Args:
@@ -106,14 +106,14 @@ def select_calibration_frames(takes: EditedTakes, prefix: str, take_count: int) 
     return frames
 
 
-def select_unlabelled_frames(takes: EditedTakes, prefix: str) -> capture.Take:
+def select_unlabelled_frames(takes: EditedTakes, prefix: str) -> TakeData:
     """The same for a subject none of whose takes has labels. Each column that stays with one point is a marker."""
     return candidate_frames(with_columns_as_labels(takes.people[prefix]), 1)
 
 
 def calibrate_subject(
     name: str,
-    frames: Sequence[capture.Take],
+    frames: Sequence[TakeData],
     traits: Traits,
     layout: Layout,
     prior_files: tuple[Path, ...],
@@ -158,13 +158,13 @@ def merge_layouts(layouts: Iterable[Layout]) -> Layout:
     return Layout(markers={label: entry for layout in layouts for label, entry in layout.markers.items()})
 
 
-def measure_rigid_distances(take: capture.Take) -> dict[str, float]:
+def measure_rigid_distances(take: TakeData) -> dict[str, float]:
     """Millimetres between markers on one bone, by "LABEL LABEL". They tell one subject's takes from another's."""
     distances = fingerprint(default_body(), take.markers)
     return {f"{first} {second}": round(1000 * metres, 1) for (first, second), metres in distances.items()}
 
 
-def measure_rigid_ranges(take: capture.Take) -> dict[str, tuple[float, float]]:
+def measure_rigid_ranges(take: TakeData) -> dict[str, tuple[float, float]]:
     """The millimetres between which each of the `measure_rigid_distances` stays in most frames."""
     ranges = distance_ranges(take.markers, list(fingerprint(default_body(), take.markers)))
     return {" ".join(pair): (round(1000 * low, 1), round(1000 * high, 1)) for pair, (low, high) in ranges.items()}

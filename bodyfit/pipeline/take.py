@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from bodyfit.capture import take as capture
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.subject import Layout
+from bodyfit.capture.take import TakeData
 from bodyfit.geometry.projection import Cameras
 from bodyfit.pipeline.arguments import QUIET, PathLike
 from bodyfit.pipeline.arrays import Arrays, keypoints_from_array, markers_from_array, rig_from_cameras, skeleton_labels
@@ -106,7 +106,7 @@ class Take:
         """Where it was read from."""
 
     @property
-    def data(self) -> capture.Take:
+    def data(self) -> TakeData:
         """Its `markers`, `views` and `depth`, in the form that the solver takes."""
         return self._takes.people[self._person]
 

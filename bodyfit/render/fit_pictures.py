@@ -9,7 +9,7 @@ from PIL import Image
 from bodyfit.body.fit import Fit
 from bodyfit.body.skeleton import JOINT, SIDES, SUBTREE
 from bodyfit.capture.fit import up_vector
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.geometry.arrays import unit
 from bodyfit.geometry.image_grids import crop_camera
 from bodyfit.geometry.meshes import Mesh
@@ -49,7 +49,7 @@ def distinct_frames(fit: Fit, count: int) -> list[int]:
 
 
 def draw_fit(
-    fit: Fit, take: Take, frames: Sequence[int], photographs: Photographs | None = None, company: Company = _alone
+    fit: Fit, take: TakeData, frames: Sequence[int], photographs: Photographs | None = None, company: Company = _alone
 ) -> Image.Image:
     """A column for each frame. The rows are the take's cameras or, without any, a front and a side view.
 
@@ -66,7 +66,7 @@ def draw_fit(
 
 def draw_frame(
     fit: Fit,
-    take: Take,
+    take: TakeData,
     frame: int,
     photographs: Photographs,
     first: int = 0,
@@ -81,7 +81,7 @@ def draw_frame(
 
 
 def _tiles(
-    fit: Fit, take: Take, frame: int, photographs: Photographs, caption: str, others: Sequence[Mesh]
+    fit: Fit, take: TakeData, frame: int, photographs: Photographs, caption: str, others: Sequence[Mesh]
 ) -> list[Image.Image]:
     vertices = fit.vertices(frame)[0]
     views = take.views
@@ -96,7 +96,7 @@ def _tiles(
 
 def _marker_tile(
     fit: Fit,
-    take: Take,
+    take: TakeData,
     frame: int,
     vertices: Float[np.ndarray, "V 3"],
     azimuth: float,
@@ -115,7 +115,7 @@ def _marker_tile(
 
 def _camera_tile(
     fit: Fit,
-    take: Take,
+    take: TakeData,
     frame: int,
     vertices: np.ndarray,
     index: int,

@@ -14,7 +14,7 @@ from bodyfit.body.smpl_parameters import JOINT_COUNTS, pose_from_smpl
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.subject import Layout, Subject
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.evaluation import measures
 from bodyfit.evaluation.comparison import Paired
 from bodyfit.evaluation.inspection import regions_of, sample_rows
@@ -172,7 +172,7 @@ def real_result(path: Path, body: Body, saved: SavedFit) -> Fit:
     return theirs
 
 
-def compared_take(saved: SavedFit, gaps: bool) -> Take:
+def compared_take(saved: SavedFit, gaps: bool) -> TakeData:
     """The take that both methods get, with gaps added for the gap error if `gaps`.
 
     MoSh++ has one place for each marker, so neither method is given or scored on a marker while it is moved.

@@ -12,7 +12,7 @@ from bodyfit.body.skeleton import JOINT_NAMES
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.records import Record
 from bodyfit.capture.rig import Rig
-from bodyfit.capture.take import Markers, Take, Views
+from bodyfit.capture.take import Markers, TakeData, Views
 from bodyfit.cleanup.crowds import Crowd
 from bodyfit.cleanup.views import on_clock
 from bodyfit.evaluation.measures import hand_reprojection, on_hands
@@ -77,7 +77,7 @@ def _second_views(saved: SavedFit, views: Views, path: Path) -> Views:
     with naming(path):
         joints = np.pad(saved.fit.joints, ((saved.first_row, 0), (0, 0), (0, 0)), mode="edge")
         crowd = Crowd.of(file, Rig(views.cameras, views.camera_names, offsets), lambda _: None)
-        detections = crowd.one(Take(take.name, take.fps, 0, Markers(JOINT_NAMES, joints)))
+        detections = crowd.one(TakeData(take.name, take.fps, 0, Markers(JOINT_NAMES, joints)))
     second = on_clock(detections, take.fps, saved.first_row + len(take)).at(slice(saved.first_row, None))
     if not on_hands(replace(take, views=second)).any():
         raise InputError(f"{path}: it holds no hand keypoints to score against.")

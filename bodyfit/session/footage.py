@@ -9,7 +9,7 @@ import loky
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.detection.aiming import SubjectTrack
 from bodyfit.detection.checks import identity_of
 from bodyfit.detection.detector import Detector
@@ -113,7 +113,7 @@ def _detection_job(
     """Aimed by a fit, or else by the take's markers if they are one person's."""
 
     @cache
-    def marker_takes() -> list[Take]:
+    def marker_takes() -> list[TakeData]:
         return list(read_takes(source.changed(keypoints=None, edits=None)).values()) if source.markers else []
 
     def subject_track() -> SubjectTrack | None:

@@ -13,7 +13,7 @@ from bodyfit.capture.errors import InputError
 from bodyfit.capture.fit import Status
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import Take, no_markers
+from bodyfit.capture.take import TakeData, no_markers
 from bodyfit.geometry.meshes import Mesh
 from bodyfit.io.files import file_name, visible_paths
 from bodyfit.io.stored_edits import edits_in_table
@@ -74,12 +74,12 @@ class SavedFit:
         return open_fit(self.path)
 
     @cached_property
-    def take(self) -> Take:
+    def take(self) -> TakeData:
         """The data that it was fitted to. They are empty if the fit was copied away from them."""
         beside = self.place.path(".take.npz")
         fit = self.fit
         if not beside.exists():
-            return Take(self.path.name, fit.fps, fit.first_frame, no_markers(len(fit)))
+            return TakeData(self.path.name, fit.fps, fit.first_frame, no_markers(len(fit)))
         take = read_stored_take(beside)
         if len(take) != len(fit):
             raise InputError(
@@ -164,10 +164,10 @@ class UnsavedFit(SavedFit):
     """A fit in memory, for the calls that otherwise take a saved one. Its path is only a name: take/subject.fit.npz."""
 
     given_fit: Fit
-    given_take: Take | None
+    given_take: TakeData | None
 
     @staticmethod
-    def of(fit: Fit, take: Take | None = None) -> "UnsavedFit":
+    def of(fit: Fit, take: TakeData | None = None) -> "UnsavedFit":
         """Named for its subject and its take.
 
         Args:
@@ -193,9 +193,9 @@ class UnsavedFit(SavedFit):
         return self.given_fit
 
     @cached_property
-    def take(self) -> Take:
+    def take(self) -> TakeData:
         fit = self.fit
-        return self.given_take or Take(self.path.parent.name, fit.fps, fit.first_frame, no_markers(len(fit)))
+        return self.given_take or TakeData(self.path.parent.name, fit.fps, fit.first_frame, no_markers(len(fit)))
 
     @cached_property
     def company(self) -> list[SavedFit]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from bodyfit.capture.errors import BodyfitError, FitError
 from bodyfit.capture.progress import Advance, Progress
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.io.files import write_text
 from bodyfit.io.fit_npz import write_fit
 from bodyfit.io.take_npz import write_take
@@ -32,7 +32,7 @@ class LoadedJob(NamedTuple):
     record: dict[str, Any]
     """What the fit's `settings` are to say. Its key is that of the job with its company."""
     takes: EditedTakes
-    registration: Take | None
+    registration: TakeData | None
 
 
 def track_take(people: Sequence[LoadedJob], mapper: Mapper = map) -> dict[str, TrackResult | BodyfitError]:

@@ -16,7 +16,7 @@ from bodyfit.body.sites import proxy_levers, site_joints
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_COUNT, PARENTS, to_local
 from bodyfit.body.skinning import Pose, pose_points
 from bodyfit.capture.subject import SEXES, Placement, Subject, Traits
-from bodyfit.capture.take import Markers, Take, Views, no_markers
+from bodyfit.capture.take import Markers, TakeData, Views, no_markers
 from bodyfit.geometry.arrays import dot, unit
 from bodyfit.geometry.meshes import Mesh
 from bodyfit.geometry.projection import Cameras, look_at, project, to_camera
@@ -96,7 +96,7 @@ def random_subject(body: Body, name: str, faults: Faults, rng: np.random.Generat
 
 def record(
     body: Body, subject: Subject, name: str, poses: Pose, fps: float, faults: Faults, rng: np.random.Generator
-) -> tuple[Take, Fit]:
+) -> tuple[TakeData, Fit]:
     """Record a motion with markers and with the four `standard_cameras`.
 
     Args:
@@ -118,14 +118,14 @@ def record(
         body, subject, poses, cameras, [Mesh(proxy, body.proxy_faces) for proxy in proxies], faults, rng
     )
     views = Views(cameras, CAMERA_NAMES, MEDIAPIPE, points[..., :2].copy(), points[..., 2].copy())
-    return Take(name, fps, 1, Markers(tuple(subject.markers), markers), views), truth_of(body, subject, poses, fps)
+    return TakeData(name, fps, 1, Markers(tuple(subject.markers), markers), views), truth_of(body, subject, poses, fps)
 
 
 def truth_of(body: Body, subject: Subject, poses: Pose, fps: float) -> Fit:
     """A true motion in the form of a fit, with every joint observed."""
     count = len(poses.pelvis)
     labels = tuple(subject.markers)
-    take = Take("truth", fps, 1, no_markers(count).select(labels))
+    take = TakeData("truth", fps, 1, no_markers(count).select(labels))
     track = TrackedPoses.of(poses, np.zeros(count, np.uint8), np.ones((count, JOINT_COUNT), bool))
     return fit_from_poses(body, _bind(body, subject), take, track, "{}", "+z")
 

@@ -13,7 +13,7 @@ from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import plain_key
 from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import Markers, Take
+from bodyfit.capture.take import Markers, TakeData
 from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.bvh import read_bvh
 from bodyfit.io.c3d import write_c3d
@@ -138,7 +138,7 @@ def _source(motion: str | Path) -> tuple[str, str | Motion]:
     return name, name
 
 
-def _write_take(folder: Path, prefix: str, take: Take) -> None:
+def _write_take(folder: Path, prefix: str, take: TakeData) -> None:
     labels = tuple(f"{prefix}:{label}" for label in take.markers.labels)
     write_c3d(folder / "markers.c3d", Markers(labels, take.markers.positions), take.fps)
     assert take.views is not None

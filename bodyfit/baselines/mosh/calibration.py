@@ -37,7 +37,7 @@ from bodyfit.body.sites import named_sites, nearest_on_surface, vertex_normals
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_COUNT, with_hands
 from bodyfit.body.skinning import hold_fingers, levers_of, t_pose
 from bodyfit.capture.subject import SEXES, Subject
-from bodyfit.capture.take import Take
+from bodyfit.capture.take import TakeData
 from bodyfit.fitting.problem import BEYOND_KNUCKLE
 from bodyfit.fitting.runtime import compiled
 from bodyfit.geometry.arrays import dot, unit
@@ -58,7 +58,9 @@ class MarkerLayout(NamedTuple):
     """From the skin to each marker's centre."""
 
 
-def calibrate(body: Body, hand: Float[np.ndarray, "15 3 3"], subject: Subject, takes: Sequence[Take]) -> Calibration:
+def calibrate(
+    body: Body, hand: Float[np.ndarray, "15 3 3"], subject: Subject, takes: Sequence[TakeData]
+) -> Calibration:
     """Stage I as published, with the 16 largest components of the subject's sex. See `calibrate_in`."""
     mode = SEXES.index(subject.sex)
     variances, axes = np.linalg.eigh(body.sex_covariances[mode].astype(float))
@@ -71,7 +73,7 @@ def calibrate_in(
     body: Body,
     hand: Float[np.ndarray, "15 3 3"],
     subject: Subject,
-    takes: Sequence[Take],
+    takes: Sequence[TakeData],
     weights: Weights = PUBLISHED_WEIGHTS,
 ) -> Calibration:
     """Find a subject's shape and the places of their markers.
@@ -149,7 +151,9 @@ def marker_layout(body: Body, subject: Subject, labels: Sequence[str], betas: Fl
     return MarkerLayout(list(bound.sites), points, standoffs)
 
 
-def _calibration_frames(subject: Subject, takes: Sequence[Take]) -> tuple[tuple[str, ...], Float[np.ndarray, "12 K 3"]]:
+def _calibration_frames(
+    subject: Subject, takes: Sequence[TakeData]
+) -> tuple[tuple[str, ...], Float[np.ndarray, "12 K 3"]]:
     """The recorded labels, and the fullest frame of each twelfth of the recordings."""
     labels = tuple(label for label in subject.markers if any(label in take.markers.labels for take in takes))
     positions = np.concatenate(

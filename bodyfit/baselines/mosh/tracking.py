@@ -31,7 +31,7 @@ from bodyfit.body.skeleton import JOINT_COUNT, with_hands
 from bodyfit.body.skinning import pose_points
 from bodyfit.capture.fit import Status
 from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import Markers, Take
+from bodyfit.capture.take import Markers, TakeData
 from bodyfit.fitting.runtime import compiled
 from bodyfit.geometry.rotations import from_axis_angle, to_axis_angle
 
@@ -45,7 +45,7 @@ def track(
     hand: Float[np.ndarray, "15 3 3"],
     calibration: Calibration,
     subject: Subject,
-    take: Take,
+    take: TakeData,
     up_axis: str | None,
     weights: Weights = PUBLISHED_WEIGHTS,
 ) -> Fit:

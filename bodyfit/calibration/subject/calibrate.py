@@ -19,7 +19,7 @@ from bodyfit.calibration.subject.sample import Sample
 from bodyfit.calibration.subject.uncertainty import joint_errors_mm
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.subject import SEXES, Layout, Placement, Subject, Traits
-from bodyfit.capture.take import MOVED, Take
+from bodyfit.capture.take import MOVED, TakeData
 from bodyfit.priors.prior import Priors
 
 BETA_COUNT = 48
@@ -30,7 +30,7 @@ def calibrate(
     body: Body,
     priors: Priors,
     name: str,
-    takes: Sequence[Take],
+    takes: Sequence[TakeData],
     traits: Traits,
     progress: Progress,
     layout: Layout = NO_LAYOUT,

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float
 
 from bodyfit.capture.depth import Depth
 from bodyfit.capture.errors import FitError
-from bodyfit.capture.take import FEWEST_POINTS, Markers, Take
+from bodyfit.capture.take import FEWEST_POINTS, Markers, TakeData
 from bodyfit.fitting.noise import points_in_space
 
 FRAME_COUNT = 64
@@ -17,7 +17,7 @@ SIGHTINGS_WANTED = 3
 """Frames to calibrate on; frames of all the takes to choose those from; and frames that should show each site."""
 
 
-def sample_frames(takes: Sequence[Take], labels: tuple[str, ...]) -> list[Take]:
+def sample_frames(takes: Sequence[TakeData], labels: tuple[str, ...]) -> list[TakeData]:
     """Choose the frames to calibrate on.
 
     Args:
@@ -30,7 +30,7 @@ def sample_frames(takes: Sequence[Take], labels: tuple[str, ...]) -> list[Take]:
     Raises:
         FitError: No frame has enough data to find a pose from.
     """
-    by_rig: dict[bytes, list[Take]] = {}
+    by_rig: dict[bytes, list[TakeData]] = {}
     for take in takes:
         candidates = candidate_frames(take, len(takes))
         if len(candidates):
@@ -47,7 +47,7 @@ def sample_frames(takes: Sequence[Take], labels: tuple[str, ...]) -> list[Take]:
     ]
 
 
-def candidate_frames(take: Take, take_count: int) -> Take:
+def candidate_frames(take: TakeData, take_count: int) -> TakeData:
     """The frames worth choosing from: well seen, evenly spaced, and with every site in some of them.
 
     Args:
@@ -70,7 +70,7 @@ def _with_every_site(chosen: np.ndarray, seen: Bool[np.ndarray, "T S"]) -> np.nd
     return chosen
 
 
-def _spread_frames(take: Take, count: int) -> np.ndarray:
+def _spread_frames(take: TakeData, count: int) -> np.ndarray:
     """Two from each equal span of time: the middle one, and the well-seen one in the most unusual pose.
 
     Clustering the poses would choose other frames, and so give another body, for the least change in the data.
@@ -92,7 +92,7 @@ def _pose_descriptors(points: Float[np.ndarray, "T S 3"]) -> Float[np.ndarray, "
     return (distances - distances.mean(0)).filled(0).astype(float)
 
 
-def _concatenate(takes: list[Take]) -> Take:
+def _concatenate(takes: list[TakeData]) -> TakeData:
     first = takes[0]
     markers = Markers(first.markers.labels, np.concatenate([take.markers.positions for take in takes]))
     views = first.views and replace(

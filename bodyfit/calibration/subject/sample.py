@@ -12,7 +12,7 @@ from bodyfit.body.skinning import Pose
 from bodyfit.capture.errors import FitError
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
-from bodyfit.capture.take import FEWEST_POINTS, Markers, Take
+from bodyfit.capture.take import FEWEST_POINTS, Markers, TakeData
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.start import example_poses, restart, start
 from bodyfit.priors.prior import Priors
@@ -25,7 +25,7 @@ SOFTEST_WITH_DEPTH = 3
 class Sample:
     """Calibration frames from one camera rig."""
 
-    take: Take
+    take: TakeData
     problem: Problem
     """Its take lacks the points that are, for now, not taken for markers."""
     poses: Pose
@@ -33,7 +33,7 @@ class Sample:
     """For each marker, the recorded label that holds it."""
 
     @staticmethod
-    def of(body: Body, priors: Priors, subject: Subject, take: Take) -> "Sample":
+    def of(body: Body, priors: Priors, subject: Subject, take: TakeData) -> "Sample":
         take = replace(take, depth=take.depth and take.depth.kept())
         problem = Problem.of(body, priors, Settings(lambdas={"collision": 0}), subject, take)
         return Sample(

@@ -20,7 +20,7 @@ from bodyfit.body.sites import site_joints, t_posed_sites
 from bodyfit.body.skeleton import CARRIERS, JOINT_NAMES, SUBTREE, other_side
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import SEXES, Layout, Subject, Traits
-from bodyfit.capture.take import FEWEST_POINTS, Markers, Take
+from bodyfit.capture.take import FEWEST_POINTS, Markers, TakeData
 from bodyfit.capture.wording import listing
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.start import start
@@ -51,12 +51,12 @@ Swap: TypeAlias = tuple[tuple[int, int], ...]
 class Reconciled(NamedTuple):
     """Takes to calibrate on, and sentences for the user."""
 
-    takes: list[Take]
+    takes: list[TakeData]
     corrections: list[str]
     doubts: list[str]
 
 
-def reconcile_takes(body: Body, priors: Priors, takes: Sequence[Take], layout: Layout) -> Reconciled:
+def reconcile_takes(body: Body, priors: Priors, takes: Sequence[TakeData], layout: Layout) -> Reconciled:
     """Make one person's takes agree, by repairing or leaving out what does not. Takes that agree are not changed.
 
     Args:
@@ -92,11 +92,11 @@ class _Comparison:
     steps: Int[np.ndarray, "K K"]
     """How many joints are between two markers."""
     on_mean_body: Float[np.ndarray, "K K"]
-    takes: list[Take]
+    takes: list[TakeData]
     distances: Float[np.ndarray, "N K K"]
 
     @staticmethod
-    def of(body: Body, places: dict[str, str], takes: list[Take]) -> "_Comparison":
+    def of(body: Body, places: dict[str, str], takes: list[TakeData]) -> "_Comparison":
         sites = [LANDMARKS.get(place, (place,))[0] for place in places.values()]
         joints = CARRIERS[site_joints(body, sites)]
         steps = (SUBTREE[:, joints, None] != SUBTREE[:, None, joints]).sum(0)
@@ -194,13 +194,13 @@ def _gains_on_mean_body(
         full = _full_frames(markers)
         samples.append(markers.positions[full[np.linspace(0, len(full) - 1, TESTED_FRAMES).astype(int)]])
     positions = np.concatenate(samples)
-    both = Take("", comparison.takes[0].fps, 0, Markers(labels, np.concatenate([positions, positions[:, order]])))
+    both = TakeData("", comparison.takes[0].fps, 0, Markers(labels, np.concatenate([positions, positions[:, order]])))
     problem = Problem.of(body, priors, Settings(lambdas={"collision": 0}), subject, both)
     as_labelled, swapped = start(problem, np.arange(len(both)), UNCALIBRATED).loss.reshape(2, -1, TESTED_FRAMES)
     return np.median(as_labelled - swapped, axis=1)
 
 
-def _relabel(comparison: _Comparison, row: int, swap: Swap) -> Take:
+def _relabel(comparison: _Comparison, row: int, swap: Swap) -> TakeData:
     """After a whole limb's swap the markers of unknown sites are hidden, since they may have gone with it."""
     take = comparison.takes[row]
     labels = take.markers.labels
