@@ -185,6 +185,15 @@ def test_a_bumped_camera_is_named_and_turned_back():
     np.testing.assert_allclose(moved.mean(1), [(0, 0), (0, 0), (12, -7), (0, 0)], atol=1)
 
 
+@pytest.mark.parametrize(("pixels", "frames"), [(120, slice(50, 90)), (120, slice(20, 80)), (40, slice(50, 90))])
+def test_no_camera_is_moved_because_one_shows_someone_else_for_a_while(pixels, frames):
+    take, _ = simulated("squat")
+    keypoints = keypoints_of(take)
+    keypoints[2, frames, :, 0] += pixels
+    (found,) = adjust_rig([detections(keypoints)], [take])
+    assert not found.corrections
+
+
 @pytest.mark.parametrize(("fault", "action"), [("mirrored", "mirror"), ("someone else", "drop")])
 def test_a_view_that_is_wrong_for_a_while_does_no_harm(fault, action):
     take, truth = simulated("burpee")

@@ -15,7 +15,7 @@ from jaxtyping import Float
 
 from bodyfit.calibration.cameras.bundle import triangulate_points
 from bodyfit.calibration.cameras.marked_keypoints import MarkedKeypoints
-from bodyfit.geometry.arrays import summarise_finite
+from bodyfit.geometry.arrays import known_median, summarise_finite
 from bodyfit.geometry.projection import Cameras, project, to_camera
 from bodyfit.geometry.rotations import from_axis_angle, rotate, transpose
 
@@ -27,6 +27,8 @@ VIEW_BIAS = 0.01
 LEAST_NOISE = 0.003
 OUTLIER = 3.0
 """Metres, and the Cauchy scale in units of the noise."""
+STEADY_SHARE = 0.4
+"""Of the moments, the share that is taken to be sound in every view."""
 MISLABELLED = 0.06
 """Metres from a keypoint at which its markers count half."""
 DECISIVE = 5.0
@@ -80,6 +82,7 @@ def refine_rig(
     Returns:
         None if the rig is sound, or the take can't tell.
     """
+    pixels = _steady_moments(cameras, pixels, marked)
     points = _place_points(cameras, pixels, marked)
     if np.isfinite(pixels[..., 0] + points[:, None, :, 0]).sum() < FEWEST_SIGHTINGS:
         return None
@@ -104,6 +107,21 @@ def refine_rig(
     aim_shifts = (to_camera(refined, middle[None]) - to_camera(cameras, middle[None]))[:, 0]
     degrees = np.degrees(np.linalg.norm(steps.reshape(-1, 6)[:, :3], axis=1))
     return Refinement(refined, winner, degrees, np.linalg.norm(aim_shifts, axis=1))
+
+
+def _steady_moments(
+    cameras: Cameras, pixels: Float[np.ndarray, "T C K 2"], marked: MarkedKeypoints | None
+) -> Float[np.ndarray, "T C K 2"]:
+    """The pixels, less the moments at which a view misses in another way than it mostly does.
+
+    An error of the rig is steady. A view that shows someone else for a while is not, but all its keypoints pull one
+    way, and an innocent camera would be moved to suit them.
+    """
+    errors = (pixels - project(cameras, _place_points(cameras, pixels, marked))) / cameras.focal[:, None]
+    by_view = known_median(errors, axis=2)
+    departures = np.nan_to_num(np.linalg.norm(by_view - known_median(by_view, axis=0), axis=-1)).max(1)
+    steady = departures <= OUTLIER * np.percentile(departures, 100 * STEADY_SHARE)
+    return np.where(steady[:, None, None, None], pixels, np.nan)
 
 
 def _rivals(
