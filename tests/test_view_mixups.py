@@ -131,8 +131,8 @@ def test_a_rig_off_the_markers_frame_is_moved_back(first_keypoint):
     assert rig_error(found.rig.cameras) < 0.005
 
 
-def test_cameras_that_are_all_off_are_refined_against_the_body(rng):
-    cameras = step_cameras(CAMERAS, rng.normal(0, 0.015, (4, 6)))
+def test_cameras_that_are_all_far_off_are_refined_against_the_body(rng):
+    cameras = step_cameras(CAMERAS, rng.normal(0, 0.04, (4, 6)))
     found = settled(burpee_keypoints(), cameras)
     pixels = project(CAMERAS, simulated("burpee")[1].joints[::10, :22])
 

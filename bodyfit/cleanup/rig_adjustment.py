@@ -33,7 +33,7 @@ LANDMARKS = (
     "toe",
 )
 """The ends of the names of the keypoints that are used. The rest of a face or a hand would only repeat their errors."""
-CLEARLY_BETTER = 0.8
+CLEARLY_BETTER = 0.5
 NO_WORSE = 1.05
 """The share of the worst view's miss that may remain at moments that were left out: without markers, and with them."""
 
