@@ -51,6 +51,12 @@ def test_swapped_labels_are_undone_for_as_long_as_they_last():
     assert distances(frames, tracked(take).joints)[:, :22].mean(1).max() < 0.005
 
 
+def test_a_doubtful_subjects_frames_are_doubtful():
+    take, _ = marker_take("squat")
+    tracker = bodyfit.Tracker(true_subject().changed(doubts=("Too tall.",)), take.fps, labels=take.markers.labels)
+    assert tracker.step(take.markers.positions[0]).status == Status.DOUBTFUL
+
+
 def test_a_frame_in_the_wrong_shape_or_unit_is_refused():
     take, _ = marker_take("squat")
     tracker = bodyfit.Tracker(true_subject(), take.fps)

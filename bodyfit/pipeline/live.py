@@ -98,6 +98,7 @@ class Tracker:
         if not 0 < fps < np.inf:
             raise InputError(f"`fps` is {fps}. Give the stream's frames a second.")
         self.fps = fps
+        self._doubt = Status.DOUBTFUL if subject.doubts else Status(0)
         settings = Settings.checked(without_none(lambdas=lambdas, preset=preset, priors=priors and paths_of(priors)))
         blank = self._take(np.full((len(self.labels), 3), np.nan, np.float32))
         body = body_of(subject.model)
@@ -135,7 +136,7 @@ class Tracker:
             self._forward = ForwardPass(start(problem, ONLY_FRAME).pose)
             solution, status = self._advance(self._forward, problem)
         joints = pose_points(problem.body, self._joint_levers, solution.pose)[0]
-        return LiveFrame(joints, status, solution.pose, problem)
+        return LiveFrame(joints, status | self._doubt, solution.pose, problem)
 
     def _frame_problem(self, positions: Float[np.ndarray, "K 3"]) -> Problem:
         return self._problem.on(self._take(positions[self._columns]), np.array([self._frame_count - 1]))
