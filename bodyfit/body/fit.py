@@ -19,6 +19,7 @@ from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, JOINT_COUNT, JOINT_NA
 from bodyfit.body.skinning import Pose, joint_levers, pose_from_parameters, pose_points, vertex_levers
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.fit import FORMAT_VERSION, UP_AXES, FitArrays, up_vector
+from bodyfit.capture.props import Prop, prop_arrays
 from bodyfit.capture.take import TakeData
 from bodyfit.geometry.arrays import as_float32, unit
 from bodyfit.geometry.rotations import from_6d, from_axis_angle, rotation_between, to_6d, to_axis_angle
@@ -95,6 +96,10 @@ class Fit(FitArrays):
             joints=pose_points(self.body, joint_levers(self.body, self.betas), pose),
         )
 
+    def with_props(self, props: Sequence[Prop]) -> "Fit":
+        """A copy with these props in place of its own. Each has a pose for every row."""
+        return replace(self, **prop_arrays(props, len(self)))
+
     def at(self, rows: Float[np.ndarray, " N"], fps: float) -> "Fit":
         """Resample the fit, interpolating rotations in their 6D form.
 
@@ -116,12 +121,14 @@ class Fit(FitArrays):
             status=self.status[nearest],
             observed=self.observed[nearest],
             joint_error=self.joint_error[nearest],
+            **prop_arrays([prop.at(rows) for prop in self.props], len(rows)),
         ).with_pose(Pose(to_world(local), interpolate_track(pose.pelvis[:, None], rows_among_needed)[:, 0]))
 
     def moved(self, rotation: Float[np.ndarray, "3 3"], translation: Float[np.ndarray, " 3"]) -> "Fit":
         """The fit in other axes, such as a camera's: each point x becomes rotation @ x + translation."""
         pose = self.pose()
         rotated = self.with_pose(Pose(rotation @ pose.world, pose.pelvis @ rotation.T + translation))
+        rotated = rotated.with_props([prop.moved(rotation, translation) for prop in self.props])
         return replace(rotated, markers=as_float32(self.markers @ rotation.T + translation))
 
     def upright(self, up_axis: str) -> "Fit":
@@ -197,6 +204,7 @@ def fit_from_poses(
         status=track.status,
         observed=track.observed,
         joint_error=track.joint_error,
+        **prop_arrays((), len(take)),
     )
 
 

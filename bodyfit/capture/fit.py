@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from enum import IntFlag
+from functools import cached_property
 
 import numpy as np
-from jaxtyping import Bool, Float, UInt8
+from jaxtyping import Bool, Float, Int, UInt8
 
+from bodyfit.capture.props import Prop
 from bodyfit.capture.records import Record
+from bodyfit.geometry.rotations import from_axis_angle
 
 FORMAT_VERSION = 1
 UP_AXES = ("+x", "+y", "+z", "-x", "-y", "-z")
@@ -85,9 +88,33 @@ class FitArrays:
     observed: Bool[np.ndarray, "T J"]
     joint_error: Float[np.ndarray, "T J"]
     """Each joint's expected distance from the truth. NaN where it was not estimated."""
+    prop_names: np.ndarray
+    prop_rotations: Float[np.ndarray, "T P 3"]
+    """Axis-angles from each prop's own axes to the input's, in radians."""
+    prop_positions: Float[np.ndarray, "T P 3"]
+    prop_observed: Bool[np.ndarray, "T P"]
+    prop_markers: Float[np.ndarray, "M 3"]
+    """The markers of all props, each in its prop's own axes."""
+    prop_marker_labels: np.ndarray
+    prop_of_marker: Int[np.ndarray, " M"]
 
     def __len__(self) -> int:
         return len(self.poses)
+
+    @cached_property
+    def props(self) -> tuple[Prop, ...]:
+        """The rigid objects that were nearest to this subject, each with its pose in every frame."""
+        return tuple(
+            Prop(
+                name=name,
+                labels=tuple(self.prop_marker_labels[self.prop_of_marker == column].tolist()),
+                shape=self.prop_markers[self.prop_of_marker == column],
+                rotations=from_axis_angle(self.prop_rotations[:, column]),
+                positions=self.prop_positions[:, column],
+                observed=self.prop_observed[:, column],
+            )
+            for column, name in enumerate(self.prop_names.tolist())
+        )
 
 
 def up_vector(axis: str) -> Float[np.ndarray, " 3"]:

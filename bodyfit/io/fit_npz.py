@@ -9,6 +9,7 @@ import numpy as np
 from bodyfit.body.fit import Fit
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.fit import FORMAT_VERSION, UP_AXES
+from bodyfit.capture.props import prop_arrays
 from bodyfit.io.files import check_finite, check_shapes, read_arrays, reading, write_arrays
 
 SHAPES = {
@@ -23,6 +24,13 @@ SHAPES = {
     "status": "T",
     "observed": "T 52",
     "joint_error": "T 52",
+    "prop_names": "P",
+    "prop_rotations": "T P 3",
+    "prop_positions": "T P 3",
+    "prop_observed": "T P",
+    "prop_markers": "M 3",
+    "prop_marker_labels": "M",
+    "prop_of_marker": "M",
 }
 KINDS = {"model": "U", "first_frame": "iu", "markers": "f", "status": "iu", "observed": "b", "joint_error": "f"}
 """The NumPy kinds of dtype that these keys may have."""
@@ -39,7 +47,9 @@ def read_fit(path: Path) -> Fit:
         if arrays["format_version"] > FORMAT_VERSION:
             raise InputError("a newer bodyfit wrote this fit. Upgrade bodyfit.")
         arrays.setdefault("joint_error", np.full(arrays["joints"].shape[:2], np.nan, np.float32))  # Not in 0.3.0.
+        arrays = prop_arrays((), len(arrays["joints"])) | arrays
         check_shapes(arrays, SHAPES)
+        check_finite(arrays, ("prop_rotations", "prop_positions", "prop_markers"))
         check_finite(arrays, ("fps", "first_frame", "betas", "poses", "transl", "joints"))
         for key, kinds in KINDS.items():
             if arrays[key].dtype.kind not in kinds:
