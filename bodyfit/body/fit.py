@@ -18,7 +18,7 @@ from bodyfit.body.placement import BoundSites
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, JOINT_COUNT, JOINT_NAMES, to_local, to_world
 from bodyfit.body.skinning import Pose, joint_levers, pose_from_parameters, pose_points, vertex_levers
 from bodyfit.capture.errors import InputError
-from bodyfit.capture.fit import FORMAT_VERSION, UP_AXES, FitArrays, up_vector
+from bodyfit.capture.fit import CONTACT_NAMES, FORMAT_VERSION, NO_FLOOR, UP_AXES, FitArrays, up_vector
 from bodyfit.capture.props import Prop, prop_arrays
 from bodyfit.capture.take import TakeData
 from bodyfit.geometry.arrays import as_float32, unit
@@ -122,6 +122,7 @@ class Fit(FitArrays):
             observed=self.observed[nearest],
             joint_error=self.joint_error[nearest],
             **prop_arrays([prop.at(rows) for prop in self.props], len(rows)),
+            contact=self.contact[nearest],
         ).with_pose(Pose(to_world(local), interpolate_track(pose.pelvis[:, None], rows_among_needed)[:, 0]))
 
     def moved(self, rotation: Float[np.ndarray, "3 3"], translation: Float[np.ndarray, " 3"]) -> "Fit":
@@ -129,16 +130,27 @@ class Fit(FitArrays):
         pose = self.pose()
         rotated = self.with_pose(Pose(rotation @ pose.world, pose.pelvis @ rotation.T + translation))
         rotated = rotated.with_props([prop.moved(rotation, translation) for prop in self.props])
-        return replace(rotated, markers=as_float32(self.markers @ rotation.T + translation))
+        normal = rotation @ self.floor[:3]
+        floor = np.append(normal, self.floor[3] - normal @ translation)
+        return replace(rotated, markers=as_float32(self.markers @ rotation.T + translation), floor=floor)
 
-    def upright(self, up_axis: str) -> "Fit":
-        """The fit rotated about the origin so that this axis, such as "+y", points up."""
+    def upright_transform(self, up_axis: str) -> tuple[Float[np.ndarray, "3 3"], Float[np.ndarray, " 3"]]:
+        """The rotation and the translation, as `moved` takes them, that stand the fit on a level floor at zero.
+
+        It is the smallest turn that does so, and a shift along the new up axis. A fit with no floor is only turned, so
+        that its own `up_axis` points up.
+
+        Args:
+            up_axis: The axis that is to point up, such as "+y".
+        """
         old = up_vector(self.up_axis)
         new = up_vector(up_axis)
-        rotation = (
-            rotation_between(old, new) if old @ new > -1 else np.diag(np.where(np.roll(np.abs(old), 1), 1.0, -1.0))
-        )
-        return replace(self.moved(rotation, np.zeros(3)), up_axis=up_axis)
+        turn = rotation_between(old, new) if old @ new > -1 else np.diag(np.where(np.roll(np.abs(old), 1), 1.0, -1.0))
+        return turn @ rotation_between(self.up, old), new * (self.floor[3] if self.has_floor else 0.0)
+
+    def upright(self, up_axis: str) -> "Fit":
+        """The fit standing on a level floor at zero, with this axis, such as "+y", pointing up."""
+        return replace(self.moved(*self.upright_transform(up_axis)), up_axis=up_axis)
 
     @cached_property
     def _vertex_levers(self) -> Float[np.ndarray, "V bones 3"]:
@@ -205,6 +217,9 @@ def fit_from_poses(
         observed=track.observed,
         joint_error=track.joint_error,
         **prop_arrays((), len(take)),
+        floor=NO_FLOOR,
+        contact=np.zeros((len(take), len(CONTACT_NAMES)), bool),
+        contact_names=np.array(CONTACT_NAMES),
     )
 
 

@@ -13,6 +13,12 @@ from bodyfit.geometry.rotations import from_axis_angle
 
 FORMAT_VERSION = 1
 UP_AXES = ("+x", "+y", "+z", "-x", "-y", "-z")
+CONTACT_NAMES = (
+    *("left_heel", "left_toe", "right_heel", "right_toe"),
+    *("left_hand", "right_hand", "left_knee", "right_knee", "left_elbow", "right_elbow"),
+    *("pelvis", "back", "chest", "head"),
+)
+NO_FLOOR = np.full(4, np.nan)
 
 
 class Status(IntFlag):
@@ -97,6 +103,11 @@ class FitArrays:
     """The markers of all props, each in its prop's own axes."""
     prop_marker_labels: np.ndarray
     prop_of_marker: Int[np.ndarray, " M"]
+    floor: Float[np.ndarray, " 4"]
+    """The plane n·x + d = 0, as the unit vector n, which points up, and then d. NaN if there is none."""
+    contact: Bool[np.ndarray, "T C"]
+    """Whether each of `contact_names` touches the floor."""
+    contact_names: np.ndarray
 
     def __len__(self) -> int:
         return len(self.poses)
@@ -115,6 +126,15 @@ class FitArrays:
             )
             for column, name in enumerate(self.prop_names.tolist())
         )
+
+    @property
+    def has_floor(self) -> bool:
+        return bool(np.isfinite(self.floor).all())
+
+    @property
+    def up(self) -> Float[np.ndarray, " 3"]:
+        """The unit vector that points up: the floor's normal, or `up_axis` if there is no floor."""
+        return self.floor[:3] if self.has_floor else up_vector(self.up_axis)
 
 
 def up_vector(axis: str) -> Float[np.ndarray, " 3"]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bodyfit.body.fit import Fit
 from bodyfit.capture.errors import InputError
-from bodyfit.capture.fit import FORMAT_VERSION, UP_AXES
+from bodyfit.capture.fit import FORMAT_VERSION, NO_FLOOR, UP_AXES
 from bodyfit.capture.props import prop_arrays
 from bodyfit.io.files import check_finite, check_shapes, read_arrays, reading, write_arrays
 
@@ -31,8 +31,16 @@ SHAPES = {
     "prop_markers": "M 3",
     "prop_marker_labels": "M",
     "prop_of_marker": "M",
+    "floor": "4",
+    "contact": "T C",
+    "contact_names": "C",
 }
-KINDS = {"model": "U", "first_frame": "iu", "markers": "f", "status": "iu", "observed": "b", "joint_error": "f"}
+KINDS = {
+    **dict.fromkeys(("model", "contact_names"), "U"),
+    **dict.fromkeys(("first_frame", "status"), "iu"),
+    **dict.fromkeys(("markers", "joint_error", "floor"), "f"),
+    **dict.fromkeys(("observed", "contact"), "b"),
+}
 """The NumPy kinds of dtype that these keys may have."""
 
 
@@ -46,8 +54,7 @@ def read_fit(path: Path) -> Fit:
         arrays = read_arrays(path)
         if arrays["format_version"] > FORMAT_VERSION:
             raise InputError("a newer bodyfit wrote this fit. Upgrade bodyfit.")
-        arrays.setdefault("joint_error", np.full(arrays["joints"].shape[:2], np.nan, np.float32))  # Not in 0.3.0.
-        arrays = prop_arrays((), len(arrays["joints"])) | arrays
+        arrays = _keys_since_0_3(arrays["joints"].shape[:2]) | arrays
         check_shapes(arrays, SHAPES)
         check_finite(arrays, ("prop_rotations", "prop_positions", "prop_markers"))
         check_finite(arrays, ("fps", "first_frame", "betas", "poses", "transl", "joints"))
@@ -59,6 +66,8 @@ def read_fit(path: Path) -> Fit:
             raise InputError(
                 "it has no frames, or its `fps`, `up_axis` or `settings` were changed. Fit the take again."
             )
+        if not (np.isnan(arrays["floor"]).all() or np.isclose(np.linalg.norm(arrays["floor"][:3]), 1, atol=1e-4)):
+            raise InputError("the normal of its `floor` is not of length 1. It was changed after bodyfit wrote it.")
         values = (arrays[field.name] for field in fields(Fit))
         return Fit(*(value if value.ndim else value.item() for value in values))  # type: ignore[arg-type]
 
@@ -66,3 +75,14 @@ def read_fit(path: Path) -> Fit:
 def write_fit(path: Path, fit: Fit) -> None:
     """Write a fit atomically, with an array for each of its fields."""
     write_arrays(path, {field.name: getattr(fit, field.name) for field in fields(Fit)})
+
+
+def _keys_since_0_3(joints: tuple[int, ...]) -> dict[str, np.ndarray]:
+    """Blank values for the keys that 0.3.0 did not write, given the numbers of frames and joints."""
+    return {
+        "joint_error": np.full(joints, np.nan, np.float32),
+        "floor": NO_FLOOR,
+        "contact": np.zeros((*joints[:1], 0), bool),
+        "contact_names": np.array([], str),
+        **prop_arrays((), joints[0]),
+    }
