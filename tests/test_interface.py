@@ -61,7 +61,7 @@ def test_a_fit_holds_what_is_promised(demo, body):
     fit = bodyfit.load(path)
     shapes = {"betas": (96,), "poses": (190, 52, 3), "transl": (190, 3), "joints": (190, 52, 3), "joint_names": (52,)}
     shapes |= {"markers": (190, 53, 3), "marker_labels": (53,), "status": (190,), "observed": (190, 52)}
-    shapes |= {"joint_error": (190, 52), "floor": (4,), "contact": (190, 14), "contact_names": (14,)}
+    shapes |= {"joint_error": (190, 52), "floor": (4,), "contact": (190, 14), "contact_names": (14,), "detail": (0, 3)}
     scalars = ("format_version", "model", "settings", "fps", "first_frame", "up_axis")
     assert {key: file[key].shape for key in file} == shapes | dict.fromkeys(scalars, ())
     assert set(json.loads(fit.settings)["inputs"]) == {"markers", "keypoints", "cameras"}

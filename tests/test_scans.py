@@ -8,11 +8,13 @@ from scipy.spatial.transform import Rotation
 
 import bodyfit
 from bodyfit.body.anthropometry import stature
+from bodyfit.body.detail import own_body, pack_detail
 from bodyfit.body.girths import girths
 from bodyfit.body.meshes import posed_points
 from bodyfit.body.skinning import t_pose
 from bodyfit.evaluation import measures
 from bodyfit.io.scans import read_scan
+from bodyfit.io.subject_toml import read_subject, write_subject
 
 
 def t_posed(body, betas):
@@ -56,6 +58,24 @@ def test_a_noisy_scan_on_a_floor_gives_the_shape_and_then_places_the_markers(bod
         measures.vertex_errors(fit, truth, frames)[:, body.point_joints[:-52] < 20].mean() for fit in (given, alone)
     )
     assert with_scan < 0.8 * without
+
+
+def test_detail_is_stored_with_the_subject_and_the_fit_and_is_in_the_mesh(body, tmp_path):
+    heights = 0.004 * np.sin(30 * body.template[: body.vertex_count, 1])
+    write_subject(tmp_path / "ann.toml", true_subject().changed(detail=pack_detail(heights)))
+    subject = read_subject(tmp_path / "ann.toml")
+    plain = marker_take("squat")[1]
+    plain.with_shape(own_body(subject), plain.betas).save(tmp_path / "a.fit.npz")
+    fit = bodyfit.load(tmp_path / "a.fit.npz")
+    moved = np.linalg.norm(fit.vertices(0) - plain.vertices(0), axis=-1)[0]
+    assert np.median(np.abs(moved - np.abs(heights))) < 1e-4
+    np.testing.assert_allclose(fit.points(0)[:, :-52], fit.vertices(0), atol=1e-5)
+    assert (fit.body.plain, len(plain.detail)) == (body, 0)
+    (tmp_path / "ann.toml").write_text(
+        (tmp_path / "ann.toml").read_text().replace(subject.detail, subject.detail[:-40])
+    )
+    with pytest.raises(bodyfit.InputError, match=r"ann\.toml.*`detail` is damaged"):
+        read_subject(tmp_path / "ann.toml")
 
 
 def test_a_girth_is_a_tapes(body):

@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
 from bodyfit.body.correctives import marker_corrections
+from bodyfit.body.detail import with_detail
 from bodyfit.body.meshes import posed_points
 from bodyfit.body.model import Body, body_of
 from bodyfit.body.placement import BoundSites
@@ -39,8 +40,8 @@ class Fit(FitArrays):
 
     @property
     def body(self) -> Body:
-        """The body model that it is in."""
-        return body_of(self.model)
+        """The body model that it is in, with the subject's `detail`. `body.shaped(betas)` is their unposed body."""
+        return with_detail(body_of(self.model), self.detail)
 
     @property
     def faces(self) -> Int[np.ndarray, "F 3"]:
@@ -86,6 +87,10 @@ class Fit(FitArrays):
     def points(self, frames: Frames) -> Float[np.ndarray, "frames P 3"]:
         """The vertices and then the joints in these rows of the fit, in metres."""
         return posed_points(self.body, self.betas[None], self.pose(frames))
+
+    def with_shape(self, body: Body, betas: Float[np.ndarray, " B"]) -> "Fit":
+        """A copy on another body. Follow it with `with_pose`, since `transl` and `joints` are left as they were."""
+        return replace(self, model=body.identity, betas=as_float32(betas), detail=body.detail)
 
     def with_pose(self, pose: Pose) -> "Fit":
         """A copy with another pose in every row. Its `poses`, `transl` and `joints` follow, but not `markers`."""
@@ -207,6 +212,7 @@ def fit_from_poses(
         first_frame=take.first_frame,
         up_axis=up_axis or find_up_axis(joints[:: 1 + len(joints) // 5000], bool(track.observed[:, FEET].any())),
         betas=bound.betas.astype(np.float32),
+        detail=body.detail,
         poses=track.poses,
         transl=track.pelvis - as_float32(body.rest_pelvis(bound.betas)),
         joints=joints,

@@ -61,6 +61,13 @@ class Body:
     counterpart_shares: Float[np.ndarray, "ours 3"] = field(default_factory=lambda: np.zeros((0, 3)))
     """Where each vertex of the default body is on this one."""
     source: str = ""
+    detail: Float[np.ndarray, "V 3"] = field(default_factory=lambda: np.zeros((0, 3), np.float16))
+    """What one subject's scan adds to the vertices (`body.detail`). It is in `template` already. A model has none."""
+
+    @property
+    def plain(self) -> "Body":
+        """The model itself, without any subject's `detail`."""
+        return body_of(self.identity) if len(self.detail) else self
 
     @property
     def vertex_count(self) -> int:
@@ -84,7 +91,7 @@ class Body:
     @cached_property
     def directions_by_axis(self) -> Float[np.ndarray, "B 3 P"]:
         """`shape_directions` with the points last, which is faster for posing the whole mesh."""
-        return np.ascontiguousarray(self.shape_directions.mT)
+        return self.plain.directions_by_axis if len(self.detail) else np.ascontiguousarray(self.shape_directions.mT)
 
     def rest_pelvis(self, betas: Float[np.ndarray, "... B"]) -> Float[np.ndarray, "... 3"]:
         """The pelvis joint in the bind pose: SMPL's J₀(β), in metres."""

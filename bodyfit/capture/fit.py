@@ -81,6 +81,8 @@ class FitArrays:
     first_frame: int
     up_axis: str
     betas: Float[np.ndarray, " B"]
+    detail: Float[np.ndarray, "V 3"]
+    """What the subject's scan adds to the model's vertices in the bind pose, as float16. No rows without a scan."""
     poses: Float[np.ndarray, "T J 3"]
     """Parent-relative axis-angles from the T-pose, in radians."""
     transl: Float[np.ndarray, "T 3"]

@@ -80,6 +80,8 @@ class Subject(Record):
     given: Traits = Traits()
     scan: str | None = None
     """The SHA-256 of the scan that the betas come from."""
+    detail: str | None = None
+    """What the scan shows beyond the betas, as `body.detail` packs it."""
     markers: dict[str, Placement] = {}
     keypoints: dict[str, Placement] = {}
     left_out: dict[str, str] = {}

@@ -15,6 +15,7 @@ from bodyfit.io.files import check_finite, check_shapes, read_arrays, reading, w
 SHAPES = {
     **dict.fromkeys(("model", "settings", "fps", "first_frame", "up_axis"), ""),
     "betas": "B",
+    "detail": "V 3",
     "poses": "T 52 3",
     "transl": "T 3",
     "joints": "T 52 3",
@@ -57,7 +58,7 @@ def read_fit(path: Path) -> Fit:
         arrays = _keys_since_0_3(arrays["joints"].shape[:2]) | arrays
         check_shapes(arrays, SHAPES)
         check_finite(arrays, ("prop_rotations", "prop_positions", "prop_markers"))
-        check_finite(arrays, ("fps", "first_frame", "betas", "poses", "transl", "joints"))
+        check_finite(arrays, ("fps", "first_frame", "betas", "detail", "poses", "transl", "joints"))
         for key, kinds in KINDS.items():
             if arrays[key].dtype.kind not in kinds:
                 raise InputError(f"`{key}` holds {arrays[key].dtype}. It was changed after bodyfit wrote it.")
@@ -80,6 +81,7 @@ def write_fit(path: Path, fit: Fit) -> None:
 def _keys_since_0_3(joints: tuple[int, ...]) -> dict[str, np.ndarray]:
     """Blank values for the keys that 0.3.0 did not write, given the numbers of frames and joints."""
     return {
+        "detail": np.zeros((0, 3), np.float16),
         "joint_error": np.full(joints, np.nan, np.float32),
         "floor": NO_FLOOR,
         "contact": np.zeros((*joints[:1], 0), bool),

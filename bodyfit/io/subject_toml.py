@@ -8,7 +8,7 @@ import tomlkit
 from tomlkit.items import Table
 
 from bodyfit.body.anthropometry import hand_length, mass, stature
-from bodyfit.body.model import body_of
+from bodyfit.body.detail import own_body
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.subject import Subject
 from bodyfit.io.files import naming, read_text, write_text
@@ -26,7 +26,7 @@ TABLES = {
 
 def describe(subject: Subject) -> str:
     """One line on a subject: their sex, stature, mass and hand length, and which markers are on wands."""
-    body = body_of(subject.model)
+    body = own_body(subject)
     betas = np.array(subject.betas)
     sex = subject.sex if subject.given.sex else f"{subject.sex} (guessed)"
     size = f"{stature(body, betas):.2f} m, {mass(body, betas):.0f} kg, hands {1000 * hand_length(body, betas):.0f} mm"
@@ -91,7 +91,13 @@ def _subject_text(subject: Subject) -> str:
         "# For another sex, height or weight, give it with --recalibrate.",
         "",
     ]
-    lines += [entry(key, value) for key, value in fields.items() if key not in TABLES]
+    lines += [entry(key, value) for key, value in fields.items() if key not in (*TABLES, "detail")]
+    if subject.detail:
+        lines += [
+            "",
+            "# What the scan shows beyond the betas. Delete it to have only them.",
+            entry("detail", subject.detail),
+        ]
     for table, comment in TABLES.items():
         if fields[table]:
             lines += ["", *(f"# {line}" for line in comment.splitlines()), f"[{table}]"]
@@ -103,11 +109,11 @@ def read_subject(path: Path) -> Subject:
     """Read a subject, and check it against its body model.
 
     Raises:
-        InputError: It is not a subject, or its model, its number of betas or a site is not known.
+        InputError: It is not a subject, or its model, its number of betas, its detail or a site is wrong.
     """
     subject = read_record(path, Subject)
     with naming(path):
-        body = body_of(subject.model)
+        body = own_body(subject)
         if not 0 < len(subject.betas) <= len(body.shape_directions):
             raise InputError(f"it must have 1 to {len(body.shape_directions)} betas.")
         for placement in (*subject.markers.values(), *subject.keypoints.values()):

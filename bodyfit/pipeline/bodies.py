@@ -45,12 +45,17 @@ def open_fit(path: Path) -> Fit:
     """
     fit = read_fit(path)
     try:
-        beta_count = len(fit.body.shape_directions)
+        body = body_of(fit.model)
     except InputError:
         source = Path(json.loads(fit.settings).get("model_file") or "")
         if source.is_file():
             load_body(source)
         return fit
+    beta_count = len(body.shape_directions)
+    if len(fit.detail) not in (0, body.vertex_count):
+        raise InputError(
+            f"{path}: its `detail` is not of its model's {body.vertex_count} vertices. Fit the take again."
+        )
     if len(fit.betas) > beta_count:
         raise InputError(f"{path}: it has more betas than its model's {beta_count}. Fit the take again.")
     return fit

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bodyfit.body.model import body_of
+from bodyfit.body.detail import own_body
 from bodyfit.capture.edits import REPAIR_OFF, Edit
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.subject import Subject
@@ -128,7 +128,7 @@ def _find_registration_moves(registration_take: TakeData, subject: Subject, take
     from bodyfit.priors.prior import default_priors
 
     shown = with_subjects_labels(registration_take, subject)
-    moves = registration(body_of(subject.model), default_priors(), subject, shown)
+    moves = registration(own_body(subject), default_priors(), subject, shown)
     return [move for move in moves if move.labels[0] in take.markers.labels]
 
 
@@ -139,7 +139,7 @@ def _repair_markers(cleaned: CleanedTake, subject: Subject, prefix: str, given: 
     take = cleaned.take
     is_decided = edited_samples([*given, *cleaned.moves], prefix, take.markers)
     # The markers are judged by themselves: a bad view must not make a good marker look wrong.
-    repair = repair_markers(body_of(subject.model), default_priors(), subject, replace(take, views=None), is_decided)
+    repair = repair_markers(own_body(subject), default_priors(), subject, replace(take, views=None), is_decided)
     found = [
         edit._replace(labels=tuple(label_in_file(name, prefix, take) for name in edit.labels)) for edit in repair.edits
     ]

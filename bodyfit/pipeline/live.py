@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float
 
+from bodyfit.body.detail import own_body
 from bodyfit.body.meshes import posed_points
-from bodyfit.body.model import body_of
 from bodyfit.body.skeleton import JOINT_COUNT, to_local
 from bodyfit.body.skinning import Pose, joint_levers, pose_points
 from bodyfit.calibration.subject.swaps import undo_swaps
@@ -101,7 +101,7 @@ class Tracker:
         self._doubt = Status.DOUBTFUL if subject.doubts else Status(0)
         settings = Settings.checked(without_none(lambdas=lambdas, preset=preset, priors=priors and paths_of(priors)))
         blank = self._take(np.full((len(self.labels), 3), np.nan, np.float32))
-        body = body_of(subject.model)
+        body = own_body(subject)
         self._problem = Problem.of(body, load_priors(settings.priors), settings, subject, blank, terms)
         # Labels are judged by the markers and the priors alone, whatever the terms.
         self._labelling = Problem.of(body, self._problem.priors, Settings(lambdas={"collision": 0}), subject, blank)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from bodyfit.body.detail import own_body
 from bodyfit.body.fit import Fit, TrackedPoses, fit_from_poses
-from bodyfit.body.model import body_of
 from bodyfit.body.placement import bind_subject
 from bodyfit.capture.edits import Edit
 from bodyfit.capture.progress import Advance
@@ -49,7 +49,7 @@ def fit_piece(piece: Piece, advance: Advance = lambda _: None) -> tuple[TrackedP
     from bodyfit.fitting.problem import Problem, markers_on_skin
     from bodyfit.pipeline.frames import fit_frames
 
-    body = body_of(piece.subject.model)
+    body = own_body(piece.subject)
     priors = load_priors(piece.settings.priors)
     problem = Problem.of(body, priors, piece.settings, piece.subject, piece.take, piece.terms, piece.first_frame)
     return fit_frames(problem, lambda frames: advance(frames * piece.share)), markers_on_skin(problem.terms)
@@ -65,7 +65,7 @@ class SolvedTake(NamedTuple):
 
     def fit(self, record: str = "{}", up_axis: str | None = None) -> Fit:
         parts = self.parts
-        body = body_of(parts.subject.model)
+        body = own_body(parts.subject)
         bound = bind_subject(body, parts.subject, parts.take, on_skin=self.markers_on_skin)
         fit = fit_from_poses(body, bound, parts.take, self.track, record, up_axis)
         markers = parts.merged(fit.markers)
@@ -125,7 +125,7 @@ def _separate(people: Sequence[SolvedTake], terms: Sequence["Term"] | None) -> l
         weights = np.zeros(len(parts.take))
         for first, settings in schedule.items():
             weights[first:] = collision_weight(terms_of(settings, terms))
-        body = body_of(parts.subject.model)
+        body = own_body(parts.subject)
         priors = load_priors(schedule[0].priors)
         problem = Problem.of(body, priors, Settings(), parts.subject, replace(parts.take, depth=None))
         fits.append(SoloFit(problem, track, weights))

@@ -51,7 +51,7 @@ def calibrate_theirs(paths: Sequence[Path], gaps: bool) -> "Calibration":
     takes = [compared_take(SavedFit(path), gaps) for path in paths]
     takes = [take.at(slice(None, None, 1 + len(take) // 240)) for take in takes]
     return mosh.calibrate(
-        SavedFit(paths[0]).fit.body, load_priors(()).hand.examples[0], SavedFit(paths[0]).subject, takes
+        SavedFit(paths[0]).fit.body.plain, load_priors(()).hand.examples[0], SavedFit(paths[0]).subject, takes
     )
 
 
@@ -165,7 +165,7 @@ def real_result(path: Path, body: Body, saved: SavedFit) -> Fit:
     betas = as_float32(motion.betas[: len(body.shape_directions)])
     pose = pose_from_smpl(body, from_axis_angle(motion.poses[rows]), betas, motion.trans[rows])
     record = json.dumps(saved.record | {"method": "MoSh++", "model_file": body.source})
-    theirs = replace(fit, model=body.identity, betas=betas, markers=np.nan * fit.markers, settings=record)
+    theirs = replace(fit.with_shape(body, betas), markers=np.nan * fit.markers, settings=record)
     theirs = theirs.with_pose(pose)
     if np.median(np.linalg.norm(theirs.joints[:, 0] - fit.joints[:, 0], axis=1)) > 0.3:
         raise InputError(f"{path}: its body is not where the markers are. Check the take, and MoSh++'s `mocap.rotate`.")

@@ -72,7 +72,7 @@ def convert_fit(fit: Fit, body: Body, beta_count: int = MOST_BETAS) -> tuple[Fit
         parts.append(pose)
         misses += apart.sum()
     pose = Pose(*map(np.concatenate, zip(*parts, strict=True)))
-    result = replace(fit, model=body.identity, betas=as_float32(figure.betas)).with_pose(pose)
+    result = fit.with_shape(body, figure.betas).with_pose(pose)
     if body.name == "smpl":
         result = replace(result, observed=fit.observed & (np.arange(JOINT_COUNT) < BODY_JOINT_COUNT))
     return result, misses / len(fit), float(at_rest)
