@@ -43,7 +43,7 @@ from bodyfit.io.trc import read_trc
 from bodyfit.io.video import Footage
 from bodyfit.pipeline.prior_files import load_priors
 from bodyfit.pipeline.sources import Source, read_motion_markers
-from bodyfit.session.saved import saved_fits_in
+from bodyfit.session.catalogue import saved_fits_in
 from bodyfit.session.survey import survey_take
 from bodyfit.training.poses import clips_in
 

@@ -19,9 +19,9 @@ from bodyfit.cli.app import app, spread_videos
 from bodyfit.commands import fit as fitting
 from bodyfit.io.layout_toml import read_layout
 from bodyfit.io.subject_toml import read_subject
+from bodyfit.session.catalogue import saved_fits_in
 from bodyfit.session.config import Config
 from bodyfit.session.run import preview
-from bodyfit.session.saved import saved_fits_in
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path: path.read_text() for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}

@@ -21,9 +21,9 @@ from bodyfit.commands.review import list_marks
 from bodyfit.io.c3d import read_c3d
 from bodyfit.io.subject_toml import read_subject
 from bodyfit.pipeline import recipe
+from bodyfit.session.catalogue import saved_fits_in
 from bodyfit.session.config import read_config
 from bodyfit.session.reviews import read_marks
-from bodyfit.session.saved import saved_fits_in
 from bodyfit.session.store import Store
 
 RELEASED = Path(__file__).parent / "released"

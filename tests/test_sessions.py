@@ -9,6 +9,7 @@ from helpers import command, marker_take, save_c3d, subject_of
 import bodyfit
 from bodyfit.pipeline.options import Layer, Override, schedule_of
 from bodyfit.session import store
+from bodyfit.session.catalogue import Catalogue
 
 
 @pytest.fixture(scope="module")
@@ -266,3 +267,47 @@ def test_a_take_that_its_subject_does_not_explain_fails(session, rng):
     positions[:, 30:] += rng.normal(0, 0.08, (23, 3))
     with pytest.raises(bodyfit.FitError, match="far from its data"):
         bodyfit.fit(positions, labels=take.markers.labels, fps=50, subject=out / "subjects/bo.toml")
+
+
+def listed(out):
+    catalogue = Catalogue.read(out)
+    return sorted(saved.name for saved in catalogue.fits), [failure.name for failure in catalogue.failures]
+
+
+def test_a_deleted_take_leaves_the_lists_and_one_that_is_away_does_not(session, tmp_path):
+    day, out = session
+    (day / "ann/broken.c3d").write_bytes(b"no")
+    (day / "bo").rename(tmp_path / "disk")
+    (day / "bo").symlink_to(tmp_path / "disk")
+    bodyfit.fit_session(day, out)
+    assert listed(out) == (list(ALL), ["ann/broken"])
+    (tmp_path / "disk").rename(tmp_path / "unmounted")
+    (day / "ann/broken.c3d").unlink()
+    (day / "ann/mule_kick.c3d").rename(tmp_path / "bin.c3d")
+    assert listed(out) == (["ann/squat", "bo/squat"], [])
+    assert Catalogue.read(out).away == {"bo/squat"}
+    assert sorted(path.parent.name for path in bodyfit.export(out, tmp_path / "bvh", format="bvh")) == ["squat"] * 2
+
+    bodyfit.fit_session(day, out)
+    day.rename(tmp_path / "elsewhere")
+    assert listed(out) == (["ann/squat", "bo/squat"], [])
+    (tmp_path / "elsewhere").rename(day)
+    (tmp_path / "bin.c3d").rename(day / "ann/mule_kick.c3d")
+    assert listed(out) == (list(ALL), [])
+    assert changed(bodyfit.fit_session(day, out)) == {}
+
+
+def test_a_take_under_a_new_name_or_subject_is_listed_once_and_keeps_its_marks(session):
+    day, out = session
+    bodyfit.review(out, "bo/squat", "rejected", "10:20", "heel")
+    (day / "bo/squat.c3d").rename(day / "bo/lunge.c3d")
+    bodyfit.fit_session(day, out)
+    catalogue = Catalogue.read(out, ["bo/*"])
+    assert [(old.saved.name, old.successor) for old in catalogue.retired] == [("bo/squat", "bo/lunge")]
+    assert np.flatnonzero(catalogue.review(catalogue.fits[0]).rejected).tolist() == list(range(10, 20))
+
+    bodyfit.fit_session(day, out, only="mule_kick", subject=out / "subjects/bo.toml")
+    assert listed(out)[0] == ["ann/squat", "bo/lunge", "bo/mule_kick"]
+    assert changed(bodyfit.fit_session(day, out, only="mule_kick", subject="ann")) == {}
+    assert listed(out) == (["ann/mule_kick", "ann/squat", "bo/lunge"], [])
+    assert (out / "squat/bo.fit.npz").exists()

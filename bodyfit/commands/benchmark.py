@@ -25,7 +25,9 @@ from bodyfit.io.submissions import motion_type_in
 from bodyfit.pipeline.arguments import QUIET, PathLike, globs_of
 from bodyfit.pipeline.bodies import load_body
 from bodyfit.report.clips import Clip, clips_of
-from bodyfit.session.saved import SavedFit, saved_fits_in
+from bodyfit.session.catalogue import saved_fits_in
+from bodyfit.session.judging import Review
+from bodyfit.session.saved import SavedFit
 
 TEST_SHARE = 3 / 11
 """Of the subjects, as in Fit3D."""
@@ -129,7 +131,9 @@ def _entries_of_fits(
     for saved in fits:
         subject = saved.place.subject
         action = saved.path.parent.name
-        clips = [clip for clip in clips_of(saved) if clip.sound[request.sample_indices(len(clip.frames))].any()]
+        clips = [
+            clip for clip in clips_of(Review.of(saved)) if clip.sound[request.sample_indices(len(clip.frames))].any()
+        ]
         advance(1)
         if not clips:
             progress.note(f"{saved.name} is left out: it has no cameras, or no frames that pass QA.")
@@ -151,7 +155,7 @@ def _entries_of_fits(
         }
         details |= motion_type_in(" ".join(Path(inputs[0]).parts[-7:]))
         details |= _read_repetitions(list(Path(inputs[-1]).parents[:3]), action)
-        company_clips = (other for companion in saved.company for other in clips_of(companion))
+        company_clips = (other for companion in saved.company for other in clips_of(Review.of(companion)))
         people = [clip, *(other for other in company_clips if other.name == clip.name and len(other.frames))]
         persons = [_person_truth(person, clip.frames[indices], model) for person in people]
         yield subject, action, {"other": details, "persons": persons}

@@ -23,7 +23,7 @@ from bodyfit.io.files import check_empty, file_name, read_text, reading, write_a
 from bodyfit.pipeline.arguments import QUIET, Globs, PathLike, globs_of
 from bodyfit.pipeline.options import Rate
 from bodyfit.report.clips import Clip, clips_of
-from bodyfit.session.saved import saved_fits_in
+from bodyfit.session.catalogue import Catalogue
 
 MARGIN = 1.2
 """The side of a sample's crop, in lengths of the body's box."""
@@ -101,7 +101,8 @@ def make_dataset(
 
 def _sample_clips(request: DatasetRequest, progress: Progress) -> Iterator[tuple[Clip, Arrays, int]]:
     """For each camera of each take: its samples, and how many of its sampled frames were left out."""
-    fits = saved_fits_in(request.source, request.only)
+    catalogue = Catalogue.read(request.source, request.only)
+    fits = catalogue.some_fits()
     for_hmr = request.format == "4dhumans"
     if request.split:
         with reading(request.split, "a benchmark's split", "Give the split.json that `bodyfit benchmark` wrote."):
@@ -112,7 +113,7 @@ def _sample_clips(request: DatasetRequest, progress: Progress) -> Iterator[tuple
     advance = progress.stage("sampling", len(fits), "takes")
     for saved in fits:
         body = choose_body(saved.fit, request.model, ["smpl"] if for_hmr else [], request.format)
-        for clip in clips_of(saved):
+        for clip in clips_of(catalogue.review(saved)):
             stride = max(clip.rate / request.rate, 1)
             indices = np.flatnonzero(
                 np.isin(clip.frames, np.round(np.arange(0, clip.frames.max(initial=0) + 1, stride)))

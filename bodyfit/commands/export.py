@@ -20,7 +20,8 @@ from bodyfit.pipeline.arguments import QUIET, FrameSpan, Globs, PathLike, globs_
 from bodyfit.pipeline.bodies import load_body
 from bodyfit.pipeline.options import FrameRange, Rate
 from bodyfit.pipeline.take import Take
-from bodyfit.session.saved import FIT_SUFFIX, SavedFit, UnsavedFit, saved_fits_in
+from bodyfit.session.catalogue import Catalogue
+from bodyfit.session.saved import FIT_SUFFIX, SavedFit, UnsavedFit
 
 MESH_FILES = "[0-9]" * 6 + ".[op][bl][jy]"
 """A glob for the OBJ or PLY file of each frame."""
@@ -127,7 +128,7 @@ def export(
     if isinstance(source, Fit):
         pairs = destinations([UnsavedFit.of(source, take.data if take else None)], out, kind.suffix, from_folder=False)
     else:
-        pairs = destinations(fits_at(Path(source), globs_of(only)), out, kind.suffix, Path(source).is_dir())
+        pairs = destinations(fits_at(Path(source), globs_of(only), progress), out, kind.suffix, Path(source).is_dir())
     if kind.file_of_take:
         check_free([(saved, kind.file_of_take(out, saved)) for saved, _ in pairs], model_file, overwrite)
         pairs = [(saved, out / saved.place.subject) for saved, _ in pairs]
@@ -168,11 +169,11 @@ def to_model(fit: Fit, body: Body, beta_count: int) -> Fit:
     return fit if body is fit.body and len(fit.betas) <= beta_count else convert_fit(fit, body, beta_count)[0]
 
 
-def fits_at(source: Path, only: Sequence[str]) -> list[SavedFit]:
-    """The fit in a file, or those of an output folder that match `only`."""
+def fits_at(source: Path, only: Sequence[str], progress: Progress = QUIET) -> list[SavedFit]:
+    """The fit in a file, or those of an output folder that match `only` and were neither rejected nor failed."""
     if not (source.is_dir() or source.name.lower().endswith(".npz")):
         raise InputError(f"{source}: give an output folder, or a {FIT_SUFFIX} file in one.")
-    return saved_fits_in(source, only) if source.is_dir() else [SavedFit(source)]
+    return Catalogue.read(source, only).usable_fits(progress) if source.is_dir() else [SavedFit(source)]
 
 
 def destinations(fits: Sequence[SavedFit], out: Path, suffix: str, from_folder: bool) -> list[tuple[SavedFit, Path]]:

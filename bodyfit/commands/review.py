@@ -1,18 +1,19 @@
 """`bodyfit review`: takes and stretches marked as accepted or rejected."""
 
+import json
 from pathlib import Path
-from typing import Literal
 
 from bodyfit.capture.errors import InputError
+from bodyfit.io.files import LARGEST_SETTINGS, read_text, reading
 from bodyfit.pipeline.arguments import FrameSpan, Globs, PathLike, globs_of
-from bodyfit.session.reviews import Mark, add_marks, marks_from_page, marks_on, read_marks
-from bodyfit.session.saved import saved_fits_in
+from bodyfit.session.catalogue import Catalogue, saved_fits_in
+from bodyfit.session.reviews import Mark, Reviews, Verdict, add_marks, read_marks
 
 
 def review(
     out: PathLike,
     takes: Globs,
-    verdict: Literal["accepted", "rejected", "cleared"],
+    verdict: Verdict,
     frames: FrameSpan | None = None,
     note: str = "",
 ) -> None:
@@ -28,7 +29,9 @@ def review(
     Raises:
         InputError: No take matches, or the frames begin after one's end.
     """
-    add_marks(Path(out), marks_on(saved_fits_in(Path(out), globs_of(takes)), verdict, frames, note))
+    catalogue = Catalogue.read(Path(out), globs_of(takes))
+    reviews = map(catalogue.review, catalogue.some_fits())
+    add_marks(Path(out), [mark for of_fit in reviews for mark in of_fit.new_marks(verdict, frames, note)])
 
 
 def import_marks(out: Path, page_file: Path) -> None:
@@ -38,7 +41,8 @@ def import_marks(out: Path, page_file: Path) -> None:
         InputError: The file marks a take that the folder does not hold.
     """
     names = {saved.name for saved in saved_fits_in(out)}
-    marks = marks_from_page(page_file)
+    with reading(page_file, "a file of marks", "Give the marks.json that the report's page saved.", LARGEST_SETTINGS):
+        marks = Reviews.checked(json.loads(read_text(page_file))).marks
     for mark in marks:
         if mark.take not in names:
             raise InputError(

@@ -63,6 +63,11 @@ class Finding(NamedTuple):
     camera: str | None = None
     """The one camera whose view of these frames is at fault, if the fit itself is sound."""
 
+    @property
+    def name(self) -> str:
+        """What tells it from other findings in the same frames."""
+        return f"{self.cause}: {self.detail}"
+
     def severity(self, fps: float) -> float:
         """The score that findings are ranked by: (1 + log₂ size) · seconds^0.3, halved if it was repaired."""
         by_size = 1 + np.log2(np.clip(self.size, 0.6, 32))

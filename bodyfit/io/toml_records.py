@@ -1,13 +1,13 @@
 """Records in TOML files that people read and edit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 import tomlkit
 
-from bodyfit.capture.records import Record
+from bodyfit.capture.records import Record, plain_key
 from bodyfit.io.files import LARGEST_SETTINGS, read_toml, reading, write_text
 
 R = TypeVar("R", bound=Record)
@@ -44,6 +44,11 @@ def editing_toml(path: Path) -> Iterator[Any]:
         document = tomlkit.parse(path.read_bytes().decode("utf-8-sig"))
     yield document
     write_text(path, document.as_string())
+
+
+def key_as_spelt(table: Mapping[str, Any], key: str) -> str:
+    """A key as the user typed it in this table, in any case and with hyphens, so that it is not added a second time."""
+    return next((spelt for spelt in table if plain_key(spelt) == key), key)
 
 
 def inline(value: Any) -> str:

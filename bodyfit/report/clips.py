@@ -1,6 +1,6 @@
 """A saved fit as one camera saw it: on the video's clock, in the camera's frame, and without its doubtful frames."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,13 +10,11 @@ from jaxtyping import Bool, Float, Int
 from bodyfit.body.fit import Fit, frame_blocks
 from bodyfit.body.sites import proxy_levers
 from bodyfit.body.skinning import pose_points
-from bodyfit.capture.fit import Status
-from bodyfit.evaluation.inspection import inspect
 from bodyfit.geometry.projection import Cameras, project
 from bodyfit.io.files import file_name, writing
 from bodyfit.io.video import Footage
 from bodyfit.report.pictures import at_camera_size, footage_of
-from bodyfit.session.reviews import read_marks
+from bodyfit.session.judging import Review
 from bodyfit.session.saved import SavedFit
 
 
@@ -71,14 +69,16 @@ class Clip:
         return np.isin(self.frames[which], written)
 
 
-def clips_of(saved: SavedFit) -> Iterator[Clip]:
-    """A clip for each of the take's cameras."""
+def clips_of(review: Review) -> Iterator[Clip]:
+    """A clip for each camera of a reviewed fit's take."""
+    saved = review.saved
     fit = saved.fit
     views = saved.take.views
     videos = footage_of(saved)
     if views is None:
         return
-    for camera, (name, sound) in enumerate(zip(views.camera_names, _sound(saved, views.camera_names), strict=True)):
+    for camera, name in enumerate(views.camera_names):
+        sound = review.passed(name)
         rate, offset = (fit.fps, 0) if views.clocks is None else views.clocks[camera]
         footage = videos.get(camera)
         rate = (footage and footage.fps) or float(rate)
@@ -90,18 +90,3 @@ def clips_of(saved: SavedFit) -> Iterator[Clip]:
         rows = rows[covered]
         both = sound[np.floor(rows).astype(int)] & sound[np.ceil(rows).astype(int)]
         yield Clip(saved, name, views.cameras.select([camera]), rate, frames, rows, both, footage)
-
-
-def _sound(saved: SavedFit, cameras: Sequence[str]) -> Bool[np.ndarray, "C T"]:
-    """Frames that pass QA, or that a reviewer accepted; but none that one rejected."""
-    fit = saved.fit
-    first = saved.first_row
-    sound = np.tile(fit.status == 0, (len(cameras), 1))
-    for finding in inspect(fit, saved.subject, saved.take, [], None, ()).findings:
-        affected = slice(None) if finding.camera is None else np.equal(cameras, finding.camera)
-        sound[affected, finding.first : finding.last] = False
-    marks = [mark for mark in read_marks(saved.out) if mark.take == saved.name and mark.fit in ("", saved.summary.key)]
-    for mark in sorted(marks, key=lambda mark: (mark.frames is not None, mark.verdict)):
-        start, stop = mark.frames or (0, None)
-        sound[:, max(start - first, 0) : stop and max(stop - first, 0)] = mark.verdict == "accepted"
-    return sound & (fit.status & Status.NO_DATA.value == 0)

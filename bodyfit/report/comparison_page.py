@@ -20,7 +20,8 @@ from bodyfit.report.pages import Pages, jpeg, slug
 from bodyfit.report.pictures import photographs
 from bodyfit.report.session_page import check_second_keypoints
 from bodyfit.report.take_page import Options
-from bodyfit.session.saved import SavedFit, saved_fits_in
+from bodyfit.session.catalogue import saved_fits_in
+from bodyfit.session.saved import SavedFit
 from bodyfit.session.store import Store
 from bodyfit.session.workers import Workers
 

@@ -1,16 +1,14 @@
 """Saving a marker that was moved in the viewer to its subject's file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import tomlkit
 
 from bodyfit.capture.errors import InputError
-from bodyfit.capture.records import plain_key
 from bodyfit.capture.subject import Placement
 from bodyfit.io.subject_toml import read_subject
-from bodyfit.io.toml_records import editing_toml, inline
+from bodyfit.io.toml_records import editing_toml, inline, key_as_spelt
 from bodyfit.session.store import Store
 
 
@@ -37,15 +35,10 @@ def save_moved_marker(store: Store, name: str, label: str, fitted: Placement, of
     current = read_subject(path).markers.get(label)
     store.keep_earlier_subject(name)
     with editing_toml(path) as document:
-        markers = document.setdefault(_as_spelt(document, "markers"), {})
+        markers = document.setdefault(key_as_spelt(document, "markers"), {})
         if current is None:
             markers[label] = tomlkit.value(inline(moved))
         else:
             for field in ("site", "offset_mm", "by"):
-                markers[label][_as_spelt(markers[label], field)] = moved[field]
+                markers[label][key_as_spelt(markers[label], field)] = moved[field]
     return path
-
-
-def _as_spelt(table: Mapping[str, Any], key: str) -> str:
-    """A key may be typed in any case and with hyphens, and must not be added a second time."""
-    return next((spelt for spelt in table if plain_key(spelt) == key), key)

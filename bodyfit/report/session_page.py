@@ -13,9 +13,9 @@ from bodyfit.capture.errors import BodyfitError, InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.report.pages import Pages, slug
 from bodyfit.report.take_page import DATA_FILE, FILM_FILE, Options, cache_folder, inspect_take
-from bodyfit.session.layers import matches
+from bodyfit.session.catalogue import Catalogue, saved_fits_in
 from bodyfit.session.reviews import Mark, read_marks
-from bodyfit.session.saved import SavedFit, saved_fits_in
+from bodyfit.session.saved import SavedFit
 from bodyfit.session.store import Store
 from bodyfit.session.workers import Workers
 
@@ -56,11 +56,7 @@ def write_report(out: Path, only: Sequence[str], options: Options, jobs: int | N
         errors = _inspect_takes(fits, options, jobs, progress)
         marks = read_marks(out)
         takes = [_page_values(pages, saved, options, marks) for saved in fits if saved.name not in errors]
-        errors |= {
-            name: error
-            for name, error in store.state("failures").items()
-            if matches(only or ["*"], *name.split("/", 1))
-        }
+        errors |= {failure.name: failure.error for failure in Catalogue.read(out, only).failures}
         failed = [
             dict(zip(("subject", "take"), name.split("/", 1), strict=True)) | {"error": error}
             for name, error in errors.items()
@@ -138,7 +134,13 @@ def _page_values(pages: Pages, saved: SavedFit, options: Options, marks: Sequenc
     current = [mark for mark in of_take if mark.fit in (key, "")]
     for finding in take["findings"]:
         finding["verdict"] = next(
-            (mark.verdict for mark in reversed(current) if mark.covers(finding["first"], finding["last"])), ""
+            (
+                mark.verdict
+                for mark in reversed(current)
+                if not mark.frames
+                or mark.frames[0] <= finding["first"] < finding["last"] <= (mark.frames[1] or finding["last"])
+            ),
+            "",
         )
     standing = [finding for finding in take["findings"] if finding["verdict"] != "accepted"]
     suspect = {

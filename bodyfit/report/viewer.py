@@ -19,8 +19,10 @@ from bodyfit.render.pictures import OTHERS
 from bodyfit.report.loopback import HOST, private_server
 from bodyfit.report.marker_moves import save_moved_marker
 from bodyfit.report.scene import SceneFigure, add_cameras
-from bodyfit.session.reviews import add_marks, marks_on
-from bodyfit.session.saved import SavedFit, is_there, saved_fits_in
+from bodyfit.session.catalogue import saved_fits_in
+from bodyfit.session.judging import Review
+from bodyfit.session.reviews import add_marks
+from bodyfit.session.saved import SavedFit, is_there
 from bodyfit.session.store import Store
 
 NOTHING = "none"
@@ -246,7 +248,7 @@ class Viewer:
         self._say(f"Saved {label} to {path}. Run `bodyfit fit` again to refit this subject's takes.")
 
     def _mark(self, verdict: str) -> None:
-        marks = marks_on([self.saved], verdict, self.stretch.value.strip() or None, self.note.value)
+        marks = Review.of(self.saved).new_marks(verdict, self.stretch.value.strip() or None, self.note.value)
         add_marks(self.saved.out, marks)
         self._say(f"{self.saved.name} {self.stretch.value}: {verdict}.")
 

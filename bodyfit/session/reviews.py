@@ -1,44 +1,52 @@
-"""A reviewer's marks on takes and stretches, kept in `OUT/reviews.toml`."""
+"""Reviewers' marks on takes, frames and findings, kept in `OUT/reviews.toml`."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
+import tomlkit
 from filelock import FileLock
 from pydantic import BeforeValidator
 
-from bodyfit.capture.errors import InputError
 from bodyfit.capture.records import Record, lower_case
-from bodyfit.io.files import LARGEST_SETTINGS, read_text, reading, write_text
-from bodyfit.io.toml_records import entry, read_record
+from bodyfit.io.files import write_text
+from bodyfit.io.toml_records import editing_toml, key_as_spelt, read_record
 from bodyfit.pipeline.options import FrameRange
-from bodyfit.session.saved import SavedFit
 from bodyfit.session.store import STATE_FOLDER
 
 FILE_NAME = "reviews.toml"
+HEADING = "# Marks by `bodyfit review`, the report and the viewer. You can edit this file.\nformat_version = 1\n"
+
+Verdict = Literal["accepted", "rejected", "noted", "cleared"]
 
 
 class Mark(Record):
-    """A reviewer's verdict on a fit, or on some of its frames."""
+    """A reviewer's verdict or note on a fit, on some of its frames, or on one of its findings."""
 
     take: str
     """As subject/take."""
-    verdict: Annotated[Literal["accepted", "rejected", "cleared"], BeforeValidator(lower_case)]
+    verdict: Annotated[Verdict, BeforeValidator(lower_case)]
+    """"noted" is a note with no verdict. "cleared" is never stored: it takes a verdict back."""
     frames: FrameRange | None = None
     """Of the take. None is all of it."""
+    finding: str = ""
+    """The `Finding.name` of the one finding in those frames that it is about. Blank if it is about the frames."""
     note: str = ""
     fit: str = ""
     """The key of the fit that was looked at. A mark says nothing of a later one."""
 
     @property
     def target(self) -> tuple:
-        """What it is about. A later mark with the same target replaces it."""
-        return self.take, self.fit, self.frames
+        """What it is about. A later mark with the same target updates it."""
+        return self.take, self.fit, self.frames, self.finding
 
-    def covers(self, first: int, last: int) -> bool:
-        """Whether it is about all of the take's frames `first:last`."""
-        return self.frames is None or (self.frames[0] <= first and last <= (self.frames[1] or last))
+    def over(self, earlier: "Mark | None") -> "Mark":
+        """What is stored once this mark is added. It keeps the earlier note, and a mere note keeps the verdict too."""
+        notes = [earlier.note] if earlier and earlier.note else []
+        if self.note.strip() not in "".join(notes):
+            notes.append(self.note.strip())
+        verdict = earlier.verdict if earlier and self.verdict == "noted" else self.verdict
+        return self.changed(verdict="noted" if verdict == "cleared" else verdict, note="; ".join(notes))
 
 
 class Reviews(Record):
@@ -54,38 +62,40 @@ def read_marks(out: Path) -> tuple[Mark, ...]:
 
 
 def add_marks(out: Path, marks: Sequence[Mark]) -> None:
-    """Add marks to an output folder. Each replaces any on the same frames of the same fit."""
+    """Add marks to an output folder, each `over` any with its target. The file keeps its comments and its notes."""
+    path = out / FILE_NAME
     (out / STATE_FOLDER).mkdir(exist_ok=True)
     with FileLock(out / STATE_FOLDER / "reviews.lock"):
-        kept = {mark.target: mark for mark in (*read_marks(out), *marks)}
-        lines = ["# Marks by `bodyfit review`, the report and the viewer.", "format_version = 1"]
-        for mark in kept.values():
-            if mark.verdict != "cleared":
-                fields = mark.model_dump(mode="json", exclude_defaults=True)
-                lines += ["", "[[marks]]", *(entry(key, value) for key, value in fields.items())]
-        write_text(out / FILE_NAME, "\n".join(lines) + "\n")
+        if not path.exists():
+            write_text(path, HEADING)
+        before = read_marks(out)
+        after = {mark.target: mark for mark in before}
+        for mark in marks:
+            after[mark.target] = mark.over(after.get(mark.target))
+        changed = {mark.target: after[mark.target] for mark in marks}
+        with editing_toml(path) as document:
+            _write_marks(document, before, changed)
 
 
-def marks_on(fits: Sequence[SavedFit], verdict: str, frames: object, note: str) -> list[Mark]:
-    """The same mark for each of some fits, as they now are.
+def _write_marks(document: Any, before: Sequence[Mark], changed: dict[tuple, Mark]) -> None:
+    """Make these changes in the TOML document whose marks are `before`."""
+    tables = document.setdefault(key_as_spelt(document, "marks"), tomlkit.aot())
+    for index, earlier in reversed(list(enumerate(before))):
+        mark = changed.get(earlier.target)
+        if mark is None:
+            continue
+        table = tables[index]
+        if _says_nothing(mark) and "#" not in table.as_string():  # A comment would go with its table.
+            del tables[index]
+            continue
+        for field in ("verdict", "note"):
+            if getattr(mark, field) != getattr(earlier, field):
+                table[key_as_spelt(table, field)] = getattr(mark, field)
+    known = {mark.target for mark in before}
+    for target, mark in changed.items():
+        if target not in known and not _says_nothing(mark):
+            tables.append(mark.model_dump(mode="json", exclude_defaults=True))
 
-    Raises:
-        InputError: The verdict or the frames can't be used.
-    """
-    marks = []
-    for saved in fits:
-        mark = Mark.checked(
-            {"take": saved.name, "verdict": verdict, "frames": frames, "note": note, "fit": saved.summary.key}
-        )
-        if mark.frames and mark.frames[0] >= saved.summary.frames[1]:
-            raise InputError(
-                f"--frames begins at {mark.frames[0]}, but {saved.name} ends at {saved.summary.frames[1]}."
-            )
-        marks.append(mark)
-    return marks
 
-
-def marks_from_page(path: Path) -> tuple[Mark, ...]:
-    """Read the `marks.json` that a report's page saved."""
-    with reading(path, "a file of marks", "Give the marks.json that the report's page saved.", LARGEST_SETTINGS):
-        return Reviews.checked(json.loads(read_text(path))).marks
+def _says_nothing(mark: Mark) -> bool:
+    return mark.verdict == "noted" and not mark.note

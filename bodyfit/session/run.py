@@ -12,6 +12,7 @@ import loky
 from bodyfit.capture.errors import BodyfitError, InputError
 from bodyfit.capture.extras import import_extra
 from bodyfit.capture.progress import Progress
+from bodyfit.session.bookkeeping import record_run
 from bodyfit.session.jobs import Job
 from bodyfit.session.outcomes import Outcome, State, as_bodyfit_error
 from bodyfit.session.plan import Plan
@@ -79,7 +80,8 @@ def run(request: Request, out: Path, progress: Progress, only_one: bool = False)
             store.save_overrides(plan.overrides)
         outcomes = _fit_takes(plan, forecasts, reader, workers, progress) + _unreadable_outcomes(plan)
         if not request.sweep:
-            _remember_failures(store, outcomes)
+            with suppress(OSError):  # A full disk must not hide the outcomes that tell of it.
+                record_run(plan, outcomes, progress)
         return outcomes
 
 
@@ -218,14 +220,3 @@ def _put_in_place(outcome: Outcome, job: Job, error: BodyfitError | None, is_swe
         return replace(outcome, state="failed", error=str(as_bodyfit_error(failure)), before=None)
     state = "failed" if summary.quality.fault else STATE_WHEN_DONE.get(outcome.state, outcome.state)
     return replace(outcome, state=state, path=files.path(), quality=summary.quality, error=summary.quality.fault)
-
-
-def _remember_failures(store: Store, outcomes: list[Outcome]) -> None:
-    """For the report, which would otherwise not know of a take that has no fit."""
-    tried = {name for outcome in outcomes for name in (f"{outcome.subject}/{outcome.take}", f"/{outcome.take}")}
-    failures = {name: error for name, error in store.state("failures").items() if name not in tried}
-    for outcome in outcomes:
-        if outcome.error and not outcome.path:
-            failures[f"{outcome.subject}/{outcome.take}"] = outcome.error
-    with suppress(OSError):  # A full disk must not hide the outcomes that tell of it.
-        store.save_state("failures", failures)

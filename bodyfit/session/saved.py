@@ -1,7 +1,7 @@
 """A fit in an output folder, with what was kept beside it."""
 
 import json
-from collections.abc import Sequence
+import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,8 +19,8 @@ from bodyfit.io.files import file_name, visible_paths
 from bodyfit.io.stored_edits import edits_in_table
 from bodyfit.io.take_npz import read_stored_take
 from bodyfit.pipeline.bodies import open_fit
-from bodyfit.session.layers import matches, no_such_take
-from bodyfit.session.store import FitFiles, Summary
+from bodyfit.session.origins import Origins
+from bodyfit.session.store import FitFiles, Store, Summary
 
 FIT_SUFFIX = ".fit.npz"
 
@@ -39,14 +39,24 @@ class SavedFit:
     @property
     def name(self) -> str:
         """As `subject/take`, which --only takes."""
-        return f"{self.place.subject}/{self.path.parent.name}"
+        return f"{self.place.subject}/{self._take_folder.name}"
 
     @property
     def out(self) -> Path:
         """The output folder that it is in, as a current fit or as a version."""
-        folder = self.path.absolute().parent
+        return self._take_folder.parent
+
+    @property
+    def _take_folder(self) -> Path:
+        folder = Path(os.path.normpath(self.path.absolute())).parent
         is_version = len(folder.parents) > 3 and folder.parents[1].name == "versions"
-        return folder.parents[3] if is_version else folder.parent
+        return folder.parents[2] if is_version else folder
+
+    @cached_property
+    def fault(self) -> str | None:
+        """Why `bodyfit fit` called this fit failed, if it did."""
+        summary = self.place.summary()
+        return summary.quality.fault if summary else None
 
     @property
     def title(self) -> str:
@@ -114,11 +124,10 @@ class SavedFit:
         """The others who were fitted in this take. Those who merely have a take of its name are not."""
         if "company" not in self.record:
             return []
-        folder = self.out / self.path.absolute().relative_to(self.out).parts[0]
-        beside = (
-            SavedFit(path) for path in visible_paths(folder.glob(f"*{FIT_SUFFIX}")) if path.name != self.path.name
-        )
-        return [other for other in beside if other.record.get("inputs") == self.record["inputs"]]
+        beside = map(SavedFit, visible_paths(self._take_folder.glob(f"*{FIT_SUFFIX}")))
+        replaced = {name for name, origin in Origins.read(Store(self.out)).fits.items() if origin.replaced_by}
+        others = (other for other in beside if other.name != self.name and other.name not in replaced)
+        return [other for other in others if other.record.get("inputs") == self.record["inputs"]]
 
     def others_at(self, row: int) -> list[Mesh]:
         """The meshes of the others who are there in this row of the fit."""
@@ -142,21 +151,6 @@ class SavedFit:
 def is_there(fit: Fit, row: int) -> bool:
     """Whether a fit has data in this row. Someone who has left is held where last seen, and should not be shown."""
     return 0 <= row < len(fit) and not fit.status[row] & Status.NO_DATA.value
-
-
-def saved_fits_in(out: Path, only: Sequence[str] = ()) -> list[SavedFit]:
-    """The current fits of an output folder that match any of the globs in `only`, or all.
-
-    Raises:
-        InputError: There are none.
-    """
-    fits = [SavedFit(path) for path in sorted(visible_paths(out.glob(f"*/*{FIT_SUFFIX}")))]
-    if not fits:
-        raise InputError(f"{out}: it holds no takes' folders with fits. Give the folder that `bodyfit fit -o` wrote.")
-    chosen = [saved for saved in fits if matches(only or ["*"], saved.place.subject, saved.path.parent.name)]
-    if not chosen:
-        raise no_such_take(only, (saved.path.parent.name for saved in fits), (saved.place.subject for saved in fits))
-    return chosen
 
 
 @dataclass(frozen=True)
