@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.4.0.dev0"
 
 _HOMES = {
+    "biomechanics.angles": "joint_angles",
+    "biomechanics.gait": "GaitEvent gait_events",
     "body.fit": "Fit",
     "capture.errors": "BodyfitError FitError InputError",
     "capture.fit": "Status",
@@ -40,6 +42,8 @@ _HOMES = {
 __all__ = [name for names in _HOMES.values() for name in names.split()]
 
 if TYPE_CHECKING:
+    from bodyfit.biomechanics.angles import joint_angles  # noqa: F401
+    from bodyfit.biomechanics.gait import GaitEvent, gait_events  # noqa: F401
     from bodyfit.body.fit import Fit  # noqa: F401
     from bodyfit.capture.errors import BodyfitError, FitError, InputError  # noqa: F401
     from bodyfit.capture.fit import Status  # noqa: F401
