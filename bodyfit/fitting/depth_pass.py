@@ -35,4 +35,4 @@ def fit_to_depth(problem: Problem, tracked: Solution) -> tuple[Problem, Solution
         solutions.append(solution)
         planes.append(part.with_depth_planes(solution.pose).planes or ())
     joined = Planes(*map(np.concatenate, zip(*planes, strict=True)))
-    return problem.on(problem.take, problem.frame_numbers, joined), Solution.joined(solutions)
+    return problem.with_data(planes=joined), Solution.joined(solutions)

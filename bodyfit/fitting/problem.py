@@ -1,11 +1,14 @@
 """A take, a subject and a list of terms, turned into what the solver works on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import itemgetter
+from typing import Any
 
+import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from bodyfit.body.correctives import marker_corrections
 from bodyfit.body.fit import frame_blocks
@@ -25,7 +28,7 @@ from bodyfit.fitting.noise import KeypointNoise, keypoint_noise
 from bodyfit.fitting.presets import terms_of
 from bodyfit.fitting.runtime import in_32_bits
 from bodyfit.fitting.solver import Solution, SolveOptions, solve_each
-from bodyfit.fitting.term import DataTerm, Term
+from bodyfit.fitting.term import DataTerm, Observation, Term
 from bodyfit.fitting.terms import markers
 from bodyfit.fitting.terms.temporal import TemporalTerm
 from bodyfit.geometry.projection import project
@@ -53,6 +56,8 @@ class Problem:
     noise: KeypointNoise | None
     planes: Planes | None = None
     """What the depth cameras see of the skin in each frame, once there are poses to look it up by."""
+    revisions: Mapping[str, Observation] = field(default_factory=dict)
+    """The data, in every frame, of the terms that have revised theirs."""
 
     @staticmethod
     def of(
@@ -171,7 +176,8 @@ class Problem:
         """The data of these frames, with their noise multiplied by `softness`, and no temporal pull."""
         frames = {}
         for name, term in self.prepared_terms.items():
-            observation = term.observe(self, which)
+            revised = jax.tree.map(itemgetter(which), self.revisions.get(name))
+            observation = revised or term.observe(self, which)
             if observation and isinstance(term, DataTerm):
                 observation = observation._replace(precision=observation.precision / softness**2)
             if observation:
@@ -203,27 +209,51 @@ class Problem:
             misses = np.concatenate([misses, np.take_along_axis(ranked, lower_middle, 1)[:, 0]], axis=1)
         return np.nan_to_num(misses)
 
-    def on(self, take: TakeData, frame_numbers: np.ndarray | None = None, planes: Planes | None = None) -> "Problem":
+    def on(self, take: TakeData, frame_numbers: np.ndarray | None = None) -> "Problem":
         """For other frames of the same markers and cameras, with nothing worked out anew."""
         numbers = np.arange(len(take)) if frame_numbers is None else frame_numbers
-        other = replace(self, take=take, frame_numbers=numbers, planes=planes)
+        return self.with_data(take=take, frame_numbers=numbers, planes=None, revisions={})
+
+    def with_data(self, **fields: Any) -> "Problem":
+        """With other values of the fields that go frame by frame."""
+        other = replace(self, **fields)
         for name in ("levers", "patches", "prepared_terms", "loss", "_fingers_in_wrists"):
             vars(other)[name] = getattr(self, name)
         return other
 
     def with_take(self, take: TakeData) -> "Problem":
         """For other data of the same frames."""
-        return self.on(take, self.frame_numbers, self.planes)
+        return self.with_data(take=take)
 
     def at(self, frames: slice | np.ndarray) -> "Problem":
-        return self.on(self.take.at(frames), self.frame_numbers[frames], self.planes and self.planes.at(frames))
+        return self.with_data(
+            take=self.take.at(frames),
+            frame_numbers=self.frame_numbers[frames],
+            planes=self.planes and self.planes.at(frames),
+            revisions=jax.tree.map(itemgetter(frames), self.revisions),
+        )
+
+    def revised(self, poses: Pose) -> tuple["Problem", Bool[np.ndarray, " T"]]:
+        """With the data that the terms and the model give for these poses, and the frames in which those differ."""
+        frames = np.arange(len(self.take))
+        corrected = self.less_pose_correctives(poses)
+        changed = np.full(len(frames), corrected is not self)
+        revisions = {}
+        for name, term in self.prepared_terms.items():
+            revision = term.revise(self, poses)
+            if revision is None:
+                continue
+            revisions[name] = revision
+            for old, new in zip(jax.tree.leaves(term.observe(self, frames)), jax.tree.leaves(revision), strict=True):
+                changed |= (old != new).reshape(len(frames), -1).any(1)
+        return corrected.with_data(revisions=revisions), changed
 
     def with_depth_planes(self, poses: Pose) -> "Problem":
         """With the skin looked up in any depth images, as it is in these poses."""
         if not (self.take.depth and self.patches):
             return self
         planes = planes_seen(self.body, self.patches, self.take.depth, self.with_fingers(poses))
-        return self.on(self.take, self.frame_numbers, planes)
+        return self.with_data(planes=planes)
 
     def less_pose_correctives(self, poses: Pose) -> "Problem":
         """With the model's pose correctives, as they are in these poses, taken off the markers.

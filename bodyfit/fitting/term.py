@@ -7,7 +7,7 @@ A term gives residual vectors r_i, and costs
 in each frame, where ρ is its robust loss and p_i the residual's precision, one over its variance. The solver also needs
 half of the cost's Gauss-Newton matrix, Σ_i w_i J_iᵀ J_i with w_i = weight · p_i · ρ′, which is called its curvature.
 
-`prepare`, `levers` and `observe` run in NumPy before the solve. All other methods are compiled, so they use
+`prepare`, `levers`, `observe` and `revise` run in NumPy. All other methods are compiled, so they use
 `jax.numpy` and must not branch on an array's value.
 """
 
@@ -101,6 +101,13 @@ class Term:
         rows = jax.tree.map(lambda array: np.asarray(array)[numbers], self.data)
         complete = [np.isfinite(array).reshape(len(frames), -1).all(1) for array in jax.tree.leaves(rows)]
         return Observation(jax.tree.map(np.nan_to_num, rows), np.all(complete, axis=0).astype(np.float32))
+
+    def revise(self, problem: "Problem", poses: Pose) -> Observation | None:
+        """New data for every frame of `problem.take`, once a first pass has found these poses, or None for no change.
+
+        The frames whose data differ from what `observe` gave are solved again. The live tracker has no such pass.
+        """
+        return None
 
     def check_data_length(self, frame_count: int, exactly: bool = True) -> None:
         """Raise `InputError` unless `data` is arrays with this many rows, or at least so many."""

@@ -45,10 +45,10 @@ def track_poses(problem: Problem, advance: Advance) -> Solution:
     solution = first_pass(problem, advance)
     if problem.take.depth:
         problem, solution = fit_to_depth(problem, solution)
-    corrected = problem.less_pose_correctives(solution.pose)
+    corrected, changed = problem.revised(solution.pose)
     if pass_count(problem) == 1:
-        return solution if corrected is problem else first_pass(corrected, lambda _: None)
-    everywhere = is_noisy(problem) or corrected is not problem or problem.temporal.weight > 1
+        return first_pass(corrected, lambda _: None) if changed.any() else solution
+    everywhere = is_noisy(problem) or bool(changed.any()) or problem.temporal.weight > 1
     return _second_pass(corrected, solution, everywhere, advance)
 
 
