@@ -8,6 +8,7 @@ import pytest
 from helpers import calibrated_on, command, marker_take, relabelled, tracked, true_subject, unmeasured
 from hypothesis import given
 from hypothesis import strategies as st
+from test_c3d import events_of, save_lab_file
 
 import bodyfit
 from bodyfit.body.marker_sets import VICON_53
@@ -204,13 +205,8 @@ def test_an_unnamed_point_bridges_a_gap(repair, clean):
 
 def test_clean_writes_a_filled_file_and_a_list_that_can_be_corrected(body, clean, tmp_path):
     faulty = with_edits(clean, "swap LKNE RKNE 100:140", "drop LELB 200:240").markers
-    labels = (*(f"Ann:{label}" for label in VICON_53), "Box:1")
-    write_c3d(
-        tmp_path / "in.c3d",
-        Markers(labels, np.concatenate([faulty.positions, np.ones((len(clean), 1, 3))], axis=1)),
-        50,
-        11,
-    )
+    labels = (*(f"Ann:{label}" for label in VICON_53), "Box:1", "Ann:LKneeAngles")
+    save_lab_file(tmp_path / "in.c3d", Markers(labels, np.hstack([faulty.positions, np.ones((len(clean), 2, 3))])), 50)
     write_subject(tmp_path / "ann.toml", true_subject())
     original = (tmp_path / "in.c3d").read_bytes()
     options = {"subject": tmp_path / "ann.toml"}
@@ -219,7 +215,10 @@ def test_clean_writes_a_filled_file_and_a_list_that_can_be_corrected(body, clean
     points = file["data"]["points"][:3].T / 1000
     flagged = unmeasured(done.path)
     assert tuple(file["parameters"]["POINT"]["LABELS"]["value"]) == labels
-    assert (np.isfinite(points).all(), read_c3d(done.path).first_frame) == (True, 11)
+    assert (np.isfinite(points).all(), read_c3d(done.path).first_frame) == (True, 201)
+    recorded = ezc3d.c3d(str(tmp_path / "in.c3d"))
+    np.testing.assert_array_equal(file["data"]["analogs"], recorded["data"]["analogs"])
+    assert events_of(file) == events_of(recorded)
     errors = np.linalg.norm(points[:, :53] - clean.markers.positions, axis=-1)
     assert np.nanmax(errors[~flagged[:, :53]]) < 1e-5
     assert flagged[200:240, AT["LELB"]].all()

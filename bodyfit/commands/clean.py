@@ -63,6 +63,8 @@ def clean(
 ) -> CleanedFile:
     """Write a marker file as a repaired C3D with its gaps filled from the body, and beside it the edits made.
 
+    Its other points are kept as they are. So are a C3D's analog channels, force plates, events and parameters.
+
     Args:
         markers: The marker file.
         out: The C3D file to write. The edits go to `<name>.applied.txt`.
@@ -122,12 +124,13 @@ def clean(
                 measured[full_label] = repaired.positions[:, column]
                 filled[full_label] = positions[:, column]
 
-    whole = _as_markers(filled)
+    whole = _as_markers(_without_points_in_use(filled))
     made_up = whole.seen & ~_as_markers(measured).seen
     for interpolation in (line for line in given if line.action == "interpolate"):
         is_its_marker = [label.casefold().endswith(interpolation.labels[0].casefold()) for label in whole.labels]
         made_up[interpolation.frames, is_its_marker] = True
-    write_c3d(path, whole, file.fps, file.first_frame, made_up)
+    original = source.markers if source.markers and source.markers.suffix.lower() == ".c3d" else None
+    write_c3d(path, whole, file.fps, file.first_frame, made_up, original=original)
 
     # A swap between two people is in both of their lists, and was made before any of their other repairs.
     found = dict.fromkeys(line for _, result in people for line in result.cleaned.found)
@@ -137,7 +140,9 @@ def clean(
         edit_list = path.with_name(f"{path.stem}.applied.2.txt")
     is_complete = all(result.cleaned.complete for _, result in people)
     write_edits(edit_list, [REPAIR_OFF, *applied] if is_complete else applied)
-    return CleanedFile(path, edit_list, applied, int(made_up.sum()), int((~whole.seen).sum()))
+    computed = computed_labels(file)
+    is_marker = np.array([not (is_unnamed(label) or label in computed) for label in whole.labels]) & whole.seen.any(0)
+    return CleanedFile(path, edit_list, applied, int(made_up.sum()), int((~whole.seen[:, is_marker]).sum()))
 
 
 def _check_destination(path: Path, edit_list: Path, marker_file: Path) -> None:
@@ -153,14 +158,21 @@ def _check_destination(path: Path, edit_list: Path, marker_file: Path) -> None:
 
 
 def _tracks_in_metres(file: MarkerFile, recording: Recording) -> dict[str, Float[np.ndarray, "T 3"]]:
-    """Every real, named marker of the file, whether or not it is on a person."""
+    """Every point of the file, whether or not it is on a person."""
     _, _, metres_per_unit = people_in(default_body(), file, recording.layout, str(recording.origin), ignore)
-    computed = computed_labels(file)
-    return {
-        label: track * np.float32(metres_per_unit)
-        for label, track in zip(file.markers.labels, file.markers.positions.swapaxes(0, 1), strict=True)
-        if not is_unnamed(label) and label not in computed and np.isfinite(track).any()
+    tracks = file.markers.positions.swapaxes(0, 1) * np.float32(metres_per_unit)
+    return dict(zip(file.markers.labels, tracks, strict=True))
+
+
+def _without_points_in_use(tracks: dict[str, Float[np.ndarray, "T 3"]]) -> dict[str, Float[np.ndarray, "T 3"]]:
+    """An unnamed point that the repair gave to a marker would otherwise be in the file twice."""
+    named = np.stack([track for label, track in tracks.items() if not is_unnamed(label)], axis=1)
+    unused = {
+        label: np.where((track[:, None] == named).all(-1).any(1)[:, None], np.nan, track)
+        for label, track in tracks.items()
+        if is_unnamed(label)
     }
+    return tracks | unused
 
 
 def _as_markers(tracks: dict[str, Float[np.ndarray, "T 3"]]) -> Markers:
