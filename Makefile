@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 MOMENTUM_BASE ?= python3.12
 BIN := .venv/bin
 BENCHMARKS ?= score error_bars race real_takes ablation penetration people marker_sets repair video bad_views models commands sessions

@@ -10,7 +10,7 @@ from bodyfit.session.workers import ONE_THREAD
 ROOT = Path(__file__).parent.parent
 os.environ.update(ONE_THREAD)
 # Compiling takes most of the tests' time. This halves it, for programs that are a twentieth slower.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1 --xla_cpu_use_fusion_emitters=false")
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
 os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(prefix="bodyfit-tests-")
 atexit.register(shutil.rmtree, os.environ["XDG_CACHE_HOME"], ignore_errors=True)
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(ROOT / ".pytest_cache" / "compiled"))

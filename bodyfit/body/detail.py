@@ -51,7 +51,7 @@ def detail_directions(body: Body) -> Float[np.ndarray, "V 3"]:
 def _with_packed_detail(body: Body, text: str) -> Body:
     try:
         steps = zlib.decompressobj().decompress(base64.b64decode(text), body.vertex_count + 1)
-    except (ValueError, zlib.error):
+    except ValueError, zlib.error:
         steps = b""
     if len(steps) != body.vertex_count:
         raise InputError("its `detail` is damaged, or is of another model. Delete that line, or give the scan again.")

@@ -1,9 +1,8 @@
 """How long work reports its progress."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
-Advance: TypeAlias = Callable[[float], None]
+type Advance = Callable[[float], None]
 
 
 class Progress:

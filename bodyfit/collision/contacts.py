@@ -7,7 +7,7 @@ them by winding number, and finds their nearest faces. All shapes are fixed, so 
 
 from collections.abc import Callable
 from itertools import product
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -39,8 +39,6 @@ BATCH = 8
 """Vertices that the narrow phase tests at once."""
 SLABS = unit(np.array([d for d in product((-1.0, 0.0, 1.0), repeat=3) if d > (0, 0, 0)], np.float32))
 """A piece is bounded by two planes across each of these 13 directions, in its bone's frame."""
-
-Result = TypeVar("Result")
 
 
 class Contacts(NamedTuple):
@@ -228,7 +226,9 @@ def _inside(proxy: Proxy, triangles: Triangles, vertices: jax.Array, indices: ja
     return winding_numbers(triangles, jax.lax.optimization_barrier(vertices[indices] + LIFT * normals)) > 0.5
 
 
-def _in_batches(work: Callable[[jax.Array], Result], items: Int[jax.Array, " N"], count: jax.Array | int) -> Result:
+def _in_batches[Result](
+    work: Callable[[jax.Array], Result], items: Int[jax.Array, " N"], count: jax.Array | int
+) -> Result:
     """`work` over the first `count` items, so that the cost follows the count. The other results are zero."""
     batches = items.reshape(-1, BATCH)
     empty = jax.tree.map(lambda leaf: jnp.zeros(batches.shape, leaf.dtype), jax.eval_shape(work, batches[0]))

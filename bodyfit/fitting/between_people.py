@@ -125,7 +125,7 @@ def _separating_steps(
     depths = np.zeros(0)
     compliance = np.zeros(0)
     for _ in range(MOST_ROUNDS):
-        poses = list(map(apply_step, alone, np.split(as_float32(step), edges[1:-1])))
+        poses = list(map(apply_step, alone, np.split(as_float32(step), edges[1:-1]), strict=True))
         deepest = -np.inf
         for a, b in np.argwhere(near).tolist():
             overlaps = jax.tree.map(np.asarray, _overlaps(losses[a], poses[a], losses[b], poses[b]))
@@ -146,7 +146,7 @@ def _separating_steps(
         factors = factors or [
             cho_factor(_hessian(person, row, pose)) for person, pose in zip(people, alone, strict=True)
         ]
-        by_force = np.vstack(list(map(cho_solve, factors, np.split(jacobian.T, edges[1:-1]))))
+        by_force = np.vstack(list(map(cho_solve, factors, np.split(jacobian.T, edges[1:-1]), strict=True)))
         root = cholesky(jacobian @ by_force + np.diag(compliance))
         forces = nnls(root, solve_triangular(root, depths, trans="T"), maxiter=30 * len(depths))[0]
         step = by_force @ forces

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +19,7 @@ from bodyfit.fitting.term_layout import TermLayout, split_term
 from bodyfit.geometry.arrays import Array
 from bodyfit.geometry.branching import run_if
 
-Frame: TypeAlias = dict[str, Observation]
+type Frame = dict[str, Observation]
 """What changes from frame to frame, by the terms' names. A contact term that has no entry is left out."""
 
 DAMPING = 0.1

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
 
-RobustLoss: TypeAlias = Callable[[jax.Array], jax.Array]
+type RobustLoss = Callable[[jax.Array], jax.Array]
 """Any elementwise function that JAX can differentiate."""
 
 

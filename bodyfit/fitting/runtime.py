@@ -11,7 +11,7 @@ import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache, wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -20,12 +20,8 @@ from jax.experimental import serialize_executable
 from bodyfit.capture.errors import InputError
 from bodyfit.io.program_cache import read_entry, source_digest, write_entry
 
-Tree = TypeVar("Tree")
-
 GPU_LANES = 512
 MOST_LANES = 4096
-CPU_OPTIONS: dict[str, str | bool] = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-"""The older code generator compiles these programs a third sooner. Later releases of XLA may not have it."""
 PROGRAMS_HELD = 64
 """In memory, for each function."""
 
@@ -49,7 +45,7 @@ def processor() -> Any:
         ) from error
 
 
-def in_32_bits(tree: Tree) -> Tree:
+def in_32_bits[Tree](tree: Tree) -> Tree:
     """With every leaf a NumPy array of float32 or, if it is whole, of int32."""
 
     def convert(leaf: Any) -> np.ndarray:
@@ -59,7 +55,7 @@ def in_32_bits(tree: Tree) -> Tree:
     return jax.tree.map(convert, tree)
 
 
-def on_processor(tree: Tree) -> Tree:
+def on_processor[Tree](tree: Tree) -> Tree:
     """Copied once to where the programs run, for arguments that serve many calls."""
     return jax.device_put(in_32_bits(tree), processor())
 
@@ -115,7 +111,7 @@ def _program(function: Callable[..., Any], shapes: tuple[Any, ...], device: Any,
     key = f"{machine} {hashlib.sha256(lowered.as_text().encode()).hexdigest()}"
     program = _load(device, key, lowered.in_tree, lowered.out_tree)
     if not program:
-        program = lowered.compile(CPU_OPTIONS if device.platform == "cpu" else None)
+        program = lowered.compile()
         with suppress(ValueError, NotImplementedError, RuntimeError):  # Not every program can be stored.
             write_entry(key, serialize_executable.serialize(program)[0])
     if shortcut:

@@ -1,11 +1,11 @@
 """Small helpers on arrays. The first let one function serve NumPy on the host and JAX inside the solver."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = Any
+type Array = Any
 """A NumPy or a JAX array. A function that takes one returns the same kind."""
 
 

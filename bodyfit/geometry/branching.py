@@ -1,13 +1,11 @@
 """Work that a compiled program may skip."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Bool
-
-Result = TypeVar("Result")
 
 
 @jax.custom_batching.custom_vmap
@@ -22,7 +20,7 @@ def in_any_lane(needed: Bool[jax.Array, ""]) -> Bool[jax.Array, ""]:
 in_any_lane.def_vmap(lambda _lanes, _batched, needed: (needed.any(), False))
 
 
-def run_if(needed: Bool[jax.Array, ""], work: Callable[..., Result], *arguments: Any) -> Result:
+def run_if[Result](needed: Bool[jax.Array, ""], work: Callable[..., Result], *arguments: Any) -> Result:
     """Run `work(*arguments)` only if it is needed, inside a compiled program.
 
     Returns:

@@ -124,7 +124,7 @@ def _array(values: Any, name: str, *shape: int) -> np.ndarray:
     """−1 stands for any length."""
     try:
         array = np.array(values, float)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise InputError(f"`{name}` is not a regular array of numbers.") from None
     if array.ndim != len(shape) or any(
         size not in (-1, actual) for size, actual in zip(shape, array.shape, strict=True)

@@ -3,19 +3,17 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import tomlkit
 
 from bodyfit.capture.records import Record, plain_key
 from bodyfit.io.files import LARGEST_SETTINGS, read_toml, reading, write_text
 
-R = TypeVar("R", bound=Record)
-
 FIX = "Correct that line, and save it as UTF-8."
 
 
-def read_record(path: Path, kind: type[R]) -> R:
+def read_record[R: Record](path: Path, kind: type[R]) -> R:
     """Read a TOML file and validate it as a record of this kind.
 
     Raises:

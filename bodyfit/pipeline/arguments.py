@@ -3,14 +3,14 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from bodyfit.capture.progress import Progress
 
-PathLike: TypeAlias = str | os.PathLike[str]
-Paths: TypeAlias = PathLike | Sequence[PathLike]
-Globs: TypeAlias = str | Sequence[str]
-FrameSpan: TypeAlias = str | slice | range | tuple[int, int | None]
+type PathLike = str | os.PathLike[str]
+type Paths = PathLike | Sequence[PathLike]
+type Globs = str | Sequence[str]
+type FrameSpan = str | slice | range | tuple[int, int | None]
 """`"A:B"` or `slice(A, B)`: rows counted from 0, without B."""
 QUIET = Progress()
 

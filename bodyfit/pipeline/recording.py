@@ -6,7 +6,7 @@ Nothing here reads a marker or keypoint file, so other edits or another layout c
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from bodyfit.body.model import default_body
 from bodyfit.capture.edits import Edit
@@ -24,7 +24,7 @@ from bodyfit.pipeline.options import parse_edit_lines
 
 ONE_CAMERA = "one camera can't place a body in depth. Give a second camera, or markers."
 
-Note: TypeAlias = Callable[[str], None]
+type Note = Callable[[str], None]
 """Hears of a decision that was taken for the user."""
 
 

@@ -72,7 +72,7 @@ class Detection:
             with np.load(self.path) as arrays:
                 is_same_job = str(arrays["key"]) == self.key
                 is_by_timestamp = "sampling" in arrays
-        except (OSError, ValueError, KeyError):
+        except OSError, ValueError, KeyError:
             return False
         return is_same_job and (is_by_timestamp or all(Footage.of(video).is_steady for video in self.videos))
 

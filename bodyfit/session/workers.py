@@ -17,15 +17,12 @@ from importlib import import_module
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from multiprocessing.util import Finalize
-from typing import Any, TypeVar
+from typing import Any
 
 import loky
 
 from bodyfit.capture.errors import FitError
 from bodyfit.capture.progress import Advance
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 ONE_THREAD = dict.fromkeys(("PJRT_NPROC", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 """XLA sizes its thread pools by PJRT_NPROC."""
@@ -77,7 +74,7 @@ class Workers:
         self._free = threading.Semaphore(count)
         self._stopped = threading.Event()
 
-    def run(self, task: Callable[..., Result], *arguments: Any, advance: Advance = lambda _: None) -> Result:
+    def run[Result](self, task: Callable[..., Result], *arguments: Any, advance: Advance = lambda _: None) -> Result:
         """Call `task(*arguments)` in a worker, waiting first for a free one and then for the result.
 
         Args:
@@ -93,7 +90,7 @@ class Workers:
                 raise KeyboardInterrupt
             return self._run(task, arguments, advance)
 
-    def each(self, drive: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def each[Item, Result](self, drive: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Call `drive`, which may call `run`, on as many items at a time as there are workers. Results are in order."""
         with ThreadPoolExecutor(self.count) as threads:
             try:
@@ -105,7 +102,7 @@ class Workers:
     def close(self) -> None:
         """Release the pool. Processes on this machine stay for a while, for the program's next call."""
 
-    def _run(self, task: Callable[..., Result], arguments: tuple[Any, ...], advance: Advance) -> Result:
+    def _run[Result](self, task: Callable[..., Result], arguments: tuple[Any, ...], advance: Advance) -> Result:
         for _ in range(ATTEMPTS):
             with _Process.borrow() as process, suppress(BrokenExecutor):
                 future = process.executor.submit(task, *arguments)
@@ -126,14 +123,14 @@ class ThisProcess(Workers):
     def __init__(self) -> None:
         super().__init__(1)
 
-    def run(self, task: Callable[..., Result], *arguments: Any, advance: Advance = lambda _: None) -> Result:
+    def run[Result](self, task: Callable[..., Result], *arguments: Any, advance: Advance = lambda _: None) -> Result:
         token = _listener.set(advance)
         try:
             return task(*arguments)
         finally:
             _listener.reset(token)
 
-    def each(self, drive: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def each[Item, Result](self, drive: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         return map(drive, items)
 
 

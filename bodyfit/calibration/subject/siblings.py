@@ -8,7 +8,7 @@ repair of each take then finds the same faults against a sound subject.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -44,7 +44,7 @@ ANOTHER_PERSON = 0.015
 """Metres of median difference on one bone: more than a sprint makes of a static trial, and than a new placing makes."""
 FEWEST_PAIRS = 4
 
-Swap: TypeAlias = tuple[tuple[int, int], ...]
+type Swap = tuple[tuple[int, int], ...]
 """Pairs of markers whose labels are exchanged together."""
 
 
