@@ -27,7 +27,7 @@ from bodyfit.geometry.rotations import from_6d, from_axis_angle, rotation_betwee
 from bodyfit.geometry.tracks import interpolate_track
 
 FEET = [JOINT["left_ankle"], JOINT["right_ankle"]]
-Frames = int | slice | Sequence[int] | np.ndarray
+type Frames = int | slice | Sequence[int] | np.ndarray
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -70,7 +70,7 @@ def read_fit(path: Path) -> Fit:
         if not (np.isnan(arrays["floor"]).all() or np.isclose(np.linalg.norm(arrays["floor"][:3]), 1, atol=1e-4)):
             raise InputError("the normal of its `floor` is not of length 1. It was changed after bodyfit wrote it.")
         values = (arrays[field.name] for field in fields(Fit))
-        return Fit(*(value if value.ndim else value.item() for value in values))  # type: ignore[arg-type]
+        return Fit(*(value if value.ndim else value.item() for value in values))
 
 
 def write_fit(path: Path, fit: Fit) -> None:

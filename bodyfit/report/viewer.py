@@ -164,7 +164,7 @@ class Viewer:
         fit = self.saved.fit
         scene = self.server.scene
         up = up_vector(fit.up_axis)
-        scene.set_up_direction(fit.up_axis)  # type: ignore[arg-type]
+        scene.set_up_direction(fit.up_axis)
         middle = fit.joints[0, 0]
         across = fit.joints[0, JOINT["left_hip"]] - fit.joints[0, JOINT["right_hip"]]
         self.sideways = unit(across - (across @ up) * up)

@@ -10,7 +10,7 @@ import distributed
 
 from bodyfit.capture.errors import FitError, InputError
 from bodyfit.capture.progress import Advance
-from bodyfit.session.workers import Result, Workers
+from bodyfit.session.workers import Workers
 
 
 class Cluster(Workers):
@@ -37,7 +37,7 @@ class Cluster(Workers):
         # Workers that are still in the batch queue join later, so keep more tasks waiting than can run now.
         super().__init__(max(4 * sum(self._client.nthreads().values()), 32))
 
-    def _run(self, task: Callable[..., Result], arguments: tuple[Any, ...], advance: Advance) -> Result:
+    def _run[Result](self, task: Callable[..., Result], arguments: tuple[Any, ...], advance: Advance) -> Result:
         future = self._client.submit(_on_this_node, task, pickle.dumps(arguments), pure=False)
         while not self._stopped.is_set():
             try:
@@ -53,7 +53,7 @@ class Cluster(Workers):
         self._client.close()
 
 
-def _on_this_node(task: Callable[..., Result], arguments: bytes) -> Result:
+def _on_this_node[Result](task: Callable[..., Result], arguments: bytes) -> Result:
     """In a process of our own, so that the result does not depend on how the Dask worker's threads were set up.
 
     The arguments come packed because Dask would otherwise search them for tasks, and rebuild their tuples.

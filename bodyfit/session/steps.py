@@ -21,7 +21,7 @@ from bodyfit.session.jobs import Job
 from bodyfit.session.reader import TakeReader
 from bodyfit.session.subject_plan import SubjectPlan
 from bodyfit.session.tasks import LoadedJob, RelayedProgress
-from bodyfit.session.workers import Result, Workers
+from bodyfit.session.workers import Workers
 
 
 def run_calibration(
@@ -85,7 +85,9 @@ def load_jobs(
     return people, errors
 
 
-def run_on_take(task: Callable[..., Result], job: Job, workers: Workers, advance: Advance, share: bool) -> Result:
+def run_on_take[Result](
+    task: Callable[..., Result], job: Job, workers: Workers, advance: Advance, share: bool
+) -> Result:
     """Run a task that solves one take.
 
     Args:
