@@ -6,9 +6,13 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
-OPTIONAL = ("viser", "websockets", "optax", "sklearn", "jaxopt", "ufbx", "mediapipe", "cv2", "av", "distributed")
+from bodyfit.capture.extras import ONLY_ON_PYTHON_3_14, install_advice
+
+OPTIONAL = ("viser", "websockets", "optax", "sklearn", "jaxopt", "ufbx", "mediapipe", "cv2", "av", "distributed", "pxr")
 NEEDING_AN_EXTRA = (
+    "exports.usd",
     "session.cluster",
     "report.viewer",
     "report.scene",
@@ -49,5 +53,13 @@ def test_a_command_names_its_extra_before_it_reads_anything(tmp_path, words, ext
 def test_all_holds_every_extra():
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    (everything,) = extras["all"]
-    assert set(everything.removeprefix("bodyfit[").removesuffix("]").split(",")) == extras.keys() - {"all", "dev"}
+    parts = [Requirement(line) for line in extras["all"]]
+    for python, lacking in (("3.14", set()), ("3.15", set(ONLY_ON_PYTHON_3_14))):
+        chosen = [part.extras for part in parts if not part.marker or part.marker.evaluate({"python_version": python})]
+        assert set().union(*chosen) == extras.keys() - {"all", "dev"} - lacking
+
+
+def test_on_python_3_15_an_extra_without_a_build_says_so(monkeypatch):
+    monkeypatch.setattr(sys, "version_info", (3, 15, 1))
+    assert "Python 3.14: usd-core has no build" in install_advice("usd")
+    assert "3.14" not in install_advice("video")

@@ -1,9 +1,13 @@
 """Imports of the libraries that only one of bodyfit's extras installs."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
 from bodyfit.capture.errors import InputError
+
+ONLY_ON_PYTHON_3_14 = {"fbx": "ufbx", "usd": "usd-core"}
+"""The extras whose library has no build for a later Python."""
 
 
 def import_extra(module_name: str, extra: str, advice: str = "") -> Any:
@@ -26,4 +30,7 @@ def import_extra(module_name: str, extra: str, advice: str = "") -> Any:
 
 def install_advice(extra: str) -> str:
     """The sentence that tells a user how to install an extra."""
-    return f'Run `pip install ".[{extra}]"` in bodyfit\'s folder.'
+    advice = f'Run `pip install ".[{extra}]"` in bodyfit\'s folder'
+    if extra in ONLY_ON_PYTHON_3_14 and sys.version_info >= (3, 15):
+        return f"{advice}, in an environment with Python 3.14: {ONLY_ON_PYTHON_3_14[extra]} has no build for 3.15."
+    return f"{advice}."
