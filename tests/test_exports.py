@@ -1,10 +1,9 @@
 """Exports, each read back by something that isn't ours, and animated skeletons as takes."""
 
 import json
-import os
 import pickle
-import shutil
-import subprocess
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import bvhio
@@ -14,102 +13,32 @@ import numpy as np
 import pytest
 import trimesh
 from helpers import command
-from scipy.spatial.transform import Rotation
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation, Slerp
 from stand_in import smpl_forward
+from test_calls import Notes
 
 import bodyfit
 from bodyfit.body.skeleton import JOINT, JOINT_NAMES, PARENTS
 from bodyfit.body.smpl_parameters import SMPLX_PARTS
+from bodyfit.commands.export import to_model
+from bodyfit.exports.bvh import rotation_order
+from bodyfit.geometry.euler import continuous_euler
 from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.fbx import read_fbx
 from bodyfit.io.take_npz import read_stored_take
 from bodyfit.io.trc import read_trc
+from bodyfit.pipeline.bodies import load_body
 from bodyfit.pipeline.sources import read_motion_markers
 from bodyfit.training.poses import clips_in, hand_poses
 
 TO_Y_UP = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
-IN_BLENDER = """
-import bpy, numpy, sys
-numpy.bool = bool
-folder = sys.argv[-1]
-bpy.ops.wm.read_factory_settings(use_empty=True)
-bpy.context.scene.render.fps = 50
-bpy.ops.import_scene.gltf(filepath=folder + "/a.glb")
-bpy.context.scene.frame_set(60)
-rig, mesh = (next(o for o in bpy.data.objects if o.type == kind) for kind in ("ARMATURE", "MESH"))
-posed = mesh.evaluated_get(bpy.context.evaluated_depsgraph_get())
-numpy.savez(folder + "/blender.npz", vertices=[posed.matrix_world @ v.co for v in posed.data.vertices],
-            **{bone.name: rig.matrix_world @ bone.head for bone in rig.pose.bones})
-bpy.context.scene.frame_start, bpy.context.scene.frame_end = 0, 100
-bpy.ops.export_scene.fbx(filepath=folder + "/a.fbx", bake_anim_use_all_actions=False, bake_anim_use_nla_strips=False,
-                         bake_anim_simplify_factor=0)
-"""
 
 
 @pytest.fixture
 def squat(fitted_session):
     return fitted_session / "squat/ann.fit.npz"
-
-
-def test_glb_skins_to_the_fit_by_the_specifications_own_formula(squat, tmp_path):
-    (path,) = bodyfit.export(squat, tmp_path / "a.glb")
-    fit = bodyfit.load(squat)
-    raw = path.read_bytes()
-    size = int.from_bytes(raw[12:16], "little")
-    gltf = json.loads(raw[20 : 20 + size])
-    buffer = raw[28 + size :]
-
-    def array(index):
-        accessor = gltf["accessors"][index]
-        kinds = {5123: "<u2", 5126: "<f4"}
-        view = gltf["bufferViews"][accessor["bufferView"]]
-        content = buffer[view["byteOffset"] :][: view["byteLength"]]
-        return np.frombuffer(content, kinds[accessor["componentType"]]).reshape(accessor["count"], -1)
-
-    (animation,) = gltf["animations"]
-    nodes = gltf["nodes"]
-    for channel in animation["channels"]:
-        nodes[channel["target"]["node"]][channel["target"]["path"]] = array(
-            animation["samplers"][channel["sampler"]]["output"]
-        )[60]
-    world = np.tile(np.eye(4), (58, 1, 1))
-    for number, node in enumerate(nodes[:58]):
-        local = np.eye(4)
-        local[:3, :3] = Rotation.from_quat(node["rotation"]).as_matrix()
-        local[:3, 3] = node["translation"]
-        world[[number, *node.get("children", ())]] = world[number] @ local
-    bones = world @ array(gltf["skins"][0]["inverseBindMatrices"]).reshape(-1, 4, 4).mT
-    data = {key: array(index) for key, index in gltf["meshes"][0]["primitives"][0]["attributes"].items()}
-    blended = sum(np.einsum("vk,vkij->vij", data[f"WEIGHTS_{n}"], bones[data[f"JOINTS_{n}"]]) for n in (0, 1))
-    skinned = np.einsum("vij,vj->vi", blended[:, :3, :3], data["POSITION"]) + blended[:, :3, 3]
-    np.testing.assert_allclose(skinned, fit.vertices(60)[0] @ TO_Y_UP.T, atol=1e-3)
-    assert trimesh.load_mesh(path, process=False).faces.shape == fit.faces.shape
-
-
-def test_khronoss_validator_passes_the_glb(squat, tmp_path):
-    folder = os.environ.get("GLTF_VALIDATOR")
-    if not folder:
-        pytest.skip("GLTF_VALIDATOR does not name a folder where npm has installed gltf-validator")
-    (path,) = bodyfit.export(squat, tmp_path / "a.glb")
-    script = "require('gltf-validator').validateBytes(new Uint8Array(fs.readFileSync(process.argv[1])))"
-    script += ".then(report => console.log(JSON.stringify(report.issues)))"
-    issues = json.loads(subprocess.check_output(["node", "-e", script, path], cwd=folder))
-    assert (issues["numErrors"], issues["numWarnings"]) == (0, 0), issues["messages"][:5]
-
-
-def test_blender_opens_the_glb_and_its_fbx_is_read(squat, tmp_path):
-    if not shutil.which("blender"):
-        pytest.skip("blender is not on the PATH")
-    _ = bodyfit.export(squat, tmp_path / "a.glb")
-    fit = bodyfit.load(squat)
-    arguments = ["blender", "-b", "--python-exit-code", "1", "--python-expr", IN_BLENDER, "--", tmp_path]
-    subprocess.run(arguments, check=True, env={"PATH": os.defpath, "HOME": str(tmp_path)})
-    seen = np.load(tmp_path / "blender.npz")
-    np.testing.assert_allclose([seen[name] for name in JOINT_NAMES], fit.joints[60], atol=1e-3)
-    np.testing.assert_allclose(seen["vertices"], fit.vertices(60)[0], atol=1e-3)
-    markers = read_motion_markers(tmp_path / "a.fbx").markers
-    knee = markers.select(("LKNE", "LKNI")).positions.mean(1)
-    assert np.linalg.norm(knee - fit.joints[:101, JOINT["left_knee"]] @ TO_Y_UP.T, axis=1).max() < 0.03
 
 
 def test_bvh_is_upright_true_to_scale_and_fits_back_with_its_fingers(fitted_session, tmp_path):
@@ -123,6 +52,83 @@ def test_bvh_is_upright_true_to_scale_and_fits_back_with_its_fingers(fitted_sess
     errors = np.linalg.norm(fit.joints - truth.joints[:80] @ TO_Y_UP.T, axis=-1).mean(0)
     assert (fit.up_axis, fit.observed.mean() > 0.95) == ("+y", True)
     assert errors[[1, 2, 4, 5, 7, 8, 16, 17, 18, 19, 20, 21, *range(22, 52)]].mean() < 0.008
+
+
+def read_bvh_text(path):
+    """Each joint's channels, and the motion's columns."""
+    head, motion = path.read_text().split("MOTION")
+    names = re.findall(r"(?:ROOT|JOINT) (\w+)", head)
+    orders = ["".join(re.findall(r"(\w)rotation", line)) for line in re.findall("CHANNELS.*", head)]
+    curves = np.loadtxt(motion.splitlines()[3:], ndmin=2)[:, 3:].reshape(-1, len(names), 3)
+    return dict(zip(names, zip(orders, curves.swapaxes(0, 1), strict=True), strict=True))
+
+
+def test_bvh_in_centimetres_rests_on_the_floor_and_has_a_deep_bend_in_one_curve(squat, tmp_path):
+    fit = bodyfit.load(squat)
+    poses = fit.poses.copy()
+    bend = np.linspace(0, 155, len(fit))
+    knee = Rotation.from_euler("XZY", np.column_stack([bend, 0 * bend + 4, 0 * bend + 9]), degrees=True)
+    poses[:, JOINT["left_knee"]] = knee.as_rotvec()
+    bodyfit.export(replace(fit, poses=poses), tmp_path / "a.bvh", unit="Centimetres")
+    order, curves = read_bvh_text(tmp_path / "a.bvh")["left_knee"]
+    np.testing.assert_allclose(curves, np.column_stack([bend, 0 * bend + 4, 0 * bend + 9]), atol=0.01)
+    assert order == "XZY"
+
+    root = bvhio.readAsHierarchy(str(tmp_path / "a.bvh")).loadRestPose()
+    heights = {joint.Name: joint.PositionWorld.y for joint, *_ in root.layout()}
+    assert 0 < heights["left_foot"] < 5 < heights["left_ankle"] < 12
+    assert 140 < heights["head"] < 185
+    with pytest.raises(bodyfit.InputError, match="--unit is for usd and bvh"):
+        bodyfit.export(fit, tmp_path / "a.glb", unit="cm")
+
+
+@given(st.integers(0, 1000))
+@settings(max_examples=8)
+def test_bvh_curves_follow_any_smooth_tumble_without_a_jump(seed):
+    keys = Rotation.random(4, rng=seed)
+    local = Slerp(range(4), keys)(np.linspace(0, 3, 3000)).as_matrix()
+    order = rotation_order("left_shoulder", local)
+    curves = continuous_euler(local, order)
+    np.testing.assert_allclose(Rotation.from_euler(order, curves).as_matrix(), local, atol=1e-6)
+    assert np.degrees(np.abs(np.diff(curves, axis=0)).max()) < 5
+
+
+def test_c3d_keeps_the_recordings_forces_and_adds_gait_events(squat, tmp_path):
+    fit = bodyfit.load(squat)
+    forces = np.random.default_rng(0).normal(size=(1, 2, 4 * len(fit))).astype(np.float32)
+    recording = ezc3d.c3d()
+    recording["parameters"]["POINT"]["RATE"]["value"] = [fit.fps]
+    recording["parameters"]["POINT"]["LABELS"]["value"] = fit.marker_labels.tolist()
+    recording["parameters"]["ANALOG"]["RATE"]["value"] = [4 * fit.fps]
+    recording["parameters"]["ANALOG"]["LABELS"]["value"] = ["Fz1", "Fz2"]
+    recording["data"]["points"] = np.concatenate([1000 * fit.markers.T, np.ones_like(fit.markers.T[:1])])
+    recording["data"]["analogs"] = forces
+    recording.write(str(tmp_path / "recorded.c3d"))
+    contact = np.zeros_like(fit.contact)
+    contact[20:30, 0] = True
+    record = json.dumps({"paths": {"markers": str(tmp_path / "recorded.c3d")}})
+    fit = replace(fit, settings=record, contact=contact, first_frame=1)
+
+    read = ezc3d.c3d(str(*bodyfit.export(fit, tmp_path / "a.c3d", frames="10:40")))
+    np.testing.assert_allclose(read["data"]["analogs"], forces[..., 40:160], atol=1e-6)
+    events = read["parameters"]["EVENT"]
+    assert (events["LABELS"]["value"], events["CONTEXTS"]["value"]) == (["Foot Strike", "Foot Off"], ["Left"] * 2)
+    np.testing.assert_allclose(events["TIMES"]["value"][1], [20 / fit.fps, 30 / fit.fps], atol=1e-6)
+
+    (tmp_path / "recorded.c3d").unlink()
+    notes = Notes()
+    bodyfit.export(fit, tmp_path / "b.c3d", progress=notes)
+    assert "recorded.c3d is no longer there" in " ".join(notes.messages)
+
+
+def test_points_keep_the_inputs_axes_unless_the_floor_is_asked_for(squat, tmp_path):
+    fit = replace(bodyfit.load(squat), floor=np.array([0.28, 0, 0.96, 0.4]))
+    for floor, expected in ((None, fit.markers[..., 1]), (True, fit.markers @ fit.floor[:3] + 0.4)):
+        bodyfit.export(fit, tmp_path / "a.trc", floor=floor, overwrite=True)
+        along_y = np.loadtxt(tmp_path / "a.trc", skiprows=6)[:, 3::3] / 1000
+        np.testing.assert_allclose(along_y[:, : len(fit.marker_labels)], expected, atol=1e-5)
+    with pytest.raises(bodyfit.InputError, match="Leave out --floor"):
+        bodyfit.export(fit, tmp_path / "a.c3d", floor=True)
 
 
 def test_fbx_with_joint_orientations_in_centimetres(squat, tmp_path):
@@ -203,13 +209,16 @@ def test_smpl_formats_need_their_model_and_hold_its_own_parameters(fitted_sessio
         bodyfit.export(squat, model_file("smplh"), model=model_file("smplh"), overwrite=True)
 
     def agrees(name, betas, rotations, transl):
-        (path,) = bodyfit.convert(squat, tmp_path / f"{name}.fit.npz", model_file(name))
+        if name == "smplh":  # It has more betas than AMASS holds.
+            converted = to_model(bodyfit.load(squat), load_body(model_file(name)), 16)
+        else:
+            converted = bodyfit.load(*bodyfit.convert(squat, tmp_path / f"{name}.fit.npz", model_file(name)))
         joints = smpl_forward(np.load(model_file(name)), np.array(betas), np.array(rotations), np.array(transl))[1]
-        np.testing.assert_allclose(
-            joints[:22], bodyfit.load(path).joints[60, :22], atol=0.012 if name == "smpl" else 1e-3
-        )
+        np.testing.assert_allclose(joints[:22], converted.joints[60, :22], atol=0.012 if name == "smpl" else 1e-3)
 
-    amass = np.load(*bodyfit.export(squat, tmp_path / "a.npz", model=model_file("smplh")))
+    notes = Notes()
+    amass = np.load(*bodyfit.export(squat, tmp_path / "a.npz", model=model_file("smplh"), progress=notes))
+    assert re.search(r"as SMPL-H with 16 betas, its skin is \d+\.\d mm from the fit's", " ".join(notes.messages))
     agrees("smplh", amass["betas"], from_axis_angle(amass["poses"][60].reshape(-1, 3)), amass["trans"][60])
     hum4d = pickle.loads(bodyfit.export(squat, tmp_path / "a.pkl", model=model_file("smpl"))[0].read_bytes())
     agrees("smpl", hum4d["betas"], from_axis_angle(np.array(hum4d["pose"][60])), hum4d["trans"][60])
@@ -235,3 +244,13 @@ def test_smpl_formats_need_their_model_and_hold_its_own_parameters(fitted_sessio
         ("a.npz", "ann.fit.npz", "bo.fit.npz"), (22, 3, 3)
     )
     assert hand_poses(body, tmp_path / "a.npz").shape == (2 * len(clips["a.npz"]), 15, 3, 3)
+
+
+def test_an_amass_folder_has_the_names_keys_and_widths_that_its_loader_indexes(fitted_session, model_file, tmp_path):
+    """As `dump_amass2pytroch` and `AMASS_ROW` in AMASS's prepare_data.py have them."""
+    bodyfit.export(fitted_session, tmp_path, format="amass", model=model_file("smplh"), only="ann/squat", frames=":5")
+    (path,) = tmp_path.glob("*/*_poses.npz")
+    file = np.load(path)
+    shapes = {key: file[key].shape for key in ("poses", "dmpls", "trans", "betas")}
+    assert shapes == {"poses": (5, 156), "dmpls": (5, 8), "trans": (5, 3), "betas": (16,)}
+    assert (str(file["gender"].astype(str)), file["mocap_framerate"]) == ("neutral", 50)

@@ -19,7 +19,9 @@ from bodyfit.body.placement import bind_sites
 from bodyfit.body.sites import t_posed_sites
 from bodyfit.body.smpl_parameters import pose_from_smpl, shared_joints, smpl_rotations
 from bodyfit.calibration.models.conversion import convert_fit
+from bodyfit.capture.fit import NO_FLOOR
 from bodyfit.capture.subject import Placement
+from bodyfit.exports.datasets import write_amass
 from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.smpl_files import read_model
 from bodyfit.pipeline.bodies import load_body
@@ -141,8 +143,7 @@ def test_a_take_is_fitted_with_a_users_model_and_opens_after_the_cache_is_gone(m
     with pytest.raises(bodyfit.InputError, match=r"another model.*--recalibrate"):
         bodyfit.fit(take.markers.positions, tmp_path, model="default", **options)
 
-    (saved,) = tmp_path.glob("*/*.fit.npz")
-    bodyfit.export(saved, tmp_path / "theirs_stageii.npz")
+    write_amass(tmp_path / "theirs_stageii.npz", replace(fit, floor=NO_FLOOR), "neutral")
     table = bodyfit.compare(tmp_path, mosh=tmp_path / "theirs_stageii.npz", jobs=1).table
     assert (abs(table["marker–surface, mean, mm"][2].value) < 0.01, "gap error, mm" in table) == (True, False)
     assert "reimplementation" not in (tmp_path / "compare/index.html").read_text()

@@ -12,7 +12,7 @@ from jaxtyping import Float
 from bodyfit.body.model import ASSETS, Body, first_body
 from bodyfit.body.sites import joint_weights, named_sites, site_joints
 from bodyfit.body.skeleton import JOINT, JOINT_COUNT, JOINT_NAMES, PARENTS, SIDES, TWIST_HOSTS
-from bodyfit.exports.gltf import INFLUENCES
+from bodyfit.exports.scene import INFLUENCES
 from bodyfit.geometry.arrays import as_float32, dot
 
 PIVOT_SHIFTS_MM = {

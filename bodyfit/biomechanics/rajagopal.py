@@ -16,7 +16,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
-from bodyfit.biomechanics.angles import angles_between
+from bodyfit.biomechanics.angles import Angle, angles_between
 from bodyfit.biomechanics.segments import MIRROR, segment_axes
 from bodyfit.body.fit import Fit, frame_blocks
 from bodyfit.body.skeleton import JOINT, SIDES
@@ -50,7 +50,9 @@ class Link(NamedTuple):
     long_axis: tuple[float, float, float] = (0, 1, 0)
     """In the fit's segment."""
     model_long_axis: tuple[float, float, float] | None = None
-    """In the model's, where that differs."""
+    """In the model's, where that differs: from its far end to its near one."""
+    before_last_hinge: tuple[float, float, float] = (0, 0, 0)
+    """A further part of that, which the last hinge does not turn. The radius begins beside the elbow's centre."""
 
 
 class Limb(NamedTuple):
@@ -60,8 +62,8 @@ class Limb(NamedTuple):
     ball: tuple[str, str, str]
     """The coordinates that turn its first link about Z, X and Y."""
     links: tuple[Link, ...]
-    starts: dict[str, str]
-    """Its hinges' coordinates, each with the ISB's angle that is nearest to it."""
+    starts: dict[str, Angle]
+    """Its hinges' coordinates, each with the ISB's angle that is nearest to it, or to its negative."""
 
 
 def _joint_axes(*orientation: float) -> Float[np.ndarray, "3 3"]:
@@ -94,10 +96,10 @@ LEG = Limb(
         Link("toes", (Hinge("mtp_angle", _joint_axes(-np.pi, 0.6199, 0)[2]),), 0.01, 0.001, long_axis=(1, 0, 0)),
     ),
     {
-        "knee_angle": "knee_flexion",
-        "ankle_angle": "ankle_dorsiflexion",
-        "subtalar_angle": "ankle_inversion",
-        "mtp_angle": "toe_extension",
+        "knee_angle": Angle("knee_flexion"),
+        "ankle_angle": Angle("ankle_dorsiflexion"),
+        "subtalar_angle": Angle("ankle_inversion"),
+        "mtp_angle": Angle("toe_extension", -1),
     },
 )
 ARM = Limb(
@@ -105,16 +107,24 @@ ARM = Limb(
     ("arm_flex", "arm_add", "arm_rot"),
     (
         Link("upper_arm", (), 0.3, 0.07, model_long_axis=(-0.0131, 0.2863, 0.0096)),
-        Link("forearm", _ELBOW_HINGES, 0.25, 0.05, model_long_axis=(0.0155, 0.2488, -0.0397)),
+        Link(
+            "forearm",
+            _ELBOW_HINGES,
+            0.25,
+            0.05,
+            model_long_axis=(0.0088, 0.2358, -0.0136),
+            before_last_hinge=(0.0067, 0.013, -0.0261),
+        ),
         Link("hand", _WRIST_HINGES, 0.01, 0.001),
     ),
     {
-        "elbow_flex": "elbow_flexion",
-        "pro_sup": "forearm_pronation",
-        "wrist_flex": "wrist_flexion",
-        "wrist_dev": "wrist_ulnar_deviation",
+        "elbow_flex": Angle("elbow_flexion"),
+        "pro_sup": Angle("forearm_pronation"),
+        "wrist_flex": Angle("wrist_flexion"),
+        "wrist_dev": Angle("wrist_ulnar_deviation"),
     },
 )
+SEGMENTS_USED = ("pelvis", "thorax", *(f"{side}_{link.segment}" for link in LEG.links + ARM.links for side in SIDES))
 
 
 def rajagopal_coordinates(fit: Fit) -> dict[str, Float[np.ndarray, " T"]]:
@@ -133,7 +143,7 @@ def rajagopal_coordinates(fit: Fit) -> dict[str, Float[np.ndarray, " T"]]:
     for limb in (LEG, ARM):
         for side in SIDES[::-1]:
             targets = np.stack([axes[limb.base].mT @ axes[f"{side}_{link.segment}"] for link in limb.links], axis=1)
-            starts = np.radians([isb_angles[f"{side}_{name}"] for name in limb.starts.values()]).T
+            starts = np.radians([sign * isb_angles[f"{side}_{name}"] for name, sign, _ in limb.starts.values()]).T
             solved = _solve_limb(limb, MIRROR * targets if side == "left" else targets, starts)
             coordinates |= {f"{name}_{side[0]}": values for name, values in solved.items()}
     return coordinates | {f"knee_angle_{side}_beta": np.radians(coordinates[f"knee_angle_{side}"]) for side in "rl"}
@@ -155,9 +165,6 @@ def _solve_limb(
     limb: Limb, targets: Float[np.ndarray, "T links 3 3"], starts: Float[np.ndarray, "T C"]
 ) -> dict[str, Float[np.ndarray, " T"]]:
     """A right limb's coordinates in degrees, for its segments' axes in its base's. `starts` are in radians."""
-    long_axes = np.array([link.long_axis for link in limb.links], float)
-    model_long_axes = unit(np.array([link.model_long_axis or link.long_axis for link in limb.links], float))
-    targets = targets @ rotation_between(model_long_axes, long_axes)
     balls = targets[:, 0].copy()
     hinges = starts.copy()
     for block in frame_blocks(len(targets)):
@@ -181,14 +188,17 @@ def _gauss_newton_step(
     normal = np.zeros((len(ball), count, count))
     gradient = np.zeros((len(ball), count, 1))
     for link, target in zip(limb.links, targets.swapaxes(0, 1), strict=True):
+        before = posed
         for hinge in link.hinges:
             column = list(limb.starts).index(hinge.coordinate)
             turn = np.polyval(hinge.polynomial, hinges[:, column])
             slope = np.polyval(np.polyder(hinge.polynomial), hinges[:, column])
             jacobian[..., 3 + column] += slope[:, None] * rotate(posed, hinge.axis)
-            posed = posed @ about_axis(hinge.axis, np.cos(turn), np.sin(turn))
-        miss = np.cross(posed, target, axis=1).sum(2, keepdims=True) / 2
-        along = rotate(posed, np.array(link.model_long_axis or link.long_axis, float))
+            before = posed
+            posed = before @ about_axis(hinge.axis, np.cos(turn), np.sin(turn))
+        along = posed @ np.array(link.model_long_axis or link.long_axis) + before @ np.array(link.before_last_hinge)
+        aligned = rotation_between(posed @ np.array(link.long_axis), along) @ posed
+        miss = np.cross(aligned, target, axis=1).sum(2, keepdims=True) / 2
         weights = link.length**2 * np.eye(3) + (link.width**2 - link.length**2) * _projector(along)
         weighted = jacobian.mT @ weights
         normal += weighted @ jacobian

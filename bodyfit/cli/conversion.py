@@ -53,13 +53,20 @@ def export(
     format: Annotated[
         str | None,
         Option(
-            metavar="NAME", help="glb, bvh, c3d, trc, obj, ply, amass, hum4d, fit3d or fit3d-joints. Default: by -o."
+            metavar="NAME",
+            help="glb, usd, bvh, mot, csv, events, c3d, trc, obj, ply, amass, hum4d, fit3d or fit3d-joints. "
+            "Default: by -o.",
         ),
     ] = None,
     model: Model = None,
     only: Only = None,
     frames: Annotated[str | None, Option(metavar="A:B", help="From 0, and without B.")] = None,
     fps: Annotated[float | None, Option(metavar="HZ", help="Resample to this rate.")] = None,
+    unit: Annotated[str | None, Option(metavar="m|cm|mm", help="Of lengths in BVH and USD. Default: m.")] = None,
+    floor: Annotated[
+        bool | None,
+        Option("--floor/--no-floor", help="Level the floor and put it at zero. Default: by the format."),
+    ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier export.")] = False,
 ) -> None:
     """Write fits for Blender, game engines, biomechanics tools or other datasets."""

@@ -1,21 +1,26 @@
 """`bodyfit export`: fits in the formats of other programs."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import BeforeValidator
 
 from bodyfit.body.fit import Fit
 from bodyfit.body.model import Body
 from bodyfit.body.smpl_parameters import TITLES
-from bodyfit.calibration.models.conversion import MOST_BETAS, convert_fit
+from bodyfit.calibration.models.conversion import convert_fit
 from bodyfit.capture.errors import InputError, unknown
+from bodyfit.capture.fit import NO_FLOOR
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record, plain_key
-from bodyfit.exports import datasets, gltf, skeletons
-from bodyfit.io.files import MOST_FRAMES, check_output
-from bodyfit.io.scans import write_mesh
+from bodyfit.capture.units import unit_symbol
+from bodyfit.capture.wording import count_phrase, listing
+from bodyfit.commands.export_formats import FORMATS, MESH_FILES, Clip, Format, Job
+from bodyfit.io.files import MOST_FRAMES, check_output, file_name
 from bodyfit.pipeline.arguments import QUIET, FrameSpan, Globs, PathLike, globs_of
 from bodyfit.pipeline.bodies import load_body
 from bodyfit.pipeline.options import FrameRange, Rate
@@ -23,67 +28,14 @@ from bodyfit.pipeline.take import Take
 from bodyfit.session.catalogue import Catalogue
 from bodyfit.session.saved import FIT_SUFFIX, SavedFit, UnsavedFit
 
-MESH_FILES = "[0-9]" * 6 + ".[op][bl][jy]"
-"""A glob for the OBJ or PLY file of each frame."""
 
-
-class Resampling(Record):
-    """Which frames of the take to export, and at what rate."""
+class ExportOptions(Record):
+    """Which frames of the take to export, at what rate, in what unit and where. None leaves each as it usually is."""
 
     frames: FrameRange | None = None
     fps: Rate | None = None
-
-
-class Format(NamedTuple):
-    """One format that fits can be exported in."""
-
-    suffix: str
-    """Blank for a folder."""
-    write: Callable[[Path, Fit, SavedFit], None]
-    models: tuple[str, ...] = ()
-    """It holds the parameters of one of these body models, if any."""
-    beta_count: int = MOST_BETAS
-    file_of_take: Callable[[Path, SavedFit], Path] | None = None
-    """For a format that is spread over a folder for each subject: the file that shows a take to be there."""
-
-
-def _mesh_format(suffix: str) -> Format:
-    def write(folder: Path, fit: Fit, _: SavedFit) -> None:
-        for earlier in folder.glob(MESH_FILES):
-            earlier.unlink()
-        for row in range(len(fit)):
-            write_mesh(folder / f"{row:06}{suffix}", fit.vertices(row)[0], fit.faces)
-
-    return Format("", write)
-
-
-def _write_fit3d(folder: Path, fit: Fit, saved: SavedFit) -> None:
-    datasets.write_fit3d(folder, saved.path.parent.name, fit, saved.take.views)
-
-
-def _fit3d_joints_file(out: Path, saved: SavedFit) -> Path:
-    return out / saved.place.subject / "joints3d_25" / f"{saved.path.parent.name}.json"
-
-
-def _write_amass(path: Path, fit: Fit, _: SavedFit) -> None:
-    """AMASS's `gender` says which model to load, and those files are named for it."""
-    model_name = str(Path(*Path(fit.body.source).parts[-2:])).lower()
-    gender = next((word for word in ("neutral", "female", "male") if word in model_name), "neutral")
-    datasets.write_amass(path, fit, gender)
-
-
-FORMATS = {
-    "glb": Format(".glb", lambda path, fit, _: gltf.write_glb(path, fit)),
-    "bvh": Format(".bvh", lambda path, fit, _: skeletons.write_bvh(path, fit)),
-    "c3d": Format(".c3d", lambda path, fit, _: skeletons.write_points_c3d(path, fit)),
-    "trc": Format(".trc", lambda path, fit, _: skeletons.write_points_trc(path, fit)),
-    "obj": _mesh_format(".obj"),
-    "ply": _mesh_format(".ply"),
-    "amass": Format(".npz", _write_amass, ("smplh", "smplx")),
-    "hum4d": Format(".pkl", lambda path, fit, _: datasets.write_hum4d(path, fit), ("smpl",), 10),
-    "fit3d": Format("", _write_fit3d, ("smplx",), 10, _fit3d_joints_file),
-    "fit3d_joints": Format("", _write_fit3d, (), 10, _fit3d_joints_file),
-}
+    unit: Annotated[Literal["m", "cm", "mm"], BeforeValidator(lambda name: unit_symbol(str(name)))] | None = None
+    floor: bool | None = None
 
 
 def export(
@@ -95,6 +47,8 @@ def export(
     only: Globs = (),
     frames: FrameSpan | None = None,
     fps: float | None = None,
+    unit: str | None = None,
+    floor: bool | None = None,
     overwrite: bool = False,
     take: Take | None = None,
     progress: Progress = QUIET,
@@ -102,53 +56,55 @@ def export(
     """Write fits for Blender, game engines, biomechanics tools or other datasets.
 
     Args:
-        source: An output folder, a `.fit.npz` file, or a `Fit`.
-        out: A file for one fit, or a folder. The people of one take can share a .glb file.
-        format: "glb", "bvh", "c3d", "trc", "obj", "ply", "amass", "hum4d", "fit3d" or "fit3d-joints". By default it
-            is told by the suffix of `out`.
+        source: An output folder, a `.fit.npz` file, or a `Fit`. Of a folder, failed and rejected takes are left out.
+        out: A file for one fit, or a folder. The people of one take can share a glb or USD file.
+        format: "glb", "usd", "bvh", "mot", "csv", "events", "c3d", "trc", "obj", "ply", "amass", "hum4d", "fit3d" or
+            "fit3d-joints". By default it is told by the suffix of `out`.
         model: Your own SMPL, SMPL-H or SMPL-X file, to convert to first. Some formats need one.
         only: Globs that choose an output folder's takes, by name or as subject/take.
         frames: Only these of the take, as "A:B" or a slice: from 0, and without B.
         fps: Resample to this many frames a second.
+        unit: Of lengths in BVH and USD: "m", which is the default, "cm" or "mm".
+        floor: Whether to level the fit's floor and put it at zero. By default that is done for the formats that have
+            an up axis of their own, and the others keep the input's axes.
         overwrite: Replace an earlier export. An input or a fit is never replaced.
-        take: For a `Fit`: its take, whose name and cameras the Fit3D formats hold.
-        progress: Hears of each fit written.
+        take: For a `Fit`: its take, whose name and cameras the scenes and the Fit3D formats hold.
+        progress: Hears of each file written, and of what an export leaves out.
 
     Returns:
         The files or folders written.
 
     Raises:
-        InputError: The format is not known or needs another model, or a file is in the way.
+        InputError: The format is not known, needs another model or lacks an option, or a file is in the way.
     """
-    resampling = Resampling.checked({"frames": frames, "fps": fps})
+    options = ExportOptions.checked({"frames": frames, "fps": fps, "unit": unit, "floor": floor})
     out = Path(out)
     model_file = Path(model) if model else None
     name = _choose_format(format, out)
     kind = FORMATS[name]
+    _check_options(name, options)
+    is_folder = not isinstance(source, Fit) and Path(source).is_dir()
     if isinstance(source, Fit):
-        pairs = destinations([UnsavedFit.of(source, take.data if take else None)], out, kind.suffix, from_folder=False)
+        fits: list[SavedFit] = [UnsavedFit.of(source, take.data if take else None)]
     else:
-        pairs = destinations(fits_at(Path(source), globs_of(only), progress), out, kind.suffix, Path(source).is_dir())
-    if kind.file_of_take:
-        check_free([(saved, kind.file_of_take(out, saved)) for saved, _ in pairs], model_file, overwrite)
-        pairs = [(saved, out / saved.place.subject) for saved, _ in pairs]
-    else:
-        check_free(pairs, model_file, overwrite)
-    advance = progress.stage("exporting", len(pairs), "takes")
+        fits = fits_at(Path(source), globs_of(only), progress)
+    bodies = {saved.path: choose_body(saved.fit, model_file, kind.models, name) for saved in fits}
+    pairs = _pairs(kind, fits, bodies, out, is_folder)
+    in_the_way = [(saved, path / kind.file_of_take(saved) if kind.file_of_take else path) for saved, path in pairs]
+    check_free(in_the_way, model_file, overwrite)
+    if kind.is_scene and not is_folder and fits[0].company:
+        others = listing([other.place.subject for other in fits[0].company])
+        progress.note(f"This take also has {others}. For a scene of everyone, give the output folder and --only.")
 
-    def prepare(saved: SavedFit) -> Fit:
-        body = choose_body(saved.fit, model_file, kind.models, name)
-        fit = to_model(_resample(saved, resampling), body, kind.beta_count if body.source else MOST_BETAS)
-        advance(1)
-        return fit
-
-    if name == "glb" and len(pairs) > 1 and pairs[0][1] == pairs[1][1]:
-        people = [saved for saved, _ in pairs]
-        gltf.write_glb(out, *map(prepare, people), names=[saved.place.subject for saved in people])
-        return [out]
+    jobs = defaultdict(list)
     for saved, path in pairs:
-        kind.write(path, prepare(saved), saved)
-    return list(dict.fromkeys(path for _, path in pairs))
+        jobs[path, saved.path.parent].append(saved)
+    advance = progress.stage("exporting", len(jobs), "files")
+    for (path, _), people in jobs.items():
+        clips = [_clip(saved, bodies[saved.path], kind, options, progress) for saved in people]
+        kind.write(Job(path, clips, options.unit or "m", progress))
+        advance(1)
+    return list(dict.fromkeys(path for path, _ in jobs))
 
 
 def choose_body(fit: Fit, model: Path | None, allowed: Sequence[str], format_name: str) -> Body:
@@ -176,7 +132,9 @@ def fits_at(source: Path, only: Sequence[str], progress: Progress = QUIET) -> li
     return Catalogue.read(source, only).usable_fits(progress) if source.is_dir() else [SavedFit(source)]
 
 
-def destinations(fits: Sequence[SavedFit], out: Path, suffix: str, from_folder: bool) -> list[tuple[SavedFit, Path]]:
+def destinations(
+    fits: Sequence[SavedFit], out: Path, suffix: str, from_folder: bool, can_share: bool = False
+) -> list[tuple[SavedFit, Path]]:
     """Where each fit is to be written: at `out` itself, or in it as `<take>/<subject><suffix>`.
 
     Args:
@@ -184,15 +142,16 @@ def destinations(fits: Sequence[SavedFit], out: Path, suffix: str, from_folder: 
         out: The file or folder that the user names.
         suffix: Of the format. Blank for one that is a folder.
         from_folder: Whether the fits were asked for as an output folder.
+        can_share: Whether one file can hold all the people of a take.
 
     Raises:
         InputError: `out` does not suit the format, or is one file for several fits.
     """
     is_file = bool(suffix) and out.name.lower().endswith(suffix)
-    is_one_scene = suffix == ".glb" and all(saved in fits[0].company for saved in fits[1:])
+    is_one_scene = can_share and all(saved in fits[0].company for saved in fits[1:])
     if is_file and len(fits) > 1 and not is_one_scene:
         raise InputError(f"{fits[0].out} holds {len(fits)} fits. Give a folder with -o, or choose one with --only.")
-    file_suffixes = {kind.suffix for kind in FORMATS.values() if kind.suffix} | {".obj", ".ply"}
+    file_suffixes = {ending for kind in FORMATS.values() for ending in kind.suffixes} | {".obj", ".ply"}
     if not is_file and out.suffix.lower() in file_suffixes:
         alternative = f", or a name that ends in {suffix}" if suffix else ""
         raise InputError(f"{out}: give a folder{alternative}.")
@@ -216,8 +175,10 @@ def check_free(pairs: Sequence[tuple[SavedFit, Path]], model: Path | None, overw
 
 
 def _choose_format(given: str | None, out: Path) -> str:
-    by_suffix = {kind.suffix: name for name, kind in FORMATS.items() if kind.suffix}
-    name = plain_key(given or by_suffix.get(out.suffix.lower(), ""))
+    """By the longest suffix that the name has. Of two formats with the same one, the first."""
+    suffixes = [(suffix, name) for name, kind in FORMATS.items() for suffix in kind.suffixes]
+    matches = [(suffix, name) for suffix, name in suffixes if out.name.lower().endswith(suffix)]
+    name = plain_key(given or max(matches, key=lambda match: len(match[0]), default=("", ""))[1])
     if not name:
         raise InputError(f"Choose a --format: {', '.join(FORMATS).replace('_', '-')}.")
     if name not in FORMATS:
@@ -225,16 +186,63 @@ def _choose_format(given: str | None, out: Path) -> str:
     return name
 
 
-def _resample(saved: SavedFit, resampling: Resampling) -> Fit:
+def _check_options(name: str, options: ExportOptions) -> None:
+    if options.unit and not FORMATS[name].has_units:
+        with_units = " and ".join(other for other, kind in FORMATS.items() if kind.has_units)
+        raise InputError(f"{name} has its own unit. --unit is for {with_units}.")
+    if options.floor and FORMATS[name].floor == "never":
+        raise InputError(f"{name} keeps the input's axes, which its force plates or cameras are in. Leave out --floor.")
+
+
+def _pairs(
+    kind: Format, fits: Sequence[SavedFit], bodies: dict[Path, Body], out: Path, from_folder: bool
+) -> list[tuple[SavedFit, Path]]:
+    """Each fit with where it goes. In a folder of scenes, those who share a take also get one together."""
+    suffix = next((suffix for suffix in kind.suffixes if out.name.lower().endswith(suffix)), None)
+    pairs = destinations(fits, out, suffix or next(iter(kind.suffixes), ""), from_folder, kind.is_scene)
+    if suffix:
+        return pairs
+    if kind.place:
+        return [(saved, out / kind.place(saved, bodies[saved.path])) for saved in fits]
+    for saved, path in pairs[:] if kind.is_scene else ():
+        names = sorted(other.place.subject for other in (saved, *saved.company) if other.path in bodies)
+        if len(names) > 1:
+            pairs.append((saved, path.with_stem(file_name("+".join(names)))))
+    return pairs
+
+
+def _clip(saved: SavedFit, body: Body, kind: Format, options: ExportOptions, progress: Progress) -> Clip:
+    fit, start = _resample(saved, options)
+    if fit.status.any():
+        flagged = count_phrase(np.count_nonzero(fit.status), "frame")
+        progress.note(f"{saved.name}: the export includes {flagged} that the fit flagged. The report shows which.")
+    body = body.plain if kind.models else body  # Parameters can't hold a scan's detail.
+    beta_count = kind.beta_count if body.source else len(body.shape_directions)
+    if body is not fit.body or len(fit.betas) > beta_count:
+        fit, distance, _ = convert_fit(fit, body, beta_count)
+        progress.note(
+            f"{saved.name}: as {TITLES.get(body.name, body.name)} with {len(fit.betas)} betas, its skin is "
+            f"{1000 * distance:.1f} mm from the fit's on average."
+        )
+    if not (kind.floor == "by default" if options.floor is None else options.floor):
+        return Clip(saved, replace(fit, floor=NO_FLOOR), start)
+    # Everyone in a take stands on one floor, also when they are exported one by one.
+    cast = sorted((saved, *saved.company), key=lambda other: (not other.fit.has_floor, other.name))
+    fit = replace(fit, floor=cast[0].fit.floor, up_axis=cast[0].fit.up_axis)
+    return Clip(saved, fit.upright("+y") if kind.floor == "on request" else fit, start)
+
+
+def _resample(saved: SavedFit, options: ExportOptions) -> tuple[Fit, float]:
+    """Also returns the take's time at the first row, in seconds."""
     fit = saved.fit
-    if not (resampling.frames or resampling.fps):
-        return fit
-    fps = resampling.fps or fit.fps
-    first, last = resampling.frames or (saved.first_row, None)
+    if not (options.frames or options.fps):
+        return fit, saved.first_row / fit.fps
+    fps = options.fps or fit.fps
+    first, last = options.frames or (saved.first_row, None)
     first = max(first - saved.first_row, 0)
     last = min(len(fit), (last or MOST_FRAMES) - saved.first_row)
     if first >= last:
         raise InputError(f"{saved.path} has frames {saved.first_row}:{saved.first_row + len(fit)}. Check --frames.")
     if (last - first) * fps / fit.fps > MOST_FRAMES:
         raise InputError(f"That would be over {MOST_FRAMES:,} frames. Choose a lower --fps.")
-    return fit.at(np.arange(first, last - 1 + 1e-6, fit.fps / fps), fps)
+    return fit.at(np.arange(first, last - 1 + 1e-6, fit.fps / fps), fps), (saved.first_row + first) / fit.fps

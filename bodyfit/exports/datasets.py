@@ -15,24 +15,30 @@ from bodyfit.geometry.rotations import to_axis_angle
 from bodyfit.io.cameras_json import fit3d_camera
 from bodyfit.io.files import file_name, write_arrays, write_text, writing
 
+AMASS_BETAS = 16
+AMASS_DMPLS = 8
+"""AMASS's loaders take just so many shape and soft-tissue coefficients."""
+
 
 def write_amass(path: Path, fit: Fit, gender: str) -> None:
-    """Write an AMASS npz file: axis-angle poses in the model's own joint order, Z up, in metres.
+    """Write an AMASS npz file: axis-angle poses in the model's own joint order, on the floor with Z up, in metres.
 
     Args:
         path: The file to write.
-        fit: Of an SMPL-H or SMPL-X body.
+        fit: Of an SMPL-H or SMPL-X body. AMASS's loaders use only its first `AMASS_BETAS` betas.
         gender: Which of that model's files the fit was made with: "neutral", "female" or "male".
     """
     fit = fit.upright("+z")
     poses = to_axis_angle(smpl_rotations(fit.body, fit.pose())).reshape(len(fit), -1)
+    betas = np.pad(fit.betas.astype(float), (0, max(AMASS_BETAS - len(fit.betas), 0)))
     arrays: dict[str, Any] = {
         "gender": gender,
         "surface_model_type": fit.body.name,
         "trans": np.float64(fit.transl),
         "poses": poses,
-        "betas": np.float64(fit.betas),
-        "num_betas": len(fit.betas),
+        "betas": betas,
+        "num_betas": len(betas),
+        "dmpls": np.zeros((len(fit), AMASS_DMPLS)),
         "mocap_frame_rate": fit.fps,
         "mocap_framerate": fit.fps,  # AMASS's releases spell it both ways.
         "mocap_time_length": len(fit) / fit.fps,

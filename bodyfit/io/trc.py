@@ -1,7 +1,10 @@
 """TRC marker files, as Motion Analysis, OpenSim and spreadsheets write them."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
+
+import numpy as np
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.take import MarkerFile
@@ -20,12 +23,7 @@ def read_trc(path: Path) -> MarkerFile:
         InputError: It is not one, or is damaged. The message names the file.
     """
     with reading(path, "a TRC file", FIX), open_text(path) as lines:
-        heading, lines_before = find_heading(lines, HEADING)
-        if heading is None:
-            raise InputError(f"it has no line beginning DataRate, or is not UTF-8 text. {FIX}")
-        separator = heading[1]
-        keys = [key.lower() for key in next_row(rows_of([heading.string], separator)).cells]
-        rows = rows_of(lines, separator, lines_before + 1)
+        separator, keys, rows = _from_heading(lines)
         header = dict(zip(keys, next_row(rows).cells, strict=False))
         names = next_row(rows).cells[2:]
         axes = [axis for axis in next_row(rows).cells if re.match("(?i)[xyz]", axis)]
@@ -35,6 +33,24 @@ def read_trc(path: Path) -> MarkerFile:
             rows = _complete(rows, width)
         table = table_of(rows, range(2, width, 3), width, int(number(header["numframes"])))
         return on_timeline(labels, table, number(header["datarate"]), header.get("units", ""))
+
+
+def read_start_time(path: Path) -> float:
+    """The time of a TRC file's first row in seconds, or 0 if that is blank. The other rows are not read."""
+    with reading(path, "a TRC file", FIX), open_text(path) as lines:
+        _, _, rows = _from_heading(lines)
+        _values, _names, _axes, first = (next_row(rows) for _ in range(4))
+        return float(np.nan_to_num(number("".join(first.cells[1:2]))))
+
+
+def _from_heading(lines: Iterator[str]) -> tuple[str, list[str], Rows]:
+    """The file's separator, its header's keys, and the rows after those."""
+    heading, lines_before = find_heading(lines, HEADING)
+    if heading is None:
+        raise InputError(f"it has no line beginning DataRate, or is not UTF-8 text. {FIX}")
+    separator = heading[1]
+    keys = [key.lower() for key in next_row(rows_of([heading.string], separator)).cells]
+    return separator, keys, rows_of(lines, separator, lines_before + 1)
 
 
 def _labels(names: list[str], axis_count: int) -> list[str]:
