@@ -6,18 +6,22 @@ import pickle
 import cv2
 import numpy as np
 import pytest
+import tomlkit
 from helpers import simulated
 from scipy.spatial.transform import Rotation
 
+import bodyfit
 from bodyfit.calibration.cameras.matching import camera_order, camera_versions, choose_versions
 from bodyfit.capture.errors import InputError
-from bodyfit.capture.rig import Rig
+from bodyfit.capture.rig import KeypointFile, Rig
+from bodyfit.cleanup.crowds import Crowd
 from bodyfit.geometry.image_grids import concatenate_cameras, rotate_camera
-from bodyfit.geometry.projection import FISHEYE, FIT3D, OPENCV, project, rays
+from bodyfit.geometry.projection import FISHEYE, FIT3D, OPENCV, project, rays, within_lens
 from bodyfit.geometry.triangulation import ray_distances
 from bodyfit.io.camera_fields import camera_of
 from bodyfit.io.cameras import read_rig
 from bodyfit.io.cameras_toml import write_rig
+from bodyfit.session.request import Request, gather
 
 K = np.array([[900, 0, 650], [0, 910, 350], [0, 0, 1.0]])
 D = np.array([-0.2, 0.05, 0.004, -0.003, 0.01])
@@ -47,7 +51,7 @@ def test_each_lens_projects_as_its_owner_does_and_comes_back(tmp_path, lens, dis
     fisheye = cv2.fisheye.projectPoints(POINTS[None], TURN, T, K, distortion[:4])[0][0]
     expected = {OPENCV: by_opencv(distortion), FISHEYE: fisheye, FIT3D: by_fit3ds_formula()}[lens]
     write_rig(tmp_path / "a.toml", Rig(camera_of(K, distortion, R, T, (1280, 720), lens), ("a",), np.array([0.25])))
-    camera, _, offsets, _ = read_rig(tmp_path / "a.toml")
+    camera, _, offsets, *_ = read_rig(tmp_path / "a.toml")
     np.testing.assert_allclose(project(camera, POINTS)[0], expected, atol=1e-6)
     assert ray_distances(camera, rays(camera, expected[None]), POINTS[None]).max() < 1e-5
     np.testing.assert_allclose(
@@ -61,6 +65,36 @@ def test_a_fisheyes_rays_reach_its_edge():
     angles = np.radians([5, 40, 75])
     directions = np.c_[np.sin(angles), 0 * angles, np.cos(angles)]
     np.testing.assert_allclose(rays(camera, project(camera, directions))[0], directions, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("distortion", "is_whole"),
+    [
+        ([-0.29, 0, 0, 0, 0], False),
+        ([-0.29, 0.09, 0.002, -0.001, -0.01], True),
+        ([0.3, 0.1, 0.01, 0.01, 0], True),
+        ([-0.23, 4.7, 0.009, -0.038, -16.6], False),
+        ([0.8, 0.1, 0.001, 0.001, 0, 1.15, 0.3, 0.02], True),
+    ],
+)
+def test_undistortion_inverts_the_lens_across_the_image_or_marks_the_pixel(distortion, is_whole):
+    camera = camera_of(K, distortion, np.eye(3), np.zeros(3), (1280, 720))
+    pixels = np.mgrid[0:1280:65j, 0:720:37j].reshape(1, 2, -1).mT
+    has_ray = within_lens(camera, pixels)[0]
+    back = cv2.projectPoints(rays(camera, pixels)[0], np.zeros(3), np.zeros(3), K, np.array(distortion, float))[0][:, 0]
+    assert has_ray.all() == is_whole
+    assert np.abs(back - pixels[0])[has_ray].max() < 1e-3
+    assert np.isfinite(back).all()
+
+
+def test_keypoints_beyond_the_fold_of_a_lens_are_left_out_and_counted():
+    """r (1 − 0.29 r²) is greatest at 0.715, which is 643 px from the principal point."""
+    rig = Rig(camera_of(K, [-0.29], R, T, (1280, 720)), ("wide",), np.zeros(1))
+    points = np.array([[[[650 - 638, 350, 1], [650 - 646, 350, 1]]]], float)
+    notes = []
+    crowd = Crowd.of(KeypointFile(points, 30, ("nose", "left_eye")), rig, notes.append)
+    assert crowd.points[..., 2].ravel().tolist() == [1, 0]
+    assert "1 of wide" in notes[0]
 
 
 def written(kind, folder):
@@ -93,7 +127,7 @@ def written(kind, folder):
         inner = "".join(
             f"<{tag} " + " ".join(f'{key}="{value}"' for key, value in own.items()) + "/>" for tag, own in tags.items()
         )
-        both = f'<camera serial="1" model="Miqus M3"/><camera serial="2" model="Miqus Video">{inner}</camera>'
+        both = f'<camera serial="1" model="Miqus M3"/><camera serial="2" model="Miqus Hybrid">{inner}</camera>'
         files = {"a.qca.txt": f"<calibration><cameras>{both}</cameras></calibration>"}
     elif kind == "panoptic":
         camera = {
@@ -159,6 +193,7 @@ def test_vicons_polynomial_corrects_raw_pixels(tmp_path):
     (tmp_path / "a.xcp").write_text(
         f'<Cameras><Camera DEVICEID="21" SENSOR_SIZE="1280 720"><KeyFrames>{frame}</KeyFrames></Camera></Cameras>'
     )
+    assert read_rig(tmp_path / "a.xcp").windowed
     raw = project(read_rig(tmp_path / "a.xcp").cameras, POINTS)[0] - K[:2, 2]
     r2 = (raw**2).sum(1, keepdims=True)
     local = POINTS @ R.T + T
@@ -180,6 +215,48 @@ def test_real_calibrations(data):
     assert read_rig(folder / "opencap_intrinsics/Deployed/cameraIntrinsics.pickle").cameras.size.tolist() == [
         [720, 1280]
     ]
+
+
+@pytest.mark.parametrize("layout", ["camera_array", "config"])
+def test_the_views_of_caliscopes_unposed_cameras_are_left_out(tmp_path, layout):
+    views = simulated("burpee")[0].views
+    write_rig(tmp_path / "all.toml", Rig(views.cameras, ("cam_1", "cam_2", "cam_3", "cam_4"), np.zeros(4)))
+    tables = tomlkit.loads((tmp_path / "all.toml").read_text()).unwrap()
+    tables["cam_2"] |= {"rotation": "null", "translation": "null"}
+    if layout == "config":
+        tables |= {"stereo_1_3": {"rotation": R.tolist(), "translation": T.tolist()}, "charuco": {"rows": 5}}
+    else:
+        tables = {"cameras": {name[-1]: table for name, table in tables.items()}}
+    path = tmp_path / "some.toml"
+    path.write_text(tomlkit.dumps(tables))
+    keypoints = np.concatenate([views.pixels, views.confidence[..., None]], axis=-1).swapaxes(0, 1)[:, :10]
+    for given in (keypoints, keypoints[[0, 2, 3]]):
+        found = bodyfit.Take(keypoints=given, keypoint_names=views.names, cameras=path, fps=50).data.views
+        assert found.camera_names == ("cam_1", "cam_3", "cam_4")
+        np.testing.assert_allclose(found.cameras.positions, views.cameras.positions[[0, 2, 3]], atol=0.02)
+    videos = tuple(tmp_path / f"port_{number}.mp4" for number in (1, 2, 3))
+    for video in videos:
+        video.touch()
+    assert gather(Request(inputs=(), videos=videos, cameras=path))[0].source.videos == videos[::2]
+
+
+def test_caliscopes_own_file_with_unposed_cameras(data):
+    rig = read_rig(data / "formats/caliscope_unposed_camera_array.toml")
+    assert (rig.unposed, rig.posed.names) == (("cam_4", "cam_5"), ("cam_1", "cam_2", "cam_3", "cam_6"))
+
+
+def test_a_smaller_video_of_a_vicon_camera_is_a_window_or_a_resized_whole_as_the_rays_show():
+    views = simulated("burpee")[0].views
+    cameras = views.cameras._replace(size=np.tile([1000.0, 900], (4, 1)))
+
+    def as_recorded(pixels):
+        windows = [pixels[..., camera, :, :] - corner for camera, corner in enumerate([(0, 90), (100, 90), (0, 0)])]
+        return np.stack([*windows, (pixels[..., 3, :, :] + 0.5) * 0.8 - 0.5], axis=-3)
+
+    rig = Rig(cameras, views.camera_names, np.zeros(4), windowed=True)
+    versions = camera_versions(rig, np.array([(1000, 720), (800, 720), (1000, 900), (800, 720)]))
+    found = choose_versions(versions, np.concatenate([as_recorded(views.pixels), views.confidence[..., None]], axis=-1))
+    np.testing.assert_allclose(project(found, POINTS), as_recorded(project(cameras, POINTS)), atol=1e-6)
 
 
 def test_no_calibration_can_run_code_or_swell(tmp_path):

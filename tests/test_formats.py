@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import c3d
 import ezc3d
@@ -193,17 +194,40 @@ def test_frames_left_out_of_a_trc_keep_their_place(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("text", "rows", "note"),
+    [
+        (TRC[: TRC.index("\n4\t") + 1], [0, 1, 2], "3 rows, where its header says 4"),
+        (TRC.replace("\n50\t", "\n100\t"), [0, 1, 2, 3], "at 50 Hz. Its header says 100 Hz"),
+        (TRC.replace("\n3\t", "\n2\t"), [0, 1, 2, 3], "placed by their times"),
+        (TRC.replace("\t0.060", "\t0.200"), [0, 1, 2, 10], "placed by their times"),
+        (TRC.replace("\n50\t", "\n50\t\t"), [0, 1, 2, 3], "^$"),
+        (re.sub(r"\t0\.0(\d0)\t", r"\t\1\t", TRC), [0, 1, 2, 3], "^$"),
+    ],
+)
+def test_a_stale_trc_header_gives_way_to_the_rows_as_in_opensim(tmp_path, text, rows, note):
+    (tmp_path / "a.trc").write_text(text)
+    file = read_trc(tmp_path / "a.trc")
+    assert (file.fps, file.unit, np.flatnonzero(file.markers.seen.any(1)).tolist()) == (50, "mm", rows)
+    assert re.search(note, "".join(file.notes))
+
+
+def test_opensims_own_cropped_trc(data):
+    file = read_trc(data / "formats/opensim_walk_free_01.trc")
+    assert (file.markers.positions.shape, file.fps, file.first_frame) == ((73, 41, 3), 60, 185)
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("", "empty"),
         ("walk\n", "DataRate"),
         (TRC[:-12], "middle of line 10"),
-        (TRC.replace("\n50\t", "\n100\t"), "says 100 Hz, but its times count 50"),
+        (TRC.replace("\t0.020", "\t0.090").replace("\n50\t", "\n100\t"), "times.*suit neither"),
         (TRC.replace("\tY2", ""), "three columns"),
-        (TRC[: TRC.index("\n4\t")], "ends after 3 of its 4"),
+        (TRC[: TRC.index("\n1\t")], "ends after its header"),
         (TRC.replace("-7.25000", "oops"), "line 8.*oops"),
         (TRC.replace("\t\t\tRASI", "").replace("\tX3\tY3\tZ3", ""), "line 7 has 11 columns"),
-        (TRC.replace("\n3\t", "\n2\t"), "count upward"),
+        (re.sub(r"\n\d\t[\d.]+", "\n1\t0", TRC), "count upward"),
     ],
 )
 def test_a_bad_trc_is_refused_with_its_cause(tmp_path, text, cause):

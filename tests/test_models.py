@@ -1,5 +1,6 @@
 """Users' own SMPL-family models, and conversion between models."""
 
+import collections
 import pickle
 import sys
 import types
@@ -23,7 +24,8 @@ from bodyfit.capture.fit import NO_FLOOR
 from bodyfit.capture.subject import Placement
 from bodyfit.exports.datasets import write_amass
 from bodyfit.geometry.rotations import from_axis_angle
-from bodyfit.io.smpl_files import read_model
+from bodyfit.io.array_pickle import read_array_pickle
+from bodyfit.io.smpl_files import read_model, read_smpl_motion
 from bodyfit.pipeline.bodies import load_body
 
 NAMES = ("smpl", "smplh", "smplx")
@@ -113,6 +115,39 @@ def test_a_pickle_with_chumpy_and_sparse_arrays_is_read_without_running_it(model
     with pytest.raises(bodyfit.InputError, match=r"a\.pkl: not an SMPL"):
         read_model(tmp_path / "a.pkl")
     assert not (tmp_path / "sprung.npy").exists()
+
+
+class Python2Pickler(pickle._Pickler):
+    """Writes bytes as Python 2 wrote its strings under protocol 0, which was its default."""
+
+    def save(self, value, *rest):
+        if isinstance(value, bytes):
+            self.write(b"S" + repr(value)[1:].encode() + b"\n")
+        else:
+            super().save(value, *rest)
+
+
+@pytest.mark.parametrize("layout", [scipy.sparse.csc_matrix, scipy.sparse.coo_matrix])
+def test_a_pickle_that_python_2_wrote_as_text(tmp_path, rng, layout):
+    dense = rng.normal(size=(5, 4)).clip(0)
+    with (tmp_path / "a.pkl").open("wb") as handle:
+        Python2Pickler(handle, 0).dump({"weights": dense, "J_regressor": layout(dense), "bs_style": b"lbs"})
+    assert b"\\x" in (tmp_path / "a.pkl").read_bytes()
+    fields = read_array_pickle(tmp_path / "a.pkl")
+    np.testing.assert_array_equal([fields["weights"], fields["J_regressor"]], [dense, dense])
+
+
+def test_a_pickle_from_python_2_itself(data):
+    assert read_array_pickle(data / "formats/python2_protocol0_tiny.pkl")["v_template"].tolist() == [[0.1, -0.2, 1.3]]
+
+
+def test_a_pickle_of_moshpp_gives_its_rate(tmp_path):
+    details = {"mocap_frame_rate": np.float64(120), "cfg": {"dirs": {"work": tmp_path}}, "labels_obs": [["C7"]]}
+    fields = {"fullpose": np.ones((2, 165)), "trans": np.zeros((2, 3)), "betas": np.zeros(400)}
+    others = {"marker_meta": collections.OrderedDict(C7=3), "stageii_debug_details": details}
+    (tmp_path / "a_stageii.pkl").write_bytes(pickle.dumps(fields | others))
+    motion = read_smpl_motion(tmp_path / "a_stageii.pkl")
+    assert (motion.fps, motion.poses.shape) == (120, (2, 55, 3))
 
 
 @pytest.mark.parametrize("name", NAMES)

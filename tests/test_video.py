@@ -46,6 +46,7 @@ def assert_seeking_gives_what_reading_does(footage, frames):
         ("a.mkv", "libx264", 0),
         ("a.avi", "libx264", 0),
         ("a.avi", "mpeg4", 0),
+        ("a.mpg", "mpeg2video", 0),
         ("a.mov", "libx264", -90),
         ("a.mov", "libx264", 180),
     ],

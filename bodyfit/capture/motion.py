@@ -21,6 +21,8 @@ class Motion:
     """Parent-relative."""
     located: Float[np.ndarray, "T known 3"]
     """Where the first joints are in the world: at least the root. The others follow from the rotations."""
+    has_estimated_rest: bool = False
+    """Whether the pose that the rotations count from was estimated, as the file holds no T-pose or A-pose."""
 
     @cached_property
     def rest(self) -> Float[np.ndarray, "N 3"]:

@@ -18,12 +18,23 @@ class Rig(NamedTuple):
     """The take's time, in seconds, at each camera's first frame."""
     sized: bool = True
     """Whether the calibration gives the image sizes. If not, they are guessed from the principal points."""
+    unposed: tuple[str, ...] = ()
+    """The cameras of which the calibration gives only the lens. They stand at the origin."""
+    windowed: bool = False
+    """Whether the sizes are those of the sensors, of which a video may show only the middle."""
 
     def select(self, indices: list[int]) -> "Rig":
         """Some of the cameras, in this order."""
-        return Rig(
-            self.cameras.select(indices), tuple(self.names[i] for i in indices), self.offsets[indices], self.sized
+        names = tuple(self.names[index] for index in indices)
+        unposed = tuple(name for name in self.unposed if name in names)
+        return self._replace(
+            cameras=self.cameras.select(indices), names=names, offsets=self.offsets[indices], unposed=unposed
         )
+
+    @property
+    def posed(self) -> "Rig":
+        """The cameras whose places are known."""
+        return self.select([index for index, name in enumerate(self.names) if name not in self.unposed])
 
 
 class KeypointFile(NamedTuple):
@@ -44,6 +55,16 @@ class KeypointFile(NamedTuple):
     def rates(self) -> Float[np.ndarray, " C"]:
         """`fps` for each camera."""
         return np.broadcast_to(np.asarray(self.fps, float), len(self.keypoints))
+
+    def select(self, cameras: list[int]) -> "KeypointFile":
+        """Some of the cameras, in this order."""
+        return self._replace(
+            keypoints=self.keypoints[cameras],
+            fps=self.rates[cameras],
+            views=self.views and tuple(self.views[camera] for camera in cameras),
+            sizes=None if self.sizes is None else self.sizes[cameras],
+            stride=np.broadcast_to(self.stride, len(self.keypoints))[cameras],
+        )
 
 
 class Detections(NamedTuple):

@@ -58,6 +58,8 @@ class MarkerFile:
     unit: str = ""
     computed: frozenset[str] = frozenset()
     """Labels that the file itself says are a model's angles, forces or virtual points."""
+    notes: tuple[str, ...] = ()
+    """What the reader had to decide, for the user to hear."""
 
 
 @dataclass(frozen=True)

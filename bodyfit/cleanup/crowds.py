@@ -15,6 +15,7 @@ from bodyfit.capture.take import TakeData
 from bodyfit.capture.wording import listing
 from bodyfit.detection import people
 from bodyfit.detection.identities import subjects_of
+from bodyfit.geometry.projection import within_lens
 
 LEAST_CONFIDENCE = 0.1
 SURE = 0.35
@@ -52,6 +53,16 @@ class Crowd(NamedTuple):
                     camera_versions(rig, file.sizes), people.select_people(core, people.largest_person(core))
                 )
             )
+        has_no_ray = (points[..., 2] > 0) & ~within_lens(rig.cameras, points[..., :2])
+        in_image = (np.abs(points[..., :2] / rig.cameras.size[:, None] - 0.5) < 0.5).all(-1)
+        counts = (has_no_ray & in_image).sum((0, 1, 3))
+        if counts.any():
+            cameras = listing([f"{count:,} of {name}" for name, count in zip(rig.names, counts, strict=True) if count])
+            note(
+                f"keypoints are left out where a lens model folds back and gives no ray: {cameras}. To use them, "
+                "calibrate the lens with the board in the image's corners too."
+            )
+        points[has_no_ray] = 0
         return Crowd(rig, names, points, file.rates, np.broadcast_to(file.stride, len(rig.names)))
 
     def subjects(self, marked: Sequence[TakeData] = (), count: int | None = None) -> list[Detections | None]:

@@ -18,6 +18,7 @@ from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record
 from bodyfit.capture.rig import Detections, Rig
 from bodyfit.capture.subject import Traits
+from bodyfit.capture.wording import listing
 from bodyfit.cleanup.crowds import Crowd
 from bodyfit.commands.calibrate_board import calibrate_lenses, find_board, place_cameras
 from bodyfit.io.cameras import camera_files, read_rig
@@ -155,6 +156,12 @@ def _run_steps(request: RigRequest, workers: Workers, progress: Progress) -> tup
         sightings = find_board(board, request.intrinsics, workers, progress)
         rig, misses = calibrate_lenses(board, sightings, request.fisheye, progress)
     is_placed = bool(np.ptp(rig.cameras.positions, axis=0).any()) and not request.from_subject
+    if rig.unposed and is_placed and not request.extrinsics:
+        raise InputError(
+            f"{request.cameras}: it gives no place for {listing(rig.unposed)}. Place them all anew, with "
+            "--from-subject or --extrinsics."
+        )
+    rig = rig._replace(unposed=())
     if request.extrinsics and board:
         sightings = find_board(board, request.extrinsics, workers, progress, in_step=True)
         with naming(request.extrinsics[0]):

@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from bodyfit.calibration.cameras import bundle
 from bodyfit.calibration.cameras.boards import Board, calibrate_lens
-from bodyfit.calibration.cameras.matching import camera_order, camera_versions
+from bodyfit.calibration.cameras.matching import camera_order, camera_versions, is_turned
 from bodyfit.calibration.cameras.rig_by_board import calibrate_by_board
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
@@ -87,7 +87,7 @@ def place_cameras(rig: Rig, board: Board, sightings: dict[str, Sightings]) -> tu
     """A rig's cameras placed by sightings that are in step, and each one's reprojection error in pixels."""
     rig = rig.select(camera_order(list(sightings), rig.names))
     versions = camera_versions(rig, np.array([size for size, _ in sightings.values()]))
-    if any(len(of_camera) > 1 for of_camera in versions):
+    if any(map(is_turned, versions)):
         raise InputError("its pictures are turned a quarter from those that the lenses were calibrated on.")
     picture_count = min(len(corners) for _, corners in sightings.values())
     corners = np.stack([corners[:picture_count] for _, corners in sightings.values()], axis=1)

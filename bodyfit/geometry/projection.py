@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from bodyfit.geometry.arrays import Array, namespace, unit
 from bodyfit.geometry.rotations import rotate, transpose
@@ -13,6 +13,10 @@ NEAREST_DEPTH = 0.05
 WIDEST_TANGENT = 2.5
 """Far outside the image the distortion polynomial folds back, so it is held at its value here."""
 OPENCV, FISHEYE, FIT3D = range(3)
+LENS_TANGENTS = np.tan(np.radians(np.linspace(0, 88, 133)))
+"""The ideal radii at which a lens's profile is sampled."""
+LEAST_LENS_SLOPE = 0.1
+"""Focal lengths of image to each radian. Where a lens model gives less it is about to fold back, and is not trusted."""
 
 
 class Cameras(NamedTuple):
@@ -63,22 +67,58 @@ def project(cameras: Cameras, points: Float[Array, "... N 3"]) -> Float[Array, "
 def rays(cameras: Cameras, pixels: Float[np.ndarray, "... C N 2"]) -> Float[np.ndarray, "... C N 3"]:
     """Unit world directions from each camera through its pixels: the inverse of `project`.
 
-    The ideal image u is found from the distorted one v by iterating u ← u + s (v − u − d(u)). The step s is 1, except
-    for a fisheye, which is far from a pinhole: there it is tan ‖v‖ / ‖v‖.
+    A pixel that is not `within_lens` has no ray. It gets that of the nearest pixel that has one.
     """
-    distorted = (pixels - cameras.centre[:, None]) / cameras.focal[:, None]
-    radius = np.sqrt((distorted**2).sum(-1, keepdims=True)) + 1e-9
-    is_fisheye = (lens_kinds(cameras) == FISHEYE)[:, None, None]
-    step: np.ndarray | int = 1
-    if is_fisheye.any():
-        angle = np.minimum(radius, 1.4)
-        step = np.where(is_fisheye, np.tan(angle) / angle, 1)
-    ideal = distorted
-    iterations = 8 if cameras.distortion.shape[1] == 5 else 40
-    for _ in range(iterations):
-        ideal = ideal + (distorted - ideal - _distortion(cameras, ideal)) * step
+    ideal = (pixels - cameras.centre[:, None]) / cameras.focal[:, None]
+    if cameras.distortion.any():
+        ideal = _undistort(cameras, ideal.astype(float)).astype(ideal.dtype)
     local = np.concatenate([ideal, np.ones_like(ideal[..., :1])], axis=-1)
     return unit(rotate(transpose(cameras.rotation)[:, None], local))
+
+
+def within_lens(cameras: Cameras, pixels: Float[np.ndarray, "... C N 2"]) -> Bool[np.ndarray, "... C N"]:
+    """Whether the lens model sends a ray to each pixel.
+
+    A polynomial that was fitted to the middle of an image may fold back before it reaches the corners.
+    """
+    reach = np.array([profile[-1].min() for profile in _lens_profiles(cameras)])
+    return np.linalg.norm((pixels - cameras.centre[:, None]) / cameras.focal[:, None], axis=-1) <= reach[:, None]
+
+
+def _lens_profiles(cameras: Cameras) -> list[Float[np.ndarray, "samples 8"]]:
+    """Each camera's distorted radius at the `LENS_TANGENTS` in eight directions, for as long as all of them rise."""
+    angles = np.arange(8) * np.pi / 4
+    directions = np.stack([np.cos(angles), np.sin(angles)], axis=-1)[:, None, None]
+    ideal = np.repeat(directions * LENS_TANGENTS[:, None], len(cameras.focal), axis=1)
+    radii = ((ideal + _distortion(cameras, ideal)) * directions).sum(-1).transpose(1, 2, 0)
+    rises = np.diff(radii, axis=1).min(-1) > LEAST_LENS_SLOPE * np.arctan(LENS_TANGENTS[1])
+    return [profile[: 1 + count] for profile, count in zip(radii, rises.cumprod(1).sum(1), strict=True)]
+
+
+def _undistort(cameras: Cameras, distorted: Float[np.ndarray, "... C N 2"]) -> Float[np.ndarray, "... C N 2"]:
+    """Solve u + d(u) = v by Newton's method. It starts from the lens's mean profile, so on the near side of a fold."""
+    radii = np.sqrt(distorted[..., :1] ** 2 + distorted[..., 1:] ** 2 + 1e-24)
+    directions = distorted / radii
+    ideal_radii = np.empty_like(radii)
+    for camera, profile in enumerate(_lens_profiles(cameras)):
+        own = np.s_[..., camera, :, :]
+        radii[own] = np.minimum(radii[own], profile[-1].min())
+        ideal_radii[own] = np.interp(radii[own], profile.mean(1), LENS_TANGENTS[: len(profile)])
+    targets = directions * radii
+    ideal = directions * ideal_radii
+    for _ in range(10):
+        shift = _distortion(cameras, ideal)
+        miss = targets - ideal - shift
+        if not (np.abs(miss) > 1e-7).any():
+            break
+        by_x, by_y = (axis + (_distortion(cameras, ideal + 1e-7 * axis) - shift) / 1e-7 for axis in np.eye(2))
+        cramers = np.stack([_determinant(miss, by_y), _determinant(by_x, miss)], axis=-1)
+        ideal = ideal + cramers / _determinant(by_x, by_y)[..., None]
+    return ideal
+
+
+def _determinant(a: Float[np.ndarray, "... 2"], b: Float[np.ndarray, "... 2"]) -> Float[np.ndarray, "..."]:
+    return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
 
 
 def look_at(

@@ -2,6 +2,7 @@
 
 import pickle
 import pickletools
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,7 +14,11 @@ from bodyfit.io.files import check_size
 
 HARMLESS = ("numpy", "scipy", "chumpy", "omegaconf", "pathlib", "typing", "collections")
 """Model files and MoSh++'s results name these packages' classes."""
-BUILT_IN = ("object", "set", "frozenset", "dict", "list", "int", "long", "float", "str", "unicode", "bytes", "slice")
+BUILT_IN = {
+    *("object", "type", "bool", "int", "long", "float", "complex", "str", "unicode", "bytes", "bytearray"),
+    *("tuple", "list", "set", "frozenset", "dict", "slice"),
+}
+OPCODES = {opcode.code.encode("latin-1"): opcode for opcode in pickletools.opcodes}
 LARGEST_TUPLE = 10_000
 """Items, with those of the tuples within it."""
 
@@ -46,8 +51,10 @@ class _Unpickler(pickle.Unpickler):
         raise InputError(f"it would run {module}.{name}, and a pickle may hold only numbers and arrays.")
 
 
-def read_array_pickle(path: Path) -> dict[str, Any]:
-    """Read a pickled dict. NumPy's, SciPy's and chumpy's arrays become NumPy's, and other objects None.
+def read_array_pickle(path: Path, keys: Collection[str] | None = None) -> dict[str, Any]:
+    """Read a pickled dict, or those of `keys` that it has, as Python 2 or 3 wrote it.
+
+    NumPy's, SciPy's and chumpy's arrays become NumPy's, and other objects None, also in a dict within it.
 
     Raises:
         InputError: It names code outside the `HARMLESS` packages, or is built to exhaust memory or the stack.
@@ -55,7 +62,26 @@ def read_array_pickle(path: Path) -> dict[str, Any]:
     with path.open("rb") as handle:
         _check_structure(handle)
         handle.seek(0)
-        return {key: _plain(value) for key, value in _Unpickler(handle, encoding="latin-1").load().items()}
+        document = _Unpickler(handle, encoding="latin-1").load()
+    return {
+        key: {name: _plain(inner) for name, inner in value.items()} if isinstance(value, dict) else _plain(value)
+        for key, value in document.items()
+        if keys is None or key in keys
+    }
+
+
+def _instructions(handle: BinaryIO) -> Iterator[tuple[pickletools.OpcodeInfo, Any]]:
+    """Each opcode with its argument. `pickletools.genops` fails on the strings in which Python 2 wrote arrays."""
+    while True:
+        opcode = OPCODES.get(handle.read(1))
+        if opcode is None:
+            raise InputError("it is no pickle, or is cut short. Copy or download it again.")
+        if opcode.name == "STOP":
+            return
+        if opcode.name == "STRING":
+            yield opcode, handle.readline()
+        else:
+            yield opcode, opcode.arg and opcode.arg.reader(handle)
 
 
 def _check_structure(handle: BinaryIO) -> None:
@@ -66,7 +92,7 @@ def _check_structure(handle: BinaryIO) -> None:
     sizes: list[int] = []
     marks: list[int] = []
     memo: dict[Any, int] = {}
-    for opcode_index, (opcode, argument, _) in enumerate(pickletools.genops(handle)):
+    for opcode_index, (opcode, argument) in enumerate(_instructions(handle)):
         name = opcode.name
         operands = opcode.stack_before
         if name == "MARK":
@@ -96,14 +122,22 @@ def _plain(value: Any) -> Any:
     if value.name == "Select":
         chosen = _plain(value.state["a"]).ravel()[_plain(value.state["idxs"])]
         return chosen.reshape(value.state.get("preferred_shape") or -1)
-    if value.name[:4] in ("csc_", "csr_"):
-        kind = scipy.sparse.csc_array if value.name[:3] == "csc" else scipy.sparse.csr_array
-        shape = tuple(int(_plain(size)) for size in value.state.get("_shape") or value.state["shape"])
-        check_size(8 * shape[0] * shape[1])
-        matrix = kind(tuple(_plain(value.state[key]).copy() for key in ("data", "indices", "indptr")), shape)
-        matrix.check_format()
-        return matrix.toarray()
+    if value.name[:4] in ("csc_", "csr_", "coo_"):
+        return _dense(value.name[:3], value.state)
     return None
+
+
+def _dense(layout: str, state: dict[str, Any]) -> np.ndarray:
+    """A sparse matrix, from the attributes that any release of SciPy gives it."""
+    shape = tuple(int(_plain(size)) for size in state.get("_shape") or state["shape"])
+    check_size(8 * shape[0] * shape[1])
+    if layout == "coo":
+        places = tuple(map(_plain, state.get("coords") or (state["row"], state["col"])))
+        return scipy.sparse.coo_array((_plain(state["data"]), places), shape).toarray()
+    kind = scipy.sparse.csc_array if layout == "csc" else scipy.sparse.csr_array
+    matrix = kind(tuple(_plain(state[key]).copy() for key in ("data", "indices", "indptr")), shape)
+    matrix.check_format()
+    return matrix.toarray()
 
 
 def _array(placeholder: _Placeholder) -> np.ndarray | None:

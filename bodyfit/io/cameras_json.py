@@ -7,7 +7,7 @@ import numpy as np
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.rig import Rig
-from bodyfit.geometry.projection import FIT3D, Cameras, rays
+from bodyfit.geometry.projection import FIT3D, Cameras, rays, within_lens
 from bodyfit.io.camera_fields import camera_of, matrix_of, rig_of
 from bodyfit.io.files import read_text
 
@@ -51,6 +51,7 @@ def fit3d_camera(camera: Cameras) -> dict:
         InputError: That fit misses by over `WORST_LENS_PX`, at the 75th percentile.
     """
     grid = np.mgrid[0:1:21j, 0:1:21j].reshape(2, -1).T * camera.size
+    grid = grid[within_lens(camera, grid[None])[0]]
     directions = rays(camera, grid[None])[0] @ camera.rotation[0].T
     ideal = directions[:, :2] / directions[:, 2:]
     r2 = (ideal**2).sum(1, keepdims=True)

@@ -21,18 +21,19 @@ DISTORTION = (
 
 
 def read_qualisys_rig(path: Path) -> Rig:
-    """Read the active video cameras or, if there are none, the marker cameras.
+    """Read the calibrated cameras that can record video or, if there are none, the marker cameras.
 
     Binned video needs nothing here: it shows by its size, like any that is resized.
     """
-    active = [camera for camera in xml_of(path.read_bytes()).iterfind("cameras/camera") if camera.get("active") != "0"]
+    cameras = xml_of(path.read_bytes()).iterfind("cameras/camera")
+    active = [camera for camera in cameras if camera.get("active") != "0" and camera.get("calibrated") != "false"]
     chosen = list(filter(_is_video, active)) or active
     return rig_of({camera.attrib["serial"]: _camera(camera) for camera in chosen})
 
 
 def _is_video(camera: Element) -> bool:
     model = camera.get("model", "").lower()
-    return "video" in model or "210c" in model
+    return any(word in model for word in ("video", "hybrid", "210c"))
 
 
 def _camera(camera: Element) -> Cameras:

@@ -14,19 +14,18 @@ from bodyfit.geometry.rotations import to_axis_angle
 from bodyfit.io.camera_fields import camera_of, matrix_of, rig_of
 from bodyfit.io.files import read_toml, write_text
 
-NO_CAMERAS = ("metadata", "charuco", "checkerboard", "capture_volume")
 SURELY_METRES = 60.0
 SURELY_MILLIMETRES = 1000.0
 """The distance of the farthest camera from the origin. Anipose keeps the board's unit, and does not say which."""
 
 
 def read_toml_rig(path: Path) -> Rig:
-    """Read the cameras, in metres. Keys may be in any letter case."""
+    """Read the cameras, in metres. Keys may be in any letter case, and a table that has no lens is no camera."""
     document = {name: table for name, table in read_toml(path).items() if isinstance(table, dict)}
     if "cameras" in document and "matrix" not in document["cameras"]:  # Caliscope's later layout.
         document = {f"cam_{name}": table for name, table in document["cameras"].items() if not table.get("ignore")}
-    all_tables = {name: {key.lower(): value for key, value in table.items()} for name, table in document.items()}
-    tables = {name: table for name, table in all_tables.items() if name.lower() not in NO_CAMERAS}
+    all_tables = {name: _given_fields(table) for name, table in document.items()}
+    tables = {name: table for name, table in all_tables.items() if table.keys() & {"matrix", "distortions"}}
     metadata = {name.lower(): table for name, table in all_tables.items()}.get("metadata", {})
     names = [str(table.get("name") or name) for name, table in tables.items()]
     if len(set(names)) < len(names):
@@ -36,16 +35,26 @@ def read_toml_rig(path: Path) -> Rig:
     if unit not in METRES_PER_UNIT:
         raise unknown("unit", unit, METRES_PER_UNIT)
     offsets = np.array([table.get("time_offset", 0) for table in tables.values()], float)
-    return Rig(rig.cameras._replace(translation=rig.cameras.translation * METRES_PER_UNIT[unit]), rig.names, offsets)
+    cameras = rig.cameras._replace(translation=rig.cameras.translation * METRES_PER_UNIT[unit])
+    unposed = tuple(name for name, table in zip(names, tables.values(), strict=True) if _is_unposed(table))
+    return Rig(cameras, rig.names, offsets, unposed=unposed if len(unposed) < len(names) else ())
+
+
+def _given_fields(table: dict) -> dict:
+    """Caliscope writes "null" for what it has not calibrated, or leaves it out."""
+    return {key.lower(): value for key, value in table.items() if value != "null"}
+
+
+def _is_unposed(table: dict) -> bool:
+    return table.keys().isdisjoint(("rotation", "translation"))
 
 
 def _camera(table: dict) -> Cameras:
     lens = FIT3D if table.get("lens") == "fit3d" else OPENCV
     if TypeAdapter(bool).validate_python(table.get("fisheye", False)):
         lens = FISHEYE
-    return camera_of(
-        table["matrix"], table["distortions"], table["rotation"], table["translation"], table["size"], lens
-    )
+    pose = (np.zeros(3), np.zeros(3)) if _is_unposed(table) else (table["rotation"], table["translation"])
+    return camera_of(table["matrix"], table["distortions"], pose[0], pose[1], table["size"], lens)
 
 
 def _unit_by_size(rig: Rig) -> str:

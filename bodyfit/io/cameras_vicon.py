@@ -18,7 +18,7 @@ def read_vicon_rig(path: Path) -> Rig:
     """Read the calibrated video cameras or, if none is known to be one, all the calibrated cameras."""
     calibrated = [camera for camera in xml_of(path.read_bytes()).iter("Camera") if camera.findall(KEY_FRAME)]
     chosen = list(filter(_is_video, calibrated)) or calibrated
-    return rig_of({camera.attrib["DEVICEID"]: _camera(camera) for camera in chosen})
+    return rig_of({camera.attrib["DEVICEID"]: _camera(camera) for camera in chosen})._replace(windowed=True)
 
 
 def _camera(camera: Element) -> Cameras:

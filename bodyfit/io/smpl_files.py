@@ -15,6 +15,7 @@ from bodyfit.io.array_pickle import read_array_pickle
 from bodyfit.io.files import read_arrays, reading
 
 MODEL_KEYS = ("v_template", "f", "shapedirs", "posedirs", "J_regressor", "weights", "kintree_table")
+MOTION_KEYS = ("poses", "fullpose", "trans", "betas", "mocap_frame_rate", "mocap_framerate", "stageii_debug_details")
 MOST_BETAS = 300
 
 
@@ -97,7 +98,8 @@ def _check_model(arrays: dict[str, np.ndarray]) -> str:
 def read_smpl_motion(path: Path) -> SmplMotion:
     """Read AMASS's npz or MoSh++'s pickle. Raises `InputError` if it is neither, or is damaged."""
     with reading(path, "an AMASS or MoSh++ file", "It needs `poses` or `fullpose`, `trans` and `betas`."):
-        fields = _fields(path, ("poses", "trans", "betas", "mocap_frame_rate", "mocap_framerate"))
+        fields = _fields(path, MOTION_KEYS)
+        fields = fields.get("stageii_debug_details", {}) | fields  # MoSh++'s pickle has its rate in there.
         poses = np.asarray(fields["fullpose"] if "fullpose" in fields else fields["poses"], float)
         poses = poses.reshape(len(poses), -1, 3)
         rate = fields.get("mocap_frame_rate", fields.get("mocap_framerate"))
@@ -111,4 +113,4 @@ def read_smpl_motion(path: Path) -> SmplMotion:
 
 
 def _fields(path: Path, keys: Collection[str]) -> dict[str, Any]:
-    return read_arrays(path, keys) if path.suffix.lower() == ".npz" else read_array_pickle(path)
+    return read_arrays(path, keys) if path.suffix.lower() == ".npz" else read_array_pickle(path, keys)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.take import MarkerFile, Markers
@@ -18,6 +18,8 @@ MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 TIME_ROUNDING = 0.011
 RATE_ROUNDING = 0.02
 """Seconds, and a share: spreadsheets keep two decimals, and some exporters write 29.97 Hz as 30 or 29.5."""
+SLOWEST_TIMES = 2
+"""Hz. A column of times that gives a lower rate is not in seconds."""
 
 
 class Row(NamedTuple):
@@ -132,7 +134,9 @@ def table_of(rows: Rows, starts: Sequence[int], width: int, declared: int = 1, t
             positions[-1][: len(present)] = [number(cells[column]) for column in present]
         except InputError as error:
             raise InputError(f"line {line}: {error}") from error
-    if len(positions) < max(declared, 1):
+    if not positions:
+        raise InputError("it ends after its header. Copy or export it again.")
+    if len(positions) < declared:
         raise InputError(
             f"it ends after {len(positions)} of its {count_phrase(declared, 'frame')}. Copy it "
             "again, or correct its header."
@@ -144,6 +148,8 @@ def table_of(rows: Rows, starts: Sequence[int], width: int, declared: int = 1, t
 def on_timeline(labels: Sequence[str], table: Table, rate: float, unit: str) -> MarkerFile:
     """Place a table's rows by their frame numbers. Frames left out of the file keep their place, empty.
 
+    Where the times contradict the frame numbers or the rate, the times decide, as they do in OpenSim.
+
     Args:
         labels: Of the markers.
         table: The samples.
@@ -151,27 +157,56 @@ def on_timeline(labels: Sequence[str], table: Table, rate: float, unit: str) -> 
         unit: The header's.
 
     Raises:
-        InputError: The frame numbers don't rise, or the times contradict the rate.
+        InputError: Neither the frame numbers at that rate nor the times give a steady clock.
     """
-    offsets = np.round(table.frames - table.frames[0])
-    if not (np.isfinite(offsets).all() and (np.diff(offsets) >= 1).all() and offsets[-1] <= 100 * len(offsets)):
-        raise InputError("its frame numbers, in the first column, do not count upward. Export it again.")
-    # A file that was thinned may keep its old numbers, and its old rate or its new one.
-    step = max(int(np.gcd.reduce(offsets.astype(int))), 1)
-    slots = offsets.astype(int) // step
     seconds = table.times[-1] - table.times[0]
+    are_timed = 0 < seconds <= (len(table.times) - 1) / SLOWEST_TIMES
 
-    def suits_times(fps: float) -> bool:
-        if not (seconds > 0 and fps > 0):  # There is nothing to check it by.
-            return True
-        return abs(slots[-1] / fps - seconds) <= TIME_ROUNDING + RATE_ROUNDING * seconds
-
-    rates = list(filter(suits_times, (rate / step, rate)))
-    if not rates:
-        raise InputError(
-            f"its header says {rate:g} Hz, but its times count {slots[-1] / seconds:.4g} frames a second. Correct one."
+    def suits_times(fps: float, frame_count: int) -> bool:
+        return not are_timed or (
+            fps > 0 and abs(frame_count / fps - seconds) <= TIME_ROUNDING + RATE_ROUNDING * seconds
         )
+
+    rates = []
+    notes: tuple[str, ...] = ()
+    offsets = np.round(table.frames - table.frames[0])
+    slots = None
+    if _counts_upward(offsets):
+        # A file that was thinned may keep its old numbers, and its old rate or its new one.
+        step = max(int(np.gcd.reduce(offsets.astype(int))), 1)
+        slots = offsets.astype(int) // step
+        rates = [fps for fps in (rate / step, rate) if suits_times(fps, slots[-1])]
+    elif not are_timed:
+        raise InputError("its frame numbers, in the first column, do not count upward. Export it again.")
+    if slots is None or not rates:
+        slots = _slots_by_time(table.times - table.times[0], slots)
+        rates = [rate if suits_times(rate, slots[-1]) else _roundest_rate(table.times - table.times[0], slots)]
+        notes = (f"its rows are placed by their times, at {rates[0]:g} Hz. Its header says {rate:g} Hz.",)
     check_points(slots[-1] + 1, len(labels))
     positions = np.full((slots[-1] + 1, len(labels), 3), np.nan, np.float32)
     positions[slots] = table.positions
-    return MarkerFile(Markers(tuple(labels), positions), rates[0], int(table.frames[0]), unit)
+    first_frame = int(np.nan_to_num(table.frames[0]))
+    return MarkerFile(Markers(tuple(labels), positions), rates[0], first_frame, unit, notes=notes)
+
+
+def _counts_upward(offsets: Float[np.ndarray, " rows"]) -> bool:
+    return bool(np.isfinite(offsets).all() and (np.diff(offsets) >= 1).all() and offsets[-1] <= 100 * len(offsets))
+
+
+def _slots_by_time(times: Float[np.ndarray, " rows"], numbered: np.ndarray | None) -> Int[np.ndarray, " rows"]:
+    """Each row's frame: the one that it is `numbered`, if the times are even in those, or else by the usual step."""
+    steps = np.diff(times)
+    for slots in (numbered, np.r_[0, np.round(steps / np.median(steps)).cumsum()]):
+        if slots is not None and _counts_upward(slots):
+            period = times[-1] / slots[-1]
+            if np.abs(slots * period - times).max() <= max(TIME_ROUNDING, period / 3):
+                return slots.astype(int)
+    raise InputError("its times, in the second column, suit neither its header's rate nor any other. Export it again.")
+
+
+def _roundest_rate(times: Float[np.ndarray, " rows"], slots: Int[np.ndarray, " rows"]) -> float:
+    """The rate with the fewest decimals that explains the times, which were rounded, about as well as any."""
+    period = np.polyfit(slots, times, 1)[0]
+    rounding = np.ptp(times - slots * period) + 1e-9
+    rates = (round(float(1 / period), decimals) for decimals in range(4))
+    return next((fps for fps in rates if np.ptp(times - slots / fps) <= 2 * rounding), float(1 / period))

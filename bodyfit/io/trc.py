@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -25,14 +26,32 @@ def read_trc(path: Path) -> MarkerFile:
     with reading(path, "a TRC file", FIX), open_text(path) as lines:
         separator, keys, rows = _from_heading(lines)
         header = dict(zip(keys, next_row(rows).cells, strict=False))
+        heading, lines_before = find_heading(lines, HEADING)
+        if heading is None:
+            raise InputError(f"it has no line beginning DataRate, or is not UTF-8 text. {FIX}")
+        separator = heading[1]
+        keys = [key.lower() for key in next_row(rows_of([heading.string], separator)).cells]
+        rows = rows_of(lines, separator, lines_before + 1)
+        header = _header(keys, next_row(rows).cells)
         names = next_row(rows).cells[2:]
         axes = [axis for axis in next_row(rows).cells if re.match("(?i)[xyz]", axis)]
         labels = _labels(names, len(axes))
         width = 2 + 3 * len(labels)
         if separator == " ":
             rows = _complete(rows, width)
-        table = table_of(rows, range(2, width, 3), width, int(number(header["numframes"])))
-        return on_timeline(labels, table, number(header["datarate"]), header.get("units", ""))
+        table = table_of(rows, range(2, width, 3), width)
+        file = on_timeline(labels, table, number(header["datarate"]), header.get("units", ""))
+        declared = number(header.get("numframes", ""))
+        if len(table.frames) < declared:  # OpenSim ignores the count, so files that were cropped by hand keep theirs.
+            note = f"it has {len(table.frames):,} rows, where its header says {declared:,.0f}. Check that it is whole."
+            return replace(file, notes=(*file.notes, note))
+        return file
+
+
+def _header(keys: list[str], values: list[str]) -> dict[str, str]:
+    """OpenSim skips empty cells, so a value need not stand under its key. Where one is missing, they must."""
+    packed = [list(filter(None, cells)) for cells in (keys, values)]
+    return dict(zip(*packed, strict=True) if len(packed[0]) == len(packed[1]) else zip(keys, values, strict=False))
 
 
 def read_start_time(path: Path) -> float:

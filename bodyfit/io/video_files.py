@@ -23,7 +23,7 @@ from bodyfit.io.files import check_points, writing
 Picture = UInt8[np.ndarray, "H W 3"]
 """RGB."""
 
-ONE_FILE_ONLY = {"format_whitelist": "mov,matroska,avi,mpegts,asf,flv", "protocol_whitelist": "none"}
+ONE_FILE_ONLY = {"format_whitelist": "mov,matroska,avi,mpeg,mpegts,asf,flv", "protocol_whitelist": "none"}
 """FFmpeg is handed an open file, and may open nothing itself. Playlists, which name other files, are not listed."""
 WEBM_OPTIONS = {"crf": "10", "b": "20M", "cpu-used": "4"}
 FIX = "Check the file, or convert it to H.264."
@@ -43,6 +43,8 @@ class VideoIndex:
     """The presentation and the decoding timestamp of each picture at which decoding can start."""
     decoder_delay: int | None
     """AVI stores no presentation times. There, picture n leaves the decoder when packet n + delay enters it."""
+    is_counted: bool
+    """An MPEG program stream stamps only some pictures. They are counted from its start, at its stated rate."""
     packet_count: int
     """More than the pictures if the video was trimmed without re-encoding."""
     stated_count: int
@@ -68,6 +70,8 @@ def index_video(path: Path) -> VideoIndex:
             raise InputError(f"it holds no picture. {FIX}")
         height, width, _ = _upright(first_frame, _converter()).shape
     with _opened(path) as (container, stream):
+        if container.format.name == "mpeg":
+            return _counted_index(path, (width, height), container, stream)
         has_presentation_times = container.format.name not in ("avi", "asf")
         timestamps = []
         keyframes = []
@@ -95,11 +99,32 @@ def index_video(path: Path) -> VideoIndex:
             timestamps=shown,
             keyframes=np.reshape(sorted(keyframes), (-1, 2)),
             decoder_delay=decoder_delay,
+            is_counted=False,
             packet_count=packet_count,
             stated_count=stream.frames,
             stated_fps=float(stream.average_rate or 0),
             stated_seconds=(container.duration or 0) / 1e6,
         )
+
+
+def _counted_index(path: Path, size: tuple[int, int], container: Any, stream: Any) -> VideoIndex:
+    count = sum(packet.size > 0 for packet in container.demux(stream))
+    rate = stream.cctx.framerate or stream.guessed_rate
+    if not rate:
+        raise InputError(f"it gives no frame rate. {FIX}")
+    return VideoIndex(
+        path=path,
+        size=size,
+        time_base=Fraction(rate.denominator, rate.numerator),
+        timestamps=np.arange(count),
+        keyframes=np.zeros((0, 2), int),
+        decoder_delay=None,
+        is_counted=True,
+        packet_count=count,
+        stated_count=0,
+        stated_fps=float(rate),
+        stated_seconds=0,
+    )
 
 
 def decode_pictures(index: VideoIndex, numbers: Iterable[int]) -> Iterator[Picture]:
@@ -166,7 +191,7 @@ def _numbered_frames(index: VideoIndex, container: Any, stream: Any) -> Iterator
     number = -1
     for frame in _frames(container, stream):
         timestamp = frame.pts if index.decoder_delay is None else frame.dts
-        if timestamp is None:  # The last few, which are flushed out of the decoder.
+        if index.is_counted or timestamp is None:  # The last few, which are flushed out of the decoder, have none.
             number += 1
         else:
             number = int(np.searchsorted(index.timestamps, timestamp)) - (index.decoder_delay or 0)

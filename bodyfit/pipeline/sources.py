@@ -1,5 +1,6 @@
 """Where one take's data are, and parsing them."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -8,7 +9,7 @@ import numpy as np
 from pydantic import InstanceOf
 
 from bodyfit.body.model import default_body
-from bodyfit.calibration.cameras.matching import camera_order
+from bodyfit.calibration.cameras.matching import camera_order, posed_views
 from bodyfit.calibration.models.motion_files import MOTION_SUFFIXES, read_motion
 from bodyfit.calibration.models.virtual_markers import virtual_markers
 from bodyfit.capture.errors import InputError
@@ -17,6 +18,7 @@ from bodyfit.capture.records import Record
 from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.capture.subject import Layout
 from bodyfit.capture.take import MarkerFile, TakeData
+from bodyfit.capture.wording import listing
 from bodyfit.cleanup.labels import tidy_labels
 from bodyfit.cleanup.point_orders import point_names
 from bodyfit.io.c3d import read_c3d
@@ -155,8 +157,20 @@ class Source(Record):
         }
         return digests | ({"mirror": self.mirror} if self.mirror and self.markers else {})
 
+    def without_unposed_videos(self) -> "Source":
+        """Without the videos of cameras for which its calibration gives no place."""
+        if self.videos:
+            with suppress(InputError):  # It is raised again if the calibration is needed.
+                kept = posed_views(view_names(self.videos), self.read_calibration())
+                return self.changed(videos=tuple(self.videos[view] for view in kept) or self.videos)
+        return self
+
     def read_rig(self) -> Rig:
-        """Its cameras.
+        """The cameras of its calibration that have places. It raises as `read_calibration` does."""
+        return self.read_calibration().posed
+
+    def read_calibration(self) -> Rig:
+        """All its cameras, even those that are unposed.
 
         Raises:
             InputError: It has none, or they can't be read, or they have not been placed.
@@ -201,14 +215,17 @@ def read_recording(source: Source, note: Note = ignore) -> Recording:
     def note_of_keypoints(message: str) -> None:
         note(f"{paths['keypoints']}: {message}")
 
+    rig = source.read_calibration() if source.keypoints else None
+    if rig and rig.unposed:
+        note(f"{source.cameras}: it gives no place for {listing(rig.unposed)}, whose views are not used.")
     return Recording(
         name=source.name,
         paths=paths,
         edits=tuple(read_edits(source.edits)) if source.edits else (),
-        rig=source.read_rig() if source.keypoints else None,
+        rig=rig and rig.posed,
         markers=_read_markers(source, note) if source.markers else None,
         layout=read_layout(paths["layout"], default_body()) if "layout" in paths else Layout(),
-        keypoints=read_any_keypoints(source, note_of_keypoints) if source.keypoints else None,
+        keypoints=read_any_keypoints(source, note_of_keypoints, rig) if rig else None,
         depth=source.depth if "depth" in paths else (),
         people_count=source.people_count,
         people_names=source.people_named,
@@ -221,13 +238,16 @@ def read_takes(source: Source, note: Note = ignore) -> dict[str, TakeData]:
     return extract_takes(read_recording(source, note), note=note).people
 
 
-def read_any_keypoints(source: Source, note: Note = ignore) -> KeypointFile:
-    """A take's keypoints, from npz or JSON. JSON has no frame rate or image size, so those are the videos'."""
+def read_any_keypoints(source: Source, note: Note = ignore, rig: Rig | None = None) -> KeypointFile:
+    """A take's keypoints, from npz or JSON, without the views of any cameras that are unposed in `rig`.
+
+    JSON has no frame rate, so that is the videos'.
+    """
     path = source.keypoints
     assert path is not None
     if not source.arrays.keypoints and (path.is_dir() or path.suffix.lower() == ".json"):
-        return _read_json_with_videos(path, source, note)
-    file = source.arrays.keypoints or read_keypoints(path)
+        return _read_json_with_videos(path, source, note, rig)
+    file = _of_posed_cameras(source.arrays.keypoints or read_keypoints(path), rig)
     if source.keypoint_set and not file.names and file.keypoints.ndim > 3:
         with naming(path):
             names = point_names(file.keypoints, file.keypoints.shape[-2], source.keypoint_set, "", note)
@@ -235,23 +255,36 @@ def read_any_keypoints(source: Source, note: Note = ignore) -> KeypointFile:
     return file
 
 
-def _read_json_with_videos(path: Path, source: Source, note: Note) -> KeypointFile:
-    keypoints, point_count, views = read_json_keypoints(path)
+def _of_posed_cameras(file: KeypointFile, rig: Rig | None) -> KeypointFile:
+    if not (rig and rig.unposed):
+        return file
+    return file.select(posed_views(file.views or [""] * len(file.keypoints), rig))
+
+
+def _read_json_with_videos(path: Path, source: Source, note: Note, rig: Rig | None) -> KeypointFile:
+    file, point_count, usual_set = read_json_keypoints(path)
+    file = _of_posed_cameras(file, rig)
     with naming(path):
-        order = camera_order(views, view_names(source.videos)) if source.videos else []
+        order = camera_order(file.views or (), view_names(source.videos)) if source.videos else []
         videos = [Footage.of(source.videos[index]) for index in order]
         rates = [source.fps or video.fps for video in videos] or [source.fps]
         if not all(rates):
             raise InputError("JSON does not say its frame rate. Give it with --fps, or give the videos.")
-        names = point_names(keypoints, point_count, source.keypoint_set, "/".join(path.parts[-2:]), note)
-    keypoints = place_on_video_clocks(keypoints, videos)
-    sizes = np.array([video.size for video in videos]) if videos else None
-    return KeypointFile(keypoints, np.resize(np.array(rates, float), len(views)), names, views, sizes)
+        told = source.keypoint_set or usual_set
+        names = point_names(file.keypoints, point_count, told, "/".join(path.parts[-2:]), note)
+    return file._replace(
+        keypoints=place_on_video_clocks(file.keypoints, videos),
+        fps=np.resize(np.array(rates, float), len(file.keypoints)),
+        names=names,
+        sizes=np.array([video.size for video in videos]) if videos and file.sizes is None else file.sizes,
+    )
 
 
 def _read_markers(source: Source, note: Note) -> MarkerFile:
     assert source.markers is not None
     file = tidy_labels(source.arrays.markers or _read_marker_file(source.markers))
+    for sentence in file.notes:
+        note(f"{source.markers}: {sentence}")
     if not source.mirror:
         return file
     note(f"{source.markers}: its {source.mirror} coordinates are negated, as asked.")

@@ -125,6 +125,7 @@ def _takes_in(root: Path, take_folder: Path, files: list[Path]) -> Iterator[Sour
     markers = _marker_files(files)
     keypoints = [path for path in files if path.suffix.lower() == ".npz" and _holds_keypoints(path)]
     json_folders = [path for path in files if path.is_dir() and not CAMERA_FOLDER.fullmatch(path.name)]
+    json_folders = [path for path in json_folders if path.name == "annots"] or json_folders  # EasyMocap's final ones.
     videos = [path for path in files if path.suffix.lower() in VIDEO_SUFFIXES]
     videos = videos or [path for path in files if CAMERA_FOLDER.fullmatch(path.name) and path.is_dir()]
     videos.sort(key=lambda path: natural_key(str(path)))

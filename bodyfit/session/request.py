@@ -101,7 +101,9 @@ def gather(request: Request) -> list[LocatedTake]:
     )
     choices |= request.arrays.names | {"arrays": request.arrays}
     sources = _name_distinctly([source.with_choices(**choices, name=_as_text(source.name)) for source, _ in takes])
-    return [LocatedTake(source, config) for source, (_, config) in zip(sources, takes, strict=True)]
+    return [
+        LocatedTake(source.without_unposed_videos(), take.config) for source, take in zip(sources, takes, strict=True)
+    ]
 
 
 def check_exist(*paths: Path | None) -> None:

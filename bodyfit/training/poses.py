@@ -14,6 +14,7 @@ from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, SIDES, hinge_flexion,
 from bodyfit.body.skinning import is_overtwisted
 from bodyfit.body.smpl_parameters import shared_joints
 from bodyfit.calibration.models.motion_files import MOTION_SUFFIXES, read_motion
+from bodyfit.calibration.models.rest_pose import from_rest_pose
 from bodyfit.calibration.models.retarget import retarget
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.motion import Motion
@@ -69,7 +70,8 @@ def clips_in(body: Body, paths: Sequence[Path]) -> Iterator[tuple[str, Float[np.
                     is_bvh = re.search(r"(?i)(^|/)[^./][^/]*\.bvh$", member.name)
                     handle = archive.extractfile(member) if is_bvh else None
                     if handle:
-                        yield skeleton_clip(parse_bvh(handle.read().decode(errors="replace"), f"{path}/{member.name}"))
+                        motion = parse_bvh(handle.read().decode(errors="replace"), f"{path}/{member.name}")
+                        yield skeleton_clip(from_rest_pose(motion))
 
 
 def local_rotations(path: Path, joints: slice) -> Float[np.ndarray, "N joints 3 3"]:

@@ -31,8 +31,7 @@ def camera_order(views: Sequence[str], cameras: Sequence[str]) -> list[int]:
     Raises:
         InputError: The names don't match, and the counts differ.
     """
-    by_words = _match_names([_words(name) for name in views], [_words(name) for name in cameras])
-    order = by_words or _match_names(_telling_numbers(views), _telling_numbers(cameras))
+    order = _order_by_name(views, cameras)
     if order is not None:
         return order
     if len(views) != len(cameras):
@@ -43,6 +42,14 @@ def camera_order(views: Sequence[str], cameras: Sequence[str]) -> list[int]:
     return list(range(len(views)))
 
 
+def posed_views(views: Sequence[str], rig: Rig) -> list[int]:
+    """The indices of the views, less those that are known to be of the rig's unposed cameras."""
+    order = _order_by_name(views, rig.names)
+    if order is None and len(views) != len(rig.names):
+        return list(range(len(views)))
+    return [view for view, camera in enumerate(order or range(len(views))) if rig.names[camera] not in rig.unposed]
+
+
 def camera_versions(rig: Rig, sizes: Float[np.ndarray, "C 2"]) -> list[list[Cameras]]:
     """Adapt each camera's calibration to the size of its video.
 
@@ -51,7 +58,8 @@ def camera_versions(rig: Rig, sizes: Float[np.ndarray, "C 2"]) -> list[list[Came
         sizes: Each video's width and height in pixels.
 
     Returns:
-        For each camera one version, or two if its video was turned a quarter, one for each direction.
+        For each camera the versions that suit its video's size. A video that was turned a quarter has one for each
+        direction. One that may be a window on the sensor has that version first.
 
     Raises:
         InputError: A video's shape is not its calibration's, either way up.
@@ -64,6 +72,9 @@ def camera_versions(rig: Rig, sizes: Float[np.ndarray, "C 2"]) -> list[list[Came
             upright = _resize(camera, size)
             tried = [upright] if upright else [_resize(rotate_camera(camera, quarters), size) for quarters in (1, 3)]
             versions = [version for version in tried if version]
+            margins = (camera.size[0] - size) / 2
+            if rig.windowed and margins.min() >= 0 and margins.any():
+                versions.insert(0, crop_camera(camera, margins, 1, (size[0], size[1])))
         elif (np.abs(camera.centre / size - 0.5) < OFF_CENTRE).all():
             versions = [camera._replace(size=size[None])]
         if not versions:
@@ -85,12 +96,12 @@ def choose_versions(versions: list[list[Cameras]], keypoints: Float[np.ndarray, 
         keypoints: Pixels and confidences.
 
     Raises:
-        InputError: There is a choice, but only one camera.
+        InputError: There is only one camera, and its video is turned.
     """
-    if all(len(options) == 1 for options in versions):
-        return concatenate_cameras([options[0] for options in versions])
-    if len(versions) < 2:
+    if len(versions) == 1 and is_turned(versions[0]):
         raise InputError("the video is turned a quarter from its calibration, and one view can't show which way.")
+    if len(versions) == 1 or all(len(options) == 1 for options in versions):
+        return concatenate_cameras([options[0] for options in versions])
     keypoints = keypoints[:: 1 + len(keypoints) // 50]
 
     def gap(a: int, first: Cameras, b: int, second: Cameras) -> float:
@@ -108,6 +119,16 @@ def choose_versions(versions: list[list[Cameras]], keypoints: Float[np.ndarray, 
     gaps |= {(b, a): table.T for (a, b), table in gaps.items()}
     costs = [sum(gaps[a, b].min(1) for b in range(len(versions)) if b != a) for a in range(len(versions))]
     return concatenate_cameras([options[int(np.argmin(cost))] for options, cost in zip(versions, costs, strict=True)])
+
+
+def is_turned(versions: list[Cameras]) -> bool:
+    """Whether one camera's versions are those of a video that was turned a quarter."""
+    return not np.array_equal(versions[0].rotation, versions[-1].rotation)
+
+
+def _order_by_name(views: Sequence[str], cameras: Sequence[str]) -> list[int] | None:
+    by_words = _match_names([_words(name) for name in views], [_words(name) for name in cameras])
+    return by_words or _match_names(_telling_numbers(views), _telling_numbers(cameras))
 
 
 def _words(name: str) -> list[str]:

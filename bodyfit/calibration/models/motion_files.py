@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from bodyfit.calibration.models.retarget import straightest_rest_pose
+from bodyfit.calibration.models.rest_pose import from_rest_pose
 from bodyfit.capture.motion import Motion
 from bodyfit.io.bvh import read_bvh
 from bodyfit.io.fbx import read_fbx
@@ -11,5 +11,5 @@ MOTION_SUFFIXES = (".fbx", ".bvh")
 
 
 def read_motion(path: Path) -> Motion:
-    """The file's motion. Of an FBX file's several rest poses, it is counted from the one that stands straightest."""
-    return read_bvh(path) if path.suffix.lower() == ".bvh" else straightest_rest_pose(read_fbx(path))
+    """The file's motion, counted from a T-pose or an A-pose."""
+    return from_rest_pose(read_bvh(path)) if path.suffix.lower() == ".bvh" else from_rest_pose(*read_fbx(path))

@@ -1,11 +1,9 @@
 """Carry a humanoid skeleton's motion onto the body's 22 joints.
 
-Only the hands, feet and head are found by name; the rest follows from the hierarchy. Each limb bone takes the
-direction of its counterpart, so the two skeletons may rest in different poses and have different proportions.
+Each limb bone takes the direction of its counterpart, so the two skeletons may rest in different poses and have
+different proportions.
 """
 
-import re
-from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -15,9 +13,8 @@ from bodyfit.body.model import Body
 from bodyfit.body.sites import t_posed_sites
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, JOINT_NAMES, SIDES
 from bodyfit.body.skinning import Pose
-from bodyfit.capture.errors import InputError
+from bodyfit.calibration.models.humanoid import LIMB_CHAINS, chain_length, lineage_of, match_joints, standing_axes
 from bodyfit.capture.motion import Motion
-from bodyfit.geometry.arrays import unit
 from bodyfit.geometry.rotations import (
     about_axis,
     from_axis_angle,
@@ -28,21 +25,19 @@ from bodyfit.geometry.rotations import (
     transpose,
 )
 
-LIMB_CHAINS = (("hip", "knee", "ankle"), ("shoulder", "elbow", "wrist"))
-
 
 def retarget(body: Body, motion: Motion) -> Pose:
     """Pose the body as a skeleton is posed in each frame.
 
     Args:
         body: The body model.
-        motion: Of a humanoid skeleton that stands upright at rest, in any unit.
+        motion: Of a humanoid skeleton in any unit, counted from a T-pose or an A-pose as `from_rest_pose` gives it.
 
     Returns:
         The 22 body joints' world rotations and the pelvis's path: Y up, facing +Z at rest, in metres for the mean body.
 
     Raises:
-        InputError: The skeleton is not one upright humanoid.
+        InputError: The skeleton is not one humanoid.
     """
     source = match_joints(motion)
     axes = standing_axes(motion)
@@ -66,7 +61,7 @@ def retarget(body: Body, motion: Motion) -> Pose:
         collar = source.get(f"{side}_collar")
         if collar is None or np.allclose(motion.rotations[:, collar], np.eye(3), atol=1e-3):
             world[f"{side}_collar"] = collar_following_arm(world["spine3"], world[f"{side}_shoulder"], side)
-    spine = [joint for joint in _lineage(motion, source["spine3"]) if joint >= source["pelvis"]]
+    spine = [joint for joint in lineage_of(motion, source["spine3"]) if joint >= source["pelvis"]]
     for name, share in (("spine1", 0.36), ("spine2", 0.7)):
         below, fraction = divmod(share * (len(spine) - 1), 1)
         lower_turn = turns[:, spine[int(below)]]
@@ -78,23 +73,6 @@ def retarget(body: Body, motion: Motion) -> Pose:
     hips = motion.positions[:, [source["left_hip"], source["right_hip"]]].mean(1) @ axes.T
     pelvis = scale * hips - rotate(world["pelvis"], (ours["left_hip"] + ours["right_hip"]) / 2)
     return Pose(np.stack([world[name] for name in JOINT_NAMES[:BODY_JOINT_COUNT]], axis=1), pelvis)
-
-
-def straightest_rest_pose(motions: Sequence[Motion]) -> Motion:
-    """Of one motion counted from several rest poses, the one whose rest pose has the straightest limbs."""
-
-    def crookedness(motion: Motion) -> float:
-        rest = {name: motion.rest[joint] for name, joint in match_joints(motion).items()}
-        try:
-            up = standing_axes(motion)[1]
-        except InputError:
-            return np.inf
-        limbs = unit(
-            np.diff([[rest[f"{side}_{name}"] for name in chain] for chain in LIMB_CHAINS for side in SIDES], axis=1)
-        )
-        return round(float(np.abs(np.diff(limbs, axis=1)).sum() + np.abs(limbs[:2] + up).sum()), 2)
-
-    return min(motions, key=crookedness)
 
 
 def collar_following_arm(
@@ -134,79 +112,3 @@ def _with_pronation(forearm: np.ndarray, hand: np.ndarray) -> Float[np.ndarray, 
 @cache
 def _t_pose_joints(body: Body) -> dict[str, np.ndarray]:
     return dict(zip(JOINT, t_posed_sites(body, np.zeros(1), JOINT_NAMES), strict=True))
-
-
-def chain_length(points: np.ndarray | list[np.ndarray]) -> float:
-    """The summed lengths of the bones between consecutive joints."""
-    return np.linalg.norm(np.diff(points, axis=0), axis=1).sum()
-
-
-def _lineage(motion: Motion, joint: int) -> list[int]:
-    """From the root to the joint, without twist bones."""
-    chain = [joint]
-    while chain[-1] > 0:
-        chain.append(int(motion.parents[chain[-1]]))
-    return [link for link in reversed(chain) if not re.search("twist|roll", motion.names[link].lower())]
-
-
-def match_joints(motion: Motion) -> dict[str, int]:
-    """The skeleton's joint index for each of our joint names that it has.
-
-    Raises:
-        InputError: It lacks a hand, a foot or a head, or the file holds several skeletons.
-    """
-    plain = [re.sub(r"^.*:|^bip\d+|[^a-z]", "", name.lower()) for name in motion.names]
-
-    def find(what: str, pattern: str) -> list[list[int]]:
-        """The longest lineage, and any that rival it. A mesh or a handle of the same name hangs nearer the root."""
-        named = {joint for joint, name in enumerate(plain) if re.fullmatch(pattern, name)}
-        lineages = sorted((_lineage(motion, joint) for joint in sorted(named)), key=len, reverse=True)
-        lineages = [lineage for lineage in lineages if len(lineage) > 2 and named.isdisjoint(lineage[:-1])]
-        if not lineages:
-            raise InputError(f"{motion.source}: no joint is named as the {what}. It takes a humanoid skeleton.")
-        return [lineage for lineage in lineages if len(lineage) >= len(lineages[0]) - 2]
-
-    def find_pair(what: str, pattern: str) -> list[list[list[int]]]:
-        return [
-            find(f"{side} {what}", f"({side}|{side[0]})({pattern})|({pattern})({side}|{side[0]})") for side in SIDES
-        ]
-
-    ends = [*find_pair("hand", "hand|wrist"), *find_pair("foot", "foot|ankle"), find("head", "head")]
-    count = min(map(len, ends))
-    if count > 1:
-        raise InputError(f"{motion.source}: it holds {count} skeletons. Export each to a file of its own.")
-    arms = [rivals[0] for rivals in ends[:2]]
-    legs = [rivals[0] for rivals in ends[2:4]]
-    head = ends[4][0]
-    chest = max(set(arms[0]) & set(arms[1]))
-    matched = {"pelvis": max(set(legs[0]) & set(legs[1]) & set(head)), "spine3": chest, "head": head[-1]}
-    matched["neck"] = next((joint for joint in head if joint > chest), head[-1])
-    for side, arm, leg in zip(SIDES, arms, legs, strict=True):
-        for names, lineage in zip(LIMB_CHAINS, (leg, arm), strict=True):
-            matched |= {f"{side}_{name}": joint for name, joint in zip(names, lineage[-3:], strict=True)}
-        if len(arm) > 3 and arm[-4] != chest:
-            matched[f"{side}_collar"] = arm[-4]
-        matched |= {f"{side}_foot": int(toe) for toe in np.flatnonzero(motion.parents == leg[-1])[:1]}
-    return matched
-
-
-def standing_axes(motion: Motion) -> Float[np.ndarray, "3 3"]:
-    """The file's axes that point to the resting skeleton's left, up and forward, as rows.
-
-    Raises:
-        InputError: At rest it does not stand upright along an axis, or it is mirrored.
-    """
-    joints = match_joints(motion)
-    rest = {name: motion.rest[joint] for name, joint in joints.items()}
-    left = np.round(unit(rest["left_hip"] - rest["right_hip"]))
-    up = np.round(unit(rest["head"] - rest["pelvis"]))
-    axes = np.stack([left, up, np.cross(left, up)])
-    if not np.allclose(axes @ axes.T, np.eye(3)) or unit(rest["left_hip"] - rest["left_ankle"]) @ up < 0.8:
-        raise InputError(
-            f"{motion.source}: with all rotations zero the skeleton does not stand upright. "
-            "Export it with a T-pose or an A-pose as its rest pose."
-        )
-    below_ankles = motion.offsets[np.isin(motion.parents, [joints[f"{side}_ankle"] for side in SIDES])]
-    if len(below_ankles) and (unit(below_ankles) @ axes[2] < -0.5).all():
-        raise InputError(f"{motion.source}: its feet point backward, as in a mirror. Export it with right-handed axes.")
-    return axes

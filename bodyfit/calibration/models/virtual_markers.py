@@ -4,7 +4,6 @@ Each sits where the mean body has it, but counted from the skeleton's own neares
 skeleton's limb lengths, and its hands and feet land where the skeleton's do.
 """
 
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -15,14 +14,18 @@ from bodyfit.body.model import Body
 from bodyfit.body.placement import site_normals
 from bodyfit.body.sites import site_joints, t_posed_sites
 from bodyfit.body.skeleton import JOINT, JOINT_NAMES, PARENTS, SIDES
-from bodyfit.calibration.models.retarget import chain_length, match_joints, retarget, standing_axes
+from bodyfit.calibration.models.humanoid import FINGER_NAMES, chain_length, finger_chains, match_joints, standing_axes
+from bodyfit.calibration.models.retarget import retarget
 from bodyfit.capture.motion import Motion
 from bodyfit.capture.subject import Traits
 from bodyfit.capture.take import MarkerFile, Markers
 from bodyfit.capture.units import METRES_PER_UNIT
 from bodyfit.geometry.rotations import rotate, rotation_between
 
-FINGER_NAMES = {"THM": "thumb", "IDX": "index", "MDL": "middle|mid", "RNG": "ring", "PNK": "pinky|little"}
+ESTIMATED_REST = (
+    "neither its zero pose nor its first frame is a T-pose or an A-pose, so its rest pose is estimated from the "
+    "motion. The head, hands and feet may be turned some degrees from the truth."
+)
 
 
 class _Anchor(NamedTuple):
@@ -83,7 +86,9 @@ def virtual_markers(body: Body, motion: Motion) -> MarkerFile:
     for side in SIDES:
         wrist = source[f"{side}_wrist"]
         resting = motion.turns[0, wrist].T @ world[0, JOINT[f"{side}_wrist"]]
-        for code, chain in _fingers(motion, wrist).items():
+        for code, chain in finger_chains(motion, wrist).items():
+            if len(chain) < 3:
+                continue
             sites = _t_posed_markers(body, [f"{side[0].upper()}{code}{number}" for number in (1, 2, 3)])
             first = JOINT[f"{side}_{FINGER_NAMES[code].partition('|')[0]}1"]
             for number, (label, (_, point)) in enumerate(sites.items()):
@@ -92,9 +97,8 @@ def virtual_markers(body: Body, motion: Motion) -> MarkerFile:
                 our_bone = ours[first + start + 1] - ours[first + start]
                 offset = rotation_between(resting @ our_bone, their_bone) @ resting @ (point - ours[first + number])
                 tracks[label] = positions[:, chain[number]] + rotate(motion.turns[:, chain[number]], size * offset)
-    return MarkerFile(
-        Markers(tuple(tracks), np.stack(list(tracks.values()), axis=1, dtype=np.float32)), motion.fps, 0, "m"
-    )
+    markers = Markers(tuple(tracks), np.stack(list(tracks.values()), axis=1, dtype=np.float32))
+    return MarkerFile(markers, motion.fps, 0, "m", notes=(ESTIMATED_REST,) if motion.has_estimated_rest else ())
 
 
 def _carry(anchor: _Anchor, world: np.ndarray, ours: Float[np.ndarray, "J 3"], name: str, size: float) -> _Anchor:
@@ -108,16 +112,3 @@ def _t_posed_markers(body: Body, labels: tuple[str, ...] | list[str]) -> dict[st
     sites = list(places_of_labels(labels).values())
     points = t_posed_sites(body, np.zeros(1), sites) + Traits().standoff * site_normals(body, sites)
     return dict(zip(labels, zip(site_joints(body, sites).tolist(), points, strict=True), strict=True))
-
-
-def _fingers(motion: Motion, wrist: int) -> dict[str, list[int]]:
-    """The three joints of each finger that has so many, without a metacarpal or a tip."""
-    below = {wrist}
-    chains = dict[str, list[int]]()
-    for joint, (name, parent) in enumerate(zip(map(str.lower, motion.names), motion.parents, strict=True)):
-        if parent in below:
-            below.add(joint)
-            for code, pattern in FINGER_NAMES.items():
-                if re.search(pattern, name) and not re.search("meta|inhand|end|tip|nub", name):
-                    chains.setdefault(code, []).append(joint)
-    return {code: chain[:3] for code, chain in chains.items() if len(chain) > 2}

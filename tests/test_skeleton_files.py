@@ -1,0 +1,81 @@
+"""A skeleton gives the same body whatever its zero pose and its joints' own axes."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import simulated
+from scipy.spatial.transform import Rotation
+
+import bodyfit
+from bodyfit.calibration.models.humanoid import match_joints, standing_axes
+from bodyfit.calibration.models.motion_files import read_motion
+from bodyfit.calibration.models.rest_pose import from_rest_pose
+from bodyfit.calibration.models.virtual_markers import virtual_markers
+from bodyfit.io.bvh import read_bvh
+
+
+@pytest.fixture(scope="module")
+def motion(tmp_path_factory):
+    (path,) = bodyfit.export(simulated("burpee")[1], tmp_path_factory.mktemp("bvh") / "a.bvh", fps=10)
+    return read_bvh(path)
+
+
+def reoriented(motion, changes):
+    """The same joint positions from other zero orientations: world rotations G C, and offsets in the new axes."""
+    turns = motion.turns @ changes
+    parents = motion.parents[1:]
+    rotations = np.concatenate([turns[:, :1], turns[:, parents].mT @ turns[:, 1:]], axis=1)
+    offsets = np.r_[motion.offsets[:1], np.einsum("nba,nb->na", changes[parents], motion.offsets[1:])]
+    other = replace(motion, rotations=rotations, offsets=offsets)
+    np.testing.assert_allclose(other.positions, motion.positions, atol=1e-6)
+    return other
+
+
+def at_random(motion, seed):
+    return reoriented(motion, Rotation.random(len(motion.names), rng=seed).as_matrix())
+
+
+def apart_mm(body, first, second):
+    a, b = (virtual_markers(body, from_rest_pose(motion)).markers.positions for motion in (first, second))
+    return 1000 * np.linalg.norm(a - b, axis=-1)
+
+
+def test_any_zero_pose_and_joint_axes_give_the_same_markers_and_nearly_those_of_a_t_pose(body, motion):
+    assert from_rest_pose(motion) is motion
+    crouched = reoriented(motion, motion.turns[len(motion.turns) // 4].mT)
+    assert apart_mm(body, at_random(motion, 0), at_random(motion, 1)).max() < 0.1
+    assert apart_mm(body, at_random(motion, 0), crouched).max() < 0.1
+    assert apart_mm(body, motion, crouched).mean() < 10
+    assert "estimated" in virtual_markers(body, from_rest_pose(crouched)).notes[0]
+
+
+def test_a_zero_pose_with_the_arms_up_is_not_taken_for_a_rest_pose(body, motion):
+    changes = np.tile(np.eye(3), (len(motion.names), 1, 1))
+    joints = match_joints(motion)
+    for side, sign in (("left", 1), ("right", -1)):
+        arm = {joints[f"{side}_collar"]}
+        for joint, parent in enumerate(motion.parents):
+            arm |= {joint} if parent in arm else set()
+        changes[list(arm)] = Rotation.from_euler("z", -sign * 90, degrees=True).as_matrix()
+    assert apart_mm(body, motion, reoriented(motion, changes)).mean() < 10
+
+
+def test_a_t_pose_in_the_first_frame_serves_at_any_heading(body, motion):
+    rotations = motion.rotations.copy()
+    rotations[0] = np.eye(3)
+    rotations[0, 0] = Rotation.from_euler("y", 125, degrees=True).as_matrix()
+    posed_first = replace(motion, rotations=rotations, located=motion.located[:, :1])
+    assert apart_mm(body, posed_first, at_random(posed_first, 0)).max() < 0.5
+
+
+def test_rokokos_rig_with_x_along_each_bone(data):
+    """Its head is turned throughout, which only the squareness of its axes shows."""
+    path = data / "formats/rokoko_jesse_dance.bvh"
+    own = read_bvh(path)
+    found = read_motion(path)
+    joints = match_joints(found)
+    trunk = [joints[name] for name in ("pelvis", "spine3", "neck", "head", "left_ankle", "right_ankle")]
+    left = standing_axes(found)[0]
+    in_own_axes = own.turns[0, trunk].mT @ found.turns[0, trunk] @ left
+    np.testing.assert_allclose(np.abs(in_own_axes).max(1), 1, atol=0.01)
