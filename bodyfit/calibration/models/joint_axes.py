@@ -33,6 +33,8 @@ EXTREME = 0.02
 LEAST_BEND = 0.03
 """The sine of a knee's or an elbow's mean bend at which its hinge says as much as the parent's axes do."""
 ALIGNED = np.cos(np.radians(30))
+PLAUSIBLE = np.cos(np.radians(45))
+"""An end site that points further than this from where it is expected was made up by the exporter."""
 EXACTLY_ALIGNED = np.cos(np.radians(1))
 
 type Vectors = Float[np.ndarray, "T 3"]
@@ -166,7 +168,7 @@ def _orient_head(skeleton: _Skeleton) -> None:
         left = across * np.sign(across @ left)
     for child, name in names.items():
         crown = skeleton.local("head", skeleton.bone("head", child))
-        if re.search("^$|head|top|end|nub", name) and crown @ up > 0.25:  # Not one to the nose.
+        if re.search("^$|head|top|end|nub", name) and crown @ up > PLAUSIBLE:
             skeleton.orient("head", (UP, crown), (LEFT, left))
             return
     skeleton.orient("head", (LEFT, left), (UP, up))
@@ -216,9 +218,9 @@ def _orient_hand(skeleton: _Skeleton, side: str, outward: np.ndarray) -> None:
     forearm = skeleton.world(f"{side}_elbow")
     fingers = finger_chains(skeleton.motion, wrist)
     knuckles = [chain[0] for code, chain in fingers.items() if code != "THM"]
-    children = skeleton.children(wrist)
-    ends = knuckles or (children if len(children) == 1 else [])
-    along = 1e-3 * forearm @ outward + sum(skeleton.bone(wrist, end) for end in ends)
+    straight = forearm @ outward
+    ends = [end for end in skeleton.children(wrist) if dot(skeleton.bone(wrist, end), straight).mean() > PLAUSIBLE]
+    along = 1e-3 * straight + sum(skeleton.bone(wrist, end) for end in knuckles or ends)
     forward = skeleton.squared(skeleton.local(wrist, forearm[..., 2]))
     if {"IDX", "PNK"} <= fingers.keys():
         forward = skeleton.local(wrist, skeleton.bone(fingers["PNK"][0], fingers["IDX"][0]))
