@@ -25,13 +25,6 @@ def read_trc(path: Path) -> MarkerFile:
     """
     with reading(path, "a TRC file", FIX), open_text(path) as lines:
         separator, keys, rows = _from_heading(lines)
-        header = dict(zip(keys, next_row(rows).cells, strict=False))
-        heading, lines_before = find_heading(lines, HEADING)
-        if heading is None:
-            raise InputError(f"it has no line beginning DataRate, or is not UTF-8 text. {FIX}")
-        separator = heading[1]
-        keys = [key.lower() for key in next_row(rows_of([heading.string], separator)).cells]
-        rows = rows_of(lines, separator, lines_before + 1)
         header = _header(keys, next_row(rows).cells)
         names = next_row(rows).cells[2:]
         axes = [axis for axis in next_row(rows).cells if re.match("(?i)[xyz]", axis)]
