@@ -34,6 +34,11 @@ def angle(predicted: Float[np.ndarray, "T J 3 3"], true: Float[np.ndarray, "T J 
     return np.degrees(2 * np.arcsin(np.minimum(chord / np.sqrt(8), 1))).mean(1)
 
 
+def velocity(predicted: Float[np.ndarray, "T N 3"], true: Float[np.ndarray, "T N 3"]) -> Float[np.ndarray, " T-1"]:
+    """The mean distance between the points' first differences, in units per frame."""
+    return distance(np.diff(predicted, axis=0), np.diff(true, axis=0))
+
+
 def acceleration(predicted: Float[np.ndarray, "T N 3"], true: Float[np.ndarray, "T N 3"]) -> Float[np.ndarray, " T-2"]:
     """The mean distance between the points' second differences, in units per frame squared."""
     return distance(np.diff(predicted, 2, axis=0), np.diff(true, 2, axis=0))

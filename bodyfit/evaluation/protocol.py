@@ -1,8 +1,8 @@
 """Scoring one sequence of a submission, as section 4 of the Fit3D paper does."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 
 import numpy as np
@@ -64,7 +64,7 @@ class Posed:
             return Posed(person, None)
         body = rules.smplx if parameters.kind == "smplx" else body_of(str(truth.about.get("model", DEFAULT)))
         if body is None and person.joints is None:
-            raise InputError("it has only `smplx` parameters. Give the SMPL-X model with --model.")
+            raise InputError("it has only `smplx` parameters. Add `joints3d`, or score with an SMPL-X --model.")
         if body and parameters.betas.shape[1] > len(body.shape_directions):
             raise InputError(f"`{parameters.kind}.betas` has more than the model's {len(body.shape_directions)}.")
         return Posed(person, body)
@@ -121,7 +121,8 @@ def score_sequence(submitted: Sequence, truth: Sequence, true_people: list[Posed
         rules: How to score.
 
     Returns:
-        Each metric's mean over the people and frames that were matched, and the counts `misses` and `identity_swaps`.
+        Each metric's mean over the people and frames that were matched, and three counts: the true `poses`, the
+        `misses` among them, and `identity_swaps`.
 
     Raises:
         InputError: The prediction does not fit the truth's frames, joints or unit.
@@ -132,7 +133,6 @@ def score_sequence(submitted: Sequence, truth: Sequence, true_people: list[Posed
     _check(submitted, truth, people, true_people)
     matches = _match_people(people, true_people)
     errors = dict[str, list[np.ndarray]]()
-    is_consecutive = truth.frames is None or bool((np.diff(truth.frames) == 1).all())
     for true, chosen in zip(true_people, matches.T, strict=True):
         joints = np.full_like(true.joints, np.nan)
         for number in np.unique(chosen[chosen != NOBODY]):
@@ -140,14 +140,41 @@ def score_sequence(submitted: Sequence, truth: Sequence, true_people: list[Posed
                 joints[rows] = people[number].joints[rows]
                 for name, values in _errors(people[number], true, rows, rules):
                     errors.setdefault(name, []).append(values)
-        if is_consecutive:
-            values = 1000 * metrics.acceleration(_scored_joints(joints, rules), _scored_joints(true.joints, rules))
-            errors.setdefault("accel_mm_per_frame2", []).append(values[np.isfinite(values)])
+        for name, values in _temporal_errors(_scored_joints(joints, rules), _scored_joints(true.joints, rules), truth):
+            errors.setdefault(name, []).append(values[np.isfinite(values)])
     pooled = {name: np.concatenate(parts) for name, parts in errors.items()}
     means = {name: float(values.mean()) for name, values in pooled.items() if len(values)}
     misses = sum((true.present & (chosen == NOBODY)).sum() for true, chosen in zip(true_people, matches.T, strict=True))
     swaps = sum(np.count_nonzero(np.diff(chosen[chosen != NOBODY])) for chosen in matches.T)
-    return means | {"misses": int(misses), "identity_swaps": int(swaps)}
+    poses = sum(true.present.sum() for true in true_people)
+    return means | {"poses": int(poses), "misses": int(misses), "identity_swaps": int(swaps)}
+
+
+def is_in_metres(person: Posed) -> bool:
+    """Whether a person's joints spread as far as a body's do. True of one who is never there."""
+    if not person.present.any():
+        return True
+    return BODY_SPREAD[0] < np.median(person.joints[person.present].std(1).sum(1)) < BODY_SPREAD[1]
+
+
+def have_boxes(people: Iterable[PersonSequence]) -> bool:
+    """Whether all of these people have bounding boxes, by which they can be matched. Zeros stand for none."""
+    return all(person.boxes is not None and person.boxes.any() for person in people)
+
+
+def _temporal_errors(
+    joints: Float[np.ndarray, "T N 3"], true: Float[np.ndarray, "T N 3"], truth: Sequence
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Each temporal metric's name, and its values over the runs of consecutive frames. A sparse track has none."""
+    follows = np.diff(truth.frames or range(len(true))) == 1
+    if not (follows.all() or truth.about.get("dense")):
+        return
+    acceleration = metrics.acceleration(joints, true)[follows[1:] & follows[:-1]]
+    yield "accel_mm_per_frame2", 1000 * acceleration
+    fps = truth.about.get("fps")
+    if fps:
+        yield "velocity_mm_per_s", 1000 * fps * metrics.velocity(joints, true)[follows]
+        yield "accel_m_per_s2", fps**2 * acceleration
 
 
 def _errors(person: Posed, true: Posed, rows: np.ndarray, rules: Rules) -> Iterator[tuple[str, np.ndarray]]:
@@ -193,7 +220,7 @@ def _scored_joints(joints: Float[np.ndarray, "T N 3"], rules: Rules) -> Float[np
     return (joints - joints[:, :1])[:, LSP_JOINTS if rules.joints == len(LSP_JOINTS) else slice(None)]
 
 
-@cache
+@lru_cache(maxsize=4)
 def _t_posed_directions(body: Body, count: int) -> Float[np.ndarray, "B 3 V"]:
     """How each beta moves the vertices in the T-pose, relative to the pelvis."""
     upright = t_pose().at(np.newaxis).at(np.zeros(count + 1, int))
@@ -216,9 +243,7 @@ def _match_people(people: list[Posed], true_people: list[Posed]) -> Int[np.ndarr
     matches = np.full((len(true_people[0].present), len(true_people)), NOBODY)
     if len(people) == len(true_people) == 1:
         return np.where(true_people[0].present, 0, NOBODY)[:, None]
-    boxed = all(
-        posed.person.boxes is not None and np.nan_to_num(posed.person.boxes).any() for posed in (*people, *true_people)
-    )
+    boxed = have_boxes(posed.person for posed in (*people, *true_people))
     costs = np.full((*matches.shape, len(people)), np.inf)
     for (row, true), (column, posed) in product(enumerate(true_people), enumerate(people)):
         if boxed and posed.person.boxes is not None and true.person.boxes is not None:
@@ -242,12 +267,7 @@ def _check(submitted: Sequence, truth: Sequence, people: list[Posed], true_peopl
             raise InputError(
                 f"the `joints` of person {number} are {person.joints.shape}, and the truth's {true.joints.shape}."
             )
-        both = person.present & true.present
-        spread = np.median(person.joints[both].std(1).sum(1)) if both.any() else 1
-        true_spread = np.median(true.joints[both].std(1).sum(1)) if both.any() else 1
-        if not BODY_SPREAD[0] < true_spread < BODY_SPREAD[1]:
-            raise InputError("the truth's `joints` are not of a body in metres. Convert them.")
-        if not BODY_SPREAD[0] < spread < BODY_SPREAD[1]:
+        if not is_in_metres(person):
             raise InputError(f"the `joints` of person {number} are not of a body in metres. Is the template filled in?")
     if len(true_people) > 1:
         return

@@ -1,7 +1,10 @@
-"""Truths and submissions: Fit3D's JSON, an npz of joints, or a folder of those as HUM4D has."""
+"""Truths and submissions: Fit3D's JSON, an npz of joints, a folder of those as HUM4D has, or a zip of any of them."""
 
 import json
-from pathlib import Path
+import shutil
+import tempfile
+import zipfile
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -12,35 +15,45 @@ from bodyfit.capture.sequences import Parameters, PersonSequence, Sequence, Sequ
 from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.files import naming, read_arrays, read_text, reading, visible_paths
 
-LARGEST_JSON = 2**30
+SUFFIXES = (".json", ".npz", ".zip")
+LARGEST_SUBMISSION = 2**30
+"""Bytes, unpacked."""
+MOST_PEOPLE = 100
+"""In one sequence. Each is set against every true person in every frame."""
+LARGEST_NUMBER = 1e9
+"""Beyond any frame, pixel or length, and small enough for its square to be finite in single precision."""
 JOINT_COUNTS = (17, 24, 25)
 JOINT_KEYS = ("joints", "joints3d", "keypoints3d", "keypoints_3d", "joints_3d", "keypoints", "S")
 ONLY = "sequence"
 """The name of the one sequence in a lone npz file."""
+JOINTS_FIX = "It needs `joints`, (frames, 17, 3), in metres."
+TEMPLATE_FIX = "Fill in the benchmark's template.json."
 
 
-def read_sequences(path: Path) -> Sequences:
+def read_sequences(path: Path, largest: int = LARGEST_SUBMISSION) -> Sequences:
     """Read a truth or a submission, in metres. Of Fit3D's 25 joints, the first 17 are kept.
+
+    Args:
+        path: A JSON, npz or zip file, or a folder.
+        largest: The most bytes that a file may hold, when unpacked.
 
     Raises:
         InputError: A field is missing or has the wrong shape. The message names the file and the field.
     """
     if path.is_dir():
-        files = {file.relative_to(path).with_suffix("").as_posix(): file for file in visible_paths(path.rglob("*.npz"))}
-        if not files:
-            raise InputError(f"{path}: it holds no npz files. Of a benchmark, give private/truth.json.")
-        return {name: _npz(file)._replace(about=_about(name)) for name, file in files.items()}
-    if path.suffix.lower() == ".npz":
-        return {ONLY: _npz(path)}
-    with reading(path, "in Fit3D's submission format", "Fill in the benchmark's template.json.", LARGEST_JSON):
         sequences = {}
-        for subject, actions in json.loads(read_text(path)).items():
-            if not isinstance(actions, dict):
-                raise InputError(f"`{subject}` does not hold actions. Fill in the benchmark's template.json.")
-            for action, entry in actions.items():
-                with naming(Path(subject, action)):
-                    sequences[f"{subject}/{action}"] = _sequence(entry, action)
+        for file in visible_paths(path.rglob("*.npz")):
+            name = file.relative_to(path).with_suffix("").as_posix()
+            with reading(file, "a file of joints", JOINTS_FIX):
+                sequences[name] = _read_npz(file, largest)._replace(about=_about(name))
+        if not sequences:
+            raise InputError(f"{path}: it holds no npz files. Of a benchmark, give private/truth.json.")
         return sequences
+    if path.suffix.lower() == ".npz":
+        with reading(path, "a file of joints", JOINTS_FIX):
+            return {ONLY: _read_npz(path, largest)}
+    with reading(path, "in Fit3D's submission format", TEMPLATE_FIX, largest):
+        return _read_zip(path, largest) if path.suffix.lower() == ".zip" else _read_json(path)
 
 
 def motion_type_in(path: str) -> dict[str, str]:
@@ -58,15 +71,77 @@ def _about(name: str) -> dict[str, str]:
     return about | {"exercise": exercise}
 
 
-def _npz(path: Path) -> Sequence:
-    with reading(path, "a file of joints", "It needs `joints`, (frames, 17, 3), in metres."):
-        arrays = read_arrays(path, JOINT_KEYS)
-        key = next((key for key in JOINT_KEYS if key in arrays), None)
-        if key is None:
-            raise InputError("it has no `joints`. Save them as (frames, 17, 3), in metres.")
-        has_people_axis = arrays[key].ndim == 4
-        people = arrays[key].swapaxes(0, 1) if has_people_axis else [arrays[key]]
-        return Sequence([PersonSequence(_joints(joints, key, len(joints))) for joints in people])
+def _unpacked_size(path: Path, largest: int) -> int:
+    """The bytes in a zip or npz file, which is refused if they are more than `largest`."""
+    if not zipfile.is_zipfile(path):
+        raise InputError("not a zip or npz file, or a damaged one. Copy or write it again.")
+    with zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+    # Python stops at a member's stated size only with these two methods.
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
+        raise InputError("it is not compressed with deflate. Zip it again in the usual way.")
+    size = sum(member.file_size for member in members)
+    if size > largest:
+        raise InputError("it is over the size limit when unpacked. Leave out what is not scored, or round the numbers.")
+    return size
+
+
+def _read_zip(path: Path, largest: int) -> Sequences:
+    """One JSON file, or an npz file for each sequence. No name from the archive is used on the disk."""
+    _unpacked_size(path, largest)
+    with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as scratch:
+        names = [name for name in archive.namelist() if not PurePosixPath(name).name.startswith(".")]
+        documents = [name for name in names if name.lower().endswith(".json")]
+        arrays = [name for name in names if name.lower().endswith(".npz")]
+        if not arrays and len(documents) != 1:
+            raise InputError("it must hold one JSON file, or an npz file for each take.")
+
+        def unpack(name: str) -> Path:
+            with archive.open(name) as source, Path(scratch, "member").open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+            return Path(copy.name)
+
+        if not arrays:
+            return _read_json(unpack(documents[0]))
+        sequences = {}
+        for name in arrays:
+            key = name[: -len(".npz")].replace("\\", "/")  # As Windows PowerShell writes them.
+            with naming(Path(name)):
+                file = unpack(name)
+                sequences[key] = _read_npz(file, largest)._replace(about=_about(key))
+                largest -= _unpacked_size(file, largest)
+        return sequences
+
+
+def _read_json(path: Path) -> Sequences:
+    document = json.loads(read_text(path))
+    if not isinstance(document, dict):
+        raise InputError(f"it does not hold subjects. {TEMPLATE_FIX}")
+    sequences = {}
+    for subject, actions in document.items():
+        if not isinstance(actions, dict):
+            raise InputError(f"`{subject}` does not hold actions. {TEMPLATE_FIX}")
+        for action, entry in actions.items():
+            with naming(Path(subject, action)):
+                sequences[f"{subject}/{action}"] = _sequence(entry, action)
+    return sequences
+
+
+def _read_npz(path: Path, largest: int) -> Sequence:
+    _unpacked_size(path, largest)
+    arrays = read_arrays(path, JOINT_KEYS)
+    key = next((key for key in JOINT_KEYS if key in arrays), None)
+    if key is None:
+        raise InputError("it has no `joints`. Save them as (frames, 17, 3), in metres.")
+    has_people_axis = arrays[key].ndim == 4
+    people = arrays[key].swapaxes(0, 1) if has_people_axis else arrays[key][None]
+    _check_people(len(people), key)
+    return Sequence([PersonSequence(_joints(joints, key, len(joints))) for joints in people])
+
+
+def _check_people(count: int, name: str) -> None:
+    if count > MOST_PEOPLE:
+        raise InputError(f"`{name}` has {count:,} people, and may have {MOST_PEOPLE}.")
 
 
 def _sequence(entry: Any, action: str) -> Sequence:
@@ -75,6 +150,7 @@ def _sequence(entry: Any, action: str) -> Sequence:
     frames = _field(other, "video_fr_ids", "other")
     if not (isinstance(frames, list) and frames and isinstance(persons, list)):
         raise InputError("`other.video_fr_ids` and `persons` must be lists, as in the template.")
+    _check_people(len(persons), "persons")
     return Sequence(
         [_person(person, f"persons[{index}]", len(frames)) for index, person in enumerate(persons)],
         _array(frames, "other.video_fr_ids", -1).astype(int).tolist(),
@@ -124,12 +200,12 @@ def _array(values: Any, name: str, *shape: int) -> np.ndarray:
     """−1 stands for any length."""
     try:
         array = np.array(values, float)
-    except ValueError, TypeError:
+    except ValueError, TypeError, OverflowError:
         raise InputError(f"`{name}` is not a regular array of numbers.") from None
     if array.ndim != len(shape) or any(
         size not in (-1, actual) for size, actual in zip(shape, array.shape, strict=True)
     ):
         raise InputError(f"`{name}` is {array.shape}, and must be {str(shape).replace('-1', 'any')}.")
-    if np.isinf(array).any():
-        raise InputError(f"`{name}` holds infinity.")
+    if (np.abs(array) > LARGEST_NUMBER).any():
+        raise InputError(f"`{name}` holds infinity, or a number over {LARGEST_NUMBER:g}.")
     return array

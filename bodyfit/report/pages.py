@@ -32,7 +32,9 @@ class Pages:
 
     def page(self, name: str, template: str, /, **values: Any) -> None:
         """Render a template with these values, which are escaped."""
-        self.put(name, _environment().get_template(template).render(root="../" * name.count("/"), **values).encode())
+        self.put(
+            name, template_environment().get_template(template).render(root="../" * name.count("/"), **values).encode()
+        )
 
     def put(self, name: str, content: bytes) -> None:
         """Write a file, unless it already has this content."""
@@ -90,7 +92,8 @@ def _number(value: Any, digits: int = 1) -> str:
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def template_environment() -> jinja2.Environment:
+    """The templates, which escape every value."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
