@@ -1,0 +1,1 @@
+"""A dataset release: fits that strangers can use without bodyfit, and nothing that should stay in the lab."""
