@@ -23,9 +23,11 @@ _HOMES = {
     "commands.export": "export",
     "commands.fit": "fit fit_session",
     "commands.files": "load read_subject read_take write_subject",
+    "commands.release": "make_release",
     "commands.render": "picture",
     "commands.report": "write_report",
     "commands.review": "review",
+    "commands.serve": "add_team remove_team serve",
     "commands.shape": "shape",
     "commands.simulate": "simulate",
     "commands.train_prior": "train_prior",
@@ -59,9 +61,11 @@ if TYPE_CHECKING:
     from bodyfit.commands.export import export  # noqa: F401
     from bodyfit.commands.files import load, read_subject, read_take, write_subject  # noqa: F401
     from bodyfit.commands.fit import fit, fit_session  # noqa: F401
+    from bodyfit.commands.release import make_release  # noqa: F401
     from bodyfit.commands.render import picture  # noqa: F401
     from bodyfit.commands.report import write_report  # noqa: F401
     from bodyfit.commands.review import review  # noqa: F401
+    from bodyfit.commands.serve import add_team, remove_team, serve  # noqa: F401
     from bodyfit.commands.shape import shape  # noqa: F401
     from bodyfit.commands.simulate import simulate  # noqa: F401
     from bodyfit.commands.train_prior import train_prior  # noqa: F401

@@ -18,6 +18,7 @@ os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(ROOT / ".pytest_cache" / 
 import hypothesis  # noqa: E402
 import numpy as np  # noqa: E402
 import pytest  # noqa: E402
+from filmed_pair import save_filmed_pair  # noqa: E402
 from helpers import save_truth  # noqa: E402
 from selenium import webdriver  # noqa: E402
 from stand_in import stand_in  # noqa: E402
@@ -96,4 +97,12 @@ def fitted_session(tmp_path_factory):
     for seed, subject in enumerate(("ann", "bo")):
         for exercise in ("squat", "curls"):
             save_truth(out, subject, exercise, seed)
+    return out
+
+
+@pytest.fixture(scope="session")
+def pair_session(tmp_path_factory):
+    """The same with one short take, in which ann and bo are filmed together."""
+    out = tmp_path_factory.mktemp("pair") / "out"
+    save_filmed_pair(out)
     return out

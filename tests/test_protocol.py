@@ -1,26 +1,24 @@
-"""Benchmarks, their metrics and leaderboards, and training sets."""
+"""Benchmarks, their metrics and leaderboards."""
 
 import copy
 import csv
 import json
 import shutil
+from pathlib import Path
 
-import cv2
 import numpy as np
 import pytest
 import scipy.spatial
 from helpers import command, simulated
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 from scipy.spatial.transform import Rotation
-from stand_in import smpl_forward
 
 import bodyfit
 from bodyfit.body.joint_sets import H36M, joints_of
 from bodyfit.evaluation import metrics
 from bodyfit.geometry.rotations import from_axis_angle, to_axis_angle
-from bodyfit.io.files import read_arrays, write_arrays
+from bodyfit.io.files import write_arrays
 
 SEEDS = st.integers(0, 2**31)
 
@@ -82,8 +80,8 @@ def test_the_template_is_blank_and_the_truth_is_in_the_cameras_frame(bench, fitt
     )
     other, (person,) = truth["bo"]["squat"].values()
     assert template["bo"]["squat"]["persons"] == [{"joints3d": {"joints3d": np.zeros((8, 17, 3)).tolist()}}]
-    assert np.diff(other["video_fr_ids"]).tolist() == [16] * 7
     take, fit = simulated("squat", 1)
+    assert other["video_fr_ids"] == np.linspace(0, len(fit), 8, endpoint=False).astype(int).tolist()
     camera = take.views.cameras.select([take.views.camera_names.index(other["camera"])])
     ankles = fit.joints[other["video_fr_ids"]][:, [7, 8]] @ camera.rotation[0].T + camera.translation
     np.testing.assert_allclose(np.array(person["joints3d"]["joints3d"])[:, [3, 6]], ankles, atol=1e-4)
@@ -190,36 +188,69 @@ def test_fit3ds_release_serves_as_truth_with_its_repetitions(fitted_session, mod
     assert [row[key] for key in ("translation_mm", "mpjpe_mm", "mpvpe_mm")] == pytest.approx([0, 0, 0], abs=0.3)
 
 
-def test_a_training_sets_parameters_project_onto_its_keypoints(fitted_session, bench, model_file, tmp_path):
-    out = shutil.copytree(fitted_session, tmp_path / "out")
-    arrays = read_arrays(out / "squat/ann.fit.npz")
-    for camera in range(1, 5):
-        (tmp_path / f"cam{camera}").mkdir()
-        for frame in range(65):
-            Image.new("L", (30, 30), 3 * frame).save(tmp_path / f"cam{camera}/{frame}.png")
-    record = json.loads(str(arrays["settings"])) | {
-        "videos": [{"path": str(tmp_path / f"cam{n}")} for n in range(1, 5)]
-    }
-    status = np.where(np.arange(len(arrays["status"])) == 50, 8, 0).astype(np.uint8)
-    write_arrays(out / "squat/ann.fit.npz", arrays | {"settings": json.dumps(record), "status": status})
-    bodyfit.review(out, "ann/squat", "rejected", "15:35")
-    options = {"split": bench / "split.json", "only": "squat"}
-    assert bodyfit.make_dataset(out, tmp_path / "a", **options) == (16, 12)
-    hum4d = np.load(tmp_path / "a/ann/squat/cam2.npz")
-    assert (hum4d["frame"].tolist(), hum4d["keypoints3d"].shape) == ([0, 10, 40, 60], (4, 24, 3))
-    assert Image.open(tmp_path / "a/images" / hum4d["imgname"][2]).getpixel((400, 400)) == (120, 120, 120)
-    assert (hum4d["keypoints2d"][..., :2] > hum4d["bbox_xyxy"][:, None, :2]).all()
+def test_samples_are_spread_over_the_whole_take_and_the_dense_track_scores_motion(fitted_session, tmp_path, score):
+    bodyfit.make_benchmark(fitted_session, tmp_path / "b", test="bo", samples=80, dense=True)
+    sparse, dense = (json.loads((tmp_path / f"b/private/{name}.json").read_text()) for name in ("truth", "truth_dense"))
+    count = len(simulated("squat", 1)[1])
+    frames = sparse["bo"]["squat"]["other"]["video_fr_ids"]
+    assert (len(frames), frames[0], set(np.diff([*frames, count]))) == (80, 0, {1, 2})
+    assert dense["bo"]["squat"]["other"]["video_fr_ids"] == list(range(count))
 
-    with pytest.raises(bodyfit.InputError, match="--model"):
-        bodyfit.make_dataset(out, tmp_path / "b", format="4dhumans")
-    bodyfit.make_dataset(out, tmp_path / "b", format="4DHumans", model=model_file("smpl"), images=False, **options)
-    hmr = {key: value[6] for key, value in np.load(tmp_path / "b/train.npz").items()}
-    rotations = from_axis_angle(hmr["body_pose"].reshape(24, 3))
-    joints = smpl_forward(np.load(model_file("smpl")), hmr["betas"].reshape(10), rotations, hmr["transl"])[1]
-    pixels = cv2.projectPoints(joints, np.zeros(3), np.zeros(3), hmr["intrinsics"], hmr["distortion"][:8])[0][:, 0]
-    np.testing.assert_allclose(
-        pixels[[8, 5, 2, 1, 4, 7, 21, 19, 17, 16, 18, 20]], hmr["extra_keypoints_2d"][:12, :2], atol=0.01
+    def shaking(joints):
+        joints[:, 16, 0] += 0.017 * (-1) ** np.arange(len(joints))
+        return joints
+
+    row = score(edit("joints3d", "joints3d", shaking), tmp_path / "b/private/truth_dense.json")
+    expected = {"mpjpe_mm": 1, "velocity_mm_per_s": 2 * 50, "accel_mm_per_frame2": 4, "accel_m_per_s2": 0.004 * 50**2}
+    assert {key: row[key] for key in expected} == pytest.approx(expected, rel=1e-3)
+    assert "velocity_mm_per_s" not in score(edit("joints3d", "joints3d", shaking), tmp_path / "b/private/truth.json")
+
+
+def test_everyone_in_a_take_is_in_its_one_sequence(pair_session, tmp_path, monkeypatch):
+    shutil.copytree(pair_session, tmp_path / "out")
+    monkeypatch.chdir(tmp_path)
+    bodyfit.review("out", "ann/squat", "rejected", "0:20")
+    bodyfit.make_benchmark("out", "b", test=["ann", "bo"], samples=4, pseudonyms=True)
+    ((subject, takes),) = json.loads(Path("b/private/truth.json").read_text()).items()
+    known = [np.isfinite(person["joints3d"]["joints3d"]).all((1, 2)).tolist() for person in takes["squat"]["persons"]]
+    assert known == [[False, False, True, True], [True] * 4]
+    assert subject in ("p01", "p02")
+    assert all(
+        Path("b/public/images", name).exists() and name[:3] == subject for name in takes["squat"]["other"]["images"]
     )
-    np.testing.assert_allclose(pixels[[17, 19, 21, 16, 18, 20]], hmr["body_keypoints_2d"][2:8, :2], atol=0.01)
-    assert hmr["scale"] == pytest.approx(200 * hum4d["scale"][2], rel=0.03)
-    assert [hmr[f"{kind}_keypoints_3d"].shape for kind in ("body", "extra")] == [(25, 4), (19, 4)]
+    (row,) = bodyfit.evaluate("b/private/truth.json", "b/private/truth.json", "board")
+    assert (row["mpvpe_mm"], row["misses"]) == (0, 0)
+
+
+def test_the_papers_analysis_worked_out_by_hand(tmp_path):
+    """One wrist is off by 17 times each error, which makes that error the MPJPE."""
+    joints = joints_of(simulated("squat")[1], H36M)[:3]
+    errors_mm = {"truth": [0, 0, 0, 0], "base": [40, 10, 30, 20], "tuned": [25, 9, 26, 12], "guess": [70, 50, 40, 10]}
+    for method, errors in errors_mm.items():
+        for exercise, error in zip("abcd", errors, strict=True):
+            write_arrays(tmp_path / method / f"{exercise}.npz", {"joints": joints + 0.017 * error * np.eye(17, 3, -16)})
+    methods = [tmp_path / name for name in ("base", "tuned", "guess")]
+    options = {"trained_on_data": "tuned", "own_intrinsics": "guess"}
+    rows = bodyfit.evaluate(methods, tmp_path / "truth", tmp_path / "o", gain=("tuned", "base"), **options)
+    assert [(row["method"], row["trained_on_data"], row["true_intrinsics"]) for row in rows] == [
+        ("tuned", True, True),
+        ("base", False, True),
+        ("guess", False, False),
+    ]
+    assert [(row["against_above"], row["tied_with_above"]) for row in rows[1:]] == [
+        ("too few sequences to test", False)
+    ] * 2
+    assert "a tie" not in (tmp_path / "o/index.html").read_text()
+    difficulty, gain = (list(csv.DictReader((tmp_path / f"o/{name}.csv").open())) for name in ("difficulty", "gain"))
+    assert [(row["exercise"], float(row["mpjpe_mm"])) for row in difficulty] == [
+        ("a", 45),
+        ("c", 32),
+        ("b", 23),
+        ("d", 14),
+    ]
+    assert [(row["exercise"], float(row["gain_mm"])) for row in gain] == [("a", 15), ("c", 4), ("d", 8), ("b", 1)]
+    assert float(gain[0]["correlation"]) == pytest.approx(np.corrcoef([40, 30, 20, 10], [15, 4, 8, 1])[0, 1], abs=1e-3)
+    rows = bodyfit.evaluate(methods[::-1], tmp_path / "truth", tmp_path / "o", sort="translation_mm", **options)
+    assert (rows[-1]["method"], rows[-1]["rank"]) == ("guess", None)
+    with pytest.raises(bodyfit.InputError, match="Did you mean tuned"):
+        bodyfit.evaluate(methods, tmp_path / "truth", tmp_path / "o", trained_on_data="tunde")

@@ -1,8 +1,8 @@
 """A saved fit as one camera saw it: on the video's clock, in the camera's frame, and without its doubtful frames."""
 
+import io
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -10,12 +10,14 @@ from jaxtyping import Bool, Float, Int
 from bodyfit.body.fit import Fit, frame_blocks
 from bodyfit.body.sites import proxy_levers
 from bodyfit.body.skinning import pose_points
+from bodyfit.capture.errors import InputError
+from bodyfit.geometry.meshes import Mesh
 from bodyfit.geometry.projection import Cameras, project
-from bodyfit.io.files import file_name, writing
+from bodyfit.io.files import file_name
 from bodyfit.io.video import Footage
 from bodyfit.report.pictures import at_camera_size, footage_of
 from bodyfit.session.judging import Review
-from bodyfit.session.saved import SavedFit
+from bodyfit.session.saved import SavedFit, is_there
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Clip:
     saved: SavedFit
     name: str
     camera: Cameras
+    """Its size is that of the pictures."""
     rate: float
     frames: Int[np.ndarray, " N"]
     """Those of the video that the fit covers too."""
@@ -52,21 +55,42 @@ class Clip:
             corners.append(np.stack([pixels.min(1), pixels.max(1)], axis=1))
         return np.concatenate(corners).clip(0, self.camera.size[0] - 1).reshape(-1, 4)
 
-    def image_names(self, which: np.ndarray) -> list[str]:
-        return [f"{self.saved.name}/{file_name(self.name)}/{frame:06}.jpg" for frame in self.frames[which]]
+    def indices_at(self, frames: np.ndarray) -> tuple[Int[np.ndarray, " n"], Bool[np.ndarray, " n"]]:
+        """The nearest index to each of these frames of the video, and whether the fit covers that frame."""
+        indices = np.searchsorted(self.frames, frames).clip(0, len(self.frames) - 1)
+        return indices, self.frames[indices] == frames
 
-    def write_images(self, folder: Path, which: np.ndarray) -> Bool[np.ndarray, " n"]:
-        """Write these frames' JPEGs under `folder`. Returns which of them the video has: it may have dropped some."""
-        if self.footage is None:
-            return np.ones(len(which), bool)
-        frames = self.frames[which]
-        names = dict(zip(frames.tolist(), self.image_names(which), strict=True))
-        written = []
-        for frame, pixels in self.footage.pictures(frames[self.footage.has_pictures(frames)].tolist()):
-            with writing(folder / names[frame]) as handle:
-                at_camera_size(pixels, self.camera.size[0]).save(handle, "JPEG", quality=95)
-            written.append(frame)
-        return np.isin(self.frames[which], written)
+    def meshes(self, frames: np.ndarray) -> Iterator[Mesh | None]:
+        """The body in each of these frames of the video, in the camera's coordinates. None while they are away."""
+        indices, is_covered = self.indices_at(frames)
+        seen = self.seen(self.saved.fit, indices)
+        for row in range(len(frames)):
+            yield Mesh(seen.vertices(row)[0], seen.faces) if is_covered[row] and is_there(seen, row) else None
+
+    def has_pictures(self, frames: np.ndarray) -> Bool[np.ndarray, " n"]:
+        """Which of these frames of the video it did not drop. All, if there is no footage to ask."""
+        return self.footage.has_pictures(frames) if self.footage else np.ones(len(frames), bool)
+
+    def jpegs(self, frames: np.ndarray) -> Iterator[bytes]:
+        """The picture of each of these frames of the video, which must rise and be among `has_pictures`.
+
+        Raises:
+            InputError: The video can't be decoded as far.
+        """
+        assert self.footage is not None
+        pictures = self.footage.pictures(frames.tolist())
+        for frame in frames:
+            _, pixels = next(pictures, (frame, None))
+            if pixels is None:
+                raise InputError(f"{self.footage.path}: frame {frame} can't be decoded. Copy the video again.")
+            content = io.BytesIO()
+            at_camera_size(pixels, self.camera.size[0]).save(content, "JPEG", quality=95)
+            yield content.getvalue()
+
+
+def image_name(*folders: str, frame: int) -> str:
+    """The path of a frame's picture, in the folders of a subject, a take and a camera."""
+    return "/".join([*map(file_name, folders), f"{frame:06}.jpg"])
 
 
 def clips_of(review: Review) -> Iterator[Clip]:
@@ -89,4 +113,12 @@ def clips_of(review: Review) -> Iterator[Clip]:
         frames = frames[covered]
         rows = rows[covered]
         both = sound[np.floor(rows).astype(int)] & sound[np.ceil(rows).astype(int)]
-        yield Clip(saved, name, views.cameras.select([camera]), rate, frames, rows, both, footage)
+        yield Clip(saved, name, _sized_to(views.cameras.select([camera]), footage), rate, frames, rows, both, footage)
+
+
+def _sized_to(camera: Cameras, footage: Footage | None) -> Cameras:
+    """With the size that its pictures are written at. A video may be a few pixels narrower than its calibration."""
+    if footage is None:
+        return camera
+    blank = np.zeros(footage.size[::-1], np.uint8)
+    return camera._replace(size=np.array([at_camera_size(blank, camera.size[0]).size], float))

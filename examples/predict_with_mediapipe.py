@@ -1,4 +1,4 @@
-"""Score MediaPipe's single-view 3D pose against a four-camera fit: `score_mediapipe.py OUT DIR`."""
+"""Fill in a benchmark's template with MediaPipe's single-view 3D pose: `predict_with_mediapipe.py TEMPLATE OUT`."""
 
 import json
 import sys
@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-import bodyfit
 from bodyfit.capture.progress import Progress
 from bodyfit.detection.mediapipe_release import import_mediapipe
 from bodyfit.detection.models import find_models
@@ -29,17 +28,14 @@ def predicted(network, path):
     return as_h36m(np.array([(point.x, point.y, point.z) for point in found[0]])) if found else None
 
 
-out, folder = map(Path, sys.argv[1:])
-bodyfit.make_benchmark(out, folder)
-submission = json.loads((folder / "public/template.json").read_text())
+template, out = map(Path, sys.argv[1:])
+submission = json.loads(template.read_text())
 options = vision.PoseLandmarkerOptions(
     mp.tasks.BaseOptions(str(find_models(Progress())[0])), min_pose_detection_confidence=0.1
 )
 with vision.PoseLandmarker.create_from_options(options) as network:
     for take in (take for takes in submission.values() for take in takes.values()):
-        poses = [predicted(network, folder / "public/images" / name) for name in take["other"]["images"]]
+        poses = [predicted(network, template.parent / "images" / name) for name in take["other"]["images"]]
         usual = np.mean([pose for pose in poses if pose is not None], axis=0)
         take["persons"] = [{"joints3d": {"joints3d": [(usual if pose is None else pose).tolist() for pose in poses]}}]
-(folder / "mediapipe.json").write_text(json.dumps(submission))
-(row,) = bodyfit.evaluate(folder / "mediapipe.json", folder / "private/truth.json", folder / "board")
-print(f"MPJPE {row['mpjpe_mm']:.0f} mm, PA-MPJPE {row['pa_mpjpe_mm']:.0f} mm")
+out.write_text(json.dumps(submission))
