@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bodyfit.body.placement import bind_subject, offset_jacobians
-from bodyfit.cleanup.glitches import nearest_markers
+from bodyfit.calibration.spacing import Spacing
 from bodyfit.geometry.arrays import unit
 from bodyfit.geometry.rotations import rotate
 
@@ -23,7 +23,7 @@ def planted(take, subject, fit, rng, per_second=1.0):
     positions = take.markers.positions.copy()
     count = len(take)
     busy = np.zeros(positions.shape[:2], bool)
-    neighbours = nearest_markers(positions)
+    neighbours = np.argsort(Spacing.measured(positions).lengths, axis=1)[:, 1:]
     twins = {
         k: labels.index("R" + label[1:])
         for k, label in enumerate(labels)

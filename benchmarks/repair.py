@@ -39,7 +39,7 @@ def calibrated(take):
 def repaired_and_fitted(take, subject):
     take = with_subjects_labels(take, subject)
     began = time.process_time()
-    repair = repair_markers(body, priors, subject, take, np.zeros(take.markers.seen.shape, bool))
+    repair = repair_markers(body, priors, subject, take)
     between = time.process_time()
     fit = fit_clean_take(
         repair.take, subject, {0: Settings()}, [edit for edit in repair.edits if edit.action == "move"]
@@ -56,7 +56,7 @@ def labelled_rightly(take, subject, rng):
     shuffled = np.take_along_axis(positions, rng.random(positions.shape[:2]).argsort(1)[..., None], 1)
     unnamed = Markers(tuple(f"*{column}" for column in range(shuffled.shape[1])), shuffled)
     stripped = replace(take.with_positions(positions * np.nan), unnamed=unnamed)
-    found = repair_markers(body, priors, subject, stripped, np.zeros(positions.shape[:2], bool)).take.markers.positions
+    found = repair_markers(body, priors, subject, stripped).take.markers.positions
     return (found == positions).all(-1)[take.markers.seen].mean()
 
 

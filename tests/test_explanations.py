@@ -9,7 +9,13 @@ from bodyfit.body.anthropometry import stature
 from bodyfit.body.marker_sets import VICON_53
 from bodyfit.body.sites import site_joints
 from bodyfit.body.skeleton import LIMB_OF_JOINT
+from bodyfit.calibration.subject.explanation import NOISE_SCALES, Explanation
+from bodyfit.calibration.subject.marker_table import MarkerTable
+from bodyfit.calibration.subject.plausibility import judge
 from bodyfit.calibration.subject.props import rigid_props
+from bodyfit.calibration.subject.sample import Sample
+from bodyfit.calibration.subject.score import Rival, score
+from bodyfit.capture.subject import Layout, Traits
 
 LOWER_BODY = [
     side + name
@@ -46,6 +52,29 @@ def test_a_height_that_the_markers_contradict_is_doubted(body):
     height = stature(body, truth.betas) + 0.16
     (doubt,) = calibrated_on(take, height_m=height).doubts
     assert f"the height given is {height:.2f} m" in doubt
+
+
+def test_a_close_rival_that_faces_the_other_way_is_a_doubt(body, priors):
+    take, _ = few_frames("squat")
+    table = MarkerTable(body, Layout(), Traits().standoff)
+    table.enter(VICON_53)
+    subject = true_subject().changed(keypoints={})
+    sample = Sample.of(body, priors, subject, take)
+    forwards = Explanation(table, subject, [sample])
+    forwards.refine(lambda _: None, first_round=len(NOISE_SCALES) - 1)
+    backwards = forwards.copy()
+    backwards.fullest.poses = sample.poses._replace(world=np.diag([-1, -1, 1]) @ sample.poses.world)
+    best = Rival(forwards, score(forwards))
+
+    def worse_by(cost):
+        return best.score._replace(poses=best.score.poses + cost)
+
+    (doubt,) = judge([best, Rival(backwards, worse_by(10))])
+    assert "another way round" in doubt
+    assert not judge([best, Rival(backwards, worse_by(100))])
+    assert not judge([best, Rival(forwards, worse_by(10))])
+    (doubt,) = judge([Rival(forwards, worse_by(3000))])
+    assert "poses that people don't" in doubt
 
 
 def test_legs_without_names_are_fitted_the_right_way_round(body):

@@ -19,7 +19,7 @@ from bodyfit.capture.errors import InputError
 from bodyfit.capture.rig import Rig
 from bodyfit.capture.take import Markers, TakeData
 from bodyfit.cleanup.crowds import Crowd
-from bodyfit.cleanup.editing import apply_edits
+from bodyfit.cleanup.editing import ANY, apply_edits
 from bodyfit.cleanup.jumps import return_jumped_labels
 from bodyfit.evaluation import measures, surface
 from bodyfit.fitting.between_people import SoloFit, separate_people
@@ -115,10 +115,9 @@ def test_labels_that_jump_to_another_person_come_back_and_the_edits_say_how():
     clean = np.where(
         np.linalg.norm(take.markers.positions - clean, axis=-1)[..., None] < 0.04, take.markers.positions, np.nan
     )
-    free = np.zeros(clean.shape[:2], bool)
     column = take.markers.labels.index
     positions = clean.copy()
-    assert return_jumped_labels(takes_of(Markers((), clean)), free)[1] == []
+    assert return_jumped_labels(takes_of(Markers((), clean)))[1] == []
 
     hand = [(f"ann:{label}", f"bo:{label}", 100, 190) for label in ("LIWR", "LOWR", "LIHAND", "LOHAND")]
     for a, b, first, last in (*hand, ("ann:RKNE", "cy:LANK", 0, 60), ("bo:C7", "cy:C7", 300, 303)):
@@ -126,11 +125,11 @@ def test_labels_that_jump_to_another_person_come_back_and_the_edits_say_how():
     positions[400:, column("ann:STRN")] = clean[400:, column("cy:T10")]
     positions[400:, column("cy:T10")] = np.nan
     clean[400:, column("ann:STRN")] = np.nan
-    takes, edits = return_jumped_labels(takes_of(Markers((), positions)), free)
+    takes, edits = return_jumped_labels(takes_of(Markers((), positions)))
     repaired = np.concatenate([own.markers.positions for own in takes.values()], axis=1)
     np.testing.assert_array_equal(repaired, clean)
     np.testing.assert_array_equal(apply_edits(Markers(take.markers.labels, positions), edits).positions, clean)
-    assert return_jumped_labels(takes_of(Markers((), positions)), ~free)[1] == []
+    assert return_jumped_labels(takes_of(Markers((), positions)), np.full(clean.shape[:2], ANY))[1] == []
 
 
 @cache

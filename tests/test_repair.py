@@ -13,14 +13,18 @@ from test_c3d import events_of, save_lab_file
 import bodyfit
 from bodyfit.body.marker_sets import VICON_53
 from bodyfit.body.placement import bind_subject, offset_jacobians
+from bodyfit.body.skeleton import JOINT
 from bodyfit.capture.edits import Cause, Edit, parse_edit
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.take import Markers
-from bodyfit.cleanup.editing import apply_edits, edited_samples
+from bodyfit.cleanup.editing import apply_edits, barred_labels
+from bodyfit.cleanup.glitches import without_glitches
 from bodyfit.cleanup.moves import split
 from bodyfit.cleanup.repair import registration, repair_markers
 from bodyfit.cleanup.trajectories import trajectories
 from bodyfit.evaluation import measures
+from bodyfit.geometry.arrays import unit
+from bodyfit.geometry.rotations import from_axis_angle
 from bodyfit.io.c3d import read_c3d, write_c3d
 from bodyfit.io.edits_txt import read_edits
 from bodyfit.io.subject_toml import write_subject
@@ -32,7 +36,7 @@ LINE = Markers(("Ann:A", "Ann:b c", "*1"), np.arange(90, dtype=np.float32).resha
 @pytest.fixture
 def repair(body, priors):
     def run(take, edits=(), subject=None):
-        return repair_markers(body, priors, subject or true_subject(), take, edited_samples(edits, "", take.markers))
+        return repair_markers(body, priors, subject or true_subject(), take, barred_labels(edits, "", take.markers))
 
     return run
 
@@ -147,6 +151,71 @@ def test_what_a_person_has_decided_is_not_repaired(repair, clean):
     assert [
         edit.labels for edit in repair(faulty, [parse_edit("keep LKNE 90:150"), parse_edit("keep RKNE 90:150")]).edits
     ] == [("LANK", "RANK")]
+
+
+def test_a_persons_swaps_leave_other_faults_of_those_markers_to_the_repair(repair, clean):
+    legs = [parse_edit(f"swap L{name} R{name}") for name in ("KNE", "ANK", "HEL", "MT5", "MT1", "TOE")]
+    edited = with_edits(clean, "swap LMT1 LMT5")
+    edited.markers.positions[70, AT["RANK"]] += 0.08
+    swap, drop = repair(edited, legs).edits
+    assert (set(swap.labels), swap.frames) == ({"LMT1", "LMT5"}, slice(0, 400))
+    assert (drop.labels, drop.frames) == (("RANK",), slice(70, 71))
+
+
+def test_labels_that_are_all_one_column_off_are_put_right(repair, clean):
+    take = clean.at(slice(2))
+    result = repair(take.with_positions(np.roll(take.markers.positions, 1, axis=1)))
+    np.testing.assert_array_equal(result.take.markers.positions, take.markers.positions)
+
+
+def test_a_mirrored_take_of_a_sound_subject_is_refused(repair, clean):
+    exchanged = ("FWT", "MWT", "BWT", "FSH", "BSH", "FHD", "BHD")
+    take = with_edits(clean.at(slice(2)), *(f"swap L{name} R{name}" for name in exchanged))
+    with pytest.raises(bodyfit.FitError, match="--mirror"):
+        repair(take.with_positions(take.markers.positions * (-1, 1, 1)))
+
+
+def test_a_take_with_most_of_its_sides_exchanged_is_refused(repair, clean):
+    names = [label[1:] for label in VICON_53 if label.startswith("L") and not label.endswith("WT")]
+    with pytest.raises(bodyfit.FitError, match="most of their left and right labels"):
+        repair(with_edits(clean.at(slice(2)), *(f"swap L{name} R{name}" for name in names)))
+
+
+def test_another_persons_take_is_doubted(repair, clean):
+    take = clean.at(slice(1))
+    assert not repair(take).take.doubts
+    (doubt,) = repair(take.with_positions(1.08 * take.markers.positions)).take.doubts
+    assert "another person" in doubt
+
+
+def swung(take, joint, labels, travel):
+    """The first frame held, but for some markers that turn about a joint, and so carry the last by `travel` metres."""
+    pivot = marker_take("burpee", seconds=8)[1].joints[0, JOINT[joint]]
+    columns = [AT[label] for label in labels]
+    positions = take.markers.positions[:1].repeat(len(travel), axis=0)
+    spokes = positions[0, columns] - pivot
+    axis = unit(np.cross(spokes[-1], (1, 0, 0)))
+    positions[:, columns] = pivot + spokes @ from_axis_angle(np.outer(travel / np.linalg.norm(spokes[-1]), axis)).mT
+    noise = np.random.default_rng(0).normal(0, 0.00015, positions.shape)
+    return take.at(np.zeros(len(travel), int)).with_positions((positions + noise).astype(np.float32))
+
+
+HAND = ("RIHAND", "ROHAND")
+FOREARM = ("RWRE", "RIWR", "ROWR", *HAND)
+QUICK_MOTIONS = {
+    "flick": ("right_wrist", HAND, lambda seconds: 0.06 * np.cos(np.clip(seconds / 0.04, -0.5, 0.5) * np.pi) ** 2),
+    "rebound": ("right_elbow", FOREARM, lambda seconds: 0.25 * np.abs(np.sin(np.clip(16 * seconds, -1.57, 1.57)))),
+    "tremor": ("right_elbow", FOREARM, lambda seconds: 0.01 * np.sin(2 * np.pi * 12 * seconds)),
+}
+
+
+@pytest.mark.parametrize("fps", [30, 60, 120])
+@pytest.mark.parametrize("motion", QUICK_MOTIONS)
+def test_quick_motion_is_no_glitch(repair, clean, motion, fps):
+    joint, labels, travel = QUICK_MOTIONS[motion]
+    take = replace(swung(clean, joint, labels, travel(np.arange(-0.2 * fps, 0.2 * fps) / fps)), fps=fps)
+    assert repair(take).edits == []
+    np.testing.assert_array_equal(without_glitches(take).markers.positions, take.markers.positions)
 
 
 @pytest.mark.parametrize(

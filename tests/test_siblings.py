@@ -11,6 +11,7 @@ from bodyfit.body.marker_sets import VICON_53
 from bodyfit.calibration.subject.siblings import reconcile_takes
 from bodyfit.capture.edits import parse_edit
 from bodyfit.capture.subject import Layout
+from bodyfit.cleanup.editing import apply_edits
 from bodyfit.session.recalibration import lasting_edits
 
 LEG = ("HIP", "KNE", "KNI", "SHN", "ANK", "HEL", "MT5", "MT1", "TOE")
@@ -39,6 +40,16 @@ def test_one_take_with_its_legs_exchanged_is_put_right(body, priors, takes, coun
     for after, sound in zip(reconciled, takes[:count], strict=True):
         np.testing.assert_array_equal(after.markers.positions, sound.markers.positions)
     assert [sentence.split(",")[0] for sentence in corrections] == ["squat has swapped labels"]
+
+
+def test_takes_whose_names_say_nothing_are_put_right_too(body, priors, takes):
+    numbers = {label: f"q{number}" for number, label in enumerate(VICON_53)}
+    sound = [relabelled(take, numbers) for take in takes]
+    swapped = replace(sound[2], markers=apply_edits(sound[2].markers, [parse_edit("swap q3 q20")]))
+    reconciled, corrections, _ = reconcile_takes(body, priors, [*sound[:2], swapped], Layout())
+    for after, before in zip(reconciled, sound, strict=True):
+        np.testing.assert_array_equal(after.markers.positions, before.markers.positions)
+    assert [sentence.split(",")[0] for sentence in corrections] == ["curls has swapped labels"]
 
 
 def test_a_marker_that_is_elsewhere_in_one_take_is_hidden_there(body, priors, takes):

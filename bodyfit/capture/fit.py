@@ -64,7 +64,7 @@ class Quality(Record):
                 return (
                     f"{meaning} in {self.flagged[flag]} of {self.frames} frames. Check the labels, the lambdas, the "
                     "cameras, and that the take is this subject's."
-                )
+                ) + "".join(f" {doubt}" for doubt in self.doubts)
         return None
 
 

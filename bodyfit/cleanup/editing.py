@@ -1,19 +1,24 @@
-"""Applying edits to a recording."""
+"""Applying edits to a recording, and writing a repair as edits."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from scipy.interpolate import CubicSpline
 
 from bodyfit.body.keypoint_sets import mirror_order
-from bodyfit.capture.edits import Edit
+from bodyfit.capture.edits import Cause, Edit
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.take import Markers, Views
 from bodyfit.capture.wording import count_phrase
 from bodyfit.cleanup.labels import is_unnamed, split_prefix
+from bodyfit.cleanup.trajectories import NONE, runs_of
 
+ANY = -2
+"""Of a sample that may take no other label."""
+MOST_RELABELLINGS = 5000
+"""Points that change their columns more often than this are labelled, but that is not listed."""
 SPLINE_REACH = 3
 """Recorded samples on each side that an interpolation passes through."""
 
@@ -63,15 +68,65 @@ def own_label(name: str, prefix: str, labels: Sequence[str]) -> str | None:
     return bare if bare in labels else next((label for label in labels if label.casefold() == bare.casefold()), None)
 
 
-def edited_samples(edits: Sequence[Edit], prefix: str, markers: Markers) -> Bool[np.ndarray, "T K"]:
-    """The samples that a person has spoken for."""
-    spoken = np.zeros(markers.positions.shape[:2], bool)
+def barred_labels(edits: Sequence[Edit], prefix: str, markers: Markers) -> Int[np.ndarray, "T K"]:
+    """The label that a person's edits deny to each sample: `NONE`, `ANY`, or the one that a swap took from it.
+
+    A swap says which of two markers a point is not. It leaves open a second mix-up that the person did not see.
+    """
+    barred = np.full(markers.positions.shape[:2], NONE, np.int16)
     for edit in edits:
-        for label in (own_label(name, prefix, markers.labels) for name in edit.labels):
-            # A marker that is given another name throughout has not been looked at frame by frame.
-            if label and (edit.action != "rename" or edit.first or edit.last):
-                spoken[edit.frames, markers.labels.index(label)] = True
-    return spoken
+        # A marker that is given another name throughout has not been looked at frame by frame.
+        if edit.action == "rename" and not (edit.first or edit.last):
+            continue
+        labels = (own_label(name, prefix, markers.labels) for name in edit.labels)
+        columns = [markers.labels.index(label) for label in labels if label]
+        denied = columns[::-1] if edit.action == "swap" and len(columns) == 2 else ANY
+        barred[edit.frames, columns] = np.where(barred[edit.frames, columns] == NONE, denied, ANY)
+    return barred
+
+
+def drop_edits(dropped: Bool[np.ndarray, "T K"], labels: Sequence[str], cause: Cause) -> Iterator[Edit]:
+    """One for each run of dropped samples."""
+    for marker in np.flatnonzero(dropped.any(0)).tolist():
+        yield from (Edit("drop", (labels[marker],), *run).because(cause) for run in runs_of(dropped[:, marker]))
+
+
+def relabelling_edits(
+    columns: Int[np.ndarray, "T K"], seen: Bool[np.ndarray, "T P"], labels: Sequence[str]
+) -> list[Edit] | None:
+    """Marker by marker, the swaps that bring its samples to its column, and then the drops of what is left there.
+
+    None if there would be over `MOST_RELABELLINGS`.
+    """
+    count = columns.shape[1]
+    edits = list[Edit]()
+    columns = columns.copy()
+    seen = seen.copy()
+    for marker in range(count):
+        own = columns[:, marker].copy()
+        for other in np.unique(own[(own != marker) & (own != NONE)]).tolist():
+            # A swap runs on through frames in which it changes nothing, or just the marker's partner is there.
+            harmless = (own == NONE) & (
+                (columns[:, other] == marker if other < count else False) | ~seen[:, [marker, other]].any(1)
+            )
+            for first, last in runs_of((own == other) | harmless):
+                wanted = first + np.flatnonzero(seen[first:last, [marker, other]].any(1))
+                if not (own[first:last] == other).any():
+                    continue
+                span = slice(int(wanted[0]), int(wanted[-1]) + 1)
+                swaps = other < count or (columns[span] == marker).any()
+                pair = (labels[marker], labels[other]) if swaps else (labels[other], labels[marker])
+                edit = Edit("swap" if swaps else "rename", pair, span.start, span.stop)
+                edits.append(edit.because(Cause.SWAPPED if other < count else Cause.UNNAMED))
+                columns[span] = np.where(
+                    columns[span] == other, marker, np.where(columns[span] == marker, other, columns[span])
+                )
+                handed_over = seen[span, marker] & swaps
+                seen[span, marker] = seen[span, other]
+                seen[span, other] = handed_over
+                if len(edits) > MOST_RELABELLINGS:
+                    return None
+    return [*edits, *drop_edits(seen[:, :count] & (columns == NONE), labels, Cause.DUPLICATE)]
 
 
 def _apply(tracks: dict[str, Float[np.ndarray, "T 3"]], edit: Edit) -> None:

@@ -4,11 +4,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
+from bodyfit.calibration.exchanges import Exchanges, twins_of
+from bodyfit.calibration.spacing import Spacing
 from bodyfit.capture.take import MOVED, Markers, TakeData
-from bodyfit.cleanup.trajectories import columns_of, gathered, runs_of, smooth_steps, trajectories, usual_labels
-from bodyfit.geometry.arrays import dot, known_median
+from bodyfit.cleanup.assignment import Assignment
+from bodyfit.cleanup.trajectories import runs_of, smooth_steps
+from bodyfit.geometry.arrays import known_median
 
 NEIGHBOURS = 3
 SHORTEST_STUCK = 4
@@ -24,6 +27,10 @@ UNSURE = 0.035
 REACH = 4
 LONGEST_BURST = 12
 """Frames: the sound ones that are fitted on each side of a burst of jumps, and the most between them."""
+HARDEST_FLICK = 750.0
+"""Metres a second squared: that of a hand that swings by 60 mm and back in 40 ms."""
+FLICK_STRETCH = 0.3
+"""The share of a marker's swing by which a distance may change, and still count as kept."""
 CLEAN_LEAP = 1.3
 MOST_MOVED = 2
 LONGEST_EXCURSION = 1.5
@@ -47,10 +54,12 @@ def without_glitches(take: TakeData) -> TakeData:
     count = len(labels)
     if count <= NEIGHBOURS:
         return take
-    positions = np.where(stuck(positions, nearest_markers(positions))[..., None], np.nan, positions)
-    numbers = trajectories(positions, count, take.fps)
-    positions = gathered(positions, columns_of(usual_labels(numbers, count)[numbers], count))
-    found, leaps = spikes(positions, nearest_markers(positions), take.fps)
+    spacing = Spacing.measured(positions)
+    assignment = Assignment.of(np.where(stuck(positions, spacing)[..., None], np.nan, positions), count, take.fps)
+    spacing = Spacing.measured(assignment.positions())
+    assignment.improve(Exchanges(spacing, twins_of(labels)[None]))
+    positions = assignment.positions()
+    found, leaps = spikes(positions, spacing, take.fps)
     positions[found] = np.nan
     moved = {}
     for marker, frame, _, margin in sorted(leaps, key=lambda leap: -leap.margin)[:MOST_MOVED]:
@@ -63,16 +72,7 @@ def without_glitches(take: TakeData) -> TakeData:
     return replace(take, markers=Markers((*labels, *moved), np.concatenate([positions, *moved.values()], axis=1)))
 
 
-def nearest_markers(positions: Float[np.ndarray, "T K 3"]) -> Int[np.ndarray, "K 3"]:
-    sample = positions[:: 1 + len(positions) // 100]
-    spokes = sample[:, :, None] - sample[:, None]
-    distances = np.sqrt(dot(spokes, spokes))
-    together = np.isfinite(distances).sum(0)
-    apart = np.where(together, np.nansum(distances, axis=0) / np.maximum(together, 1), np.inf)
-    return np.argsort(apart + np.diag(np.full(len(apart), np.inf)), axis=1)[:, :NEIGHBOURS]
-
-
-def stuck(positions: Float[np.ndarray, "T K 3"], neighbours: Int[np.ndarray, "K 3"]) -> Bool[np.ndarray, "T K"]:
+def stuck(positions: Float[np.ndarray, "T K 3"], spacing: Spacing) -> Bool[np.ndarray, "T K"]:
     """The same coordinates again and again, while the markers around move."""
     found = np.zeros(positions.shape[:2], bool)
     for marker, track in enumerate(positions.swapaxes(0, 1)):
@@ -80,14 +80,14 @@ def stuck(positions: Float[np.ndarray, "T K 3"], neighbours: Int[np.ndarray, "K 
             # Coordinates that are stored coarsely repeat too, but then move on without a jump.
             released = last + 1 == len(track) or not np.linalg.norm(track[last + 1] - track[last]) < MOVED_MEANWHILE
             if last - first >= SHORTEST_STUCK and released:
-                around = positions[first : last + 1, neighbours[marker]]
+                around = positions[first : last + 1, spacing.ties[marker, :NEIGHBOURS]]
                 moved = np.nan_to_num(np.linalg.norm(around - around[0], axis=-1)).max(0)
                 found[first + 1 : last + 1, marker] = np.median(moved) > MOVED_MEANWHILE
     return found
 
 
 def spikes(
-    positions: Float[np.ndarray, "T K 3"], neighbours: Int[np.ndarray, "K 3"], fps: float
+    positions: Float[np.ndarray, "T K 3"], spacing: Spacing, fps: float
 ) -> tuple[Bool[np.ndarray, "T K"], list[Leap]]:
     """Samples off the marker's path for a moment, or between a leap and its return; and the leaps that last."""
     seen = np.isfinite(positions[..., 0])
@@ -99,9 +99,10 @@ def spikes(
         own = jumps[:, marker]
         leaps = list[Leap]()
         for first, last in runs_of(own | (np.roll(own, 1) & np.roll(own, -1))):
-            off, leap = _burst(
-                positions, seen[:, marker] & ~found[:, marker], own, [marker, *neighbours[marker]], first, last
-            )
+            markers = [marker, *spacing.ties[marker, :NEIGHBOURS]]
+            off, leap = _burst(positions, seen[:, marker] & ~found[:, marker], own, markers, first, last)
+            if (leap or off.any()) and _is_flick(positions[first - 1 : last], spacing, marker, fps):
+                continue
             found[first : last - 1, marker] = off
             earlier = leaps[-1] if leaps and first - leaps[-1].frame < LONGEST_EXCURSION * fps else None
             if leap and earlier and np.linalg.norm(leap.vector + earlier.vector) < 0.7 * np.linalg.norm(earlier.vector):
@@ -110,6 +111,20 @@ def spikes(
                 leaps.append(leap)
         lasting += leaps
     return found & seen, lasting
+
+
+def _is_flick(positions: Float[np.ndarray, "N K 3"], spacing: Spacing, marker: int, fps: float) -> bool:
+    """Whether a marker's jumps are what a joint could do, and not too hard.
+
+    It then keeps its distance from a marker that swings with it, or from two that are near the joint's axis.
+    """
+    track = positions[:, marker]
+    if len(track) < 3 or np.linalg.norm(np.diff(track, 2, axis=0), axis=1).max() > HARDEST_FLICK / fps**2:
+        return False
+    tracks = positions[:, [marker, *spacing.ties[marker, :NEIGHBOURS]]]
+    swing, *swings = np.linalg.norm(tracks - np.linspace(tracks[0], tracks[-1], len(tracks)), axis=-1).max(0)
+    is_kept = np.ptp(np.linalg.norm(tracks[:, 1:] - track[:, None], axis=-1), axis=0) < FLICK_STRETCH * swing
+    return bool((is_kept & (np.array(swings) > swing / 2)).any() or is_kept[:2].all())
 
 
 def _burst(

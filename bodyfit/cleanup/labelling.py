@@ -1,53 +1,41 @@
-"""Which point is which marker, in every frame.
+"""Which point is which of a calibrated subject's markers, in every frame.
 
-The points are joined into trajectories, which start with the label that they mostly bear. The body is then followed
-through some key frames a second. Wherever other labels would bring the points much nearer to their sites, and lower
-the loss once the pose has followed, the trajectories take those.
+The points are joined into trajectories, which start with the label that they mostly bear. The distances between them
+put right what they can (`cleanup.assignment`). The body is then followed through some key frames a second, and judges
+the swaps that keep the distances, such as that of two wrist markers, wherever new trajectories begin. If the
+body still can't reach the points, they are labelled as if they had no names (`cleanup.unnamed`).
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import pairwise
+from collections import Counter
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
-from scipy.optimize import linear_sum_assignment
+from jaxtyping import Float, Int
 
+from bodyfit.body.skeleton import LIMB_NAMES
 from bodyfit.body.skinning import Pose
-from bodyfit.calibration.subject.cloud import Targets, match_cloud
-from bodyfit.calibration.subject.swaps import undo_swaps
+from bodyfit.calibration.exchanges import Exchanges
+from bodyfit.calibration.subject.swaps import ANY_GAIN, CLEAR_GAIN, sure_gain, undo_swaps
 from bodyfit.capture.errors import FitError
-from bodyfit.capture.take import FEWEST_POINTS
-from bodyfit.cleanup.trajectories import NONE, columns_of, gathered, trajectories, usual_labels, vote
+from bodyfit.cleanup.assignment import Assignment
+from bodyfit.cleanup.trajectories import NONE, runs_of
+from bodyfit.cleanup.unnamed import label_unnamed_points, problem_at
 from bodyfit.fitting.forward import follow
 from bodyfit.fitting.problem import Problem
-from bodyfit.fitting.start import start
-from bodyfit.fitting.status import lost_limbs
+from bodyfit.fitting.start import limbs_of_sites, start
+from bodyfit.fitting.status import off_track
 
 KEY_RATE = 15.0
-UNNAMED_KEY_RATE = 40.0
 """Key frames a second."""
-WINDOW = 48
-UNNAMED_WINDOW = 3
-ROUNDS = 3
-"""Key frames that are followed at a time, and how often if labels change in them."""
-NEAR = 0.015
-WIDEST_GATE = 0.15
-FARTHEST_UNNAMED = 0.045
-"""Metres: a usual miss, how far from a site a point is considered, and how far an unnamed one may end."""
-LOYALTY = 1.0
-"""The logarithm of how much nearer another label must bring a point."""
-UNUSED_POINT = 35.0
-CHANGED_LABEL = 4.0
-"""In units of the loss."""
-SHORTEST_CHANGE = 4
-"""Key frames for which a trajectory must take another label."""
-TESTED_FRAMES = 6
-SEED_FRAMES = 5
-SEED_TRIES = 10
-FEWEST_MATCHED = 0.75
-RESCUE_INTERVAL = 8
+TESTED_FRAMES = 8
+FEWEST_TESTED = 3
+MOSTLY = 0.5
+KEPT = 0.97
+"""The share of the samples that must find a label, when all the names are set aside."""
+MIRROR_ADVICE = (
+    "Negate a level axis with --mirror (`mirror` in session.toml or Python), or leave that out if it is given."
+)
 
 
 class Labelling(NamedTuple):
@@ -57,254 +45,141 @@ class Labelling(NamedTuple):
     keys: Int[np.ndarray, " N"]
     poses: Pose
     """At the key frames."""
+    lost_share: float
+    """Of the frames, those in which a limb is far from its markers."""
 
 
-def labelling(problem: Problem, points: Float[np.ndarray, "T P 3"], fixed: Bool[np.ndarray, "T K"]) -> Labelling:
-    """The first K points are the problem's markers. Samples that are `fixed`, even as missing, stay as they are."""
-    return _Labeller(problem, points, fixed).run()
+def labelling(
+    problem: Problem,
+    exchanges: Exchanges,
+    points: Float[np.ndarray, "T P 3"],
+    barred: Int[np.ndarray, "T K"] | None = None,
+) -> Labelling:
+    """Label a take's points.
+
+    Args:
+        problem: Of the take and its subject.
+        exchanges: Of its markers, from `exchanges_of`.
+        points: The first K are the problem's markers, and the rest have no names.
+        barred: From `barred_labels`.
+
+    Raises:
+        FitError: The points are the subject's mirror image, or have no names and are not the subject's.
+    """
+    assignment = Assignment.of(points, problem.marker_count, problem.take.fps, barred)
+    if not problem.take.markers.seen.any():
+        return _without_names(problem, exchanges, assignment)
+    found = _complete(problem, exchanges, assignment, _undo_lasting_swaps(problem, exchanges, assignment), CLEAR_GAIN)
+    if found.lost_share > MOSTLY:
+        # The names are so mixed up that they only mislead.
+        with suppress(FitError):
+            afresh = _without_names(problem, exchanges, assignment)
+            if afresh.lost_share < MOSTLY and (afresh.columns != NONE).sum() > KEPT * (found.columns != NONE).sum():
+                found = afresh
+    _refuse_exchanged_sides(problem, exchanges, found.columns[found.keys])
+    return found
 
 
-class _Labeller:
-    def __init__(self, problem: Problem, points: np.ndarray, fixed: np.ndarray) -> None:
-        self.problem = problem
-        self.points = points
-        self.fixed = fixed
-        self.count = problem.marker_count
-        self.numbers = trajectories(points, self.count, problem.take.fps)
-        self.named = bool(problem.take.markers.seen.any())
-        self.step = max(1, round(problem.take.fps / (KEY_RATE if self.named else UNNAMED_KEY_RATE)))
-        self.held = usual_labels(self.numbers, self.count)
-        self.was_named = self.held != NONE
-        self.tested: set[bytes] = set()
-        """The sets of trajectories that have been tried for hidden swaps."""
+def _without_names(problem: Problem, exchanges: Exchanges, assignment: Assignment) -> Labelling:
+    label_unnamed_points(problem, exchanges, assignment)
+    return _complete(problem, exchanges, assignment, np.zeros(0, int), ANY_GAIN)
 
-    def run(self) -> Labelling:
-        origin, pose = self._named_origin() if self.named else self._unnamed_origin()
-        keys = np.arange(origin % self.step, len(self.points), self.step)
-        parts = [*self._sweep(keys[keys >= origin], pose), *self._sweep(keys[keys < origin][::-1], pose)]
-        frames, labels, world, pelvis = (np.concatenate(part) for part in zip(*parts, strict=True))
-        order = np.argsort(frames)
-        labels = labels[order]
-        poses = Pose(world, pelvis).at(order)
-        extra, extra_labels = self._between_keys(keys, labels, poses)
-        columns = self._columns(
-            np.arange(len(self.points)), self._spread(np.r_[keys, extra], np.vstack([labels, extra_labels]))
+
+def _complete(
+    problem: Problem, exchanges: Exchanges, assignment: Assignment, judged: np.ndarray, least_gain: float
+) -> Labelling:
+    """From labels that are right in most frames. The body has tested the `judged` trajectories already."""
+    assignment.improve(exchanges)
+    step = max(1, round(problem.take.fps / KEY_RATE))
+    well_seen = problem.take.with_positions(assignment.positions()).well_seen
+    origin = next(iter(well_seen[well_seen % step == 0]), well_seen[0])
+    keys = np.arange(origin % step, len(assignment.points), step)
+    poses = _follow_from(problem_at(problem, assignment, keys, step), origin // step)
+    changed = _undo_hidden_swaps(problem, exchanges, assignment, keys, poses, judged, least_gain)
+    at_keys = problem_at(problem, assignment, keys, step)
+    for first, last in runs_of(changed[keys]):
+        poses.world[first:last], poses.pelvis[first:last] = _follow_from(at_keys.at(slice(first, last)), 0)
+    rows = _spread(at_keys.take.well_seen)
+    lost_share = float(off_track(at_keys, rows, poses.at(rows)).mean())
+    if lost_share > MOSTLY:
+        _refuse_mirror_image(problem_at(problem, assignment, keys[rows]))
+    return Labelling(assignment.columns.copy(), assignment.trajectories(), keys, poses, lost_share)
+
+
+def _spread(rows: np.ndarray) -> np.ndarray:
+    return rows[np.unique(np.linspace(0, len(rows) - 1, TESTED_FRAMES).astype(int))]
+
+
+def _undo_lasting_swaps(problem: Problem, exchanges: Exchanges, assignment: Assignment) -> np.ndarray:
+    """Those of most of the take. Returns the trajectories that were in all the frames tested."""
+    frames = _spread(problem.take.well_seen)
+    tested = problem_at(problem, assignment, frames)
+    poses = start(tested, np.arange(len(frames))).pose
+    assignment.exchange(undo_swaps(tested, poses, 1.0, np.ones(assignment.count, bool), exchanges)[0])
+    numbers = assignment.trajectories(frames)
+    return numbers[0, (numbers == numbers[0]).all(0)]
+
+
+def _follow_from(problem: Problem, origin: int) -> Pose:
+    """The poses of all its frames, outward from one."""
+    rows = np.arange(len(problem.take))
+    first = start(problem, rows[[origin]]).pose
+    parts = [follow(problem, order, first, lambda _: None).pose for order in (rows[origin::-1], rows[origin:])]
+    return Pose(*(np.concatenate([earlier[:0:-1], later]) for earlier, later in zip(*parts, strict=True)))
+
+
+def _undo_hidden_swaps(
+    problem: Problem,
+    exchanges: Exchanges,
+    assignment: Assignment,
+    keys: np.ndarray,
+    poses: Pose,
+    judged: np.ndarray,
+    least_gain: float,
+) -> np.ndarray:
+    """Test each trajectory once, against the others that are new or missing then. Returns the frames that changed."""
+    changed = np.zeros(len(assignment.points), bool)
+    is_judged = np.zeros(assignment.numbers.max(initial=NONE) + 2, bool)
+    is_judged[np.r_[judged, NONE]] = True
+    numbers = assignment.trajectories(keys)
+    for row in range(len(keys) - FEWEST_TESTED + 1):
+        is_new = ~is_judged[numbers[row]] & (numbers[row] == numbers[row + FEWEST_TESTED - 1])
+        free = is_new | (numbers[row] == NONE)
+        if not is_new.any() or free.sum() < 2:
+            continue
+        is_judged[numbers[row, is_new]] = True
+        following = numbers[row : row + 4 * TESTED_FRAMES, is_new]
+        rows = _spread(row + np.flatnonzero((following == following[0]).all(1)))
+        order, _ = undo_swaps(
+            problem_at(problem, assignment, keys[rows]), poses.at(rows), 1.0, free, exchanges, least_gain
         )
-        return Labelling(
-            columns, np.where(columns == NONE, NONE, np.take_along_axis(self.numbers, columns, 1)), keys, poses
+        if (order != np.arange(len(order))).any():
+            changed |= assignment.exchange(order, keys[row])
+            numbers = assignment.trajectories(keys)
+    return changed
+
+
+def _refuse_mirror_image(problem: Problem) -> None:
+    """A mirror keeps every distance, so only a body that can't reach the points shows it."""
+    rows = np.arange(len(problem.take))
+    mirrored = problem.with_take(problem.take.with_positions(problem.take.markers.positions * (-1, 1, 1)))
+    solution = start(mirrored, rows)
+    is_better = sure_gain(start(problem, rows).loss - solution.loss) > CLEAR_GAIN
+    if is_better and off_track(mirrored, rows, solution.pose).mean() < MOSTLY:
+        raise FitError(f"The markers of {problem.take.name} are the mirror image of the subject's. {MIRROR_ADVICE}")
+
+
+def _refuse_exchanged_sides(problem: Problem, exchanges: Exchanges, columns: Int[np.ndarray, "T K"]) -> None:
+    """Exchanging left and right makes a mirror image fit too, so where most of the body needed it, that is likelier."""
+    own = np.arange(problem.marker_count)
+    sides = np.sign(problem.bound.points[own, 0]) * (exchanges.pairings[-1] != own)
+    recorded_sides = np.r_[sides, 0][np.where(columns < len(own), columns, NONE)]
+    votes = -(recorded_sides * sides).sum(0) @ limbs_of_sites(problem)[own]
+    by_part = Counter[str]()
+    for name, vote in zip(LIMB_NAMES, votes, strict=True):
+        by_part[name.rpartition("_")[2]] += vote
+    if np.sign(list(by_part.values())).sum() > 1:
+        raise FitError(
+            f"The markers of {problem.take.name} are mirrored, or else most of their left and right labels are "
+            f"exchanged, which edits can undo. {MIRROR_ADVICE}"
         )
-
-    def _labels(self, frames: np.ndarray) -> Int[np.ndarray, "W P"]:
-        return self.held[self.numbers[frames]]
-
-    def _columns(self, frames: np.ndarray, labels: Int[np.ndarray, "W P"]) -> Int[np.ndarray, "W K"]:
-        fixed = self.fixed[frames]
-        claims = labels.copy()
-        claims[:, : self.count] = np.where(fixed, np.arange(self.count), labels[:, : self.count])
-        columns = columns_of(claims, self.count)
-        return np.where(np.take_along_axis(self.numbers[frames], columns, 1) == NONE, NONE, columns)
-
-    def _problem(self, frames: np.ndarray, labels: np.ndarray) -> Problem:
-        take = self.problem.take.at(frames)
-        positions = gathered(self.points[frames], self._columns(frames, labels))
-        return self.problem.on(replace(take.with_positions(positions), fps=take.fps / self.step, unnamed=None))
-
-    def _named_origin(self) -> tuple[int, Pose]:
-        well_seen = self.problem.take.well_seen
-        frames = well_seen[np.unique(np.linspace(0, len(well_seen) - 1, TESTED_FRAMES + 2).astype(int))]
-        problem = self._problem(frames, self._labels(frames))
-        order, poses = undo_swaps(problem, start(problem, np.arange(len(frames))).pose, 1.0, ~self.fixed[frames].any(0))
-        self.held = np.r_[np.argsort(order), NONE][self.held]
-        return int(frames[0]), poses.at(slice(1))
-
-    def _unnamed_origin(self) -> tuple[int, Pose]:
-        seen = (self.numbers != NONE).sum(1)
-        full = np.flatnonzero(seen >= min(self.count, np.percentile(seen, 75)))
-        candidates = full[:: 1 + len(full) // 200]
-        spreads = np.nanmedian(
-            np.abs(self.points[candidates] - np.nanmedian(self.points[candidates], 1)[:, None]).sum(-1), 1
-        )
-        longer = np.sort(candidates[np.argsort(-spreads)[: 1 + len(candidates) // 2]])
-        tried = longer[np.unique(np.linspace(0, len(longer) - 1, SEED_FRAMES).astype(int))].tolist()
-        (_, pose, labels), frame = min(((self._matched(frame), frame) for frame in tried), key=lambda pair: pair[0][0])
-        if (labels != NONE).sum() < max(FEWEST_POINTS, FEWEST_MATCHED * min(self.count, seen[frame])):
-            raise FitError(
-                "Too few of its unnamed points match the subject's markers. Check --subject, or label some of them."
-            )
-        self.held[self.numbers[frame, labels != NONE]] = labels[labels != NONE]
-        frames = np.array([frame])
-        order, pose = undo_swaps(self._problem(frames, self._labels(frames)), pose, 1.0, np.ones(self.count, bool))
-        self.held = np.r_[np.argsort(order), NONE][self.held]
-        return frame, pose
-
-    def _sweep(self, keys: np.ndarray, last: Pose) -> Iterator[tuple[np.ndarray, ...]]:
-        """Window by window: the frames, their labels, and their poses' two parts."""
-        length = WINDOW if self.named else UNNAMED_WINDOW
-        retry = 0
-        for index, first in enumerate(range(0, len(keys), length)):
-            frames = keys[first : first + length]
-            labels, poses = self._settled(frames, last)
-            self.held[self.numbers[frames]] = labels
-            self.held[NONE] = NONE
-            last = Pose(*(np.concatenate(pair)[-2:] for pair in zip(last, poses, strict=True)))
-            rescued = self._rescued(int(frames[-1]), last) if not self.named and index >= retry else None
-            if rescued:
-                retry = index + RESCUE_INTERVAL
-                last = rescued
-                labels = self._labels(frames)
-            yield frames, labels, *poses
-
-    def _settled(self, frames: np.ndarray, last: Pose) -> tuple[Int[np.ndarray, "W P"], Pose]:
-        labels = self._labels(frames)
-        rows = np.arange(len(frames))
-        for _ in range(ROUNDS):
-            problem = self._problem(frames, labels)
-            poses = follow(problem, rows, last, lambda _: None).pose
-            better = self._improved(frames, labels, poses, tracked=True)
-            if (better == labels).all():
-                better = self._unswapped(frames, labels, poses, np.flatnonzero(lost_limbs(problem, rows, poses).any(1)))
-            if (better == labels).all():
-                break
-            if not self.named:  # A new trajectory is labelled best where it begins.
-                new = (labels == NONE) & (better != NONE)
-                self.held[self.numbers[frames][new][::-1]] = better[new][::-1]
-                better = np.where(better == NONE, np.where(labels == NONE, self._labels(frames), NONE), better)
-            labels = better
-        return labels, poses
-
-    def _rescued(self, frame: int, pose: Pose) -> Pose | None:
-        """Where labels and points are both left over, a limb may have been lost. None if there is no sign of it."""
-        labels = self.held[self.numbers[frame]]
-        present = self.numbers[frame] != NONE
-        labelled = (labels != NONE).sum()
-        if min(self.count, present.sum()) - labelled < 2:
-            return None
-        _, found, better = self._matched(frame)
-        if (better != NONE).sum() < labelled + 2:
-            return pose
-        self.held[self.numbers[frame, present]] = better[present]
-        return found
-
-    def _matched(self, frame: int) -> tuple[float, Pose, Int[np.ndarray, " P"]]:
-        """From one frame's points alone: the mean loss of a point, the pose and the labels."""
-        targets = Targets(self.problem.levers[: self.count], np.ones((self.points.shape[1], self.count), bool), True)
-        loss, pose, labels = match_cloud(self.problem, frame, self.points[frame], targets, SEED_TRIES)[0]
-        misses = np.linalg.norm(self.points[frame] - self.problem.sites(pose)[0, labels], axis=1)
-        return loss / (labels != NONE).sum(), pose, np.where(misses < FARTHEST_UNNAMED, labels, NONE)
-
-    def _unswapped(self, frames: np.ndarray, labels: np.ndarray, poses: Pose, lost: np.ndarray) -> np.ndarray:
-        """The trajectories that bear swapped labels in the frames with a lost limb get the right ones."""
-        if len(lost) < min(SHORTEST_CHANGE, len(frames)):
-            return labels
-        present = np.sort(self.numbers[frames[lost[len(lost) // 2]]]).tobytes()
-        if present in self.tested:
-            return labels
-        self.tested.add(present)
-        rows = lost[np.unique(np.linspace(0, len(lost) - 1, TESTED_FRAMES).astype(int))]
-        problem = self._problem(frames[rows], labels[rows])
-        right = np.r_[np.argsort(undo_swaps(problem, poses.at(rows), 1.0, ~self.fixed[frames].any(0))[0]), NONE]
-        return np.where(
-            np.isin(self.numbers[frames], self.numbers[frames[rows[len(rows) // 2]]]), right[labels], labels
-        )
-
-    def _improved(
-        self, frames: np.ndarray, labels: Int[np.ndarray, "W P"], poses: Pose, tracked: bool
-    ) -> Int[np.ndarray, "W P"]:
-        columns = self._columns(frames, labels)
-        sites = self.problem.sites(poses)[:, : self.count]
-        misses = np.linalg.norm(gathered(self.points[frames], columns) - sites, axis=-1)
-        spare = (self.numbers[frames] != NONE).sum(1) > (columns != NONE).sum(1)
-        proposed = labels.copy()
-        for row in np.flatnonzero((misses > 2 * NEAR).any(1) | (spare & (columns == NONE).any(1))):
-            proposed[row] = self._assigned(frames[row], columns[row], sites[row])
-        rows = np.flatnonzero((self._columns(frames, proposed) != columns).any(1))
-        if not len(rows):
-            return labels
-        both = np.tile(frames[rows], 2)
-        twice = np.vstack([labels[rows], proposed[rows]])
-        problem = self._problem(both, twice)
-        which = np.arange(2 * len(rows))
-        solved = problem.solve(which, problem.solve(which, poses.at(np.tile(rows, 2)), 4.0).pose)
-        now, then = np.split(solved.loss - UNUSED_POINT * problem.take.markers.seen.sum(1), 2)
-        changes = ((proposed != labels) & (labels != NONE))[rows].sum(1)
-        points = self.points[frames[rows]]
-        labelled = proposed[rows]
-        ended = np.take_along_axis(self.problem.sites(solved.pose)[len(rows) :], labelled[..., None], 1)
-        astray = (
-            (np.linalg.norm(points - ended, axis=-1) > FARTHEST_UNNAMED)
-            & (labelled != NONE)
-            & (labelled != labels[rows])
-        )
-        accepted = (then + CHANGED_LABEL * changes < now) & ~(astray & (labels[rows] != NONE)).any(1)
-        doubtful = np.flatnonzero(
-            accepted & (changes > 0) & (problem.take.seen.sum(1)[: len(rows)] >= FEWEST_POINTS) & self.named
-        )
-        if len(doubtful):
-            # The labels may have been right and the pose lost. If a fresh start shows that in a few frames, in all.
-            few = doubtful[:: 1 + len(doubtful) // 3] if tracked else doubtful
-            afresh = start(problem, few).loss - UNUSED_POINT * problem.take.markers.seen[few].sum(1)
-            refuted = afresh <= (then + CHANGED_LABEL * changes)[few]
-            accepted[doubtful] &= ~refuted.all()
-            accepted[few] &= ~refuted
-        better = labels.copy()
-        better[rows] = np.where(accepted[:, None], np.where(astray, NONE, labelled), labels[rows])
-        return better
-
-    def _assigned(self, frame: int, columns: Int[np.ndarray, " K"], sites: Float[np.ndarray, "K 3"]) -> np.ndarray:
-        """Each point's label, by the Hungarian method. A point that nothing displaces keeps its own, however far."""
-        present = np.flatnonzero(self.numbers[frame] != NONE)
-        squared = ((self.points[frame, present, None] - sites) ** 2).sum(-1)
-        gains = np.log((NEAR**2 + WIDEST_GATE**2) / (NEAR**2 + squared))
-        own = present[:, None] == columns
-        gains = np.where(own, np.maximum(gains + LOYALTY, 1e-3), np.maximum(gains, 0))
-        gains[:, self.fixed[frame]] = 1e3 * own[:, self.fixed[frame]]
-        rows, chosen = linear_sum_assignment(gains, maximize=True)
-        labels = np.full(self.points.shape[1], NONE)
-        labels[present[rows]] = np.where(gains[rows, chosen] > 0, chosen, NONE)
-        return labels
-
-    def _between_keys(self, keys: np.ndarray, labels: np.ndarray, poses: Pose) -> tuple[np.ndarray, np.ndarray]:
-        """A frame of each trajectory that is too short to reach a key frame, if it could matter, and its labels."""
-        vote(self.held, self.numbers[keys].ravel(), labels.ravel())
-        unjudged = np.ones(len(self.held), bool)
-        unjudged[self.numbers[keys]] = unjudged[NONE] = False
-        frames = np.flatnonzero(unjudged[self.numbers].any(1))
-        wanting = (self._columns(frames, self._labels(frames)) == NONE).any(1, keepdims=True)
-        rows, columns = np.nonzero(unjudged[self.numbers[frames]] & (wanting | self.was_named[self.numbers[frames]]))
-        frames = np.unique(frames[rows[np.unique(self.numbers[frames[rows], columns], return_index=True)[1]]])
-        parts = [self._labels(frames[:0])]
-        for some in (frames[first : first + 512] for first in range(0, len(frames), 512)):
-            own = self._labels(some)
-            which = np.arange(len(some))
-            problem = self._problem(some, np.where(unjudged[self.numbers[some]], NONE, own))
-            nearest = poses.at(np.clip(np.round((some - keys[0]) / self.step).astype(int), 0, len(keys) - 1))
-            found = self._improved(
-                some, own, problem.solve(which, problem.solve(which, nearest, 8.0).pose).pose, tracked=False
-            )
-            parts.append(np.where(unjudged[self.numbers[some]], found, own))
-        return frames, np.vstack(parts)
-
-    def _spread(self, frames: np.ndarray, labels: Int[np.ndarray, "W P"]) -> Int[np.ndarray, "T P"]:
-        """From the judged frames to all. A trajectory has one label, unless it clearly passed to another marker."""
-        numbers = self.numbers[frames]
-        vote(self.held, numbers.ravel(), labels.ravel())
-        if not self.named:  # Then no label means only that none had been found yet.
-            often = np.bincount(numbers[labels != NONE], minlength=len(self.held))[numbers] >= SHORTEST_CHANGE
-            vote(self.held, numbers[often & (labels != NONE)], labels[often & (labels != NONE)])
-            labels = np.where(labels == NONE, self.held[numbers], labels)
-        spread = self.held.astype(np.int16)[self.numbers]
-        dissent = np.bincount(numbers[(labels != self.held[numbers]) & (numbers != NONE)])
-        for number in np.flatnonzero(dissent >= SHORTEST_CHANGE):
-            rows, columns = np.nonzero(numbers == number)
-            in_time_order = np.argsort(frames[rows])
-            rows = rows[in_time_order]
-            columns = columns[in_time_order]
-            times = frames[rows]
-            own = labels[rows, columns]
-            edges = np.r_[0, np.flatnonzero(np.diff(own)) + 1, len(own)]
-            borders = np.r_[times[0] - self.step, (times[:-1] + times[1:] + 1) // 2, times[-1] + self.step].clip(0)
-            for first, last in pairwise(edges):
-                if last - first >= SHORTEST_CHANGE:
-                    span = slice(borders[first], borders[last])
-                    spread[span][self.numbers[span] == number] = own[first]
-        return spread

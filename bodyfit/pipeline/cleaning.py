@@ -15,9 +15,10 @@ from bodyfit.capture.edits import REPAIR_OFF, Edit
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import TakeData
-from bodyfit.cleanup.editing import camera_of_edit, edited_samples, own_label
+from bodyfit.cleanup.editing import ANY, barred_labels, camera_of_edit, own_label
 from bodyfit.cleanup.jumps import return_jumped_labels
 from bodyfit.cleanup.labels import split_prefix
+from bodyfit.cleanup.trajectories import NONE
 from bodyfit.cleanup.view_repair import repair_views
 from bodyfit.cleanup.view_steadying import steady_views
 from bodyfit.pipeline.recording import EditedTakes
@@ -48,8 +49,8 @@ def recover_markers(takes: EditedTakes, prefix: str, repair: bool = True) -> tup
     people = takes.people
     if not repair or REPAIR_OFF in takes.edits or len(people) == 1:
         return people[prefix], []
-    is_decided = np.hstack([edited_samples(takes.edits, person, take.markers) for person, take in people.items()])
-    people, swaps = return_jumped_labels(people, is_decided)
+    barred = np.hstack([barred_labels(takes.edits, person, take.markers) for person, take in people.items()])
+    people, swaps = return_jumped_labels(people, np.where(barred == NONE, NONE, ANY))
     return people[prefix], [swap for swap in swaps if prefix in (split_prefix(label)[0] for label in swap.labels)]
 
 
@@ -137,9 +138,9 @@ def _repair_markers(cleaned: CleanedTake, subject: Subject, prefix: str, given: 
     from bodyfit.priors.prior import default_priors
 
     take = cleaned.take
-    is_decided = edited_samples([*given, *cleaned.moves], prefix, take.markers)
+    barred = barred_labels([*given, *cleaned.moves], prefix, take.markers)
     # The markers are judged by themselves: a bad view must not make a good marker look wrong.
-    repair = repair_markers(own_body(subject), default_priors(), subject, replace(take, views=None), is_decided)
+    repair = repair_markers(own_body(subject), default_priors(), subject, replace(take, views=None), barred)
     found = [
         edit._replace(labels=tuple(label_in_file(name, prefix, take) for name in edit.labels)) for edit in repair.edits
     ]

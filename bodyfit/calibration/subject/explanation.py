@@ -33,12 +33,13 @@ from bodyfit.capture.subject import Placement, Subject
 
 NOISE_SCALES = (10, 7, 5, 3, 2, 1.5) + (1,) * 10
 """Each round multiplies the data's noise by one of these."""
-SWAP_ROUND = 2
+SWAP_ROUNDS = {0: 5.0, 2: 3.0}
+"""The rounds in which swapped labels are undone, and how many times the usual noise a marker then is from its site.
+Close neighbours show only once the shape is near."""
 DOUBT_ROUND = 4
 RESTART_ROUNDS = (2, 6)
 WAND_ROUND = 8
-"""The rounds in which swaps on one bone are undone, misplaced names are set aside, the poses are started afresh, and
-wands begin to be recognised."""
+"""The rounds in which misplaced names are set aside, the poses are started afresh, and wands begin to be recognised."""
 INDEPENDENT_FRAMES = 10.0
 """The skin's errors repeat from frame to frame, so all the frames together count as only this many."""
 LONGEST_OFFSET_STEP = 0.04
@@ -75,8 +76,8 @@ class Explanation:
         """The sample with the most markers seen."""
         return max(self.samples, key=lambda sample: sample.take.markers.seen.sum())
 
-    def refine(self, advance: Advance) -> None:
-        """Find first poses for the present placements, and run all the rounds.
+    def refine(self, advance: Advance, first_round: int = 0) -> None:
+        """Find first poses for the present placements, and run the rounds from this one on.
 
         Raises:
             FitError: Too few of the points are left as markers.
@@ -85,12 +86,11 @@ class Explanation:
         subject = self.subject
         samples = self.samples
         for sample in samples:
-            sample.start(subject, table.left_out, NOISE_SCALES[0])
-        mislabelling.undo_gross_swaps(table, subject, samples)
+            sample.start(subject, table.left_out, NOISE_SCALES[first_round])
 
-        for number, softness in enumerate(NOISE_SCALES):
-            if number == SWAP_ROUND:
-                subject = mislabelling.undo_swaps_on_one_bone(table, subject, samples)
+        for number, softness in enumerate(NOISE_SCALES[first_round:], first_round):
+            if number in SWAP_ROUNDS:
+                subject = mislabelling.undo_lasting_swaps(table, subject, samples, SWAP_ROUNDS[number])
             if number == DOUBT_ROUND:
                 mislabelling.doubt_names(table, subject, samples)
             if table.regions and number in (*LOCATING_ROUNDS, LAST_LOCATING_ROUND):

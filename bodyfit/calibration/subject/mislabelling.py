@@ -5,13 +5,13 @@ repair of each take then finds the same swaps.
 """
 
 from collections.abc import Sequence
-from itertools import combinations
+from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Float
 
-from bodyfit.body.placement import offset_jacobians
-from bodyfit.body.sites import site_joints, t_posed_sites
+from bodyfit.body.placement import bind_subject, offset_jacobians
+from bodyfit.body.sites import t_posed_sites
 from bodyfit.calibration.subject.marker_table import MarkerTable
 from bodyfit.calibration.subject.sample import Sample, pooled
 from bodyfit.calibration.subject.swaps import undo_swaps
@@ -19,56 +19,39 @@ from bodyfit.capture.subject import Subject
 from bodyfit.geometry.rotations import rotate, transpose
 
 TESTED_FRAMES = 10
-UNCALIBRATED = 5.0
-"""How many times the usual noise a marker is from its site on the mean body."""
-SWAP_GAIN_MM = 22.0
-"""How much nearer to their sites two markers must come, on average, for their labels to be exchanged."""
 ASTRAY_MM = 110.0
 """A marker that is this far from where its name puts it, beyond its usual slide, is somewhere else."""
 
 
-def undo_gross_swaps(table: MarkerTable, subject: Subject, samples: Sequence[Sample]) -> None:
-    """Exchange labels in the samples where that much improves the mean body's fit, and solve their poses again."""
-    free = np.array([table.is_named(label) for label in subject.markers], bool)
-    if free.sum() < 2:
-        return
-    fullest = max(samples, key=lambda sample: sample.take.markers.seen.sum())
-    frames = np.unique(np.linspace(0, len(fullest.take) - 1, TESTED_FRAMES).astype(int))
-    order, _ = undo_swaps(
-        fullest.problem.on(fullest.problem.take.at(frames)), fullest.poses.at(frames), UNCALIBRATED, free
-    )
-    if (order == np.arange(len(order))).all():
-        return
-    for sample in samples:
-        sample.relabel(order)
-        sample.start(subject, table.left_out, UNCALIBRATED)
+def undo_lasting_swaps(table: MarkerTable, subject: Subject, samples: Sequence[Sample], softness: float) -> Subject:
+    """Exchange labels in the samples where that much improves the fit of a body with each marker on its site.
 
-
-def undo_swaps_on_one_bone(table: MarkerTable, subject: Subject, samples: Sequence[Sample]) -> Subject:
-    """Exchange the labels of two markers on one bone that each lie much nearer to the other's site.
-
-    Such close neighbours show only once the shape is near.
+    Args:
+        table: Where each marker is expected.
+        subject: With the shape so far.
+        samples: They are relabelled in place, and their poses are then solved again.
+        softness: How many times the usual noise a marker is from its site on this shape.
 
     Returns:
-        The subject, with those markers back at their expected placements. The samples are relabelled in place.
+        The subject, with those markers back at their expected placements.
     """
-    markers = dict(subject.markers)
-    labels = list(subject.markers)
-    if not labels:
+    free = np.array([table.is_named(label) for label in subject.markers], bool)
+    if free.sum() < 2:
         return subject
-    nominal, recorded = _expected_and_recorded(table, subject, samples)
-    apart = np.linalg.norm(recorded[:, None] - nominal, axis=-1)
-    joints = site_joints(table.body, [marker.site for marker in markers.values()])
-    order = np.arange(len(labels))
-    for a, b in combinations([index for index, label in enumerate(labels) if table.is_named(label)], 2):
-        gains = apart[[a, b], [a, b]] - apart[[a, b], [b, a]]
-        if joints[a] == joints[b] and gains.min() > SWAP_GAIN_MM / 2 and gains.mean() > SWAP_GAIN_MM:
-            markers |= {labels[k]: table.expected[labels[k]].placement for k in (a, b)}
-            order[[a, b]] = (b, a)
-            apart[[a, b]] = np.nan
+    expected = {label: table.expected[label].placement for label in subject.markers if table.is_named(label)}
+    fullest = max(samples, key=lambda sample: sample.take.markers.seen.sum())
+    frames = np.unique(np.linspace(0, len(fullest.take) - 1, TESTED_FRAMES).astype(int))
+    problem = fullest.problem.at(frames)
+    bound = bind_subject(table.body, subject.changed(markers=subject.markers | expected), problem.take)
+    order, _ = undo_swaps(replace(problem, bound=bound, planes=None), fullest.poses.at(frames), softness, free)
+    moved = np.array(list(subject.markers))[order != np.arange(len(order))].tolist()
+    if not moved:
+        return subject
+    subject = subject.changed(markers=subject.markers | {label: expected[label] for label in moved})
     for sample in samples:
         sample.relabel(order)
-    return subject.changed(markers=markers)
+        sample.start(subject, table.left_out, softness)
+    return subject
 
 
 def doubt_names(table: MarkerTable, subject: Subject, samples: Sequence[Sample]) -> None:

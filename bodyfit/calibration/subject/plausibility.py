@@ -21,7 +21,7 @@ MOST_FRAMES_LOST = 0.6
 LARGEST_BETA = 6.0
 """Standard deviations from the mean adult."""
 HIGHEST_COST = 45.0
-"""The score for each point, beyond which points that were located by their motion are not on a body. A walk gives about
+"""The score for each point, beyond which a body is doubted, or refused if the points have no names. A walk gives about
 10, and a sprint or a breakdance 32."""
 CLOSE = 25.0
 """Scores that differ by less leave a doubt. It is wide, as the model's own errors move a score by about 10."""
@@ -70,6 +70,11 @@ def judge(rivals: Sequence[Rival]) -> tuple[str, ...]:
             raise FitError(size.sentence)
     doubts = [size.sentence for size in sizes if size.deviations > DOUBTED_DEVIATIONS]
     doubts.extend(filter(None, (_doubt_between(best, rival) for rival in close)))
+    if not doubts and is_far_fetched(best):
+        doubts.append(
+            f"The body of {best.explanation.subject.name} is hard to believe: {_symptoms(best)}. Look at a picture "
+            "of the fit, and give any labels that are not where their names say in a layout file."
+        )
     return tuple(dict.fromkeys(doubts))
 
 
@@ -99,17 +104,27 @@ def fault_of(rival: Rival) -> str | None:
     return None
 
 
+def is_far_fetched(rival: Rival) -> bool:
+    """Whether an explanation of markers alone scores far worse than sound recordings do."""
+    explanation = rival.explanation
+    count = pooled(explanation.samples)[1].seen.any(0).sum()
+    return bool(rival.score.total > HIGHEST_COST * count) and not explanation.subject.keypoints
+
+
+def _symptoms(rival: Rival) -> str:
+    parts = rival.score._asdict()
+    return " and ".join(SYMPTOMS[part] for part in sorted(parts, key=parts.__getitem__, reverse=True)[:2])
+
+
 def _why_no_body(rival: Rival) -> str | None:
     """Points that are located by their motion can be put somewhere on a body whatever they are on."""
     explanation = rival.explanation
     table = explanation.table
     subject = explanation.subject
     markers = pooled(explanation.samples)[1]
-    is_mostly_located = len(table.regions) - len(table.misnamed) > len(markers.labels) / 2 and not subject.keypoints
-    if is_mostly_located and rival.score.total > HIGHEST_COST * markers.seen.any(0).sum():
-        parts = rival.score._asdict()
-        worst = sorted(parts, key=parts.__getitem__, reverse=True)[:2]
-        return f"for the nearest one, {' and '.join(SYMPTOMS[part] for part in worst)}"
+    is_mostly_located = len(table.regions) - len(table.misnamed) > len(markers.labels) / 2
+    if is_mostly_located and is_far_fetched(rival):
+        return f"for the nearest one, {_symptoms(rival)}"
     torn = table.split_between_limbs(subject, markers) if table.regions else []
     if len(torn) > 2:
         return f"{', '.join(torn)} move together, but fit only on different limbs"

@@ -5,13 +5,14 @@ Refining one costs a whole calibration, so a rival is built only when a cheap te
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from operator import attrgetter
 
 import numpy as np
 from jaxtyping import Float
 
 from bodyfit.body.skeleton import SIDES
-from bodyfit.calibration.subject.explanation import Explanation
+from bodyfit.calibration.subject.explanation import LAST_LOCATING_ROUND, Explanation
 from bodyfit.calibration.subject.limb_ends import FOOT, HAND, LimbEnd, name_limb_end, usual_shape
 from bodyfit.calibration.subject.locating import (
     COVERAGES,
@@ -21,7 +22,7 @@ from bodyfit.calibration.subject.locating import (
     outstretched_frames,
     search_poses,
 )
-from bodyfit.calibration.subject.plausibility import fault_of
+from bodyfit.calibration.subject.plausibility import fault_of, is_far_fetched
 from bodyfit.calibration.subject.score import Rival, score
 from bodyfit.capture.errors import FitError
 from bodyfit.capture.progress import Advance
@@ -33,6 +34,10 @@ SHORTEST_WHOLE_BODY = 1.35
 PROMISING = 1.35
 """First poses are refined if they cost at most this many times as much as the best."""
 LIKELY_MIRRORED = 0.95
+MANY_EXCHANGED = 0.2
+"""The share of the labels."""
+COMPARED_FRAMES = 16
+"""Rivals without names are many, so they are compared on about so few frames."""
 MIRROR = np.array([-1, 1, 1], np.float32)
 
 
@@ -50,7 +55,7 @@ def explain(blank: Explanation, advance: Advance) -> list[Rival]:
         FitError: In none of them are enough of the points markers.
     """
     if blank.subject.keypoints or is_anchored(tuple(blank.subject.markers), blank.table.regions):
-        return _rank(_named_starts(blank), advance)
+        return _explain_named(blank, advance)
     rivals = _rank(_nameless_starts(blank), advance)
     if fault_of(rivals[0]):
         return rivals
@@ -59,7 +64,23 @@ def explain(blank: Explanation, advance: Advance) -> list[Rival]:
         if renamed:
             with suppress(FitError):
                 rivals[0] = min(rivals[0], _refine(renamed, _ignore), key=_total)
-    return rivals
+    return [rivals[0]._replace(explanation=_on_all_frames(rivals[0].explanation, blank)), *rivals[1:]]
+
+
+def _explain_named(blank: Explanation, advance: Advance) -> list[Rival]:
+    """The markers as they are and, if they may be mirrored, their mirror image."""
+    if blank.subject.keypoints:
+        return _rank([_located(blank)], advance)
+    if _mirrored_misfit(blank) < LIKELY_MIRRORED:
+        return _rank(map(_located, (blank.copy(), _mirror_image(blank))), advance)
+    (plain,) = _rank([_located(blank.copy())], advance)
+    rivals = [plain]
+    # Poses that are unlike the prior's examples can hide a mirror from that test.
+    order = plain.explanation.samples[0].order
+    if is_far_fetched(plain) or np.mean(order != np.arange(len(order))) > MANY_EXCHANGED:
+        with suppress(FitError):
+            rivals.append(_refine(_located(_mirror_image(blank)), _ignore))
+    return sorted(rivals, key=_total)
 
 
 def _rank(starts: Iterable[Explanation], advance: Advance) -> list[Rival]:
@@ -88,18 +109,18 @@ def _ignore(steps: float) -> None:
     """The progress bar counts the rounds of one rival."""
 
 
-def _named_starts(blank: Explanation) -> Iterator[Explanation]:
-    """The markers as they are and, if they may be mirrored, their mirror image."""
-    starts = [blank]
-    if not blank.subject.keypoints and _mirrored_misfit(blank) < LIKELY_MIRRORED:
-        mirrored = blank.copy()
-        mirrored.is_mirrored = True
-        for sample in mirrored.samples:
-            sample.take = sample.take.with_positions(sample.take.markers.positions * MIRROR)
-            sample.problem = sample.problem.with_take(sample.take)
-        starts.append(mirrored)
-    for start in starts:
-        yield _locate(start, _search(start, "whole")[0]) if start.table.regions else start
+def _mirror_image(blank: Explanation) -> Explanation:
+    mirrored = blank.copy()
+    mirrored.is_mirrored = True
+    for sample in mirrored.samples:
+        sample.take = sample.take.with_positions(sample.take.markers.positions * MIRROR)
+        sample.problem = sample.problem.with_take(sample.take)
+    return mirrored
+
+
+def _located(start: Explanation) -> Explanation:
+    """With a first place for any markers that have no site, where the others say how the body lies."""
+    return _locate(start, _search(start, "whole")[0]) if start.table.regions else start
 
 
 def _mirrored_misfit(blank: Explanation) -> float:
@@ -136,7 +157,27 @@ def _nameless_starts(blank: Explanation) -> Iterator[Explanation]:
     searches = sorted((poses for coverage in coverages for poses in _search(blank, coverage)), key=attrgetter("cost"))
     for poses in searches:
         if poses.cost <= PROMISING * searches[0].cost:
-            yield _locate(blank.copy(), poses)
+            yield _on_few_frames(_locate(blank.copy(), poses))
+
+
+def _on_few_frames(explanation: Explanation) -> Explanation:
+    step = -(-sum(len(sample.frames) for sample in explanation.samples) // COMPARED_FRAMES)
+    samples = [
+        replace(sample, take=sample.take.at(sample.frames[::step]), poses=sample.poses.at(sample.frames[::step]))
+        for sample in explanation.samples
+    ]
+    return replace(explanation, samples=samples)
+
+
+def _on_all_frames(explanation: Explanation, blank: Explanation) -> Explanation:
+    """An explanation of a few of the blank one's frames, after its last rounds are run again on all of them."""
+    if sum(len(sample.frames) for sample in blank.samples) <= COMPARED_FRAMES:
+        return explanation
+    whole = replace(blank, table=explanation.table, subject=explanation.subject).copy()
+    for sample in whole.samples:
+        sample.relabel(explanation.samples[0].order)
+    whole.refine(_ignore, first_round=LAST_LOCATING_ROUND)
+    return whole
 
 
 def _search(start: Explanation, coverage: str) -> list[FirstPoses]:

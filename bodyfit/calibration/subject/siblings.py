@@ -1,51 +1,41 @@
 """Takes that disagree with the same person's other takes, and so would bend their calibration.
 
-The takes are compared by the distances between their named markers, which need no pose. Swapped labels are put right
+The takes are compared by the spacing of their markers, which needs no pose and no names. Swapped labels are put right
 in the frames that are calibrated on, and markers or whole takes that still disagree are left out of those frames. The
 repair of each take then finds the same faults against a sound subject.
 """
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from bodyfit.body.landmarks import LANDMARKS, REGIONS, expected_at
+from bodyfit.body.landmarks import REGIONS, expected_at
 from bodyfit.body.marker_sets import places_of_labels
 from bodyfit.body.model import Body
-from bodyfit.body.sites import site_joints, t_posed_sites
-from bodyfit.body.skeleton import CARRIERS, JOINT_NAMES, SUBTREE, other_side
-from bodyfit.capture.settings import Settings
-from bodyfit.capture.subject import SEXES, Layout, Subject, Traits
-from bodyfit.capture.take import FEWEST_POINTS, Markers, TakeData
+from bodyfit.body.placement import bind_sites
+from bodyfit.calibration.exchanges import Exchanges, cycles_of, twins_of
+from bodyfit.calibration.spacing import ANOTHER_PERSON, FEWEST_PAIRS, WIDEST_PLATE, Spacing, distances
+from bodyfit.calibration.subject.swaps import MOST_SWAPS, example_sites, sure_gain
+from bodyfit.capture.subject import Layout, Traits
+from bodyfit.capture.take import FEWEST_POINTS, MOVED, Markers, TakeData
 from bodyfit.capture.wording import listing
-from bodyfit.fitting.problem import Problem
-from bodyfit.fitting.start import start
+from bodyfit.geometry.arrays import known_median
 from bodyfit.priors.prior import Priors
 
-SAMPLED_FRAMES = 40
-SPREADS = (0.008, 0.03, 0.04, 0.06)
-"""Metres by which sound takes differ in the distance between markers that have none to three joints between them."""
-LEAST_GAIN = 2.0
-"""Of `_Comparison.cost`, for a swap to be tried. It must also save a third of what the moved markers cost."""
-MOST_SWAPS = 8
-TESTED_FRAMES = 4
-UNCALIBRATED = 5.0
-"""How many times the usual noise a marker is from its site on the mean body."""
-CLEAR_GAIN = 6.0
-"""Of a frame's loss on the mean body, for a swap to be made."""
+SAMPLED_FRAMES = 10
+BETWEEN_TAKES = 0.005
+ON_MEAN_BODY = 0.012
+"""Metres along each axis: how far a marker is from its place in another take, and from its site on the mean body."""
+CLEAR_GAIN = 15.0
+"""Of the distances' cost."""
 ELSEWHERE = 0.03
-"""Metres by which most of a marker's distances on its own bone must differ, for it to be somewhere else."""
+"""Metres by which most of a marker's rigid distances must differ, for it to be somewhere else."""
 UNLIKE = 0.009
-ANOTHER_PERSON = 0.015
-"""Metres of median difference on one bone: more than a sprint makes of a static trial, and than a new placing makes."""
-FEWEST_PAIRS = 4
-
-type Swap = tuple[tuple[int, int], ...]
-"""Pairs of markers whose labels are exchanged together."""
+"""Metres of median difference on one bone, at which a take is outvoted."""
 
 
 class Reconciled(NamedTuple):
@@ -66,158 +56,121 @@ def reconcile_takes(body: Body, priors: Priors, takes: Sequence[TakeData], layou
         layout: The labels that it places are not judged.
     """
     result = Reconciled(list(takes), [], [])
-    places = places_of_labels(list(dict.fromkeys(label for take in takes for label in take.markers.labels)))
-    places = {label: place for label, place in places.items() if place not in REGIONS and not layout.of(label)}
-    judged = [index for index, take in enumerate(takes) if len(_full_frames(take.markers.select(tuple(places))))]
+    everything = dict.fromkeys(label for take in takes for label in take.markers.labels)
+    labels = tuple(label for label in everything if MOVED not in label and not layout.of(label))
+    judged = [index for index, take in enumerate(takes) if len(_full_frames(take.markers.select(labels)))]
     if len(judged) < 2:
         return result
-    comparison = _Comparison.of(body, places, [takes[index] for index in judged])
-    result.corrections.extend(_undo_swaps(body, priors, comparison))
-    unlike = _find_unlike_takes(comparison, result)
-    result.corrections.extend(_hide_misplaced_markers(comparison, unlike))
-    for index, take in zip(judged, comparison.takes, strict=True):
+    siblings = [takes[index] for index in judged]
+    on_mean_body = _spacing_on_mean_body(body, priors, labels)
+    samples = np.array([_sample(take.markers.select(labels)) for take in siblings])
+    # The take with the most motion shows best which distances are kept.
+    measured = [Spacing.measured(take.markers.select(labels).positions) for take in siblings]
+    liveliest = max(measured, key=lambda spacing: spacing.spreads[np.isfinite(spacing.spreads)].sum())
+    spacing = _combine(liveliest.widened(BETWEEN_TAKES), on_mean_body)
+    orders = _choose_labelling(_agreeing_orders(spacing, labels, samples), samples, on_mean_body)
+    for row, order in enumerate(orders):
+        if cycles_of(order):
+            siblings[row] = _relabel(siblings[row], labels, order)
+            pairs = ["/".join(labels[marker] for marker in cycle) for cycle in cycles_of(order)]
+            result.corrections.append(
+                f"{siblings[row].name} has swapped labels, unlike other takes, and calibration undid that: "
+                f"{listing(pairs, most=len(pairs))}."
+            )
+
+    measured = [Spacing.measured(take.markers.select(labels).positions) for take in siblings]
+    is_rigid = _rigid_pairs(measured, on_mean_body)
+    lengths = np.array([known_median(distances(_sample(take.markers.select(labels))), axis=0) for take in siblings])
+    lengths = np.where(is_rigid, lengths, np.nan)
+    is_personal = np.isfinite(on_mean_body.lengths) | (known_median(lengths, axis=0) > WIDEST_PLATE)
+    unlike = _find_unlike_takes([take.name for take in siblings], lengths[:, np.triu(is_personal)], result)
+    rows = [row for row in range(len(siblings)) if row not in unlike]
+    for row, is_misplaced in zip(rows, _misplaced_markers(lengths[rows], on_mean_body), strict=True):
+        misplaced = np.array(labels)[is_misplaced].tolist()
+        if misplaced:
+            take = siblings[row]
+            is_hidden = np.isin(take.markers.labels, misplaced)[:, None]
+            siblings[row] = take.with_positions(np.where(is_hidden, np.nan, take.markers.positions))
+            result.corrections.append(
+                f"{take.name} has {listing(misplaced)} elsewhere than the other takes. Their place was used."
+            )
+    for index, take in zip(judged, siblings, strict=True):
         result.takes[index] = take
     for row in reversed(unlike):
         del result.takes[judged[row]]
     return result
 
 
-@dataclass
-class _Comparison:
-    """N takes, and the median distances in metres between the K markers whose names give their sites."""
-
-    labels: tuple[str, ...]
-    places: list[str]
-    joints: Int[np.ndarray, " K"]
-    steps: Int[np.ndarray, "K K"]
-    """How many joints are between two markers."""
-    on_mean_body: Float[np.ndarray, "K K"]
-    takes: list[TakeData]
-    distances: Float[np.ndarray, "N K K"]
-
-    @staticmethod
-    def of(body: Body, places: dict[str, str], takes: list[TakeData]) -> "_Comparison":
-        sites = [LANDMARKS.get(place, (place,))[0] for place in places.values()]
-        joints = CARRIERS[site_joints(body, sites)]
-        steps = (SUBTREE[:, joints, None] != SUBTREE[:, None, joints]).sum(0)
-        shifts_mm = np.array([LANDMARKS.get(place, (place, (0, 0, 0)))[1] for place in places.values()])
-        rest = t_posed_sites(body, np.zeros(1), sites) + shifts_mm / 1000
-        distances = np.array([_median_distances(take.markers.select(tuple(places))) for take in takes])
-        on_mean_body = np.linalg.norm(rest[:, None] - rest, axis=-1)
-        return _Comparison(tuple(places), list(places.values()), joints, steps, on_mean_body, takes, distances)
-
-    @property
-    def on_one_bone(self) -> Bool[np.ndarray, "K K"]:
-        return np.asarray((self.steps == 0) & ~np.eye(len(self.labels), dtype=bool))
-
-    def of_siblings(self, row: int) -> Float[np.ndarray, "K K"]:
-        return _median(np.delete(self.distances, row, axis=0))
-
-    def cost(self, measured: Float[np.ndarray, "... K K"], usual: Float[np.ndarray, "K K"]) -> np.ndarray:
-        """log(1 + (difference / spread)²) / (1 + steps) for each pair of markers on nearby bones, and else zero."""
-        spreads = np.take(SPREADS, self.steps, mode="clip")
-        weights = (self.steps < len(SPREADS)) / (1 + self.steps) * ~np.eye(len(self.labels), dtype=bool)
-        return np.nan_to_num(np.log1p(((measured - usual) / spreads) ** 2) * weights)
-
-    def order(self, swap: Swap) -> Int[np.ndarray, " K"]:
-        order = np.arange(len(self.labels))
-        order[np.ravel(swap)] = np.flip(swap, 1).ravel()
-        return order
+def _spacing_on_mean_body(body: Body, priors: Priors, labels: tuple[str, ...]) -> Spacing:
+    """Of the markers whose names give their sites. Nothing is known of the others."""
+    places = {label: place for label, place in places_of_labels(labels).items() if place not in REGIONS}
+    placements = [expected_at(body, places.get(label, "sacrum"), Traits().standoff).placement for label in labels]
+    sites = example_sites(body, priors, bind_sites(body, np.zeros(1), placements).levers)
+    return Spacing.posed(np.where(np.isin(labels, list(places))[:, None], sites, np.nan))
 
 
-def _undo_swaps(body: Body, priors: Priors, comparison: _Comparison) -> list[str]:
-    """Where a swap makes one take like the others, the mean body says which of the takes have it."""
-    corrections = []
-    tried: set[Swap] = set()
-    for _ in range(MOST_SWAPS):
-        gains = {swap: gain for row in range(len(comparison.takes)) for swap, gain in _suggest_swaps(comparison, row)}
-        swap = max(gains.keys() - tried, key=lambda swap: (gains[swap], swap), default=None)
-        if swap is None:
-            break
-        tried.add(swap)
-        order = comparison.order(swap)
-        pairs = listing(["/".join(comparison.labels[marker] for marker in pair) for pair in swap], most=len(swap))
-        for row in np.flatnonzero(_gains_on_mean_body(body, priors, comparison, order) > CLEAR_GAIN).tolist():
-            comparison.takes[row] = _relabel(comparison, row, swap)
-            comparison.distances[row] = comparison.distances[row][np.ix_(order, order)]
-            name = comparison.takes[row].name
-            corrections.append(f"{name} has swapped labels, unlike other takes, and calibration undid that: {pairs}.")
-    return corrections
+def _combine(measured: Spacing, on_mean_body: Spacing) -> Spacing:
+    """The body knows of joints that a take does not move, and of markers that it lacks."""
+    is_measured = np.isfinite(measured.spreads)
+    at_least = np.where(np.isfinite(on_mean_body.spreads), on_mean_body.spreads, 0)
+    return Spacing(
+        np.where(is_measured, measured.lengths, on_mean_body.lengths),
+        np.where(is_measured, np.maximum(measured.spreads, at_least), on_mean_body.widened(ON_MEAN_BODY).spreads),
+    )
 
 
-def _suggest_swaps(comparison: _Comparison, row: int) -> list[tuple[Swap, float]]:
-    """The swaps that would make this take much more like its siblings, each with its gain."""
-    measured = comparison.distances[row]
-    usual = comparison.of_siblings(row)
-    before = comparison.cost(measured, usual)
-    # Each marker's gain if it took another's trajectory and all the others stayed. It rules out most pairs at once.
-    alone = before.sum(1) - comparison.cost(np.where(measured > 0, measured, np.nan)[:, None], usual).sum(-1)
-    pairs = np.argwhere(np.triu(alone + alone.T > LEAST_GAIN, 1)).tolist()
-    is_seen = np.isfinite(measured.diagonal())
-    suggestions = []
-    for candidate in [*(((first, second),) for first, second in pairs), *_limbs_across(comparison)]:
-        swap = tuple(pair for pair in candidate if is_seen[list(pair)].all())
-        if swap:
-            order = comparison.order(swap)
-            is_moved = order != np.arange(len(order))
-            across = np.ix_(is_moved, ~is_moved)
-            after = comparison.cost(measured[np.ix_(order, order)], usual)[across].sum()
-            gain = float(before[across].sum() - after)
-            if gain > max(LEAST_GAIN, after / 2):
-                suggestions.append((swap, gain))
-    return suggestions
+def _agreeing_orders(
+    spacing: Spacing, labels: tuple[str, ...], samples: Float[np.ndarray, "N T K 3"]
+) -> Int[np.ndarray, "N K"]:
+    """For each take, the order of its markers that has this spacing."""
+    exchanges = Exchanges(spacing, twins_of(labels)[None])
+    orders = np.tile(np.arange(len(labels)), (len(samples), 1))
+    for order, recorded in zip(orders, samples, strict=True):
+        # Another person's take misses every distance, so that any exchange might gain by chance.
+        sample = recorded / _size_ratio(recorded, spacing)
+        for _ in range(MOST_SWAPS):
+            swaps = exchanges.of_frames(sample[:, order], free=np.isfinite(sample[..., 0]).any(0))
+            gains = sure_gain(spacing.gains(sample[:, order], swaps).T)
+            if not (gains > CLEAR_GAIN).any():
+                break
+            order[:] = order[swaps[gains.argmax()]]
+    return orders
 
 
-def _limbs_across(comparison: _Comparison) -> list[Swap]:
-    """Left for right in a limb, from each of its joints outward."""
-    places = comparison.places
-    twins = [
-        (marker, places.index(other_side(place)))
-        for marker, place in enumerate(places)
-        if place.startswith("left") and other_side(place) in places and places.index(place) == marker
-    ]
-    roots = [joint for joint in np.unique(comparison.joints) if JOINT_NAMES[joint].startswith("left")]
-    return [tuple(pair for pair in twins if SUBTREE[root, comparison.joints[pair[0]]]) for root in roots]
+def _size_ratio(sample: Float[np.ndarray, "T K 3"], spacing: Spacing) -> float:
+    ratios = known_median(distances(sample), axis=0)[spacing.rigid] / np.maximum(spacing.lengths[spacing.rigid], 1e-3)
+    return float(np.nanmedian(ratios)) if np.isfinite(ratios).sum() >= FEWEST_PAIRS else 1.0
 
 
-def _gains_on_mean_body(
-    body: Body, priors: Priors, comparison: _Comparison, order: Int[np.ndarray, " K"]
-) -> Float[np.ndarray, " N"]:
-    """By how much the markers in this order lower the loss of each take's typical frame."""
-    labels = comparison.labels
-    places = dict(zip(labels, comparison.places, strict=True))
-    placements = {label: expected_at(body, places[label], Traits().standoff).placement for label in labels}
-    subject = Subject(name="", model=body.label, sex=SEXES[0], betas=(0.0,), markers=placements)
-    samples = []
-    for take in comparison.takes:
-        markers = take.markers.select(labels)
-        full = _full_frames(markers)
-        samples.append(markers.positions[full[np.linspace(0, len(full) - 1, TESTED_FRAMES).astype(int)]])
-    positions = np.concatenate(samples)
-    both = TakeData("", comparison.takes[0].fps, 0, Markers(labels, np.concatenate([positions, positions[:, order]])))
-    problem = Problem.of(body, priors, Settings(lambdas={"collision": 0}), subject, both)
-    as_labelled, swapped = start(problem, np.arange(len(both)), UNCALIBRATED).loss.reshape(2, -1, TESTED_FRAMES)
-    return np.median(as_labelled - swapped, axis=1)
+def _choose_labelling(
+    orders: Int[np.ndarray, "N K"], samples: Float[np.ndarray, "N T K 3"], on_mean_body: Spacing
+) -> Int[np.ndarray, "N K"]:
+    """The takes agree in these orders, but whose labels are right? Those of most, unless the mean body says no."""
+    commonest = Counter(map(tuple, orders.tolist())).most_common()
+    returns = np.argsort([order for order, _ in commonest], axis=1)
+    agreed = np.concatenate([sample[:, order] for sample, order in zip(samples, orders, strict=True)])
+    gains = on_mean_body.widened(ON_MEAN_BODY).gains(agreed, returns).mean(0)
+    return orders[:, returns[(gains > gains.max() - CLEAR_GAIN / 2).argmax()]]
 
 
-def _relabel(comparison: _Comparison, row: int, swap: Swap) -> TakeData:
-    """After a whole limb's swap the markers of unknown sites are hidden, since they may have gone with it."""
-    take = comparison.takes[row]
-    labels = take.markers.labels
-    partner = {comparison.labels[a]: comparison.labels[b] for pair in swap for a, b in (pair, pair[::-1])}
-    positions = take.markers.select(tuple(partner.get(label, label) for label in labels)).positions
-    if len(swap) > 1:
-        in_siblings = {label for other in comparison.takes if other is not take for label in other.markers.labels}
-        positions[:, np.isin(labels, list(in_siblings - set(comparison.labels)))] = np.nan
-    return take.with_positions(positions)
+def _relabel(take: TakeData, labels: tuple[str, ...], order: Int[np.ndarray, " K"]) -> TakeData:
+    sources = {label: labels[source] for label, source in zip(labels, order, strict=True)}
+    moved = take.markers.select(tuple(sources.get(label, label) for label in take.markers.labels))
+    return take.with_positions(moved.positions)
 
 
-def _find_unlike_takes(comparison: _Comparison, result: Reconciled) -> list[int]:
+def _rigid_pairs(measured: list[Spacing], on_mean_body: Spacing) -> Bool[np.ndarray, "K K"]:
+    """By the body for named markers. Others must be near, since everything is rigid in a static trial."""
+    in_all = np.all([spacing.rigid | np.isinf(spacing.spreads) for spacing in measured], axis=0)
+    is_near = known_median(np.array([spacing.lengths for spacing in measured]), axis=0) < 2 * WIDEST_PLATE
+    is_rigid = np.where(np.isfinite(on_mean_body.lengths), on_mean_body.rigid, in_all & is_near)
+    return np.asarray(is_rigid & ~np.eye(len(is_rigid), dtype=bool))
+
+
+def _find_unlike_takes(names: list[str], lengths: Float[np.ndarray, "N pairs"], result: Reconciled) -> list[int]:
     """The rows of the takes that are unlike a majority. Without a majority, two that are far apart are a doubt."""
-    rigid = comparison.distances[:, np.triu(comparison.on_one_bone)]
-    differences = np.abs(rigid[:, None] - rigid)
-    apart = np.nan_to_num(_median(differences, axis=-1)) * (np.isfinite(differences).sum(-1) >= FEWEST_PAIRS)
-    names = [take.name for take in comparison.takes]
+    differences = np.abs(lengths[:, None] - lengths)
+    apart = np.nan_to_num(known_median(differences, axis=-1)) * (np.isfinite(differences).sum(-1) >= FEWEST_PAIRS)
     typical = int(apart.sum(1).argmin())
     unlike = np.flatnonzero(apart[typical] > UNLIKE).tolist()
     if 2 * len(unlike) < len(names):
@@ -236,24 +189,12 @@ def _find_unlike_takes(comparison: _Comparison, result: Reconciled) -> list[int]
     return []
 
 
-def _hide_misplaced_markers(comparison: _Comparison, left_out: list[int]) -> list[str]:
-    """Hide a marker in a take where it sits far from its place in the others. The mean body breaks a tie."""
-    rows = [row for row in range(len(comparison.takes)) if row not in left_out]
-    distances = np.where(comparison.on_one_bone, comparison.distances[rows], np.nan)
-    is_tied = np.isfinite(distances).sum(0) % 2 == 0
-    usual = _median(np.concatenate([distances, np.where(is_tied, comparison.on_mean_body, np.nan)[None]]))
-    corrections = []
-    for row, measured in zip(rows, distances, strict=True):
-        far = (np.abs(measured - usual) > ELSEWHERE).sum(1)
-        misplaced = np.array(comparison.labels)[far > np.maximum(1, np.isfinite(measured).sum(1) / 2)].tolist()
-        if misplaced:
-            take = comparison.takes[row]
-            is_hidden = np.isin(take.markers.labels, misplaced)[:, None]
-            comparison.takes[row] = take.with_positions(np.where(is_hidden, np.nan, take.markers.positions))
-            corrections.append(
-                f"{take.name} has {listing(misplaced)} elsewhere than the other takes. Their place was used."
-            )
-    return corrections
+def _misplaced_markers(lengths: Float[np.ndarray, "N K K"], on_mean_body: Spacing) -> Bool[np.ndarray, "N K"]:
+    """Those that sit far from their places in the other takes. The mean body breaks a tie, or else the first take."""
+    is_tied = np.isfinite(lengths).sum(0) % 2 == 0
+    casting_vote = np.where(np.isnan(on_mean_body.lengths), lengths[0], on_mean_body.lengths)
+    usual = known_median(np.concatenate([lengths, np.where(is_tied, casting_vote, np.nan)[None]]), axis=0)
+    return np.asarray((np.abs(lengths - usual) > ELSEWHERE).sum(2) > np.maximum(1, np.isfinite(lengths).sum(2) / 2))
 
 
 def _full_frames(markers: Markers) -> np.ndarray:
@@ -261,11 +202,6 @@ def _full_frames(markers: Markers) -> np.ndarray:
     return np.flatnonzero(counts >= max(FEWEST_POINTS, 0.9 * counts.max(initial=0)))
 
 
-def _median_distances(markers: Markers) -> Float[np.ndarray, "K K"]:
-    positions = markers.positions[:: 1 + len(markers.positions) // SAMPLED_FRAMES]
-    return _median(np.linalg.norm(positions[:, :, None] - positions[:, None], axis=-1))
-
-
-def _median(values: np.ndarray, axis: int = 0) -> np.ndarray:
-    """Of the finite values, or NaN if there are none."""
-    return np.ma.median(np.ma.masked_invalid(values), axis=axis).filled(np.nan)
+def _sample(markers: Markers) -> Float[np.ndarray, "T K 3"]:
+    full = _full_frames(markers)
+    return markers.positions[full[np.linspace(0, len(full) - 1, SAMPLED_FRAMES).astype(int)]]
