@@ -219,7 +219,7 @@ for thing in bpy.data.objects:
     if thing.type == "MESH":
         seen[thing.name.removesuffix("_body") + "/mesh"] = [posed.matrix_world @ v.co for v in posed.data.vertices]
     if thing.type == "ARMATURE":
-        seen |= {f"{thing.name[:2]}/{bone.name}": posed.matrix_world @ bone.head for bone in posed.pose.bones}
+        seen |= {f"{thing.name.removesuffix('_skeleton')}/{bone.name}": posed.matrix_world @ bone.head for bone in posed.pose.bones}
 numpy.savez(path + ".npz", **seen)
 scene.frame_start, scene.frame_end = 0, row
 bpy.ops.export_scene.fbx(filepath=path + ".fbx", bake_anim_use_all_actions=False, bake_anim_use_nla_strips=False,
@@ -239,6 +239,7 @@ def in_blender(path):
 def test_blender_imports_the_whole_take(gym, tmp_path, name):
     seen = in_blender(*bodyfit.export(gym.out, tmp_path / name))
     for person, fit in gym.fits.items():
+        np.testing.assert_allclose(seen[f"{person}/head"], gym.upright(fit.joints[ROW, JOINT["head"]]), atol=1e-4)
         np.testing.assert_allclose(seen[f"{person}/mesh"], gym.upright(fit.vertices(ROW)[0]), atol=1e-3)
     (prop,) = gym.fits["ann"].props
     np.testing.assert_allclose(seen["dumbbell/mesh"], gym.upright(prop.placed(prop.mesh.vertices, ROW)), atol=1e-4)

@@ -17,6 +17,7 @@ from bodyfit.exports.scene import (
     INFLUENCES,
     NEAREST,
     PROP_COLOUR,
+    ROUGHNESS,
     SKIN_COLOUR,
     Camera,
     Character,
@@ -80,7 +81,9 @@ class _Document:
         }
 
     def add_character(self, character: Character) -> None:
-        first = len(self.lists["nodes"])
+        first = len(self.lists["nodes"]) + 1
+        # Without a node of its own above each skeleton, Blender joins everyone's bones in one armature.
+        rig = self._add("nodes", {"name": f"{character.name}_skeleton", "children": [first]})
         times = self._array(character.track.times, bounded=True)
         for bone, (name, rest) in enumerate(zip(BONE_NAMES, character.rests, strict=True)):
             rotation = Rotation.from_matrix(rest[:3, :3]).as_quat()
@@ -103,7 +106,7 @@ class _Document:
             attributes[f"WEIGHTS_{number}"] = self._array(character.weights[:, columns], ARRAY_BUFFER)
         mesh = self._mesh(character.name, character.mesh, SKIN_COLOUR, attributes)
         skinned = {"name": character.name, "mesh": mesh, "skin": self._add("skins", skin)}
-        self.roots += [first, self._add("nodes", skinned)]
+        self.roots += [rig, self._add("nodes", skinned)]
 
     def add_prop(self, prop: RigidMesh) -> None:
         track = prop.track
@@ -154,7 +157,7 @@ class _Document:
             "POSITION": self._array(mesh.vertices, ARRAY_BUFFER, bounded=True),
             "NORMAL": self._array(surface_normals(mesh), ARRAY_BUFFER),
         }
-        matte = {"baseColorFactor": [*colour, 1], "metallicFactor": 0, "roughnessFactor": 0.7}
+        matte = {"baseColorFactor": [*colour, 1], "metallicFactor": 0, "roughnessFactor": ROUGHNESS}
         primitive = {
             "attributes": surface | attributes,
             "indices": self._array(mesh.faces.ravel().astype(np.uint32), ELEMENT_ARRAY_BUFFER),

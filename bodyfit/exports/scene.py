@@ -29,6 +29,7 @@ BONE_PARENTS = np.r_[PARENTS, TWIST_HOSTS]
 SKIN_COLOUR = (0.55, 0.6, 0.68)
 PROP_COLOUR = (0.8, 0.35, 0.08)
 """Linear RGB."""
+ROUGHNESS = 0.7
 NEAREST = 0.05
 FURTHEST = 200.0
 """The cameras' clipping planes, in metres."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pxr import Gf, Kind, Sdf, Tf, Usd, UsdGeom, UsdSkel, UsdUtils, Vt
+from pxr import Gf, Kind, Sdf, Tf, Usd, UsdGeom, UsdShade, UsdSkel, UsdUtils, Vt
 
 from bodyfit.capture.units import METRES_PER_UNIT
 from bodyfit.exports.scene import (
@@ -18,6 +18,7 @@ from bodyfit.exports.scene import (
     INFLUENCES,
     NEAREST,
     PROP_COLOUR,
+    ROUGHNESS,
     SKIN_COLOUR,
     Camera,
     Character,
@@ -161,7 +162,17 @@ class _Writer:
         prim.CreateNormalsAttr(Vt.Vec3fArray.FromNumpy(as_float32(surface_normals(mesh))))
         prim.CreateSubdivisionSchemeAttr(UsdGeom.Tokens.none)  # The default would shrink the fitted surface.
         prim.CreateDisplayColorAttr([colour])
+        UsdShade.MaterialBindingAPI.Apply(prim.GetPrim()).Bind(self._material(parent, f"{name}_material", colour))
         return prim
+
+    def _material(self, parent: Any, name: str, colour: tuple[float, ...]) -> Any:
+        material = self._define(UsdShade.Material, parent, name)
+        shader = self._define(UsdShade.Shader, material.GetPrim(), "surface")
+        shader.CreateIdAttr("UsdPreviewSurface")
+        shader.CreateInput("diffuseColor", Sdf.ValueTypeNames.Color3f).Set(colour)
+        shader.CreateInput("roughness", Sdf.ValueTypeNames.Float).Set(ROUGHNESS)
+        material.CreateSurfaceOutput().ConnectToSource(shader.ConnectableAPI(), "surface")
+        return material
 
     def _hide_while_absent(self, root: Any, character: Character) -> None:
         if character.present.all():
