@@ -3,6 +3,7 @@
 import json
 import pickle
 import re
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -119,6 +120,15 @@ def test_c3d_keeps_the_recordings_forces_and_adds_gait_events(squat, tmp_path):
     notes = Notes()
     bodyfit.export(fit, tmp_path / "b.c3d", progress=notes)
     assert "recorded.c3d is no longer there" in " ".join(notes.messages)
+
+
+def test_a_recording_that_moved_with_its_output_folder_is_never_overwritten(squat, tmp_path):
+    folder = shutil.copytree(squat.parent, tmp_path / "out/squat")
+    summary = json.loads((folder / "ann.json").read_text()) | {"recordings": {"../../a.c3d": "hash"}}
+    (folder / "ann.json").write_text(json.dumps(summary))
+    (tmp_path / "a.c3d").touch()
+    with pytest.raises(bodyfit.InputError, match="never overwritten"):
+        bodyfit.export(folder / "ann.fit.npz", tmp_path / "a.c3d", overwrite=True)
 
 
 def test_points_keep_the_inputs_axes_unless_the_floor_is_asked_for(squat, tmp_path):

@@ -119,7 +119,9 @@ def pinhole_pixels(cameras, index, points):
 
 
 def test_glb_holds_everyone_with_their_detail_the_props_and_the_cameras_on_the_floor(gym, tmp_path):
-    (path,) = bodyfit.export(gym.out, tmp_path / "a.glb")
+    notes = Notes()
+    (path,) = bodyfit.export(gym.out, tmp_path / "a.glb", progress=notes)
+    assert not any(" mm " in message for message in notes.messages)
     glb = Glb(path)
     for name, fit in gym.fits.items():
         np.testing.assert_allclose(glb.vertices(name, ROW), gym.upright(fit.vertices(ROW)[0]), atol=1e-3)
@@ -219,7 +221,8 @@ for thing in bpy.data.objects:
     if thing.type == "MESH":
         seen[thing.name.removesuffix("_body") + "/mesh"] = [posed.matrix_world @ v.co for v in posed.data.vertices]
     if thing.type == "ARMATURE":
-        seen |= {f"{thing.name.removesuffix('_skeleton')}/{bone.name}": posed.matrix_world @ bone.head for bone in posed.pose.bones}
+        person = thing.name.removesuffix("_skeleton")
+        seen |= {f"{person}/{bone.name}": posed.matrix_world @ bone.head for bone in posed.pose.bones}
 numpy.savez(path + ".npz", **seen)
 scene.frame_start, scene.frame_end = 0, row
 bpy.ops.export_scene.fbx(filepath=path + ".fbx", bake_anim_use_all_actions=False, bake_anim_use_nla_strips=False,

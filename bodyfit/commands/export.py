@@ -11,6 +11,7 @@ from pydantic import BeforeValidator
 
 from bodyfit.body.fit import Fit
 from bodyfit.body.model import Body
+from bodyfit.body.skeleton import BODY_JOINT_COUNT
 from bodyfit.body.smpl_parameters import TITLES
 from bodyfit.calibration.models.conversion import convert_fit
 from bodyfit.capture.errors import InputError, unknown
@@ -19,7 +20,7 @@ from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record, plain_key
 from bodyfit.capture.units import unit_symbol
 from bodyfit.capture.wording import count_phrase, listing
-from bodyfit.commands.export_formats import FORMATS, MESH_FILES, Clip, Format, Job
+from bodyfit.commands.export_formats import FORMATS, MESH_FILES, Clip, Format, Job, input_files
 from bodyfit.io.files import MOST_FRAMES, check_output, file_name
 from bodyfit.pipeline.arguments import QUIET, FrameSpan, Globs, PathLike, globs_of
 from bodyfit.pipeline.bodies import load_body
@@ -164,7 +165,7 @@ def destinations(
 def check_free(pairs: Sequence[tuple[SavedFit, Path]], model: Path | None, overwrite: bool) -> None:
     """Refuse destinations that are inputs or stored fits or, unless `overwrite`, that exist."""
     inputs = [model, *(saved.path for saved, _ in pairs)]
-    inputs += [Path(path) for saved, _ in pairs for path in saved.record.get("paths", {}).values()]
+    inputs += [path for saved, _ in pairs for path in input_files(saved)]
     protected = {path.resolve() for path in inputs if path}
     for _, path in pairs:
         is_stored = path.name.endswith((FIT_SUFFIX, ".take.npz")) and path.with_suffix("").with_suffix(".json").exists()
@@ -219,10 +220,12 @@ def _clip(saved: SavedFit, body: Body, kind: Format, options: ExportOptions, pro
     body = body.plain if kind.models else body  # Parameters can't hold a scan's detail.
     beta_count = kind.beta_count if body.source else len(body.shape_directions)
     if body is not fit.body or len(fit.betas) > beta_count:
-        fit, distance, _ = convert_fit(fit, body, beta_count)
+        joints = fit.joints
+        fit, skin_moved, _ = convert_fit(fit, body, beta_count)
+        joints_moved = np.linalg.norm(fit.joints - joints, axis=-1)[:, :BODY_JOINT_COUNT].mean()
         progress.note(
             f"{saved.name}: as {TITLES.get(body.name, body.name)} with {len(fit.betas)} betas, its skin is "
-            f"{1000 * distance:.1f} mm from the fit's on average."
+            f"{1000 * skin_moved:.1f} mm from the fit's on average, and its joint centres {1000 * joints_moved:.1f} mm."
         )
     if not (kind.floor == "by default" if options.floor is None else options.floor):
         return Clip(saved, replace(fit, floor=NO_FLOOR), start)

@@ -86,15 +86,20 @@ def _write_usd(job: Job) -> None:
     import_extra("bodyfit.exports.usd", "usd").write_usd(job.path, _scene(job), job.unit)
 
 
+def input_files(saved: SavedFit) -> list[Path]:
+    """Where a fit's inputs may be: moved along with its output folder, or where they were when it was fitted."""
+    summary = saved.place.summary()
+    moved = [saved.path.parent / name for name in (summary.recordings if summary else ())]
+    return [*moved, *map(Path, saved.record.get("paths", {}).values())]
+
+
 def _recording(job: Job, suffix: str, consequence: str) -> Path | None:
-    """The marker file that was fitted, if it is of this kind. It may have been moved along with the output folder."""
+    """The marker file that was fitted, if it is of this kind."""
     saved = job.clips[0].saved
     fitted = Path(saved.record.get("paths", {}).get("markers", ""))
     if fitted.suffix.lower() != suffix:
         return None
-    summary = saved.place.summary()
-    nearby = [saved.path.parent / name for name in (summary.recordings if summary else ())]
-    found = next((path for path in (*nearby, fitted) if path.name == fitted.name and path.is_file()), None)
+    found = next((path for path in input_files(saved) if path.name == fitted.name and path.is_file()), None)
     if not found:
         job.progress.note(f"{saved.name}: {fitted} is no longer there, so {consequence}.")
     return found
