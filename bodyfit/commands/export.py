@@ -217,11 +217,11 @@ def _clip(saved: SavedFit, body: Body, kind: Format, options: ExportOptions, pro
     if fit.status.any():
         flagged = count_phrase(np.count_nonzero(fit.status), "frame")
         progress.note(f"{saved.name}: the export includes {flagged} that the fit flagged. The report shows which.")
-    body = body.plain if kind.models else body  # Parameters can't hold a scan's detail.
+    loses_detail = kind.models and len(fit.detail)
     beta_count = kind.beta_count if body.source else len(body.shape_directions)
-    if body is not fit.body or len(fit.betas) > beta_count:
+    if body.identity != fit.body.identity or len(fit.betas) > beta_count or loses_detail:
         joints = fit.joints
-        fit, skin_moved, _ = convert_fit(fit, body, beta_count)
+        fit, skin_moved, _ = convert_fit(fit, body.plain, beta_count)
         joints_moved = np.linalg.norm(fit.joints - joints, axis=-1)[:, :BODY_JOINT_COUNT].mean()
         progress.note(
             f"{saved.name}: as {TITLES.get(body.name, body.name)} with {len(fit.betas)} betas, its skin is "
