@@ -13,7 +13,7 @@ from bodyfit.collision.contacts import contacts_between_parts
 from bodyfit.collision.parts import LIFT
 from bodyfit.collision.proxy import proxy_of
 from bodyfit.collision.winding import fast_argmin, nearest_faces, triangles_of, winding_numbers
-from bodyfit.evaluation import surface
+from bodyfit.evaluation import measures, surface
 from bodyfit.fitting.skeleton import Skeleton
 from bodyfit.fitting.term import Observation
 from bodyfit.fitting.terms.collision import CollisionTerm
@@ -87,7 +87,7 @@ def test_turning_the_whole_body_does_not_ease_a_contact(body, proxy):
 def test_the_term_takes_crossed_arms_out_of_the_chest():
     take, truth = simulated("arms_crossed", seed=5)
     on, off = (tracked(take, true_subject(5), lambdas={"collision": weight}) for weight in (1, 0))
-    frames = np.arange(90, 150, 6)  # While they are crossed.
+    frames = measures.spread_frames(on, 12)
     held, free = (surface.penetration(fit, frames).mean() for fit in (on, off))
     assert free > 10e-6
     assert held < 0.1 * free

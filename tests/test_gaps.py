@@ -67,7 +67,7 @@ def test_the_mesh_does_not_jump_when_a_hands_markers_vanish():
     whole = tracked(take)
     gappy = tracked(take.with_positions(without(take.markers.positions, slice(280, 330), hand)))
     apart = gappy.markers[:, hand] - whole.markers[:, hand]
-    assert np.linalg.norm(np.diff(apart, axis=0)[[278, 279, 329, 330]], axis=-1).max() < 0.012  # 0.09 unbridged.
+    assert np.linalg.norm(np.diff(apart, axis=0)[[278, 279, 329, 330]], axis=-1).max() < 0.008  # 0.09 unbridged.
 
 
 def test_the_fit_is_hardly_shakier_than_the_truth():

@@ -16,7 +16,7 @@ from jaxtyping import Bool, Float, Int
 
 from bodyfit.body.skinning import apply_levers
 from bodyfit.collision.parts import LIFT
-from bodyfit.collision.proxy import NO_CONTACT, Proxy
+from bodyfit.collision.proxy import GUESSED_FINGERS, NO_CONTACT, Proxy
 from bodyfit.collision.winding import (
     Triangles,
     fast_argmin,
@@ -51,6 +51,8 @@ class Contacts(NamedTuple):
     """The partners', in the frames of those joints. Held in the world, they would reward turning the whole body."""
     give: Float[jax.Array, " slots"]
     """Metres of penetration that cost nothing."""
+    firmness: Float[jax.Array, " slots"]
+    """A factor on the depth."""
     active: Bool[jax.Array, " slots"]
     """Which slots are in use."""
     clearance: Float[jax.Array, ""]
@@ -70,6 +72,7 @@ class Touches(NamedTuple):
     normals: Float[jax.Array, "slots 3"]
     """The partners', in the world."""
     give: Float[jax.Array, " slots"]
+    firmness: Float[jax.Array, " slots"]
     active: Bool[jax.Array, " slots"]
 
 
@@ -90,9 +93,8 @@ def contacts_between_parts(proxy: Proxy, bones: Float[jax.Array, "bones 3 3"]) -
         touches = _touches(proxy, vertices, proxy, vertices, proxy.vertex_give, depths)
         joints = proxy.face_joints[touches.faces]
         normals = rotate(transpose(bones[joints]), touches.normals)
-        return Contacts(
-            touches.levers - touches.partner_levers, joints, normals, touches.give, touches.active, jnp.zeros(())
-        )
+        levers = touches.levers - touches.partner_levers
+        return Contacts(levers, joints, normals, touches.give, touches.firmness, touches.active, jnp.zeros(()))
 
     return run_if(depths.max() > -MARGIN, narrow_phase)._replace(clearance=jnp.maximum(-depths.max(), 0))
 
@@ -114,13 +116,12 @@ def touches_between_people(
         other_pelvis: The second pelvis less the first, in metres.
 
     Returns:
-        `DEEPEST_KEPT` slots, with partners on the second mesh. Flesh has no give here.
+        `DEEPEST_KEPT` slots, with partners on the second mesh.
     """
-    # What touches nothing of its own body, as a finger that is only guessed, touches nothing of another's.
-    is_unsolved = proxy.vertex_give.min(1) >= NO_CONTACT
-    part_is_unsolved = other.vertex_give.min(0) >= NO_CONTACT
-    give = NO_CONTACT * (is_unsolved[:, None] | part_is_unsolved)
-    piece_give = jnp.broadcast_to(NO_CONTACT * is_unsolved, (len(other.piece_joints), len(is_unsolved)))
+    # Fingers that are only guessed would spoil a handshake.
+    is_guessed = proxy.vertex_parts == GUESSED_FINGERS
+    give = NO_CONTACT * (is_guessed[:, None] | (np.arange(GUESSED_FINGERS + 1) == GUESSED_FINGERS))
+    piece_give = jnp.broadcast_to(NO_CONTACT * is_guessed, (len(other.piece_joints), len(is_guessed)))
     vertices = apply_levers(proxy.levers, bones)
     mesh = apply_levers(other.levers, other_bones) + other_pelvis
     depths = _depth_in_pieces(other, mesh, other_bones, vertices, piece_give)
@@ -164,7 +165,10 @@ def _touches(
     is_near = dot(separations, separations) < MARGIN**2
     is_touching = (is_penetrating | is_near) & (depths > -MARGIN)
     give = give[candidates, other.face_parts[faces]]
-    return Touches(proxy.levers[candidates], at_partners(other.levers), faces, normals, give, is_touching)
+    firmness = jnp.minimum(
+        proxy.part_firmness[proxy.vertex_parts[candidates]], other.part_firmness[other.face_parts[faces]]
+    )
+    return Touches(proxy.levers[candidates], at_partners(other.levers), faces, normals, give, firmness, is_touching)
 
 
 def contacts_of_all_vertices(proxy: Proxy, bones: Float[jax.Array, "bones 3 3"]) -> Contacts:
@@ -194,6 +198,7 @@ def no_contacts(proxy: Proxy, slots: int) -> Contacts:
         joints=jnp.zeros(slots, jnp.int32),
         normals=jnp.zeros((slots, 3)),
         give=jnp.zeros(slots),
+        firmness=jnp.zeros(slots),
         active=jnp.zeros(slots, bool),
         clearance=jnp.zeros(()),
     )

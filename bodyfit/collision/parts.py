@@ -1,7 +1,7 @@
-"""Which parts of the body may press into which, and how far."""
+"""The parts of the body, and which of them may overlap."""
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool
 
 from bodyfit.body.skeleton import JOINT, JOINT_NAMES, PARENTS, SIDES
 
@@ -14,8 +14,6 @@ PART_NAMES = tuple(_PART_ROOTS.values())
 
 LIFT = 2e-4
 """Whether a vertex is inside is tested this many metres out along its normal, clear of its own faces."""
-FLESH_GIVE = 0.003
-"""Metres by which a thigh or an upper arm yields to another fleshy part before the pose has to."""
 
 
 def _part_of(joint: int) -> int:
@@ -24,18 +22,14 @@ def _part_of(joint: int) -> int:
 
 
 PART_OF_JOINT = np.array([_part_of(joint) for joint in JOINT.values()])
+HANDS = [PART_NAMES.index(f"{side}_hand") for side in SIDES]
 
 
-def _give() -> Float[np.ndarray, "parts parts"]:
-    fleshy = np.array([name.endswith(("thigh", "upper_arm", "head")) for name in PART_NAMES])
-    give = FLESH_GIVE * np.outer(fleshy, fleshy).astype(np.float32)
-    give[PART_OF_JOINT[1:], PART_OF_JOINT[PARENTS[1:]]] = np.inf
-    np.fill_diagonal(give, np.inf)
-    return np.maximum(give, give.T)
+def _creases() -> Bool[np.ndarray, "parts parts"]:
+    creases = np.eye(len(PART_NAMES), dtype=bool)
+    creases[PART_OF_JOINT[1:], PART_OF_JOINT[PARENTS[1:]]] = True
+    return creases | creases.T
 
 
-GIVE = _give()
-"""Metres by which each part may enter each other part at no cost.
-
-It is infinite for the creases, which skinning makes overlap: a part with itself, or with one that it is jointed to.
-"""
+CREASES = _creases()
+"""The pairs that skinning makes overlap: a part with itself, or with one that it is jointed to."""

@@ -9,13 +9,14 @@ from jaxtyping import Float, Int
 from bodyfit.body.model import Body
 from bodyfit.body.sites import joint_weights, proxy_anchors
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, PARENTS, SIDES, SUBTREE
-from bodyfit.collision.parts import GIVE, PART_OF_JOINT
+from bodyfit.collision.parts import CREASES, HANDS, PART_OF_JOINT
 from bodyfit.geometry.arrays import Array
 
 NO_CONTACT = 1e3
 """Stands for an infinite give."""
-BLIND_HAND_GIVE = 0.012
+BLIND_HAND_GIVE = 0.006
 """Metres by which a hand whose fingers are not solved may enter another part."""
+GUESSED_FINGERS = len(CREASES)
 
 
 class Proxy(NamedTuple):
@@ -35,6 +36,9 @@ class Proxy(NamedTuple):
     piece_vertices: Int[Array, "pieces most"]
     """Each piece's, repeated to fill the row."""
     piece_give: Float[Array, "pieces N"]
+    vertex_parts: Int[Array, " N"]
+    part_firmness: Float[Array, " parts"]
+    """From 0 to 1. A contact is as firm as the softer of its two parts."""
 
 
 def proxy_of(body: Body, levers: Float[np.ndarray, "N bones 3"], fingers: bool) -> Proxy:
@@ -43,7 +47,7 @@ def proxy_of(body: Body, levers: Float[np.ndarray, "N bones 3"], fingers: bool) 
     Args:
         body: The model.
         levers: Of the proxy's vertices for the subject's shape.
-        fingers: Whether the fingers are solved. If not, they are only a guess, and collide with nothing.
+        fingers: Whether the fingers are solved. If not, they are only a guess, and the hands have some give.
     """
     return _layout(body, fingers)._replace(levers=levers)
 
@@ -69,17 +73,20 @@ def _layout(body: Body, fingers: bool) -> Proxy:
         piece_joints=piece_joints,
         piece_vertices=np.stack([np.resize(row, max(map(len, members))) for row in members]),
         piece_give=vertex_give[:, part_of_joint[piece_joints]].T,
+        vertex_parts=part_of_joint[weights.argmax(1)],
+        part_firmness=np.ones(len(give), np.float32),
     )
 
 
 def _parts_and_give(fingers: bool) -> tuple[Int[np.ndarray, " J"], Float[np.ndarray, "parts parts"]]:
-    """An extra part, which nothing touches, takes the fingers that are not solved."""
-    give = np.pad(np.minimum(GIVE, NO_CONTACT), (0, 1), constant_values=NO_CONTACT)
+    """Fingers that are not solved make a part of their own, the last."""
+    give = np.where(np.pad(CREASES, (0, 1)), NO_CONTACT, 0).astype(np.float32)
     part_of_joint = PART_OF_JOINT.copy()
     if not fingers:
-        part_of_joint[BODY_JOINT_COUNT:] = len(GIVE)
+        part_of_joint[BODY_JOINT_COUNT:] = GUESSED_FINGERS
         # Such a hand has few markers and spins at the least push, as in a clap.
-        hands = part_of_joint[[JOINT[f"{side}_wrist"] for side in SIDES]]
+        hands = [*HANDS, GUESSED_FINGERS]
+        give[GUESSED_FINGERS] = give[HANDS].max(0)
         give[hands] = np.maximum(give[hands], BLIND_HAND_GIVE)
         give[:, hands] = give[hands].T
         give[np.ix_(hands, hands)] = NO_CONTACT

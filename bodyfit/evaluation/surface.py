@@ -10,7 +10,7 @@ from bodyfit.body.sites import joint_weights, proxy_anchors, proxy_levers, verte
 from bodyfit.body.skinning import pose_points
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import TakeData
-from bodyfit.collision.parts import GIVE, LIFT, PART_OF_JOINT
+from bodyfit.collision.parts import CREASES, LIFT, PART_OF_JOINT
 from bodyfit.geometry.arrays import dot
 from bodyfit.geometry.meshes import Mesh
 
@@ -111,7 +111,7 @@ def _self_overlap(
     lifted = vertices + LIFT * vertex_normals(vertices, faces)
     inside = counted & (igl.fast_winding_number(vertices, faces, lifted) > 0.5)
     for part in np.unique(parts[inside]):
-        others = faces[(np.isfinite(GIVE[part, parts]) & counted)[faces].all(1)]
+        others = faces[(~CREASES[part, parts] & counted)[faces].all(1)]
         suspects = np.flatnonzero(inside & (parts == part))
         if not len(others):
             continue

@@ -1,7 +1,7 @@
 """Solving each frame from the ones before it, and starting afresh wherever a limb has lost its data."""
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
 from bodyfit.body.skinning import Pose, is_overtwisted
 from bodyfit.capture.progress import Advance
@@ -11,14 +11,12 @@ from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.solver import RUN_LENGTH, Solution, SolveOptions, solve_run
 from bodyfit.fitting.start import start
 from bodyfit.fitting.status import off_track
+from bodyfit.fitting.terms.temporal import HOLDING_PRECISION
 
 SLACK = 3.0
-NOISY_SLACK = 30.0
-"""Of the tolerance, where smoothing follows and takes out the noise that is left; and where a whole pass does too."""
+"""Of the tolerance, where smoothing follows and takes out the noise that is left."""
 SLOWEST_WITH_SLACK = 45.0
 """Hz. Below it a frame starts too far from its solution."""
-HOLDING_PRECISION = 1e7
-"""Keeps a blank frame where its neighbours put it, rather than where the prior would."""
 RETRY_INTERVAL = 0.2
 LONGEST_RETRY_INTERVAL = 1.6
 """Seconds to wait after a fresh start has failed to help. It doubles while the data stay at fault."""
@@ -106,25 +104,20 @@ def pass_count(problem: Problem) -> int:
     return 2 if smooths(problem) and len(problem.take) > 2 else 1
 
 
-def is_noisy(problem: Problem) -> bool:
-    """Such data have the second pass in every frame."""
-    return bool(problem.take.views or problem.take.depth or problem.fingers)
-
-
 def options_for(problem: Problem) -> SolveOptions:
-    slack = NOISY_SLACK if is_noisy(problem) else SLACK
     strict = pass_count(problem) == 1 or problem.take.fps < SLOWEST_WITH_SLACK
-    return SolveOptions(sequential=True, momentum=problem.temporal.momentum, slack=1.0 if strict else slack)
+    return SolveOptions(sequential=True, momentum=problem.temporal.momentum, slack=1.0 if strict else SLACK)
 
 
 def pulled_frames(problem: Problem, which: Int[np.ndarray, " T"]) -> Frame:
     """These frames' data, with the first pass's temporal precision."""
     frames = problem.frames(which)
-    usual = problem.temporal.first_pass_precision(problem.joint_count, problem.take.fps)
-    frames["temporal"].precision[:] = np.where(blank_frames(problem, which)[:, None], HOLDING_PRECISION, usual)
+    frames["temporal"].precision[:] = first_pass_precision(problem, which)
     return frames
 
 
-def blank_frames(problem: Problem, which: Int[np.ndarray, " T"]) -> Bool[np.ndarray, " T"]:
-    """Those with too little data even to place a rigid body."""
-    return problem.take.at(which).detected.sum(1) < 3
+def first_pass_precision(problem: Problem, which: Int[np.ndarray, " T"]) -> Float[np.ndarray, "T J+1"]:
+    """A frame with too little data even to place a rigid body is held, or it would go where the priors put it."""
+    usual = problem.temporal.first_pass_precision(problem.joint_count, problem.take.fps)
+    blank = problem.take.at(which).detected.sum(1) < 3
+    return np.where(blank[:, None], HOLDING_PRECISION, usual).astype(np.float32)

@@ -121,17 +121,31 @@ def total_and_gradient(
 
 def gauss_newton(loss: Loss, frame: Frame, pose: Pose) -> Float[jax.Array, "n n"]:
     """Approximates the loss's second derivative by a step from `pose`."""
+    return curvatures(loss, frame, pose)[0]
+
+
+def curvatures(loss: Loss, frame: Frame, pose: Pose) -> tuple[Float[jax.Array, "n n"], Float[jax.Array, " J+1"]]:
+    """The Gauss-Newton matrix, and the evidence.
+
+    The evidence is the precision that the data give each joint's rotation, and last the pelvis's position, if all the
+    rest is known. It is per rad² or m², and the mean over the three axes.
+    """
     skeleton = Skeleton.of(pose, loss.twist_axes)
     jacobian = pose_jacobian_rows(loss.levers, skeleton.bones, loss.twist_axes)
     matrix = site_curvature(jacobian, data_stiffness(loss, frame, skeleton.positions(loss.levers)))
+    evidence = jnp.diagonal(matrix)
     diagonal = jnp.zeros((len(pose.world) + 1, 3))
     for _, term, observation in _other_terms(loss, frame):
         curvature = partial(term.curvature, skeleton, observation, loss.twist_axes)
         part = run_if(term.is_active(observation), curvature) if isinstance(term, ContactTerm) else curvature()
         matrix += part.matrix
         diagonal += part.diagonal
+        if term.is_evidence:
+            evidence += jnp.diagonal(jnp.broadcast_to(part.matrix, matrix.shape))
+            evidence += jnp.broadcast_to(part.diagonal, diagonal.shape).T.ravel()
     identity = np.eye(unknown_count(len(pose.world)), dtype=np.float32)
-    return matrix * (2 + 2 * RELATIVE_DAMPING * identity) + 2 * identity * (diagonal.T.ravel() + DAMPING)[:, None]
+    matrix = matrix * (2 + 2 * RELATIVE_DAMPING * identity) + 2 * identity * (diagonal.T.ravel() + DAMPING)[:, None]
+    return matrix, evidence.reshape(3, -1).mean(0)
 
 
 def data_costs(loss: Loss, frame: Frame, positions: Float[jax.Array, "S 3"]) -> dict[str, Float[jax.Array, ""]]:

@@ -128,6 +128,13 @@ class Problem:
     def levers(self) -> Float[np.ndarray, "S bones 3"]:
         return self.solvable(self.bound.levers)
 
+    @property
+    def shown_joints(self) -> Bool[np.ndarray, " 52"]:
+        """Those with a site on their own bone that is ever recorded."""
+        detected = self.take.detected
+        recorded = detected.any(0) | (not detected.any())  # Unnamed points could be any marker.
+        return np.asarray((self.bound.shows[recorded] > 0.25).any(0))
+
     @cached_property
     def patches(self) -> Patches | None:
         return patches_of(self.body, self.bound.betas) if self.take.depth else None

@@ -1,167 +1,119 @@
-"""What a frame's neighbours on both sides lead one to expect of it.
+"""The temporal model: what each frame's neighbours on both sides say of it.
 
-Each joint's 6D rotation, as tracked, is passed through a smoothing spline, which has no lag. A frame counts by how
-much of that bone's data it has, so the spline bridges a gap from both of its ends. The second pass then pulls each
-frame toward the spline: firmly where the data are noisy, and gently inside a gap, so that any data left there win.
-A last spline, which penalises jerk and so cuts off more steeply, polishes what that pass finds.
+Each joint's rotation, and the pelvis's position, is a track. The loss gains its squared jerk, over the square of the
+jerk that is usual at that moment (`fitting.bandwidth`). Where a joint has no data it also gains the squared velocity and
+acceleration, which bring the limb to rest. To find the minimum, each frame's other terms are replaced by a Gaussian
+round its own solution, one joint at a time. A track is then a banded linear system.
 """
 
-from itertools import combinations_with_replacement
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
-from scipy.linalg import solveh_banded
-from scipy.ndimage import uniform_filter1d
+from jaxtyping import Bool, Float
+from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
-from bodyfit.body.skeleton import BODY_JOINT_COUNT, SUBTREE, bone_joints, to_local, to_world, with_hands
-from bodyfit.body.skinning import Pose, apply_levers, joint_levers
-from bodyfit.fitting.problem import BEYOND_KNUCKLE, Problem
+from bodyfit.body.model import Body
+from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_COUNT, SUBTREE, to_local, to_world
+from bodyfit.body.skinning import Pose
+from bodyfit.fitting.bandwidth import jerk_weights
+from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.runtime import in_32_bits
+from bodyfit.fitting.solver import Solution
 from bodyfit.fitting.term import Observation
-from bodyfit.fitting.terms import markers
-from bodyfit.fitting.terms.temporal import Prediction
+from bodyfit.fitting.terms.temporal import CURVATURE_OF_6D, HOLDING_PRECISION, Prediction
+from bodyfit.geometry import quaternions
 from bodyfit.geometry.arrays import dot
-from bodyfit.geometry.rotations import from_6d, to_6d
+from bodyfit.geometry.banded import roughness, smooth_tracks
+from bodyfit.geometry.rotations import to_6d
 
-MARKER_CUTOFF_HZ = 12.0
-KEYPOINT_CUTOFF_HZ = 6.0
-FINGER_CUTOFF_HZ = 3.5
-GAP_CUTOFF_HZ = 0.15
-"""In gaps too long to bridge at this frequency, a bone returns to where the prior puts it."""
-COASTING_TIME = 0.06
-"""Seconds for which a bone keeps its velocity on entering a gap."""
-RELAXING_TIME = 0.8
-"""Seconds in which fingers that go unseen get most of the way to a relaxed hand."""
-MARKER_PULL = 0.03
-KEYPOINT_PULL = 0.3
-"""The spline's pull on a joint, as a share of its data's."""
-GAP_PULL = 300.0
-MARKER_POLISH = (10.0, 0.002)
-KEYPOINT_POLISH = (6.0, 0.012)
-"""A cutoff in Hz, and the metres by which noise alone could have moved the joints."""
-FINGER_POLISH_HZ = 4.0
-STIFFEST = 1e11
-"""Beyond this ratio of roughness to data, float64 can't solve for the spline."""
-
-
-def predict_from_both_sides(problem: Problem, tracked: Pose) -> Observation:
-    """The temporal term's data for the second pass."""
-    fps = problem.take.fps
-    strength = problem.weight("temporal")
-    joints = problem.joint_count
-    precision = _site_precision(problem)
-    support = _support(problem, precision)
-
-    # How firmly the data hold each joint and the pelvis's position, from the sites' lever arms in the T-pose.
-    arms = np.einsum("sbi,jb->sji", problem.levers, SUBTREE[:joints, bone_joints(joints)].astype(np.float32))
-    holds = precision.mean(0)[:, None] * np.column_stack([(arms**2).sum(-1) * 2 / 3, np.ones(len(arms))])
-    skin_markers = np.flatnonzero(problem.bound.noise == 0)
-    by_markers = holds[skin_markers].sum(0)
-    by_keypoints = np.delete(holds, skin_markers, axis=0).sum(0)
-    cutoffs = np.full(joints + 1, KEYPOINT_CUTOFF_HZ)
-    cutoffs[BODY_JOINT_COUNT:joints] = FINGER_CUTOFF_HZ
-    marked = by_markers > by_keypoints
-    cutoffs[marked] = MARKER_CUTOFF_HZ
-    pull = np.where(marked, MARKER_PULL, KEYPOINT_PULL) * (by_markers + by_keypoints)
-
-    rotations = to_6d(to_local(tracked.world))
-    trust = support + (GAP_CUTOFF_HZ / cutoffs) ** 4
-    if problem.fingers:
-        fingers = slice(BODY_JOINT_COUNT, joints)
-        relaxed = problem.priors.hand.examples[0]
-        blind = support[:, fingers] == 0
-        at_rest = to_6d(with_hands(to_local(tracked.world[:1, :BODY_JOINT_COUNT]), relaxed))[:, fingers]
-        rotations[:, fingers] = np.where(blind[..., None], at_rest, rotations[:, fingers])
-        trust[:, fingers] += blind / (RELAXING_TIME * COASTING_TIME * (2 * np.pi * FINGER_CUTOFF_HZ) ** 2) ** 2
-    roughness = strength * (_roughness(len(support), fps, 2) + _roughness(len(support), fps, 1) / COASTING_TIME**2)
-    smooth = [
-        _spline(track, trust[:, column], roughness / (2 * np.pi * cutoff) ** 4)
-        for column, (track, cutoff) in enumerate(zip([*rotations.swapaxes(0, 1), tracked.pelvis], cutoffs, strict=True))
-    ]
-    nearby_support = uniform_filter1d(support, 1 + 2 * round(COASTING_TIME * fps / 2), axis=0)
-    weights = strength * (GAP_PULL + pull * nearby_support**2)
-    local = from_6d(np.stack(smooth[:-1], axis=1))
-    pelvis = smooth[-1]
-    if problem.take.views:  # Their cutoff is low enough to blunt a quick movement.
-        body = slice(BODY_JOINT_COUNT)
-        turns = to_world(local[:, body]) - tracked.world[:, body]
-        shifts = pelvis - tracked.pelvis
-        kept = (1 - _share_of_noise(problem, turns, shifts))[:, None] * support
-        local[:, body] = from_6d(to_6d(local[:, body]) + kept[:, body, None] * (rotations - to_6d(local))[:, body])
-        pelvis = pelvis - kept[:, -1:] * shifts
-    return in_32_bits(Observation(Prediction(to_6d(local), pelvis), weights))
+GOOD_DATA = 0.008
+"""Metres. Data that place what a joint carries this well give it full support."""
+GUESS_WEIGHT = 1e-7
+"""Of a joint's rotation in a frame where it has no support, so that the priors chose it. With full support it is 1."""
+COASTING_TIME = 0.1
+SETTLING_TIME = 0.6
+"""Seconds for which a joint keeps its velocity on entering a gap, and in which it goes over to that guess."""
+INERTIA = 0.25
+"""Seconds for each metre of a limb's reach. Without support, it does not follow a quicker turn of the trunk."""
+PRIOR_CURVATURE = 30.0
+"""Per rad²: about what the priors add to a joint's evidence."""
+LEAST_PULL = 10.0
+MOST_PULL = 100.0
+"""In the last solve, as multiples of the joint's evidence. The least damps the step, since all frames take theirs at
+once. Beyond the most, float32 would lose the data."""
+NEGLIGIBLE_STEP = 1.0
+"""In units of the loss, for any one joint: as for one marker that is moved by 4 mm, or sixteen by 1 mm."""
 
 
-def polish(problem: Problem, poses: Pose) -> Pose:
-    """Without what noise the last pass let through.
-
-    The body is smoothed in its bones' world orientations. Every point of the skin is linear in those, so it is as if
-    each were smoothed alone, and a planted foot stays where it is. Wherever that would take out more than noise,
-    as in a sprint or a landing, it gives way. The fingers are smoothed within their hands.
-    """
-    fps = problem.take.fps
-    strength = problem.weight("temporal")
-    body = slice(BODY_JOINT_COUNT)
-    count = len(poses.pelvis)
-
-    def smooth(track: Float[np.ndarray, "T ..."], cutoff: float) -> np.ndarray:
-        bands = _roughness(count, fps, 3) * min(strength / (2 * np.pi * cutoff) ** 6, STIFFEST / (2 * fps) ** 6)
-        return _spline(track.reshape(count, -1), np.ones(count), bands).reshape(track.shape)
-
-    cutoff = (MARKER_POLISH if (problem.bound.noise == 0).any() else KEYPOINT_POLISH)[0]
-    turns = smooth(poses.world[:, body], cutoff) - poses.world[:, body]
-    shifts = smooth(poses.pelvis, cutoff) - poses.pelvis
-    share = _share_of_noise(problem, turns, shifts)
-    world = from_6d(to_6d(poses.world[:, body] + share[:, None, None, None] * turns))
-    if problem.fingers:
-        marked = any(site.endswith(BEYOND_KNUCKLE) for site in problem.bound.sites[: problem.marker_count])
-        in_hands = to_6d(to_local(poses.world)[:, BODY_JOINT_COUNT:])
-        fingers = from_6d(smooth(in_hands, cutoff if marked else FINGER_POLISH_HZ))
-        world = to_world(np.concatenate([to_local(world), fingers], axis=1))
-    return Pose(world, poses.pelvis + share[:, None] * shifts)
+class Smoothed(NamedTuple):
+    pose: Pose
+    pull: Observation
+    """The temporal term's data in each frame, with all the other frames held at `pose`."""
+    settled: Bool[np.ndarray, " T"]
+    """Where `pose` is so near the frame's own solution that it need not be solved again."""
 
 
-def _share_of_noise(
-    problem: Problem, turns: Float[np.ndarray, "T 22 3 3"], shifts: Float[np.ndarray, "T 3"]
-) -> Float[np.ndarray, " T"]:
-    """Near 1 where smoothing moves the joints no further than noise could have, and near 0 where much further."""
-    cutoff, noise = MARKER_POLISH if (problem.bound.noise == 0).any() else KEYPOINT_POLISH
-    body = slice(BODY_JOINT_COUNT)
-    moves = apply_levers(joint_levers(problem.body, problem.bound.betas)[body, body], turns) + shifts[:, None]
-    power = uniform_filter1d(dot(moves, moves).mean(1), 1 + 2 * round(problem.take.fps / cutoff))
-    return 1 / (1 + (power / (problem.weight("temporal") * noise**2)) ** 2)
+def smooth(problem: Problem, tracked: Solution) -> Smoothed:
+    """Minimise the temporal term together with a Gaussian round each of these solved frames."""
+    evidence = np.ascontiguousarray(tracked.evidence.T, float)
+    reaches = np.r_[_reaches(problem.body.plain)[: problem.joint_count], 1][:, None]
+    support = np.minimum(evidence * (GOOD_DATA / reaches) ** 2, 1)
+    position = np.pad(tracked.pose.pelvis.T, ((0, 1), (0, 0)))[:, None]
+    # A quaternion moves by half of the angle.
+    tracks = np.concatenate([2 * quaternions.continuous(to_local(tracked.pose.world)), position], axis=1)
+
+    smoothed = np.empty_like(tracks)
+    stiffness = np.empty_like(support)
+    for group, on_jerk in jerk_weights(problem, tracked.pose, support):
+        full = support[group].min(1) == 1
+        # Tracks with full support throughout share one matrix.
+        for rows, shares in ((group[full], support[group[full][:1]]), (group[~full], support[group[~full]])):
+            if len(rows):
+                weights = shares**3 + GUESS_WEIGHT
+                bands = problem.temporal.weight * _penalty(on_jerk, shares, problem.take.fps)
+                smoothed[:, rows] = smooth_tracks(tracks[:, rows], weights, bands)
+                stiffness[rows] = bands[0] / weights
+
+    inertia = problem.temporal.weight * (1 - support) ** 8 * (INERTIA * reaches * problem.take.fps) ** 4
+    local = _with_inertia(quaternions.matrices(smoothed[:, :-1]), inertia[:BODY_JOINT_COUNT])
+    pose = Pose(to_world(local), smoothed[:3, -1].T)
+    curvature = evidence + PRIOR_CURVATURE
+    precision = np.minimum(curvature * (stiffness + LEAST_PULL), HOLDING_PRECISION + MOST_PULL * evidence)
+    precision[:-1] /= CURVATURE_OF_6D.mean()
+    pull = Observation(Prediction(to_6d(local), pose.pelvis), precision.T)
+    settled = (curvature * ((smoothed - tracks) ** 2).sum(0)).max(0) < NEGLIGIBLE_STEP
+    return Smoothed(in_32_bits(pose), in_32_bits(pull), settled)
 
 
-def _site_precision(problem: Problem) -> Float[np.ndarray, "T S"]:
-    """Per m², roughly, along each axis."""
-    take = problem.take
-    weight = problem.weight
-    parts = [take.markers.weights * np.float32(weight("markers") / markers.NOISE**2) / problem.noise_ratios**2]
-    if take.views and problem.noise:
-        per_view = (weight("keypoints") * 2 / 3 / problem.noise.metres**2).astype(np.float32)
-        parts.append((take.views.confidence**2).sum(1) * per_view)
-    return np.concatenate(parts, axis=1)
+def _penalty(
+    on_jerk: Float[np.ndarray, " T-3"], support: Float[np.ndarray, "N T"], fps: float
+) -> Float[np.ndarray, "4 N T"]:
+    """The lower bands of the temporal term's matrix."""
+    drag = GUESS_WEIGHT * (SETTLING_TIME * fps * (1 - support)) ** 2
+    on_velocity = np.maximum(drag[:, 1:], drag[:, :-1])
+    on_acceleration = np.maximum(on_velocity[:, 1:], on_velocity[:, :-1]) * (COASTING_TIME * fps) ** 2
+    on_jerk = on_jerk * maximum_filter1d(support, 4)[:, 2:-1]
+    count = support.shape[1]
+    return roughness(on_velocity, 1, count) + roughness(on_acceleration, 2, count) + roughness(on_jerk, 3, count)
 
 
-def _support(problem: Problem, precision: Float[np.ndarray, "T S"]) -> Float[np.ndarray, "T J+1"]:
-    """From 0 to 1: each bone's data as a share of its usual best. A bone with no sites of its own goes by all."""
-    shows = problem.bound.shows[:, : problem.joint_count]
-    shows = np.column_stack([np.where(shows > 0.25, shows, 0), np.zeros(len(shows))]).astype(np.float32)
-    shows[:, ~(precision.any(0) @ shows > 0)] = 1
-    amount = precision @ shows
-    usual = np.array([np.percentile(column[column > 0], 75) for column in amount.T])
-    return np.minimum(amount / usual, 1)
+def _with_inertia(local: Float[np.ndarray, "T J 3 3"], inertia: Float[np.ndarray, "22 T"]) -> np.ndarray:
+    """With these weights on the acceleration of the bones in the world, and not only relative to their parents."""
+    loose = np.flatnonzero(inertia.max(1) > 0.01)
+    if not len(loose):
+        return local
+    world = to_world(local[:, :BODY_JOINT_COUNT])
+    bands = roughness(minimum_filter1d(inertia[loose], 3)[:, 1:-1], 2, len(local))
+    turns = smooth_tracks(quaternions.continuous(world[:, loose]), np.ones(bands.shape[1:]), bands)
+    world[:, loose] = quaternions.matrices(turns)
+    return np.concatenate([to_local(world), local[:, BODY_JOINT_COUNT:]], axis=1)
 
 
-def _roughness(count: int, fps: float, order: int) -> Float[np.ndarray, "4 T"]:
-    """The lower bands of the matrix that sums squared velocities, accelerations or jerks."""
-    stencil = fps**order * np.diff(np.eye(order + 1), order)[:, 0]
-    bands = np.zeros((4, count))
-    for first, second in combinations_with_replacement(range(order + 1), 2):
-        bands[second - first, first : first + max(count - order, 0)] += stencil[first] * stencil[second]
-    return bands
-
-
-def _spline(track: Float[np.ndarray, "T D"], weights: Float[np.ndarray, " T"], roughness: np.ndarray) -> np.ndarray:
-    bands = roughness + np.outer([1, 0, 0, 0], weights)
-    return solveh_banded(bands, weights[:, None] * track.astype(float), lower=True).astype(np.float32)
+@cache
+def _reaches(body: Body) -> Float[np.ndarray, " J"]:
+    """The root mean square distance from each joint to the skin that it carries, in metres."""
+    points = body.shaped(np.zeros(1))
+    arms = points[:-JOINT_COUNT] - points[-JOINT_COUNT:, None]
+    carried = SUBTREE[:, body.point_joints[: body.vertex_count]]
+    return np.sqrt((dot(arms, arms) * carried).sum(1) / carried.sum(1).clip(1)).clip(0.02)

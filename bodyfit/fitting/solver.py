@@ -15,7 +15,7 @@ from bodyfit.body.skeleton import CARRIERS
 from bodyfit.body.skinning import Pose
 from bodyfit.capture.extras import import_extra
 from bodyfit.fitting import bfgs
-from bodyfit.fitting.loss import Frame, Loss, find_contacts, total, total_and_gradient, with_contacts
+from bodyfit.fitting.loss import Frame, Loss, curvatures, find_contacts, total, total_and_gradient, with_contacts
 from bodyfit.fitting.runtime import compiled, in_32_bits, lane_count
 from bodyfit.fitting.terms.temporal import Prediction
 from bodyfit.fitting.warm_start import WarmStart, cold_start, refresh
@@ -40,6 +40,8 @@ class Solution(NamedTuple):
     loss: Float[Array, "..."]
     evaluations: Int[Array, "..."]
     converged: Bool[Array, "..."]
+    evidence: Float[Array, "... J+1"]
+    """How firmly the data hold each joint: see `loss.curvatures`."""
 
     def at(self, frames: slice | np.ndarray) -> "Solution":
         return jax.tree.map(itemgetter(frames), self)
@@ -81,7 +83,8 @@ def solve_fast(loss: Loss, frame: Frame, start: Pose, warm: WarmStart, slack: Ca
         evaluate = partial(total_and_gradient, loss, with_contacts(frame, warm.contacts), last.pose)
         minimum = bfgs.minimise(evaluate, warm.hessian.factor, EVALUATIONS_PER_HESSIAN, warm.hessian.contraction, slack)
         evaluations = last.evaluations + minimum.evaluations
-        solution = Solution(apply_step(last.pose, minimum.x), minimum.value, evaluations, minimum.converged)
+        pose = apply_step(last.pose, minimum.x)
+        solution = Solution(pose, minimum.value, evaluations, minimum.converged, warm.hessian.evidence)
         hessian = warm.hessian._replace(contraction=minimum.contraction)
         return solution, warm._replace(hessian=hessian), attempts + 1
 
@@ -114,7 +117,9 @@ def solve_reference(
     zero = jnp.zeros(unknown_count(len(start.world)))
     first = jaxopt.OptStep(zero, solver.init_state(zero))
     (step, last), _, _ = jax.lax.while_loop(unfinished, iterate, (first, first.state.value, jnp.int32(0)))
-    return Solution(apply_step(start, step), last.value, last.num_fun_eval, jnp.isfinite(last.value)), warm
+    pose = apply_step(start, step)
+    evidence = curvatures(loss, frame, pose)[1]
+    return Solution(pose, last.value, last.num_fun_eval, jnp.isfinite(last.value), evidence), warm
 
 
 SOLVERS = {"fast": solve_fast, "reference": solve_reference}
@@ -193,7 +198,8 @@ _solve_lanes = compiled(jax.vmap(partial(_one_lane, "fast"), (None, 0, 0, 0, Non
 
 def _unsolved(poses: Pose) -> Solution:
     shape = poses.pelvis.shape[:-1]
-    return Solution(poses, jnp.zeros(shape), jnp.zeros(shape, jnp.int32), jnp.zeros(shape, bool))
+    evidence = jnp.zeros((*shape, poses.world.shape[-3] + 1))
+    return Solution(poses, jnp.zeros(shape), jnp.zeros(shape, jnp.int32), jnp.zeros(shape, bool), evidence)
 
 
 def _extrapolate(older: Pose, last: Pose, momentum: jax.Array) -> Pose:

@@ -68,6 +68,9 @@ class Term:
     row. The term is off in frames whose row holds a NaN."""
     guides_start: bool = False
     """Whether it also acts while a first pose is sought from nothing, when limbs may be far from their places."""
+    is_evidence: bool = True
+    """Whether it tells where a limb is in this very frame, as data do and a prior does not. Smoothing then leaves what
+    it does."""
     reads: ClassVar[tuple[str, ...]] = Skeleton._fields
     """The fields of the skeleton that it depends on."""
 
@@ -233,6 +236,7 @@ class DataTerm(SiteTerm):
 class ContactTerm(Term):
     """A term whose `data` are contacts. They are found from the pose, and held while the solver takes some steps."""
 
+    is_evidence = False
     reads = ("bones",)
 
     def find_contacts(self, skeleton: Skeleton) -> Contacts:

@@ -1,24 +1,22 @@
 """Following a subject through a stretch of frames, in two passes.
 
-The first solves each frame from the one before (`fitting.forward`). The second solves again, against their neighbours
-on both sides, the frames whose data are noisy or weak. On a GPU both are done in many short lanes at once.
+The first solves each frame from the one before (`fitting.forward`). The second solves the frames again, against their
+neighbours on both sides (`fitting.smoothing`). On a GPU both are done in many short lanes at once.
 """
 
 from dataclasses import replace
+from operator import itemgetter
 
 import jax
 import numpy as np
-from scipy.ndimage import maximum_filter1d
+from jaxtyping import Int
 
-from bodyfit.body.skeleton import to_world
 from bodyfit.capture.progress import Advance
 from bodyfit.fitting.depth_pass import fit_to_depth
 from bodyfit.fitting.forward import (
-    HOLDING_PRECISION,
     SLACK,
-    blank_frames,
+    first_pass_precision,
     follow,
-    is_noisy,
     options_for,
     pass_count,
     pulled_frames,
@@ -26,15 +24,12 @@ from bodyfit.fitting.forward import (
 )
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.runtime import lane_count
-from bodyfit.fitting.smoothing import predict_from_both_sides
+from bodyfit.fitting.smoothing import smooth
 from bodyfit.fitting.solver import LANE_LENGTH, RUN_LENGTH, Solution, SolveOptions, solve_each, solve_in_lanes
 from bodyfit.fitting.start import start
-from bodyfit.geometry.rotations import from_6d
+from bodyfit.fitting.term import Observation
+from bodyfit.fitting.terms.temporal import Prediction
 
-WEAKLY_HELD = 0.3
-"""Of a joint's firmest pull in the second pass, which goes by the square of its share of the data."""
-AROUND_THE_WEAK = 0.1
-"""Seconds on each side of a weakly held frame that are solved again with it."""
 FEWEST_HEADS = 12
 """Of lanes, in a second. Any further apart, and fast motion is lost between them."""
 
@@ -45,11 +40,17 @@ def track_poses(problem: Problem, advance: Advance) -> Solution:
     solution = first_pass(problem, advance)
     if problem.take.depth:
         problem, solution = fit_to_depth(problem, solution)
-    corrected, changed = problem.revised(solution.pose)
+    problem, changed = problem.revised(solution.pose)
     if pass_count(problem) == 1:
-        return first_pass(corrected, lambda _: None) if changed.any() else solution
-    everywhere = is_noisy(problem) or bool(changed.any()) or problem.temporal.weight > 1
-    return _second_pass(corrected, solution, everywhere, advance)
+        return first_pass(problem, lambda _: None) if changed.any() else solution
+    if changed.any():
+        hold = Observation(Prediction.of(solution.pose), first_pass_precision(problem, np.arange(len(changed))))
+        solution = _solve_again(problem, solution, hold, np.flatnonzero(changed), lambda _: None)
+
+    smoothed = smooth(problem, solution)
+    again = np.flatnonzero(~(smoothed.settled & solution.converged))
+    advance(len(problem.take) - len(again))
+    return _solve_again(problem, solution._replace(pose=smoothed.pose), smoothed.pull, again, advance)
 
 
 def _has_lanes(problem: Problem) -> bool:
@@ -94,27 +95,20 @@ def _first_pass_in_lanes(problem: Problem, advance: Advance) -> Solution:
     return solution
 
 
-def _second_pass(problem: Problem, tracked: Solution, everywhere: bool, advance: Advance) -> Solution:
-    """Where markers hold every bone, the pull would change next to nothing, so those frames are left as they are."""
-    predicted = predict_from_both_sides(problem, tracked.pose)
-    weak = (predicted.precision < WEAKLY_HELD * predicted.precision.max(0)).any(1) | ~tracked.converged | everywhere
-    again = np.flatnonzero(maximum_filter1d(weak, 1 + 2 * round(AROUND_THE_WEAK * problem.take.fps)))
-    advance(len(problem.take) - len(again))
+def _solve_again(
+    problem: Problem, solution: Solution, pull: Observation, again: Int[np.ndarray, " N"], advance: Advance
+) -> Solution:
+    """With these frames solved once more, from their poses so far. `pull` is the temporal term's data in all."""
     at_once = LANE_LENGTH * (lane_count() if _has_lanes(problem) else RUN_LENGTH)
     options = SolveOptions(slack=SLACK)
     parts = []
     for first in range(0, len(again), at_once):
         which = again[first : first + at_once]
-        pull = jax.tree.map(lambda array, which=which: array[which], predicted)
-        starts = tracked.pose.at(which)
-        blank = blank_frames(problem, which)
-        pull.precision[blank] = HOLDING_PRECISION
-        starts.world[blank] = to_world(from_6d(pull.values.rotations[blank]))
-        starts.pelvis[blank] = pull.values.pelvis[blank]
-        frames = problem.frames(which) | {"temporal": pull}
+        starts = solution.pose.at(which)
+        frames = problem.frames(which) | {"temporal": jax.tree.map(itemgetter(which), pull)}
         if _has_lanes(problem):
             parts.append(solve_in_lanes(problem.loss, frames, np.arange(0, len(which), LANE_LENGTH), starts, options))
         else:
             parts.append(solve_each(problem.solver, problem.loss, frames, starts, options))
         advance(len(which))
-    return tracked.with_frames(again, Solution.joined(parts)) if parts else tracked
+    return solution.with_frames(again, Solution.joined(parts)) if parts else solution

@@ -10,7 +10,7 @@ from bodyfit.body.derivatives import unknown_count
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, to_local
 from bodyfit.body.skinning import Pose
 from bodyfit.collision.contacts import Contacts
-from bodyfit.fitting.loss import Frame, Loss, find_contacts, gauss_newton, no_contacts, precisions, with_contacts
+from bodyfit.fitting.loss import Frame, Loss, curvatures, find_contacts, no_contacts, precisions, with_contacts
 from bodyfit.geometry.branching import in_any_lane
 
 LARGEST_ROTATION = 0.06
@@ -34,6 +34,7 @@ class InitialHessian(NamedTuple):
     """The pose and the data that it was made for."""
     contraction: Float[jax.Array, ""]
     """How well it has done lately: see `bfgs`."""
+    evidence: Float[jax.Array, " J+1"]
 
 
 class WarmStart(NamedTuple):
@@ -46,7 +47,8 @@ class WarmStart(NamedTuple):
 def cold_start(loss: Loss, frame: Frame, pose: Pose) -> WarmStart:
     """One that suits no pose."""
     no_pose = jnp.zeros_like(pose.world)
-    hessian = InitialHessian(jnp.eye(unknown_count(len(no_pose))), no_pose, precisions(frame), jnp.ones(()))
+    identity = jnp.eye(unknown_count(len(no_pose)))
+    hessian = InitialHessian(identity, no_pose, precisions(frame), jnp.ones(()), jnp.zeros(len(no_pose) + 1))
     return WarmStart(hessian, no_contacts(loss), no_pose)
 
 
@@ -71,9 +73,9 @@ def refresh(warm: WarmStart, loss: Loss, frame: Frame, pose: Pose, forced: Bool[
     stale |= (jnp.abs(weights - hessian.precisions) > largest_change).any()
 
     def fresh() -> InitialHessian:
-        matrix = gauss_newton(loss, with_contacts(frame, contacts), pose)
+        matrix, evidence = curvatures(loss, with_contacts(frame, contacts), pose)
         # LAPACK reads by columns, so the transpose saves a copy.
         factor = jax.lax.linalg.cholesky(matrix.T, symmetrize_input=False)
-        return InitialHessian(factor, local, weights, jnp.float32(FRESH_CONTRACTION))
+        return InitialHessian(factor, local, weights, jnp.float32(FRESH_CONTRACTION), evidence)
 
     return WarmStart(jax.lax.cond(in_any_lane(stale), fresh, lambda: hessian), contacts, contact_pose)

@@ -12,7 +12,6 @@ from bodyfit.capture.take import FEWEST_POINTS, TakeData
 from bodyfit.cleanup.gaps import bridge_gaps
 from bodyfit.fitting.forward import pass_count, smooths
 from bodyfit.fitting.problem import Problem
-from bodyfit.fitting.smoothing import polish
 from bodyfit.fitting.solver import Solution
 from bodyfit.fitting.status import frame_status, observed_joints, off_track
 from bodyfit.fitting.terms import markers
@@ -39,8 +38,7 @@ def _track_and_smooth(problem: Problem, advance: Advance) -> Solution:
     for first, last in pairwise([0, *_cuts(problem.take), len(problem.take)]):
         part = problem.at(slice(first, last))
         part = part.with_take(replace(part.take, markers=bridge_gaps(part.take.markers, part.take.fps, markers.NOISE)))
-        solution = track_poses(part, partial(_in_shares, advance, pass_count(part)))
-        solutions.append(solution._replace(pose=polish(part, solution.pose)))
+        solutions.append(track_poses(part, partial(_in_shares, advance, pass_count(part))))
     return Solution.joined(solutions)
 
 

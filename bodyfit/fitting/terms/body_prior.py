@@ -31,6 +31,7 @@ class PaperBodyPriorTerm(Term):
 
     name = "body_prior"
     guides_start = True
+    is_evidence = False
     reads = ("local",)
     flow: Flow
     mean_curvature: Float[Array, "n n"]
@@ -88,9 +89,7 @@ class BodyPriorTerm(PaperBodyPriorTerm):
 
 def _never_shown(problem: "Problem") -> Bool[np.ndarray, " J"]:
     """The legs, if no site on them is ever recorded, and then also the spine beneath the lowest site."""
-    detected = problem.take.detected
-    recorded = detected.any(0) | (not detected.any())  # Unnamed points could be any marker.
-    shown = np.asarray((problem.bound.shows[recorded] > 0.25).any(0))
+    shown = problem.shown_joints
     legs = SUBTREE[[JOINT["left_hip"], JOINT["right_hip"]]].any(0)
     spine = np.isin(np.arange(JOINT_COUNT), [JOINT[f"spine{number}"] for number in (1, 2, 3)])
     shown_beneath = (shown & SUBTREE.T & ~np.eye(JOINT_COUNT, dtype=bool)).any(1)

@@ -4,10 +4,12 @@ from typing import TYPE_CHECKING, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Float
 
 from bodyfit.body.derivatives import pose_jacobian_rows, sites_last
 from bodyfit.body.sites import proxy_levers
+from bodyfit.body.skeleton import SUBTREE
 from bodyfit.collision.contacts import (
     DEEPEST_KEPT,
     MOST_INSIDE,
@@ -16,6 +18,7 @@ from bodyfit.collision.contacts import (
     contacts_of_all_vertices,
     no_contacts,
 )
+from bodyfit.collision.parts import HANDS, PART_OF_JOINT
 from bodyfit.collision.proxy import Proxy, proxy_of
 from bodyfit.fitting.robust import Cauchy, RobustLoss, Squared
 from bodyfit.fitting.skeleton import Skeleton, site_curvature
@@ -30,6 +33,8 @@ SOFTNESS = 0.001
 """Metres of penetration that cost one unit."""
 CLEARANCE = 0.003
 """The full mesh bulges about this far beyond the proxy's flat faces."""
+GUESSED_FIRMNESS = 0.1
+"""Of a part that the take never shows. Only the priors resist it, and it must not jolt the parts that have data."""
 
 
 class CollisionTerm(ContactTerm):
@@ -46,7 +51,10 @@ class CollisionTerm(ContactTerm):
 
     def prepare(self, problem: "Problem") -> Self:
         levers = problem.solvable(proxy_levers(problem.body, problem.bound.betas))
-        return self.changed(proxy=proxy_of(problem.body, levers, problem.fingers))
+        proxy = proxy_of(problem.body, levers, problem.fingers)
+        shown = np.bincount(PART_OF_JOINT, SUBTREE @ problem.shown_joints) > 0
+        shown = np.r_[shown, shown[HANDS].any()]
+        return self.changed(proxy=proxy._replace(part_firmness=np.where(shown, 1, GUESSED_FIRMNESS)))
 
     def find_contacts(self, skeleton: Skeleton) -> Contacts:
         return contacts_between_parts(self.proxy, skeleton.bones)
@@ -56,12 +64,16 @@ class CollisionTerm(ContactTerm):
 
     def residuals(self, skeleton: Skeleton, data: Contacts) -> Float[jax.Array, "slots D"]:
         metres = penetration(skeleton.offsets(sites_last(data.levers)), data.world_normals(skeleton.bones), data.give)
-        return (data.active * jnp.maximum(metres, 0) / SOFTNESS)[:, None]
+        return (data.active * data.firmness * jnp.maximum(metres, 0) / SOFTNESS)[:, None]
 
     def stiffness(self, skeleton: Skeleton, observation: Observation) -> Float[jax.Array, "slots 3 3"]:
         """Half the Gauss-Newton matrix by the vector from each vertex's partner to the vertex."""
         residuals = self.residuals_at(skeleton, observation)
-        weights = (residuals[:, 0] > 0) * self.weights_of(residuals, observation) / SOFTNESS**2
+        weights = (
+            (residuals[:, 0] > 0)
+            * self.weights_of(residuals, observation)
+            * (observation.values.firmness / SOFTNESS) ** 2
+        )
         normals = observation.values.world_normals(skeleton.bones)
         return weights[:, None, None] * normals[:, :, None] * normals[:, None, :]
 

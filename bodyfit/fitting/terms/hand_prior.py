@@ -29,6 +29,7 @@ class PaperHandPriorTerm(Term):
 
     name = "hand_prior"
     guides_start = True
+    is_evidence = False
     reads = ("local",)
     flow: Flow
     mean_curvature: Float[Array, "n n"]

@@ -22,6 +22,8 @@ CURVATURE_OF_6D = np.array([1, 1, 2], np.float32)
 BODY_PRECISION = 60.0
 FINGER_PRECISION = 3.0
 """In the first pass, at 120 Hz: enough to hold what the data leave free, too little to cause lag."""
+HOLDING_PRECISION = 1e7
+"""Keeps a joint where the prediction puts it, whatever the other terms say."""
 
 
 class Prediction(NamedTuple):
@@ -37,12 +39,13 @@ class Prediction(NamedTuple):
 class TemporalTerm(Term):
     """r = the difference from a `Prediction`, in 6D for each joint and last in metres for the pelvis's position.
 
-    Tracking supplies the prediction and its precision: first the extrapolated pose, and then a spline through the
-    frames on both sides (`fitting.smoothing`).
+    Tracking supplies the prediction and its precision: first the extrapolated pose, and then what the frames
+    on both sides say (`fitting.smoothing`).
     """
 
     name = "temporal"
     guides_start = True
+    is_evidence = False
     momentum = 0.8
     """The share of its velocity that a bone is predicted to keep."""
     causal = False
