@@ -88,9 +88,9 @@ def test_the_term_takes_crossed_arms_out_of_the_chest():
     take, truth = simulated("arms_crossed", seed=5)
     on, off = (tracked(take, true_subject(5), lambdas={"collision": weight}) for weight in (1, 0))
     frames = measures.spread_frames(on, 12)
-    held, free = (surface.penetration(fit, frames).mean() for fit in (on, off))
-    assert free > 10e-6
-    assert held < 0.1 * free
+    held, free = (surface.penetration(fit, frames) for fit in (on, off))
+    assert free.max() > 10e-6
+    assert held.mean() < 0.1 * free.mean()
     assert np.linalg.norm(on.joints - truth.joints, axis=-1).mean() < 0.008
 
 

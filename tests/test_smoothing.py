@@ -80,7 +80,8 @@ def test_a_still_body_stays_still(body):
 
 def test_parts_without_markers_are_calm():
     take, _ = marker_take("squat", fps=120)
-    legs = [label[1:] in ["FWT", "MWT", "BWT", "HIP", "KNE", "KNI", "SHN", "ANK", "HEL", "MT1", "MT5", "TOE"] for label in take.markers.labels]
+    parts = ("FWT", "MWT", "BWT", "HIP", "KNE", "KNI", "SHN", "ANK", "HEL", "MT1", "MT5", "TOE")
+    legs = [label[1:] in parts for label in take.markers.labels]
     fit = tracked(take.with_positions(np.where(np.array(legs)[:, None], take.markers.positions, np.nan)))
     shaking = accelerations(fit)
     assert shaking[[JOINT["head"], JOINT["left_wrist"], JOINT["right_wrist"]]].max() < 2 * shaking[JOINT["pelvis"]]

@@ -1,7 +1,7 @@
 """How firmly each moment of a take is smoothed: the variance of its noise, over the square of its usual jerk.
 
-No cutoff frequency is set. The noise is measured. The usual jerk is raised to the body's own wherever that stands out of
-the noise, so the prior is heavy-tailed, and leaves a tremor or an impact as it is.
+No cutoff frequency is set. The noise is measured. The usual jerk is raised to the body's own wherever that stands out
+of the noise, so the prior is heavy-tailed, and leaves a tremor or an impact as it is.
 
 Both are measured on points of the body, and all its joints share them. The errors of the joints along a limb largely
 cancel at its end, and would no longer if each joint were smoothed in its own way. Each hand's fingers have their own.
@@ -30,7 +30,9 @@ BEYOND_NOISE = 5.0
 JERK_TIME = 0.06
 NOISE_TIME = 0.3
 """Seconds over which the jerk and the noise are averaged."""
-REWEIGHTINGS = 2
+FIRST_WEIGHT = 10.0
+"""The reweighting begins with light smoothing, or a tremor would be gone before it was noticed."""
+REWEIGHTINGS = 3
 ORDER = 4
 """Of the differences that tell noise from motion."""
 NOISE_MARGIN = 3.0
@@ -123,7 +125,7 @@ def _noise_over_jerk(
     noise = _averaged((counted * power).sum(0), NOISE_TIME, fps) / (_averaged(counted.sum(0), NOISE_TIME, fps) + 1e-3)
     noise = np.minimum(np.r_[noise, noise[-1]], largest_noise**2)
     least = (calm / fps**3) ** 2
-    weights = noise / least
+    weights = np.minimum(noise / least, FIRST_WEIGHT)
     for _ in range(REWEIGHTINGS):
         smoothed = smooth_tracks(tracks, np.ones((1, count)), roughness(weights[None], 3, count))
         own = _averaged(shown[:, 2:-1] * (np.diff(smoothed, 3) ** 2).sum(0), JERK_TIME, fps).max(0)

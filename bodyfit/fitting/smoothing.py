@@ -1,8 +1,8 @@
 """The temporal model: what each frame's neighbours on both sides say of it.
 
 Each joint's rotation, and the pelvis's position, is a track. The loss gains its squared jerk, over the square of the
-jerk that is usual at that moment (`fitting.bandwidth`). Where a joint has no data it also gains the squared velocity and
-acceleration, which bring the limb to rest. To find the minimum, each frame's other terms are replaced by a Gaussian
+jerk that is usual at that moment (`fitting.bandwidth`). Where a joint has no data it also gains the squared velocity
+and acceleration, which bring the limb to rest. To find the minimum, each frame's other terms are replaced by a Gaussian
 round its own solution, one joint at a time. A track is then a banded linear system.
 """
 

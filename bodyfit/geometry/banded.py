@@ -9,7 +9,7 @@ STIFFEST = 1e11
 
 
 def roughness(weights: Float[np.ndarray, "N T-order"], order: int, count: int) -> Float[np.ndarray, "4 N T"]:
-    """The lower bands of the matrix that sums the weighted squared differences, of order 1 to 3, over `count` frames."""
+    """The lower bands of the matrix that sums weighted squared differences, of order 1 to 3, in `count` frames."""
     stencil = np.diff(np.eye(order + 1), order)[:, 0]
     bands = np.zeros((4, len(weights), count))
     for first, left in enumerate(stencil):

@@ -35,6 +35,8 @@ CLEARANCE = 0.003
 """The full mesh bulges about this far beyond the proxy's flat faces."""
 GUESSED_FIRMNESS = 0.1
 """Of a part that the take never shows. Only the priors resist it, and it must not jolt the parts that have data."""
+FINGER_FIRMNESS = 0.3
+"""Of fingers that are not solved. The hand turns to get them out, as far as its few markers let it."""
 
 
 class CollisionTerm(ContactTerm):
@@ -53,8 +55,9 @@ class CollisionTerm(ContactTerm):
         levers = problem.solvable(proxy_levers(problem.body, problem.bound.betas))
         proxy = proxy_of(problem.body, levers, problem.fingers)
         shown = np.bincount(PART_OF_JOINT, SUBTREE @ problem.shown_joints) > 0
-        shown = np.r_[shown, shown[HANDS].any()]
-        return self.changed(proxy=proxy._replace(part_firmness=np.where(shown, 1, GUESSED_FIRMNESS)))
+        firmness = np.where(shown, 1, GUESSED_FIRMNESS)
+        fingers = FINGER_FIRMNESS * firmness[HANDS].max()
+        return self.changed(proxy=proxy._replace(part_firmness=np.r_[firmness, fingers]))
 
     def find_contacts(self, skeleton: Skeleton) -> Contacts:
         return contacts_between_parts(self.proxy, skeleton.bones)
