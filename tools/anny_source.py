@@ -1,10 +1,11 @@
-"""Anny's mesh, skeleton and adult shapes as NumPy arrays, Y up and facing +Z. The only module that needs torch."""
+"""Anny's mesh, skeleton and shapes as NumPy arrays, Y up and facing +Z. The only module that needs torch."""
 
 import re
 
 import anny
 import numpy as np
 import torch
+from anny.shape_distribution import SimpleShapeDistribution
 from jaxtyping import Float
 
 from bodyfit.body.skeleton import FINGERS, JOINT, JOINT_COUNT, JOINT_NAMES, SIDES, TWIST_HOSTS, other_side
@@ -95,7 +96,23 @@ class AnnySource:
 
     def adults(self, sex: str, count: int, rng: np.random.Generator) -> Float[np.ndarray, "count P 3"]:
         """Vertices and joints of random left-right symmetric adults, with the pelvis at the origin."""
-        female = sex == "female"
+        traits, changes = self._random_traits(sex == "female", count, rng)
+        return self._shapes(traits, changes, np.clip(rng.normal(*STATURE[sex], count), 1.45, 2.05))
+
+    def people(
+        self, sex: str, years: Float[np.ndarray, " N"], statures: Float[np.ndarray, " N"], rng: np.random.Generator
+    ) -> Float[np.ndarray, "N P 3"]:
+        """The same for people of these ages and statures, in metres."""
+        traits, changes = self._random_traits(sex == "female", len(years), rng)
+        ages = SimpleShapeDistribution(self.model).morphological_age_mapping
+        traits["age"] = ages.morphological_to_anny_age(torch.tensor(years)).numpy()
+        # The local changes have one size for everyone, which is an adult's.
+        return self._shapes(traits, changes * np.minimum(statures / 1.7, 1)[:, None] ** 2, statures)
+
+    def _random_traits(
+        self, female: bool, count: int, rng: np.random.Generator
+    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Anny's phenotypes, all but the height, and its local changes."""
         ancestry = rng.dirichlet([0.6, 0.6, 0.6], count)
         heaviness = np.clip(0.1 + rng.gamma(3.0, 0.2, count), 0, 2.2)
         traits = {
@@ -107,7 +124,10 @@ class AnnySource:
             "cupsize": rng.uniform(0.2, 0.8, count) if female else np.full(count, 0.5),
             "firmness": rng.uniform(0.3, 0.8, count) if female else np.full(count, 0.5),
         } | dict(zip(("african", "asian", "caucasian"), ancestry.T, strict=True))
-        changes = self._local_changes(female, heaviness, rng)
+        return traits, self._local_changes(female, heaviness, rng)
+
+    def _shapes(self, traits: dict[str, np.ndarray], changes: np.ndarray, statures: np.ndarray) -> np.ndarray:
+        count = len(statures)
 
         def shapes(height: np.ndarray) -> np.ndarray:
             table = np.stack([(traits | {"height": height})[label] for label in self.model.phenotype_labels], axis=1)
@@ -119,7 +139,6 @@ class AnnySource:
         # Anny's height trait has no unit, so interpolate it to the stature wanted.
         short = np.ptp(shapes(np.full(count, 0.2))[..., 1], axis=1)
         tall = np.ptp(shapes(np.full(count, 0.5))[..., 1], axis=1)
-        statures = np.clip(rng.normal(*STATURE[sex], count), 1.45, 2.05)
         points = shapes(0.2 + 0.3 * (statures - short) / (tall - short))
         for name, offset in PIVOT_OFFSETS_MM.items():
             for joint, flip in {JOINT[other_side(name)]: (-1, 1, 1), JOINT[name]: (1, 1, 1)}.items():

@@ -20,8 +20,10 @@ from bodyfit.capture.errors import InputError
 
 ASSETS = Path(__file__).parent.parent / "assets"
 FIRST = "anny"
-DEFAULT = "anny2"
-"""The shipped bodies. They share a mesh, shapes and sites, and differ in their joint centres and skin weights."""
+SECOND = "anny2"
+DEFAULT = "anny3"
+SHIPPED = (FIRST, SECOND, DEFAULT)
+"""They share a mesh and its sites. The second has other joint centres and skin weights, and the third more betas."""
 SHAPE_QUANTUM = 2e-5
 """The step, in metres, to which the stored shape directions are rounded."""
 
@@ -36,16 +38,16 @@ class Body:
     template: Float[np.ndarray, "P 3"]
     """The mean shape in the bind pose, in metres."""
     shape_directions: Float[np.ndarray, "B P 3"]
-    """Metres per standard deviation of each beta."""
+    """Metres per unit of each beta, which is about a standard deviation."""
     skin_weights: Float[np.ndarray, "P bones"]
     faces: Int[np.ndarray, "F 3"]
     bind_turns: Float[np.ndarray, "bones 3 3"]
     """Each bone's rotation from the bind pose to the T-pose."""
     twist_axes: Float[np.ndarray, "helpers 3"]
     """Along each of the `TWIST_HOSTS`, in the T-pose."""
-    sex_means: Float[np.ndarray, "2 B"]
-    """The shape prior's modes, in the order of `SEXES`."""
-    sex_covariances: Float[np.ndarray, "2 B B"]
+    sex_means: Float[np.ndarray, "2 A"]
+    """Of the first A betas among the model's own adults, in the order of `SEXES`. Calibration has `body.population`."""
+    sex_covariances: Float[np.ndarray, "2 A A"]
     proxy_corners: Int[np.ndarray, "N 3"]
     """The collision mesh's vertices: each is a barycentric blend of three points, plus an offset in metres."""
     proxy_shares: Float[np.ndarray, "N 3"]
@@ -109,7 +111,7 @@ class Body:
 
 @cache
 def first_body() -> Body:
-    """The shipped body `anny`, from which the default is derived."""
+    """The shipped body `anny`, from which the others are derived."""
     path = ASSETS / "body.npz"
     arrays = dict(np.load(path))
     arrays["shape_directions"] = arrays["shape_directions"] * np.float32(SHAPE_QUANTUM)
@@ -118,14 +120,25 @@ def first_body() -> Body:
 
 
 @cache
-def default_body() -> Body:
+def second_body() -> Body:
     """The shipped body `anny2`: the first with other joint centres and skin weights."""
     first = first_body()
     path = ASSETS / "body_skinning.npz"
     digest = hashlib.sha256(first.digest.encode() + path.read_bytes()).hexdigest()
     arrays = dict(np.load(path))
     template = np.concatenate([first.template[:-JOINT_COUNT], arrays.pop("joints")])
-    return replace(first, name=DEFAULT, digest=digest, template=template, **arrays)
+    return replace(first, name=SECOND, digest=digest, template=template, **arrays)
+
+
+@cache
+def default_body() -> Body:
+    """The shipped body `anny3`: the second, with more shape directions after its own."""
+    second = second_body()
+    path = ASSETS / "body_shapes.npz"
+    digest = hashlib.sha256(second.digest.encode() + path.read_bytes()).hexdigest()
+    further = np.load(path)["shape_directions"] * np.float32(SHAPE_QUANTUM)
+    directions = np.concatenate([second.shape_directions, further])
+    return replace(second, name=DEFAULT, digest=digest, shape_directions=directions)
 
 
 def cached_model_path(digest: str) -> Path:
@@ -140,7 +153,7 @@ def body_of(model: str) -> Body:
     Raises:
         InputError: It is neither shipped nor registered on this machine.
     """
-    for shipped in (default_body(), first_body()):
+    for shipped in (default_body(), second_body(), first_body()):
         if model in (shipped.name, shipped.identity):
             return shipped
     match = re.fullmatch(r"smpl[hx]?:([0-9a-f]{64})", model)
