@@ -143,10 +143,14 @@ class Tape:
             "buttockdepth": self._extent(buttocks, Z),
             "hipbreadth": self._extent(buttocks, X),
             "thighcircumference": self._girth(self._section(("left_hip",), points[crotch, Y] - 0.03)),
-            "lowerthighcircumference": self._girth(self._section(("left_hip",), level("left_knee", "left_hip", 0.12)), is_exact=False),
+            "lowerthighcircumference": self._girth(
+                self._section(("left_hip",), level("left_knee", "left_hip", 0.12)), is_exact=False
+            ),
             "calfcircumference": self._tightest(shank, (level(*shank, 0.2), level(*shank, 0.5)), max),
             "anklecircumference": self._tightest(shank, (level(*shank, 0.75), level(*shank, 0.92)), min),
-            "neckcircumference": self._girth(self._section(("neck", "head"), level("neck", "head", 0.3)), is_exact=False),
+            "neckcircumference": self._girth(
+                self._section(("neck", "head"), level("neck", "head", 0.3)), is_exact=False
+            ),
             "bicepscircumferenceflexed": self._girth(
                 self._section(("left_shoulder",), level("left_shoulder", "left_elbow", 0.6)), is_exact=False
             ),

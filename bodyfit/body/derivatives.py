@@ -19,11 +19,10 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from bodyfit.body.meshes import bone_transforms
 from bodyfit.body.model import Body
 from bodyfit.body.sites import Anchors
 from bodyfit.body.skeleton import JOINT_COUNT, PARENTS, SUBTREE, TWIST_HOSTS, bone_joints
-from bodyfit.body.skinning import Pose
+from bodyfit.body.skinning import Pose, bone_orientations
 from bodyfit.geometry.arrays import Array, as_float32, dot, namespace
 from bodyfit.geometry.rotations import compose, from_small_vector, rotate, transpose
 
@@ -125,11 +124,16 @@ def shape_jacobian(
     """
     directions = body.shape_directions[:beta_count]
     weights = as_float32(weights)
-    rotations, translations = bone_transforms(
-        body, directions[:, -JOINT_COUNT:], Pose(poses.world[:, None], poses.pelvis)
-    )
-    shape = (len(rotations), len(weights), 3, -1)
-    skin_rotations = (weights @ as_float32(rotations).reshape(len(rotations), -1, 9)).reshape(shape)
+    rotations = as_float32(bone_orientations(poses.world, body.twist_axes) @ body.bind_turns)
+    frame_count = len(rotations)
+    shape = (frame_count, len(weights), 3, -1)
+    skin_rotations = (weights @ rotations.reshape(frame_count, -1, 9)).reshape(shape)
     by_skin = skin_rotations @ as_float32(anchors.blend(directions)).transpose(1, 2, 0)
-    by_joints = weights @ as_float32(translations).transpose(0, 2, 3, 1).reshape(len(rotations), weights.shape[1], -1)
-    return by_skin + by_joints.reshape(shape)
+    # A point moves with every bone on its chain, and against the pivots of those that it is skinned to.
+    joints = as_float32(directions[:, -JOINT_COUNT:]).transpose(1, 2, 0)
+    bones = rotations[:, PARENTS[1:]] @ (joints[1:] - joints[PARENTS[1:]])
+    pivots = rotations @ joints[bone_joints()]
+    on_chain = weights @ as_float32(SUBTREE[1:, bone_joints()].T)
+    by_chain = on_chain @ bones.reshape(frame_count, -1, 3 * beta_count)
+    by_pivots = weights @ pivots.reshape(frame_count, -1, 3 * beta_count)
+    return by_skin + (by_chain - by_pivots).reshape(shape)

@@ -1,4 +1,4 @@
-"""Priors on a subject: on their shape, and on where their markers and keypoints sit.
+"""Priors on where a subject's markers and keypoints sit. `calibration.shape_prior` has those on their shape.
 
 Each prior is a `Quadratic` in a step of the unknowns, which are the B betas and then three offsets, in metres, for each
 marker and keypoint. Its value is a sum of squared standard deviations, as the data's loss is. `size` is the number of
@@ -11,14 +11,13 @@ import numpy as np
 from jaxtyping import Float
 from scipy.linalg import block_diag
 
-from bodyfit.body.anthropometry import mass, mass_gradient, stature, stature_gradient
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.landmarks import ExpectedPlacement
 from bodyfit.body.model import Body
 from bodyfit.body.placement import BoundSites, offset_axes
 from bodyfit.body.sites import named_sites
 from bodyfit.calibration.quadratic import Quadratic, least_squares
-from bodyfit.capture.subject import SEXES, Placement, Sex, Traits
+from bodyfit.capture.subject import Placement
 
 STANDOFF_SPREAD = 0.003
 """Metres: the standard deviation of a marker's distance from the skin."""
@@ -28,100 +27,6 @@ BAR_SPREAD = 0.006
 """Metres. The two markers on a bar across the wrist or the hand reach equally far, to within this."""
 CAUCHY_SCALE = 3.0
 """Standard deviations beyond which a marker's prior fades: it was stuck on somewhere else, or over clothes."""
-SHAPE_SPREAD = 0.75
-"""Under one, or the finer shape components would spend themselves on the errors of skinning, and come out lumpy."""
-SEX_NOISE = 8.0
-"""Twice the log odds for either sex that real markers give through the model's errors alone."""
-MIDDLE_STATURE = 1.705
-SEX_ODDS_PER_METRE = 57.0
-"""Twice the log odds of male, a metre above `MIDDLE_STATURE`: men are 1.77 ± 0.07 m, women 1.64 ± 0.07 m."""
-HEIGHT_SPREAD = 0.003
-WEIGHT_SPREAD = 0.5
-"""The standard deviations of a stated height, in metres, and of a stated weight, in kilograms."""
-USUAL_BMI = 23.0
-BMI_SPREAD = 8.0
-UNSEEN_BMI_SPREAD = 1.2
-"""The standard deviations of the body mass index, in kg/m², where the data show girth and where they don't."""
-
-
-def shape_prior(
-    body: Body, betas: Float[np.ndarray, " B"], sex: Sex, size: int, spread: float = SHAPE_SPREAD
-) -> Quadratic:
-    """The Gaussian of one sex's shapes: (β − μ)ᵀ Σ⁻¹ (β − μ) / spread² + log det Σ.
-
-    The constant log det Σ makes the costs of the two sexes comparable.
-
-    Args:
-        body: Holds each sex's mean μ and covariance Σ.
-        betas: The current shape β.
-        sex: Whose Gaussian to use.
-        size: The number of unknowns.
-        spread: Scales the standard deviations.
-    """
-    mode = SEXES.index(sex)
-    count = len(betas)
-    factor = np.linalg.cholesky(body.sex_covariances[mode, :count, :count].astype(float))
-    whitening = np.linalg.inv(factor) / spread
-    prior = least_squares(whitening, whitening @ (betas - body.sex_means[mode, :count]), size)
-    return prior._replace(value=prior.value + 2 * np.log(factor.diagonal()).sum())
-
-
-def adult_prior(betas: Float[np.ndarray, " B"], size: int, spread: float = 1.0) -> Quadratic:
-    """The Gaussian of all adults' shapes, of either sex: ‖β‖² / spread², in `size` unknowns."""
-    return least_squares(np.eye(len(betas)) / spread, betas / spread, size)
-
-
-def likelier_sex(body: Body, betas: Float[np.ndarray, " B"], others: Quadratic) -> Sex:
-    """The sex whose shape prior suits the data better: by build where that is clear, and otherwise by stature.
-
-    Args:
-        body: Holds each sex's shape prior.
-        betas: The current shape.
-        others: The sum of the data's cost and of every prior but that on shape.
-    """
-    size = len(others.gradient)
-    female = others.plus(shape_prior(body, betas, "female", size, spread=1))
-    male = others.plus(shape_prior(body, betas, "male", size, spread=1))
-    by_build = _marginal_cost(female) - _marginal_cost(male)
-    beyond_noise = by_build - np.clip(by_build, -SEX_NOISE, SEX_NOISE)
-    height = stature(body, betas + (female.best_step() + male.best_step())[: len(betas)] / 2)
-    odds_of_male = beyond_noise + SEX_ODDS_PER_METRE * (height - MIDDLE_STATURE)
-    return "male" if odds_of_male > 0 else "female"
-
-
-def _marginal_cost(cost: Quadratic) -> float:
-    """−2 log of the marginal likelihood by Laplace's approximation: the least cost, plus log det curvature."""
-    return cost.value + cost.gradient @ cost.best_step() / 2 + np.linalg.slogdet(cost.curvature)[1]
-
-
-def measured_prior(
-    body: Body, betas: Float[np.ndarray, " B"], traits: Traits, girth_shown: bool, size: int
-) -> Quadratic:
-    """Holds stature and mass to the stated height and weight, or without a weight to a usual body mass index.
-
-    Args:
-        body: The body model.
-        betas: The current shape.
-        traits: The stated height and weight, each optional.
-        girth_shown: Whether the data measure the trunk's girth. Joints say nothing of it and marker clusters overstate
-            it, so with only those the index is held tightly.
-        size: The number of unknowns.
-    """
-    rows = []
-    residuals = []
-    if traits.height_m is not None:
-        rows.append(stature_gradient(body)[: len(betas)] / HEIGHT_SPREAD)
-        residuals.append((stature(body, betas) - traits.height_m) / HEIGHT_SPREAD)
-    if traits.weight_kg is not None:
-        rows.append(mass_gradient(body, betas) / WEIGHT_SPREAD)
-        residuals.append((mass(body, betas) - traits.weight_kg) / WEIGHT_SPREAD)
-    else:
-        height = stature(body, betas)
-        spread = height**2 * (BMI_SPREAD if girth_shown else UNSEEN_BMI_SPREAD)
-        usual_mass_gradient = 2 * USUAL_BMI * height * stature_gradient(body)[: len(betas)]
-        rows.append((mass_gradient(body, betas) - usual_mass_gradient) / spread)
-        residuals.append((mass(body, betas) - USUAL_BMI * height**2) / spread)
-    return least_squares(np.reshape(rows, (-1, len(betas))), np.array(residuals), size)
 
 
 def slide_prior(

@@ -57,8 +57,6 @@ def standard_cameras() -> Cameras:
 def random_subject(body: Body, name: str, faults: Faults, rng: np.random.Generator) -> Subject:
     """A random adult with Vicon's 53 markers, each a little misplaced, and MediaPipe's keypoints, each biased.
 
-    The shape uses every component, which is twice as many as are fitted.
-
     Args:
         body: The body model.
         name: Of the subject.
@@ -66,7 +64,7 @@ def random_subject(body: Body, name: str, faults: Faults, rng: np.random.Generat
         rng: For all of it.
     """
     mode = rng.integers(len(SEXES))
-    deviates = rng.normal(size=len(body.shape_directions))
+    deviates = rng.normal(size=len(body.sex_means[mode]))
     betas = body.sex_means[mode] + np.linalg.cholesky(body.sex_covariances[mode]) @ deviates
     sites = places_of_labels(VICON_53)
     normals = site_normals(body, list(sites.values()))

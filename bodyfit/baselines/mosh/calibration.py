@@ -89,7 +89,7 @@ def calibrate_in(
     labels, observed = _calibration_frames(subject, takes)
     count = len(labels)
     components = space.basis.shape[1]
-    directions = np.tensordot(space.basis.T.astype(np.float32), body.shape_directions, 1)
+    directions = np.tensordot(space.basis.T.astype(np.float32), body.shape_directions[: len(space.basis)], 1)
     shapes = np.concatenate([body.shaped(space.mean)[None], directions])
     layout = marker_layout(body, subject, labels, space.mean)
     fingers = any(site.endswith(BEYOND_KNUCKLE) for site in layout.sites)

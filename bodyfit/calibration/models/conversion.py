@@ -17,8 +17,8 @@ from bodyfit.body.model import Body, default_body
 from bodyfit.body.sites import Anchors, anchor_levers, spread_vertices
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_COUNT
 from bodyfit.body.skinning import Pose, pose_points, t_pose
-from bodyfit.calibration.priors import adult_prior
 from bodyfit.calibration.scan.figure import Figure
+from bodyfit.calibration.shape_prior import standard_prior
 from bodyfit.geometry.arrays import as_float32
 
 SHAPE_NOISE = 0.004
@@ -59,7 +59,7 @@ def convert_fit(fit: Fit, body: Body, beta_count: int = MOST_BETAS) -> tuple[Fit
         cost = figure.point_to_point_cost(target, targets_in(upright)[0], SHAPE_NOISE).plus(
             figure.pose_prior_cost(t_pose().world)
         )
-        figure = figure.improved(cost.plus(adult_prior(figure.betas, figure.size)))
+        figure = figure.improved(cost.plus(standard_prior(figure.betas, figure.size)))
     at_rest = np.linalg.norm(target.blend(figure.points) - targets_in(upright)[0], axis=1).mean()
 
     solver = _PoseSolver(figure, target)

@@ -28,9 +28,9 @@ from bodyfit.body.skeleton import (
     to_local,
 )
 from bodyfit.body.skinning import Pose, bone_orientations
-from bodyfit.calibration.priors import adult_prior
 from bodyfit.calibration.scan.figure import Figure, at_points
 from bodyfit.calibration.scan.shape import ROUGH_SCALES, Cloud
+from bodyfit.calibration.shape_prior import standard_prior
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.subject import Traits
 from bodyfit.geometry.arrays import as_float32, dot, unit
@@ -164,7 +164,7 @@ def _fit_our_body(model: ModelFile, joints: Float[np.ndarray, "N 3"], turns: Flo
     shared = np.flatnonzero([not name.endswith(("collar", "pelvis")) and "spine" not in name for name in names])
     for _ in range(5):
         cost = figure.point_to_point_cost(at_points(ours.vertex_count + shared), joints[shared], 0.015)
-        cost = cost.plus(figure.pose_prior_cost(to_local(turns.mT))).plus(adult_prior(figure.betas, figure.size))
+        cost = cost.plus(figure.pose_prior_cost(to_local(turns.mT))).plus(standard_prior(figure.betas, figure.size))
         figure = figure.improved(cost)
     cloud = Cloud(on_triangles(model.vertices[model.faces].astype(float)))
     figure = cloud.fit_roughly(figure, to_local(figure.pose.world), ROUGH_SCALES[2:], 4000, 48)

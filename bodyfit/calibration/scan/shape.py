@@ -18,9 +18,9 @@ from bodyfit.body.model import Body, default_body
 from bodyfit.body.sites import Anchors, named_sites, nearest_on_surface, spread_vertices
 from bodyfit.body.skeleton import JOINT, SUBTREE, to_local, to_world
 from bodyfit.body.skinning import Pose
-from bodyfit.calibration.priors import adult_prior, likelier_sex, measured_prior, shape_prior
 from bodyfit.calibration.scan.cleaning import metres_per_unit, person_in, principal_axes
 from bodyfit.calibration.scan.figure import Figure, at_points, rest_pose
+from bodyfit.calibration.shape_prior import shape_prior, size_prior, standard_prior
 from bodyfit.capture.subject import SEXES, Sex, Traits
 from bodyfit.geometry.arrays import dot, unit
 from bodyfit.geometry.rotations import from_axis_angle, mirror_rotations
@@ -32,7 +32,7 @@ ROUGH_SCALES = (0.04, 0.03, 0.02, 0.02, 0.015, 0.01, 0.01)
 """Metres: the robust loss's scale in each round."""
 FINE_ROUNDS = 12
 TRIAL_BETAS = 6
-MOST_BETAS = 96
+MOST_BETAS = 160
 FINE_POINTS = 6000
 INDEPENDENT_POINTS = 1200
 FEWEST_INDEPENDENT = 250
@@ -153,7 +153,7 @@ class Cloud:
             cost = figure.point_to_plane_cost(at_points(vertices), targets, directions * weights[:, None]).plus(
                 figure.pose_prior_cost(held)
             )
-            figure = figure.improved(cost.plus(adult_prior(figure.betas, figure.size)))
+            figure = figure.improved(cost.plus(standard_prior(figure.betas, figure.size)))
         return figure
 
     def fit_closely(
@@ -184,10 +184,8 @@ class Cloud:
             cost = figure.point_to_plane_cost(anchors, self.points[: len(weights)], directions).plus(
                 figure.pose_prior_cost(held)
             )
-            cost = cost.plus(measured_prior(body, figure.betas, traits, True, figure.size))
-            if number in (0, 3) and not traits.sex:
-                sex = likelier_sex(body, figure.betas, cost)
-            figure = figure.improved(cost.plus(shape_prior(body, figure.betas, sex, figure.size, spread=1)))
+            cost = cost.plus(size_prior(body, figure.betas, traits, True, figure.size))
+            figure = figure.improved(cost.plus(shape_prior(body, figure.betas, traits.sex, figure.size, spread=1)))
         return figure, sex
 
     def signed_distances(self, figure: Figure, count: int) -> tuple[Anchors, np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.model import Body
+from bodyfit.calibration.shape_prior import likelier_sex
 from bodyfit.calibration.subject.explanation import NOISE_SCALES, Explanation
 from bodyfit.calibration.subject.frames import sample_frames
 from bodyfit.calibration.subject.marker_table import MarkerTable
@@ -22,7 +23,6 @@ from bodyfit.capture.subject import SEXES, Layout, Placement, Subject, Traits
 from bodyfit.capture.take import MOVED, TakeData
 from bodyfit.priors.prior import Priors
 
-BETA_COUNT = 48
 NO_LAYOUT = Layout()
 
 
@@ -52,15 +52,15 @@ def calibrate(
         The subject, with any doubts, and rounded to the digits that its file keeps.
 
     Raises:
-        FitError: No frame has enough data, or they are mirrored, or no adult body explains them.
+        FitError: No frame has enough data, or they are mirrored, or no body explains them.
     """
     advance = progress.stage(f"calibrating {name}", len(NOISE_SCALES))
     table = MarkerTable(body, layout, traits.standoff)
     subject = Subject(
         name=name,
         model=body.label,
-        sex=scanned.sex if scanned else traits.sex or SEXES[0],
-        betas=scanned.betas if scanned else (0.0,) * min(BETA_COUNT, len(body.shape_directions)),
+        sex=SEXES[0],
+        betas=scanned.betas if scanned else (0.0,) * len(body.shape_directions),
         scan=scanned.scan if scanned else None,
         given=traits,
         markers=table.enter(list(dict.fromkeys(label for take in takes for label in take.markers.labels))),
@@ -73,7 +73,8 @@ def calibrate(
     assert best.cost is not None
     table = best.table
     joint_error_mm = joint_errors_mm(best.subject, best.samples, best.cost.curvature)
-    subject = best.subject.changed(doubts=doubts, joint_error_mm=joint_error_mm)
+    sex = traits.sex or likelier_sex(body, np.array(best.subject.betas))
+    subject = best.subject.changed(sex=sex, doubts=doubts, joint_error_mm=joint_error_mm)
 
     # The second place of a marker that moved is of one take only, so it is no part of the subject.
     lasting = {label: marker for label, marker in subject.markers.items() if MOVED not in label}

@@ -14,15 +14,12 @@ from jaxtyping import Float
 from bodyfit.body.placement import BoundSites, bind_sites
 from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT
 from bodyfit.calibration.priors import (
-    adult_prior,
-    likelier_sex,
-    measured_prior,
-    shape_prior,
     slide_prior,
     standoff_jacobian,
     standoff_prior,
 )
 from bodyfit.calibration.quadratic import Quadratic
+from bodyfit.calibration.shape_prior import shape_prior, size_prior, standard_prior
 from bodyfit.calibration.subject import mislabelling
 from bodyfit.calibration.subject.locating import locate_markers
 from bodyfit.calibration.subject.marker_table import MarkerTable
@@ -103,9 +100,7 @@ class Explanation:
                 sample.follow(subject, table.left_out, softness, afresh=number in RESTART_ROUNDS)
             data_cost = _data_cost(subject, samples, softness)
             with_depth = any(sample.problem.planes for sample in samples)
-            self.subject, self.cost = take_step(
-                table, subject, data_cost, with_depth, choose_sex=number == 0, find_wands=number >= WAND_ROUND
-            )
+            self.subject, self.cost = take_step(table, subject, data_cost, with_depth, find_wands=number >= WAND_ROUND)
             self.data_cost = data_cost.after(step_between(subject, self.subject))
             subject = self.subject
             advance(1)
@@ -140,7 +135,6 @@ def take_step(
     subject: Subject,
     data: Quadratic,
     girth_shown: bool,
-    choose_sex: bool = False,
     find_wands: bool = False,
 ) -> tuple[Subject, Quadratic]:
     """One Gauss-Newton step on the data's cost plus the priors, shortened to the trust region.
@@ -150,7 +144,6 @@ def take_step(
         subject: Before the step.
         data: The data's cost, in a step from that subject.
         girth_shown: Whether to leave the body mass index loose even if the markers don't show the trunk's girth.
-        choose_sex: Whether to take the likelier sex, where none is given.
         find_wands: Whether to decide anew which markers are on wands.
 
     Returns:
@@ -161,16 +154,13 @@ def take_step(
     size = len(data.gradient)
     bound = bind_sites(body, betas, list(subject.markers.values()), list(subject.keypoints.values()))
     girth_shown = girth_shown or _markers_show_girth(subject, bound)
-    cost = data.plus(measured_prior(body, betas, subject.given, girth_shown, size))
+    cost = data.plus(size_prior(body, betas, subject.given, girth_shown, size))
     cost = cost.plus(slide_prior(subject.markers, table.expected, subject.keypoints, len(betas)))
     cost = cost.plus(standoff_prior(body, subject.markers, table.expected, bound, table.standoff))
-    sex = subject.sex
-    if choose_sex and not (subject.given.sex or subject.scan):
-        sex = likelier_sex(body, betas, cost)
     if subject.scan:
-        cost = cost.plus(adult_prior(0 * betas, size, spread=1e-5))  # Holds the betas where they are.
+        cost = cost.plus(standard_prior(0 * betas, size, spread=1e-5))  # Holds the betas where they are.
     else:
-        cost = cost.plus(shape_prior(body, betas, sex, size))
+        cost = cost.plus(shape_prior(body, betas, subject.given.sex, size))
     step = cost.best_step()
     longest = np.where(np.arange(size) < len(betas), LONGEST_BETA_STEP, LONGEST_OFFSET_STEP)
     step /= max(1, np.abs(step / longest).max())
@@ -187,7 +177,7 @@ def take_step(
             label: marker.changed(wand=table.is_wand(label, bool(stands_clear)))
             for (label, marker), stands_clear in zip(markers.items(), clear, strict=True)
         }
-    moved = subject.changed(sex=sex, betas=tuple(betas + step[: len(betas)]), markers=markers, keypoints=keypoints)
+    moved = subject.changed(betas=tuple(betas + step[: len(betas)]), markers=markers, keypoints=keypoints)
     return moved, cost
 
 
