@@ -31,10 +31,11 @@ bench-scans: .venv-tools/installed .venv/installed-dev
 body: .venv-tools/installed
 	.venv-tools/bin/python tools/build_body.py
 	.venv-tools/bin/python tools/reskin_body.py
+	.venv-tools/bin/python tools/build_population.py $(or $(BODYFIT_DATA),../shared/data)/truth/anthropometry
 
 .venv-tools/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-tools
-	.venv-tools/bin/pip install -q torch==2.13.0 anny==0.6.2 -c constraints.txt -e .
+	.venv-tools/bin/pip install -q torch==2.16.0 anny==0.6.2 -c constraints.txt -e .
 	touch $@
 
 .venv-momentum/installed:

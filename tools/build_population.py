@@ -41,15 +41,11 @@ LEAST_SPREAD = 0.15
 
 
 def youth(people: People) -> Float[np.ndarray, " N"]:
-    return np.maximum(18 - people.years, 0) / 12
-
-
-def maturity(people: People) -> Float[np.ndarray, " N"]:
-    return np.clip((people.years - 9) / 7, 0, 1)
+    return np.clip((17 - people.years) / 8, 0, 1)
 
 
 def sex(people: People) -> Float[np.ndarray, " N"]:
-    return np.where(people.is_male, 1, -1) * maturity(people)
+    return np.where(people.is_male, 1, -1) * (1 - youth(people))
 
 
 def traits_of(people: People) -> Float[np.ndarray, "N 6"]:
@@ -68,9 +64,7 @@ def peers_at(people: People, stature: float) -> Peers:
     spread = moments(log_bmi)[1]
     grid = np.linspace(2.5, 3.6, 441)
     density = np.exp(-(((grid[:, None] - log_bmi) / (spread / 2)) ** 2) / 2) @ weights
-    return Peers(
-        grid[density.argmax()], spread, *moments(youth(people)), *moments(sex(people)), moments(maturity(people))[0]
-    )
+    return Peers(grid[density.argmax()], spread, *moments(youth(people)), *moments(sex(people)))
 
 
 def sample_anny(nhanes: People) -> tuple[People, Float[np.ndarray, "N P 3"]]:

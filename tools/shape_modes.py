@@ -10,25 +10,25 @@ from bodyfit.body.skeleton import JOINT, JOINT_COUNT, PARENTS, SIDES, SUBTREE
 
 MIRROR = np.array([-1, 1, 1])
 CENTRE_SPREADS_MM = {
-    "hip": (10, 10, 10),
-    "knee": (4, 10, 7),
-    "ankle": (4, 5, 6),
-    "foot": (0, 5, 8),
-    "collar": (12, 15, 15),
-    "shoulder": (10, 10, 10),
-    "elbow": (7, 5, 5),
-    "wrist": (5, 3, 3),
-    "spine1": (0, 20, 15),
-    "spine2": (0, 20, 15),
-    "spine3": (0, 20, 15),
-    "neck": (0, 15, 12),
-    "head": (0, 12, 10),
+    "hip": (16, 16, 16),
+    "knee": (6, 16, 12),
+    "ankle": (6, 8, 10),
+    "foot": (0, 8, 12),
+    "collar": (18, 24, 24),
+    "shoulder": (16, 16, 16),
+    "elbow": (12, 8, 8),
+    "wrist": (8, 5, 5),
+    "spine1": (0, 25, 20),
+    "spine2": (0, 25, 20),
+    "spine3": (0, 25, 20),
+    "neck": (0, 22, 18),
+    "head": (0, 18, 15),
 }
 """How far a joint's centre may lie from its usual place beneath the same skin, along the T-pose's axes."""
 LOPSIDED_CENTRES = ("hip", "shoulder")
 LOPSIDED_BONES = ("knee", "ankle", "elbow", "wrist")
 """By the joints at their far ends."""
-LOPSIDED_SPREAD = 0.003
+LOPSIDED_SPREAD = 0.005
 """Metres by which each side differs from the mean of the two."""
 FLESH_SPREAD = 0.004
 FLESH_REACH = 0.06

@@ -154,9 +154,6 @@ class Tape:
             "bicepscircumferenceflexed": self._girth(
                 self._section(("left_shoulder",), level("left_shoulder", "left_elbow", 0.6)), is_exact=False
             ),
-            "forearmcircumferenceflexed": self._girth(
-                self._section(("left_elbow",), level("left_elbow", "left_wrist", 0.2)), is_exact=False
-            ),
             "wristcircumference": self._girth(
                 self._section(("left_elbow", "left_wrist"), level("left_elbow", "left_wrist", 0.95))
             ),

@@ -24,13 +24,11 @@ class Peers(NamedTuple):
     log_bmi: float
     log_bmi_spread: float
     youth: float
-    """1 at the age of six, and 0 from eighteen."""
+    """1 up to the age of nine, and 0 from seventeen."""
     youth_spread: float
     sex: float
-    """−1 for a woman and 1 for a man. It is 0 for a child, whose shape hardly shows it."""
+    """−1 for a woman and 1 for a man. It is scaled by 1 − `youth`, as a child's shape hardly shows it."""
     sex_spread: float
-    maturity: float
-    """The size of `sex` where it is known."""
 
 
 class Population(NamedTuple):
@@ -41,7 +39,7 @@ class Population(NamedTuple):
     covariance: Float[np.ndarray, "B B"]
     """Of the betas about that mean, at `USUAL_STATURE`."""
     statures: Float[np.ndarray, " G"]
-    peers_by_stature: Float[np.ndarray, "G 7"]
+    peers_by_stature: Float[np.ndarray, "G 6"]
 
     def peers(self, stature: float) -> Peers:
         return Peers(*(np.interp(stature, self.statures, column) for column in self.peers_by_stature.T))

@@ -16,7 +16,7 @@ from bodyfit.body.population import SEX, SEX_BY_WIDTH, STATURE, USUAL_STATURE, W
 from bodyfit.calibration.quadratic import Quadratic, least_squares
 from bodyfit.capture.subject import Sex, Traits
 
-SHAPE_SPREAD = 0.75
+SHAPE_SPREAD = 0.65
 """Under one, or the finer shape components would spend themselves on the errors of skinning, and come out lumpy."""
 KNOWN_SEX_SPREAD = 0.1
 FREE_STATURE = 1.0
@@ -68,8 +68,8 @@ def shape_distribution(
     taller = people.peers(height + 0.01)
     if sex:
         sign = 1 if sex == "male" else -1
-        peers = peers._replace(sex=sign * peers.maturity, sex_spread=KNOWN_SEX_SPREAD)
-        taller = taller._replace(sex=sign * taller.maturity)
+        peers = peers._replace(sex=sign * (1 - peers.youth), sex_spread=KNOWN_SEX_SPREAD)
+        taller = taller._replace(sex=sign * (1 - taller.youth))
     traits = trait_values(height, weight, peers.youth, peers.sex)
     by_sex = by_trait[SEX] + traits[WIDTH] * by_trait[SEX_BY_WIDTH]
     by_width = by_trait[WIDTH] + peers.sex * by_trait[SEX_BY_WIDTH]
@@ -91,7 +91,7 @@ def shape_distribution(
 def shape_prior(
     body: Body, betas: Float[np.ndarray, " B"], sex: Sex | None, size: int, spread: float | None = None
 ) -> Quadratic:
-    """The cost (β − μ)ᵀ Σ⁻¹ (β − μ) of the `shape_distribution`, in `size` unknowns of which the betas are the first."""
+    """The cost (β − μ)ᵀ Σ⁻¹ (β − μ) of the `shape_distribution`, in `size` unknowns."""
     mean, covariance, _, _ = shape_distribution(body, betas, sex, spread or SHAPE_SPREAD)
     whitening = solve_triangular(np.linalg.cholesky(covariance), np.eye(len(betas)), lower=True)
     return least_squares(whitening, whitening @ (betas - mean), size)

@@ -18,8 +18,8 @@ class Traits(Record):
     """What the user knows of a subject. Each is optional."""
 
     sex: Annotated[Sex | None, BeforeValidator(lower_case)] = None
-    height_m: Annotated[float, Field(ge=1.2, le=2.3)] | None = None
-    weight_kg: Annotated[float, Field(ge=25, le=200)] | None = None
+    height_m: Annotated[float, Field(ge=1.0, le=2.3)] | None = None
+    weight_kg: Annotated[float, Field(ge=14, le=250)] | None = None
     marker_diameter_mm: Annotated[float, Field(ge=1, le=40)] | None = None
 
     @property
@@ -75,7 +75,7 @@ class Subject(Record):
     name: str
     model: str
     sex: Sex
-    """The mode of the shape prior that was used: the one given, or else the likelier."""
+    """The one given, or else the one that the shape is nearer to."""
     betas: tuple[Annotated[float, Field(ge=-20, le=20)], ...]
     given: Traits = Traits()
     scan: str | None = None

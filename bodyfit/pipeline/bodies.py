@@ -5,7 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from bodyfit.body.fit import Fit
-from bodyfit.body.model import DEFAULT, FIRST, Body, body_of, cached_model_path
+from bodyfit.body.model import DEFAULT, SHIPPED, Body, body_of, cached_model_path
 from bodyfit.capture.errors import InputError
 from bodyfit.io.files import digest, naming, read_arrays, reading, write_arrays
 from bodyfit.io.fit_npz import read_fit
@@ -21,7 +21,7 @@ def load_body(model: Path) -> Body:
         InputError: It is no such file.
     """
     name = str(model).lower()
-    if name in (FIRST, DEFAULT, "default"):
+    if name in (*SHIPPED, "default"):
         return body_of(DEFAULT if name == "default" else name)
     with reading(model, "a body model", "Give an SMPL, SMPL-H or SMPL-X file, or `default`."):
         sha256 = digest(model)

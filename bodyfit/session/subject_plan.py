@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bodyfit.body.model import DEFAULT, FIRST, default_body
+from bodyfit.body.model import DEFAULT, SHIPPED, default_body
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.subject import Layout, LayoutEntry, Subject, Traits
 from bodyfit.io.files import digest, reading
@@ -150,8 +150,8 @@ def _choose_model(file: Path | None, earlier: Subject | None, is_kept: bool) -> 
     """The label of the model that the user names, or else of the subject's earlier one."""
     if not file:
         return earlier.model if earlier else DEFAULT
-    if str(file).lower() == "default" and earlier and earlier.model == FIRST and is_kept:
-        return FIRST  # That was the default when the subject was made.
+    if str(file).lower() == "default" and earlier and earlier.model in SHIPPED and is_kept:
+        return earlier.model  # That was the default when the subject was made.
     return load_body(file).label
 
 

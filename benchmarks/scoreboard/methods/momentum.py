@@ -17,7 +17,7 @@ from jaxtyping import Float
 
 from bodyfit.baselines.mosh import marker_layout
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
-from bodyfit.body.model import Body, default_body
+from bodyfit.body.model import Body, second_body
 from bodyfit.body.placement import bind_sites
 from bodyfit.body.sites import nearest_on_surface
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_COUNT
@@ -93,7 +93,7 @@ class Solved(NamedTuple):
 def run(recording: Recording, settings: Mapping[str, float], fill_gaps: bool) -> Result:
     if recording.scan is not None:
         raise NotSupported
-    body = default_body()
+    body = second_body()
     layout = layout_of(recording) if recording.labels else named_layout(())
     solved = solve(recording, layout, settings if fill_gaps else {**settings, "gap_seconds": 0}, JOINT_COUNT)
     levers = levers_of(body, solved.bind_joints, solved.bind_vertices, body.skin_weights[: body.vertex_count])
@@ -109,7 +109,7 @@ def solve(recording: Recording, layout: Subject, settings: Mapping[str, float], 
         settings: As `SETTINGS`.
         joint_count: Of the skeleton: 52, or 22.
     """
-    body = default_body()
+    body = second_body()
     known = [label for label in recording.labels if label in layout.markers]
     on_skin = [label for label in known if not layout.markers[label].wand]
     wands = {label: layout.markers[label] for label in known if layout.markers[label].wand}

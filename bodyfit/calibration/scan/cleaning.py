@@ -8,8 +8,8 @@ from bodyfit.capture.errors import InputError
 from bodyfit.capture.units import METRES_PER_UNIT
 from bodyfit.geometry.arrays import unit
 
-LENGTHS = (1.15, 2.3)
-"""Metres that an adult's scan is long, even with its feet cut off."""
+LENGTHS = (1.0, 2.3)
+"""Metres that a scan is long, even with its feet cut off."""
 PLANE_TRIES = 400
 MOST_PLANES = 4
 CELLS = 70
@@ -66,7 +66,7 @@ def metres_per_unit(points: Float[np.ndarray, "N 3"], height: float | None) -> t
             return metres, name
     if height:
         return height / length, ""
-    raise InputError(f"it is {length:.3g} long, which is no adult in any usual unit. Give --height to scale it.")
+    raise InputError(f"it is {length:.3g} long, which is nobody in any usual unit. Give --height to scale it.")
 
 
 def _beyond_a_plane(points: Float[np.ndarray, "N 3"]) -> Bool[np.ndarray, " N"]:

@@ -1,7 +1,7 @@
 """A subject's shape from a scan, with no landmarks.
 
 The body is laid along the scan's principal axes, each way up and each way round, with its arms at three heights. The
-best of those starts is fit_closely by iterated closest points, with a robust loss that narrows to the scan's own noise.
+best of those starts is refined by iterated closest points, with a robust loss that narrows to the scan's own noise.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,8 +20,8 @@ from bodyfit.body.skeleton import JOINT, SUBTREE, to_local, to_world
 from bodyfit.body.skinning import Pose
 from bodyfit.calibration.scan.cleaning import metres_per_unit, person_in, principal_axes
 from bodyfit.calibration.scan.figure import Figure, at_points, rest_pose
-from bodyfit.calibration.shape_prior import shape_prior, size_prior, standard_prior
-from bodyfit.capture.subject import SEXES, Sex, Traits
+from bodyfit.calibration.shape_prior import is_human, likelier_sex, shape_prior, size_prior, standard_prior
+from bodyfit.capture.subject import Sex, Traits
 from bodyfit.geometry.arrays import dot, unit
 from bodyfit.geometry.rotations import from_axis_angle, mirror_rotations
 
@@ -45,7 +45,6 @@ FAR = 0.025
 BAD_SHARE = 0.12
 """A scan is bad if more than this share of its points is over `FAR` metres from the body."""
 LEAST_COVERED = 0.45
-LARGEST_BETA = 7.0
 
 
 class ScanFit(NamedTuple):
@@ -71,10 +70,10 @@ class ScanFit(NamedTuple):
     def fault(self) -> str | None:
         """Why the scan should not be used, if there is a reason."""
         far = np.mean(np.abs(self.to_body) > FAR)
-        if far > BAD_SHARE or np.abs(self.figure.betas).max() > LARGEST_BETA:
+        if far > BAD_SHARE or not is_human(self.figure.body, self.figure.betas):
             return (
                 f"a bad scan: {far:.0%} of it is over {1000 * FAR:.0f} mm from the nearest body. Check that its views "
-                "line up, and that it is of one adult, standing, in tight clothes."
+                "line up, and that it is of one person, standing, in tight clothes."
             )
         if self.coverage < LEAST_COVERED:
             return f"a bad scan: it covers {self.coverage:.0%} of the body. Scan the subject from all sides."
@@ -82,7 +81,7 @@ class ScanFit(NamedTuple):
 
 
 def fit_scan(body: Body, points: Float[np.ndarray, "N 3"], traits: Traits) -> ScanFit:
-    """Fit a body's shape and pose to a scan of one standing adult.
+    """Fit a body's shape and pose to a scan of one standing person.
 
     Args:
         body: The body model.
@@ -168,13 +167,12 @@ class Cloud:
             rounds: Gauss-Newton steps.
 
         Returns:
-            The figure, and the sex whose shape prior was used.
+            The figure, and the sex that was given or that its shape is nearer to.
         """
         body = figure.body
-        sex = traits.sex or SEXES[0]
         figure = _with_betas(figure, MOST_BETAS)
         vertex_weights = _vertex_weights(body)
-        for number in range(rounds):
+        for _ in range(rounds):
             anchors, distances, normals = self.signed_distances(figure, FINE_POINTS)
             noise = max(1.48 * np.median(np.abs(distances)), SMALLEST_NOISE)
             # Hair and clothes lie outside the skin, and nothing but noise lies inside it.
@@ -186,7 +184,7 @@ class Cloud:
             )
             cost = cost.plus(size_prior(body, figure.betas, traits, True, figure.size))
             figure = figure.improved(cost.plus(shape_prior(body, figure.betas, traits.sex, figure.size, spread=1)))
-        return figure, sex
+        return figure, traits.sex or likelier_sex(body, figure.betas)
 
     def signed_distances(self, figure: Figure, count: int) -> tuple[Anchors, np.ndarray, np.ndarray]:
         """For the first `count` points: the nearest place on the skin, the metres outside it, and the normal there."""

@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from bodyfit.body.anthropometry import stature_gradient
 from bodyfit.body.landmarks import expected_at
-from bodyfit.body.model import Body
 from bodyfit.body.placement import bind_sites
 from bodyfit.body.sites import site_joints
 from bodyfit.body.skeleton import JOINT, SIDES, SUBTREE
 from bodyfit.body.skinning import pose_points
+from bodyfit.calibration.shape_prior import usual_shape
 from bodyfit.calibration.subject.explanation import Explanation
 from bodyfit.capture.subject import Placement
 
@@ -128,12 +127,6 @@ def name_limb_end(explanation: Explanation, end: LimbEnd, side: str) -> dict[str
         assignments.append((cost + ((stretch - 1) / STRETCH_SPREAD) ** 2, choices.tolist()))
     labels = list(markers)
     return {labels[column]: [*sites, None][site] for column, site in zip(columns, min(assignments)[1], strict=True)}
-
-
-def usual_shape(body: Body, betas: Float[np.ndarray, " B"]) -> Float[np.ndarray, " B"]:
-    """The likeliest shape with the same stature."""
-    gradient = stature_gradient(body)[: len(betas)]
-    return gradient * (gradient @ betas) / (gradient @ gradient)
 
 
 def _distances(a: Float[np.ndarray, "... A 3"], b: Float[np.ndarray, "... B 3"]) -> Float[np.ndarray, "... A B"]:

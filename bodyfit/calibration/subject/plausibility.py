@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bodyfit.body.anthropometry import stature
+from bodyfit.body.anthropometry import mass, stature
 from bodyfit.body.skeleton import JOINT
 from bodyfit.body.skinning import pose_points
+from bodyfit.calibration.shape_prior import is_human
 from bodyfit.calibration.subject.explanation import Explanation
 from bodyfit.calibration.subject.props import rigid_props
 from bodyfit.calibration.subject.sample import pooled
@@ -18,8 +19,6 @@ from bodyfit.fitting.status import lost_limbs
 
 MOST_FRAMES_LOST = 0.6
 """The share of the sampled frames in which a limb may be far from its data."""
-LARGEST_BETA = 6.0
-"""Standard deviations from the mean adult."""
 HIGHEST_COST = 45.0
 """The score for each point, beyond which a body is doubted, or refused if the points have no names. A walk gives about
 10, and a sprint or a breakdance 32."""
@@ -36,7 +35,7 @@ SYMPTOMS = {
     "skin": "the markers are far from its skin",
     "left_out": "many of the points don't move with it",
     "labels": "many of the labels are wrong",
-    "shape": "it has no adult's shape",
+    "shape": "it has nobody's shape",
     "poses": "it takes poses that people don't",
     "hinges": "its knees or elbows bend backwards",
     "travel": "it moves backwards",
@@ -54,7 +53,7 @@ def judge(rivals: Sequence[Rival]) -> tuple[str, ...]:
         A sentence for each doubt, which says what would settle it.
 
     Raises:
-        FitError: The markers are mirrored, or contradict the stated size, or no adult body explains the data.
+        FitError: The markers are mirrored, or contradict the stated size, or no body explains the data.
     """
     best = rivals[0]
     close = [rival for rival in rivals[1:] if rival.score.total < best.score.total + CLOSE]
@@ -92,12 +91,12 @@ def fault_of(rival: Rival) -> str | None:
         ) + (prop if props else "")
     limbs = [lost_limbs(sample.problem, sample.frames, sample.poses) for sample in explanation.samples]
     lost_share = np.concatenate(limbs).any(1).mean()
-    largest_beta = np.abs(subject.betas).max()
-    if lost_share > MOST_FRAMES_LOST or (largest_beta > LARGEST_BETA and not subject.scan):
-        height = stature(explanation.table.body, np.array(subject.betas))
+    body = explanation.table.body
+    betas = np.array(subject.betas)
+    if lost_share > MOST_FRAMES_LOST or not is_human(body, betas):
         return (
-            f"No adult body explains the data of {subject.name}: the nearest is {height:.2f} m tall, "
-            f"{largest_beta:.1f} standard deviations from the mean, and has a limb far from its data in "
+            f"No human body explains the data of {subject.name}: the nearest is {stature(body, betas):.2f} m tall, "
+            f"weighs {mass(body, betas):.0f} kg, and has a limb far from its data in "
             f"{lost_share:.0%} of the frames tried. Check the labels, any height, weight or scan given, and that the "
             "cameras are in the keypoints' order and in the markers' frame of reference."
         )

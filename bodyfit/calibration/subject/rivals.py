@@ -12,8 +12,9 @@ import numpy as np
 from jaxtyping import Float
 
 from bodyfit.body.skeleton import SIDES
+from bodyfit.calibration.shape_prior import usual_shape
 from bodyfit.calibration.subject.explanation import LAST_LOCATING_ROUND, Explanation
-from bodyfit.calibration.subject.limb_ends import FOOT, HAND, LimbEnd, name_limb_end, usual_shape
+from bodyfit.calibration.subject.limb_ends import FOOT, HAND, LimbEnd, name_limb_end
 from bodyfit.calibration.subject.locating import (
     COVERAGES,
     FirstPoses,

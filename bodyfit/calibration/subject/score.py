@@ -16,6 +16,7 @@ from bodyfit.body.placement import BoundSites, bind_sites
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, LIMB_NAMES, LIMB_OF_JOINT, hinge_flexion, to_local
 from bodyfit.body.skinning import Pose
 from bodyfit.calibration.priors import CAUCHY_SCALE, STANDOFF_SPREAD, WAND_SPREAD
+from bodyfit.calibration.shape_prior import shape_cost
 from bodyfit.calibration.subject.explanation import INDEPENDENT_FRAMES, Explanation
 from bodyfit.calibration.subject.limb_ends import ANYWHERE, RARITY
 from bodyfit.calibration.subject.marker_table import GUESSED_SLIDE_MM
@@ -97,7 +98,7 @@ def score(explanation: Explanation) -> Score:
         skin=float(_skin_costs(bound, table.standoff)[kept & (bound.noise == 0)].sum()),
         left_out=float(LEFT_OUT * unexplained.sum()),
         labels=_label_cost(explanation, bound),
-        shape=0.0 if subject.scan else float(betas @ betas),
+        shape=0.0 if subject.scan else shape_cost(table.body, betas),
         poses=float(weight * BodyPriorTerm.weight * _cauchy((latents**2).sum(1), POSE_SCALE).mean()),
         hinges=float(weight * LIMIT_STIFFNESS * (backwards**2).sum(1).mean()),
         travel=float(np.mean([_travel_cost(sample.poses) for sample in samples])),
