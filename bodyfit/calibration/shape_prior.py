@@ -118,14 +118,19 @@ def usual_shape(body: Body, betas: Float[np.ndarray, " B"]) -> Float[np.ndarray,
     return betas + shape_prior(body, betas, None, size).plus(size_prior(body, betas, traits, False, size)).best_step()
 
 
+def largest_deviation(body: Body, betas: Float[np.ndarray, " B"]) -> float:
+    """Of any beta from those of people of the same stature and mass, in its standard deviations."""
+    mean, covariance, _, _ = shape_distribution(body, betas)
+    return float(np.abs((betas - mean) / np.sqrt(covariance.diagonal())).max())
+
+
 def is_human(body: Body, betas: Float[np.ndarray, " B"]) -> bool:
     """Whether anyone has this stature, this body mass index and these proportions."""
     height = stature(body, betas)
-    mean, covariance, _, _ = shape_distribution(body, betas)
     return bool(
         STATURES[0] < height < STATURES[1]
         and BODY_MASS_INDICES[0] < mass(body, betas) / height**2 < BODY_MASS_INDICES[1]
-        and (np.abs(betas - mean) < LARGEST_DEVIATION * np.sqrt(covariance.diagonal())).all()
+        and largest_deviation(body, betas) < LARGEST_DEVIATION
     )
 
 

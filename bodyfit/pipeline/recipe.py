@@ -87,4 +87,6 @@ def has_enough_markers(subject: Subject, labels: Sequence[str]) -> bool:
 
 @cache
 def _asset_digests() -> dict[str, str]:
-    return {path.name: digest(path) for path in sorted(ASSETS.glob("*.npz"))}
+    # The population serves only calibration, and the further shape directions are in their model's identity.
+    paths = set(ASSETS.glob("*.npz")) - {ASSETS / "population.npz", ASSETS / "body_shapes.npz"}
+    return {path.name: digest(path) for path in sorted(paths)}
