@@ -5,13 +5,14 @@ from helpers import subject_of
 import bodyfit
 from bodyfit.body.anthropometry import hand_length, stature
 from bodyfit.body.skeleton import JOINT, hinge_flexion, to_local
+from bodyfit.calibration.shape_prior import largest_deviation
 from bodyfit.evaluation import measures
 from bodyfit.evaluation.surface import standoff_deviation
 from bodyfit.io.take_npz import read_stored_take
 
 
 def assert_believable(fit):
-    assert np.abs(fit.betas).max() < 4
+    assert largest_deviation(fit.body, fit.betas) < 4
     assert 1.55 < stature(fit.body, fit.betas) < 1.95
     assert 0.16 < hand_length(fit.body, fit.betas) < 0.23
     assert np.degrees(hinge_flexion(to_local(fit.pose().world))).min() > -7
