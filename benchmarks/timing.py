@@ -14,6 +14,8 @@ class Cost(NamedTuple):
     seconds: float
     gigabytes: float
     """The peak of all the command's processes together."""
+    cpu_seconds: float
+    """Of the command, and of the workers that it waited for."""
 
 
 def cpu_timed(work, *arguments):
@@ -25,6 +27,7 @@ def command_cost(words, compiled, cores=2):
     """Of `bodyfit WORDS`, with its compiled programs kept in that folder."""
     pinned = sorted(os.sched_getaffinity(0))[:cores]
     began = time.perf_counter()
+    cpu_before = _children_seconds()
     peak = 0
     with subprocess.Popen(
         [sys.executable, "-m", "bodyfit", *map(str, words)],
@@ -40,4 +43,9 @@ def command_cost(words, compiled, cores=2):
                 parent = psutil.Process(command.pid)
                 peak = max(peak, sum(process.memory_info().rss for process in (parent, *parent.children(True))))
     assert command.returncode == 0, words
-    return Cost(time.perf_counter() - began, peak / 1e9)
+    return Cost(time.perf_counter() - began, peak / 1e9, _children_seconds() - cpu_before)
+
+
+def _children_seconds():
+    times = os.times()
+    return times.children_user + times.children_system

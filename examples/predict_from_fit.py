@@ -1,6 +1,6 @@
-"""Fill in a benchmark's template from fits: `predict_from_export.py EXPORT TEMPLATE SUBMISSION`.
+"""Fill in the template of a benchmark of one take from a fit: `predict_from_fit.py FIT TEMPLATE OUT`.
 
-EXPORT is what `bodyfit export --format fit3d` wrote of one take, whose frames are the videos' own.
+The fit must be from the same calibration, and its rows must be the videos' frames.
 """
 
 import json
@@ -9,9 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-export, template, out = map(Path, sys.argv[1:])
-(joints_file,) = export.rglob("joints3d_25/*.json")
-in_world = np.array(json.loads(joints_file.read_text())["joints3d_25"])[:, :17]
+import bodyfit
+from bodyfit.body.joint_sets import H36M, joints_of
+
+fit, template, out = map(Path, sys.argv[1:])
+in_world = joints_of(bodyfit.load(fit), H36M)
 submission = json.loads(template.read_text())
 ((take,),) = (takes.values() for takes in submission.values())
 camera = take["other"]["cam_params"]["extrinsics"]
