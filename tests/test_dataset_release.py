@@ -147,6 +147,7 @@ def test_a_benchmarks_answers_are_withheld(fitted_session, out, tmp_path):
     bodyfit.make_release(fitted_session, tmp_path / "release", split=split, only="squat")
     assert [take["subject"] for take in reader(tmp_path / "release")["takes"]()] == ["ann"]
     assert json.loads((tmp_path / "release/split.json").read_text()) == json.loads(split.read_text())
+    split.write_text(json.dumps({"train": ["ann"], "test": ["Bo, misspelt"]}))
     with pytest.raises(bodyfit.InputError, match="no take has only its training subjects"):
         bodyfit.make_release(out, tmp_path / "together", split=split)
 

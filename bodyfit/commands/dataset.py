@@ -19,7 +19,7 @@ from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record, lower_case
 from bodyfit.commands.export import choose_body
-from bodyfit.commands.sampling import in_model, recordings_of
+from bodyfit.commands.sampling import in_model, is_for_training, recordings_of
 from bodyfit.exports.shards import Sample, packed_arrays, portable_pickle, write_shards
 from bodyfit.geometry.projection import project
 from bodyfit.geometry.rotations import to_axis_angle
@@ -122,7 +122,7 @@ def make_dataset(
         format: "hum4d", or "4dhumans" for WebDataset shards, which need an SMPL `model`.
         rate: Frames a second to sample.
         model: Your own SMPL, SMPL-H or SMPL-X file, to convert to.
-        split: A benchmark's `split.json`. Every take that one of its test subjects is in is left out.
+        split: A benchmark's `split.json`. Only the takes with none but its training subjects are used.
         only: Globs that choose takes, by name or as subject/take.
         images: Write the sampled frames as JPEG.
         labels: Any of "mask", "parts", "depth" and "visibility", as a list or with commas; or "all".
@@ -173,8 +173,8 @@ def _sample_takes(request: DatasetRequest, counts: Counter[str], progress: Progr
     chosen = {saved.name for saved in fits}
     advance = progress.stage("sampling", len(fits), "takes")
     for people in recordings_of(fits):
-        if split and any(saved.place.subject in split["test"] for saved in people):
-            progress.note(f"{people[0].name} is left out: a test subject is in it too.")
+        if split and not is_for_training(people, split):
+            progress.note(f"{people[0].name} is left out: someone in it is not a training subject.")
         else:
             clips = [clip for saved in people for clip in clips_of(catalogue.review(saved)) if len(clip.frames)]
             if request.images and any(clip.footage is None for clip in clips):

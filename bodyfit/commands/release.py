@@ -12,7 +12,7 @@ from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.records import Record
 from bodyfit.capture.wording import listing
-from bodyfit.commands.sampling import draw_split, recordings_of
+from bodyfit.commands.sampling import draw_split, is_for_training, recordings_of
 from bodyfit.io.benchmark_files import Split, read_split
 from bodyfit.io.files import LARGEST_SETTINGS, read_text, reading
 from bodyfit.pipeline.arguments import QUIET, Globs, PathLike, globs_of
@@ -54,7 +54,7 @@ def make_release(
     Args:
         source: The folder that `fit_session` wrote.
         out: A new or empty folder, or an earlier release, which is brought up to date.
-        split: A benchmark's `split.json`. Every take that one of its test subjects is in is withheld.
+        split: A benchmark's `split.json`. Only the takes with none but its training subjects are released.
         test: Without `split`, the test subjects, whose fits are released too. By default 3 in 11, at random.
         seed: Of that draw.
         only: Globs that choose takes, by name or as subject/take.
@@ -122,14 +122,11 @@ def _releasable_fits(request: ReleaseRequest, catalogue: Catalogue, split: Split
     """Those that neither failed, nor were rejected, nor would give a benchmark's answers away. None is kept open."""
     fits = catalogue.some_fits()
     if request.split:
-        tested = set[str]()
-        for people in recordings_of(fits):
-            if any(saved.place.subject in split["test"] for saved in people):
-                tested.update(saved.name for saved in people)
+        training = {saved.name for people in recordings_of(fits) if is_for_training(people, split) for saved in people}
         strangers = sorted({saved.place.subject for saved in fits}.difference(*split.values()))
         if strangers:
             progress.note(f"Left out, as {request.split} does not name them: {listing(strangers)}.")
-        fits = [saved for saved in fits if saved.place.subject in split["train"] and saved.name not in tested]
+        fits = [saved for saved in fits if saved.name in training]
         if not fits:
             raise InputError(f"{request.split}: no take has only its training subjects. Choose fewer test subjects.")
     else:

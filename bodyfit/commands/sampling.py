@@ -30,6 +30,11 @@ def draw_split(subjects: Collection[str], test: Collection[str], seed: int) -> S
     return {"train": [name for name in names if name not in chosen], "test": chosen}
 
 
+def is_for_training(people: Sequence[SavedFit], split: Split) -> bool:
+    """Whether everyone in a recording is a training subject. One whom the split does not name may be a test subject."""
+    return all(saved.place.subject in split["train"] for saved in people)
+
+
 def recordings_of(fits: Sequence[SavedFit]) -> Iterator[list[SavedFit]]:
     """For each recording that any of these fits is of: that fit, and then everyone else's in it.
 

@@ -25,7 +25,8 @@ def images_folder(benchmark: Path) -> Path:
 
 
 def read_split(path: Path) -> Split:
-    """Read a benchmark's or a release's `split.json`."""
+    """Read a benchmark's or a release's `split.json`. Someone who is under both is a test subject."""
     with reading(path, "a benchmark's split", "Give the split.json that `bodyfit benchmark` wrote.", LARGEST_SETTINGS):
         document = json.loads(read_text(path))
-        return {"train": list(map(str, document["train"])), "test": list(map(str, document.get("test", ())))}
+        test = list(map(str, document.get("test", ())))
+        return {"train": [name for name in map(str, document["train"]) if name not in test], "test": test}
