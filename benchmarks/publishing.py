@@ -1,6 +1,5 @@
 """Releases and training sets of a small and a large session, and the evaluation server under twenty uploads at once."""
 
-import json
 import re
 import subprocess
 import sys
@@ -97,7 +96,7 @@ def load_figures(address, uploads):
             waits.append(page.elapsed.total_seconds())
             time.sleep(0.2)
     return {
-        "scored": sum(json.loads(answer.result().text)["state"] == "scored" for answer in answers),
+        "scored": sum(answer.result().json()["state"] == "scored" for answer in answers),
         "all scored after, s": f"{time.perf_counter() - began:.0f}",
         "the board's median answer, s": f"{np.median(waits):.2f}",
         "its slowest, s": f"{max(waits):.2f}",

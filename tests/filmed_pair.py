@@ -11,6 +11,8 @@ import bodyfit
 from bodyfit.body.model import default_body
 from bodyfit.evaluation.quality import quality_of
 from bodyfit.io.take_npz import write_take
+from bodyfit.session.catalogue import saved_fits_in
+from bodyfit.session.judging import Review
 from bodyfit.session.store import Store, Summary
 from bodyfit.simulation.recording import Faults, record
 
@@ -43,3 +45,5 @@ def save_filmed_pair(out):
         summary = Summary(key="key", frames=(0, FRAMES), recordings={}, quality=quality_of(truth, subject, take))
         place.path(".json").write_text(summary.model_dump_json())
     bodyfit.review(out, "squat", "accepted")
+    for saved in saved_fits_in(out):
+        Review.of(saved).passed()  # The findings are kept on disk, so no copy of the folder works them out again.

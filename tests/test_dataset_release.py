@@ -79,19 +79,20 @@ def test_numpy_alone_gives_the_same_mesh_of_a_scanned_subject_in_any_pose(out, t
     assert (names["joints"].shape, names["pixels"].shape) == ((30, 52, 3), (body.vertex_count, 2))
 
 
-@pytest.mark.parametrize("kind", [OPENCV, FISHEYE, FIT3D])
-def test_the_cameras_project_and_keep_time_as_bodyfits_do(out, tmp_path, kind):
-    take = read_stored_take(out / "squat/ann.take.npz")
-    cameras = take.views.cameras._replace(
-        distortion=np.tile([-0.2, 0.1, 0.01, -0.02, 0.03, 0.1, 0.02, 0.01, kind], (2, 1))
-    )
-    views = replace(take.views, cameras=cameras, clocks=np.array([[50, 0], [25, 0.1]]))
-    write_take(out / "squat/ann.take.npz", replace(take, views=views))
-    bodyfit.make_release(out, tmp_path / "release", only="ann/*")
-    fit = reader(tmp_path / "release")["load"](tmp_path / "release/fits/squat/ann.fit.npz")
-    camera = fit.cameras[1]
-    np.testing.assert_allclose(camera.project(fit.joints), project(cameras, fit.joints)[:, 1], atol=1e-3)
-    assert camera.rows([0, 10]).tolist() == [5, 25]
+def test_the_cameras_project_and_keep_time_as_bodyfits_do(out, tmp_path):
+    rigs = {}
+    for name, kinds in {"ann": (OPENCV, FISHEYE), "bo": (FIT3D, OPENCV)}.items():
+        take = read_stored_take(out / f"squat/{name}.take.npz")
+        distortion = np.array([[-0.2, 0.1, 0.01, -0.02, 0.03, 0.1, 0.02, 0.01, kind] for kind in kinds])
+        rigs[name] = take.views.cameras._replace(distortion=distortion)
+        views = replace(take.views, cameras=rigs[name], clocks=np.array([[50, 0], [25, 0.1]]))
+        write_take(out / f"squat/{name}.take.npz", replace(take, views=views))
+    bodyfit.make_release(out, tmp_path / "release")
+    for name, rig in rigs.items():
+        fit = reader(tmp_path / "release")["load"](tmp_path / f"release/fits/squat/{name}.fit.npz")
+        pixels = np.stack([camera.project(fit.joints) for camera in fit.cameras], axis=1)
+        np.testing.assert_allclose(pixels, project(rig, fit.joints), atol=1e-3)
+        assert fit.cameras[1].rows([0, 10]).tolist() == [5, 25]
 
 
 def test_no_name_path_or_footage_leaves_and_a_second_run_writes_only_what_changed(out, tmp_path):

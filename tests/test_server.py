@@ -69,6 +69,8 @@ def early_token(bench):
 def server(bench, early_token):
     with serving(bench) as running:
         yield running
+        running.process.terminate()
+        assert running.process.wait(60) == 0
 
 
 def prediction(bench, noise, truth="truth.json", change=lambda joints: joints):

@@ -1,6 +1,7 @@
 """The commands that put ground truth to use."""
 
 import contextlib
+import signal
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -100,6 +101,7 @@ def serve(
     def announce(address: str) -> None:
         print(f"Serving at {address} until Ctrl-C. `bodyfit team` gives a team its token.", flush=True)
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A service manager's stop then ends it cleanly too.
     with contextlib.suppress(KeyboardInterrupt):
         bodyfit.serve(on_listening=announce, **options)
 
