@@ -127,6 +127,8 @@ def test_no_name_path_or_footage_leaves_and_a_second_run_writes_only_what_change
     assert rewritten() == set()
     bodyfit.review(out, "ann/*", "rejected", "0:3")
     assert rewritten() == {f"fits/{ann}Squat/{ann}.fit.npz", "takes.json", "DATASHEET.md", "SHA256SUMS"}
+    with pytest.raises(bodyfit.InputError, match="released with --pseudonyms"):
+        bodyfit.make_release(out, folder)
     files["DATASHEET.md"].write_text("My own words.")
     with pytest.raises(bodyfit.InputError, match="has been edited"):
         rewritten()

@@ -1,5 +1,6 @@
 """`bodyfit release`: a folder of fits that a stranger can use without bodyfit."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +23,9 @@ from bodyfit.release.folder import Changes, ReleaseFolder
 from bodyfit.release.pseudonyms import Pseudonyms
 from bodyfit.session.catalogue import Catalogue
 from bodyfit.session.saved import SavedFit
+
+SAFEGUARDS = "options.json"
+"""Whether the release was written with each of the options that hide something."""
 
 
 class ReleaseRequest(Record):
@@ -67,11 +71,13 @@ def make_release(
         How many files were `written`, `unchanged` and `deleted`.
 
     Raises:
-        InputError: `out` holds something else, or no take is left to release.
+        InputError: `out` holds something else, or a release that hid more; or no take is left to release.
     """
     options = {"split": split, "test": globs_of(test), "seed": seed, "only": globs_of(only), "about": about}
     request = ReleaseRequest.checked(options | {"source": source, "out": out})
     folder = ReleaseFolder(request.out)
+    safeguards = {"pseudonyms": pseudonyms, "split": bool(request.split)}
+    _check_safeguards(request.out, safeguards)
     preface = _read_preface(request.about) if request.about else ""
     catalogue = Catalogue.read(request.source, request.only)
     subjects = _split_of(request, catalogue)
@@ -97,9 +103,19 @@ def make_release(
         put_body(folder, body_of(name))
     folder.put_json("takes.json", rows)
     folder.put_json("split.json", public_split)
-    facts = {"has_pseudonyms": pseudonyms, "has_footage": has_footage, "withholds_test": bool(request.split)}
-    put_documents(folder, rows, public_split, preface, **facts)
+    folder.put_json(SAFEGUARDS, safeguards)
+    put_documents(folder, rows, public_split, preface, safeguards, has_footage)
     return folder.finish()
+
+
+def _check_safeguards(out: Path, safeguards: dict[str, bool]) -> None:
+    """A forgotten option must not put names or a benchmark's answers into a folder that is already published."""
+    path = out / SAFEGUARDS
+    if path.exists():
+        with reading(path, "a release's options", "Delete it."):
+            dropped = [name for name, was_on in json.loads(read_text(path)).items() if was_on and not safeguards[name]]
+        if dropped:
+            raise InputError(f"{out} was released with --{dropped[0]}. Give that again, or choose a new folder.")
 
 
 def _read_preface(path: Path) -> str:

@@ -25,7 +25,9 @@ type Rows = Sequence[Mapping[str, Any]]
 """Of `takes.json`."""
 
 
-def put_documents(folder: ReleaseFolder, rows: Rows, split: Split, about: str, **facts: bool) -> None:
+def put_documents(
+    folder: ReleaseFolder, rows: Rows, split: Split, about: str, options: Mapping[str, bool], has_footage: bool
+) -> None:
     """Write `load.py`, its licence and the datasheet.
 
     Args:
@@ -33,7 +35,8 @@ def put_documents(folder: ReleaseFolder, rows: Rows, split: Split, about: str, *
         rows: Its takes.
         split: Its subjects, by their public names.
         about: The lab's own Markdown, to begin the datasheet with.
-        facts: `has_pseudonyms`, `has_footage` and `withholds_test`.
+        options: Whether "pseudonyms" and a benchmark's "split" were given.
+        has_footage: Whether any video is in it.
     """
     folder.copy("load.py", Path(__file__).with_name("load.py"))
     folder.copy("bodies/Apache-2.0.txt", TEMPLATES / "Apache-2.0.txt")
@@ -51,7 +54,8 @@ def put_documents(folder: ReleaseFolder, rows: Rows, split: Split, about: str, *
         subjects={name: _summary(by_subject[name]) for name in sorted(by_subject)},
         figures={key: title for key, title in FIGURES.items() if key in whole},
         version=__version__,
-        **facts,
+        options=options,
+        has_footage=has_footage,
     )
     folder.put(DATASHEET, f"{about.strip() or '# Datasheet'}\n\n{text}".encode())
 
