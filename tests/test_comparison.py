@@ -96,7 +96,7 @@ def test_compare_runs_a_converged_reimplementation_and_says_what_it_is(tmp_path,
     assert browser.execute_script("return document.images[0].naturalWidth") == 1320
     with (tmp_path / "out/compare/comparison.csv").open(encoding="utf-8") as handle:
         assert "MoSh++ (reimplementation)" in next(csv.reader(handle))
-    assert SavedFit(next(tmp_path.glob("out/compare/fits/*/*.fit.npz"))).title == "MoSh++ (reimplementation)"
+    assert SavedFit(next(tmp_path.glob("out/compare/fits/*/*.fit.npz"))).record["method"] == "MoSh++ (reimplementation)"
 
 
 def test_rigid_fill_is_exact_on_a_rigid_body_and_chooses_its_donors_there(rng):

@@ -10,15 +10,13 @@ from packaging.requirements import Requirement
 
 from bodyfit.capture.extras import ONLY_ON_PYTHON_3_14, install_advice
 
-OPTIONAL = ("viser", "websockets", "optax", "sklearn", "jaxopt", "ufbx", "mediapipe", "cv2", "av", "distributed", "pxr")
+OPTIONAL = ("optax", "sklearn", "jaxopt", "ufbx", "mediapipe", "cv2", "av", "distributed", "pxr")
 OPTIONAL += ("fastapi", "starlette", "uvicorn", "python_multipart")
 NEEDING_AN_EXTRA = (
     "exports.usd",
     "session.cluster",
     "server.app",
-    "report.viewer",
-    "report.scene",
-    "report.loopback",
+    "report.viewer.server",
     "training.train_prior",
     "training.fit_flow",
 )

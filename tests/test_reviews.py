@@ -9,6 +9,7 @@ import pytest
 import bodyfit
 from bodyfit.io.fit_npz import write_fit
 from bodyfit.session.catalogue import Catalogue
+from bodyfit.session.judging import worst_first
 from bodyfit.session.reviews import add_marks, read_marks
 
 
@@ -74,3 +75,18 @@ def test_an_export_of_a_folder_leaves_out_rejected_takes(out, tmp_path):
     with pytest.raises(bodyfit.InputError, match="name its file"):
         bodyfit.export(out, tmp_path / "none", format="bvh", only="bo/*")
     assert bodyfit.export(out / "squat/bo.fit.npz", tmp_path / "bo.bvh")
+
+
+def test_only_what_is_not_yet_judged_counts_in_the_ranking(out):
+    def order():
+        catalogue = Catalogue.read(out)
+        return [review.saved.name for review in worst_first(map(catalogue.review, catalogue.fits))]
+
+    review = squat(out)
+    doubt, unconverged = review.findings
+    assert (order()[0], review.score) == ("ann/squat", pytest.approx(100))
+    add_marks(out, review.new_marks("accepted", review.frames_of(doubt), finding=doubt.name))
+    assert squat(out).score == pytest.approx(30)
+    assert (squat(out).open_findings, squat(out).suspect_seconds) == ([unconverged], 0.4)
+    bodyfit.review(out, "ann/squat", "rejected", "20:40")
+    assert (squat(out).open_findings, squat(out).score) == ([], 0)

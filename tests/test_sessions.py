@@ -7,7 +7,9 @@ import pytest
 from helpers import command, marker_take, save_c3d, subject_of
 
 import bodyfit
+from bodyfit.capture.subject import Placement
 from bodyfit.pipeline.options import Layer, Override, schedule_of
+from bodyfit.report.marker_moves import save_moved_marker
 from bodyfit.session import store
 from bodyfit.session.catalogue import Catalogue
 
@@ -28,6 +30,7 @@ def session(fitted_once, tmp_path):
     return tmp_path / "day", tmp_path / "out"
 
 
+BY_HAND = Placement(site="c7", offset_mm=(12, 0, -9), by="hand")
 ALL = ("ann/mule_kick", "ann/squat", "bo/squat")
 
 
@@ -171,7 +174,24 @@ def test_an_edited_subject_is_used_and_other_traits_need_recalibrating(session):
     assert len(bodyfit.load(out / "squat/bo.fit.npz").marker_labels) == 52
     with pytest.raises(bodyfit.InputError, match="--recalibrate"):
         bodyfit.fit_session(day, out, only="bo/*", height=1.8)
-    assert subject_of(bodyfit.fit(day, out, only="bo/*", sex="Female", recalibrate=True)).sex == "female"
+    save_moved_marker(store.Store(out), "bo", "C7", BY_HAND, BY_HAND.offset_mm)
+    recalibrated = subject_of(bodyfit.fit(day, out, only="bo/*", sex="Female", recalibrate=True))
+    assert (recalibrated.sex, recalibrated.markers["C7"]) == ("female", BY_HAND)
+
+
+def test_a_marker_placed_by_hand_on_a_borrowed_subject_stays_until_their_own_file_moves_it(session, tmp_path):
+    day, out = session
+    borrowed = shutil.copy(out / "subjects/bo.toml", tmp_path)
+
+    def fitted_marker():
+        return subject_of(bodyfit.fit(day / "bo", out, subject=borrowed, frames=":9")).markers["C7"]
+
+    save_moved_marker(store.Store(out), "bo", "C7", BY_HAND, BY_HAND.offset_mm)
+    assert fitted_marker() == fitted_marker() == BY_HAND
+    subject = bodyfit.read_subject(borrowed)
+    in_own_file = BY_HAND.changed(offset_mm=(-5, 0, -9))
+    bodyfit.write_subject(borrowed, subject.changed(markers=subject.markers | {"C7": in_own_file}))
+    assert fitted_marker() == in_own_file
 
 
 def test_a_long_edit_recalibrates_and_keeps_the_users_changes(session):

@@ -19,21 +19,21 @@ def test_causes_are_stored_whatever_the_comment():
 
 
 @pytest.mark.parametrize(
-    ("line", "cause", "title", "size"),
+    ("line", "cause", "title"),
     [
-        ("drop LTOE 3:9  # a spike", Cause.SPIKE, "spike", 0.6),
-        ("drop LTOE 3:9  # stuck", Cause.STUCK, "stuck marker", 0.6),
-        ("drop LTOE 3:9  # far from its place on the body", Cause.GHOST, "stray marker", 0.6),
-        ("drop cam2 3:9  # it misses the other views", Cause.BAD_VIEW, "bad view", 1.2),
-        ("swap a:LFIN b:LFIN 3:9  # on another person", Cause.OTHER_PERSON, "swapped labels", 1.2),
-        ("mirror cam2 3:9  # left and right legs swapped", Cause.MIRRORED_LEGS, "left and right swapped", 1.2),
+        ("drop LTOE 3:9  # a spike", Cause.SPIKE, "spike"),
+        ("drop LTOE 3:9  # stuck", Cause.STUCK, "stuck marker"),
+        ("drop LTOE 3:9  # far from its place on the body", Cause.GHOST, "stray marker"),
+        ("drop cam2 3:9  # it misses the other views", Cause.BAD_VIEW, "bad view"),
+        ("swap a:LFIN b:LFIN 3:9  # on another person", Cause.OTHER_PERSON, "swapped labels"),
+        ("mirror cam2 3:9  # left and right legs swapped", Cause.MIRRORED_LEGS, "left and right swapped"),
     ],
 )
-def test_a_repair_stored_by_0_3_is_reported_as_it_was(line, cause, title, size):
+def test_a_repair_stored_by_0_3_is_reported_as_it_was(line, cause, title):
     table = {"given": [line], "found": [line], "moves": []}
     (edit,) = edits_in_table(table, "found")
     (finding,) = of_repairs([edit], FIT)
-    assert (edit.cause, finding.cause, finding.size) == (cause, title, size)
+    assert (edit.cause, finding.cause) == (cause, title)
     assert edits_in_table(table, "given")[0].cause == Cause.GIVEN
 
 

@@ -18,11 +18,14 @@ from rich.table import Table
 from bodyfit.capture.progress import Advance, Progress
 from bodyfit.capture.wording import count_phrase
 from bodyfit.cli.text import printable
+from bodyfit.cli.time_left import TimeLeft
 from bodyfit.io.files import open_text
 from bodyfit.session.outcomes import Outcome
 
 PLAIN_INTERVAL = 10.0
 """Seconds between lines when output is not a terminal."""
+SOLVED_UNITS = ("frames", "subjects", "")
+"""Stages that count these first load or compile a solver or a network, and then report in small steps."""
 WORST_SHOWN = 5
 FIGURES = {
     "residual mm": "residual_mm",
@@ -48,6 +51,7 @@ class _Display(Progress):
             return super().stage(name, total)
         task = self._bars.add_task(name, total=total, summary="")
         began = time.monotonic()
+        estimate = TimeLeft(total or 0, starts_slowly=unit in SOLVED_UNITS)
         done = 0.0
         printed = began
         if self._bars.disable:
@@ -58,7 +62,7 @@ class _Display(Progress):
             with self._lock:
                 done += steps
                 now = time.monotonic()
-                summary = _format_progress(done, total, unit, now - began)
+                summary = _format_progress(done, total, unit, now - began, estimate.after(steps, now - began))
                 self._bars.update(task, completed=done, summary=summary)
                 finishes = total is not None and done - steps < total - 1e-6 < done
                 if self._bars.disable and (finishes or now - printed > PLAIN_INTERVAL):
@@ -75,12 +79,12 @@ def _format_amount(total: int, unit: str) -> str:
     return count_phrase(total, unit.removesuffix("s")) if unit.endswith("s") else f"{total:,} {unit}".rstrip()
 
 
-def _format_progress(done: float, total: int | None, unit: str, seconds: float) -> str:
+def _format_progress(done: float, total: int | None, unit: str, seconds: float, left: float | None) -> str:
     if not total or not done:
         return f"{done:,.0f} {unit}"
     speed = f", {done / seconds:,.0f} frames/s" if unit == "frames" else ""
-    left = timedelta(seconds=round(seconds * max(total - done, 0) / done))
-    return f"{int(done + 1e-6):,}/{_format_amount(total, unit)}{speed}, {left} left"
+    estimate = "" if left is None else f", {timedelta(seconds=round(left))} left"
+    return f"{int(done + 1e-6):,}/{_format_amount(total, unit)}{speed}{estimate}"
 
 
 @contextmanager
@@ -132,13 +136,17 @@ def show_worst(summary: Path) -> None:
     """Print the takes to look at first, from the report's `summary.csv`, which has the worst first."""
     with open_text(summary) as lines:
         takes = list(csv.DictReader(lines))
-    rows = [row for row in takes if float(row["suspect_seconds"] or 0)][:WORST_SHOWN]
+    rows = [row for row in takes if row["likely_cause"]][:WORST_SHOWN]
+    for row in rows:
+        row["score"] = f"{float(row['score']):.0f}"
+        row["suspect_seconds"] = f"{float(row['suspect_seconds']):.2f}"
     for row in takes:
         if row["error"]:
-            print(printable(f"{row['take']} has no page: {row['error']}"))
+            print(printable(f"{row['take']} failed: {row['error']}"))
     titles = {
         "take": "look first at",
         "subject": "subject",
+        "score": "likely error mm",
         "suspect_seconds": "seconds",
         "likely_cause": "likely cause",
     }

@@ -50,22 +50,23 @@ def review(
     takes: Annotated[list[str] | None, Argument(metavar="TAKE...", help="Names, subject/take, or globs.")] = None,
     accept: Annotated[bool, Option("--accept")] = False,
     reject: Annotated[bool, Option("--reject")] = False,
-    clear: Annotated[bool, Option("--clear", help="Remove the mark.")] = False,
+    clear: Annotated[bool, Option("--clear", help="Take back the verdicts within the frames.")] = False,
     frames: Annotated[str | None, Option(metavar="A:B", help="Default: the whole take.")] = None,
-    note: Annotated[str, Option(metavar="TEXT")] = "",
+    note: Annotated[str, Option(metavar="TEXT", help="With a verdict, or by itself.")] = "",
     saved: Annotated[Path | None, Option("--from", metavar="FILE", help="The marks.json that a report saved.")] = None,
 ) -> None:
     """Mark takes or stretches as accepted or rejected, and list the marks."""
     from bodyfit.commands.review import import_marks, list_marks
 
-    choices: dict[Literal["accepted", "rejected", "cleared"], bool] = {
+    choices: dict[Literal["accepted", "rejected", "cleared", "noted"], bool] = {
         "accepted": accept,
         "rejected": reject,
         "cleared": clear,
+        "noted": bool(note) and not (accept or reject or clear),
     }
     verdicts = [verdict for verdict, chosen in choices.items() if chosen]
     if len(verdicts) != (1 if takes else 0):
-        raise InputError("Name the takes, and give one of --accept, --reject and --clear.")
+        raise InputError("Name the takes, and give one of --accept, --reject and --clear, or a --note.")
     if saved:
         import_marks(out, saved)
     if takes:
@@ -73,27 +74,29 @@ def review(
     for mark, is_current in list_marks(out):
         span = mark.model_dump(mode="json")["frames"] or "whole"
         verdict = mark.verdict if is_current else f"{mark.verdict} (an earlier fit)"
-        print(printable(f"{mark.take}  {span}  {verdict}  {mark.note}".rstrip()))
+        cause = mark.finding.partition(":")[0]
+        print(printable("  ".join(filter(None, (mark.take, span, verdict, cause and f"({cause})", mark.note)))))
 
 
 @app.command()
 def view(
     fit: Annotated[Path, Argument(metavar="OUT|FIT", help="An output folder, or one .fit.npz file.")],
-    other: Annotated[Path | None, Argument(metavar="[OTHER]", help="A fit to show beside it.")] = None,
+    other: Annotated[Path | None, Argument(metavar="[OTHER]", help="A fit to set against it.")] = None,
     only: Only = None,
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="Or the next that is free.")] = 8080,
     browser: Annotated[bool, Option("--browser/--no-browser", help="Open it in a browser.")] = True,
 ) -> None:
-    """Show fits in a browser, from this machine only. Markers can be moved there, and takes marked."""
-    import_extra("viser", "viewer")
-    from bodyfit.report.viewer import Viewer
+    """Judge fits in a browser, from this machine only: in 3D, or over each camera's video."""
+    import_extra("starlette", "viewer")
+    import_extra("uvicorn", "viewer")
+    from bodyfit.report.viewer.server import Viewer
 
     viewer = Viewer(fit, other, only or (), port)
     print(f"Open {viewer.address} and press Ctrl-C here to stop.", flush=True)
     if browser:
         threading.Thread(target=webbrowser.open, args=(viewer.address,), daemon=True).start()
     with contextlib.suppress(KeyboardInterrupt):
-        viewer.play(threading.Event())
+        viewer.serve()
 
 
 @app.command()

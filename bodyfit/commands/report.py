@@ -26,7 +26,7 @@ def write_report(
 
     Args:
         out: The folder that `fit_session` wrote. The report goes to its `report/`.
-        only: Globs that choose takes, by name or as subject/take.
+        only: Globs that choose the takes to make pages for, by name or as subject/take. Other takes keep theirs.
         images: False leaves out all footage of people.
         videos: Add an overlay video of each take. It is slow.
         second_keypoints: Another detector's keypoints to score the hands against. {take} and {subject} are filled in.

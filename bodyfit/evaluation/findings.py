@@ -1,6 +1,6 @@
 """Stretches of a fit that need a look, each with its likely cause and the options that might mend it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,11 @@ SHORTEST_LOSS = 0.3
 """Seconds for which a limb must lack data to be listed."""
 POP = 0.02
 """Metres of sudden movement in a joint that are worth a look."""
+LEAP = 0.04
+FASTEST_CHANGE = 2.0
+"""A leap is over so many metres, and over this many metres a second faster than the joint's usual move."""
+LONGEST_ABSENCE = 5.0
+"""Seconds within which a leap back is looked for."""
 UNCERTAIN = 0.06
 """Metres of `joint_error`."""
 PENETRATION = 40e-6
@@ -27,19 +32,23 @@ FLOOR_DEPTH = 0.035
 """Metres."""
 SLIDING = 0.12
 """Metres a second."""
+SLIP_SECONDS = 0.1
+"""A sliding foot is taken to be off by as far as it slides in this time."""
+ERROR_OF_DOUBT = 0.1
+ERROR_OF_FLAG = 0.03
+"""Metres by which a fit is taken to be off where it is `DOUBTFUL`, or has another status bit, and nothing says more."""
+ERROR_OF_PENETRATION = 0.015
+"""Metres, at a volume of `PENETRATION`."""
 _REPAIR_OF_ACTION = {
-    "swap": ("swapped labels", 1.2),
-    "rename": ("unnamed points", 0.3),
-    "move": ("moved marker", 1.0),
-    "mirror": ("left and right swapped", 1.2),
-    "drop": ("stray marker", 0.6),
+    "swap": "swapped labels",
+    "rename": "unnamed points",
+    "move": "moved marker",
+    "mirror": "left and right swapped",
+    "drop": "stray marker",
 }
-_REPAIR_OF_CAUSE = {
-    Cause.SPIKE: ("spike", 0.6),
-    Cause.STUCK: ("stuck marker", 0.6),
-    Cause.BAD_VIEW: ("bad view", 1.2),
-}
-"""A repair's title and size in the report: by its cause if that is listed, and otherwise by its action."""
+_REPAIR_OF_CAUSE = {Cause.SPIKE: "spike", Cause.STUCK: "stuck marker", Cause.BAD_VIEW: "bad view"}
+"""A repair's title in the report: by its cause if that is listed, and otherwise by its action."""
+SMOOTH_MORE = ("--lambda", "temporal=3")
 
 
 class Finding(NamedTuple):
@@ -51,8 +60,8 @@ class Finding(NamedTuple):
     cause: str
     """A short title to show, such as "swapped labels"."""
     detail: str
-    size: float
-    """As a multiple of the least that is worth a look."""
+    error: float = 0.0
+    """Metres by which it is likely to put a joint off, beyond what `joint_error` says."""
     options: tuple[str, ...] = ()
     """Options of `bodyfit fit` that might mend these frames."""
     edits: tuple[Edit, ...] = ()
@@ -62,17 +71,18 @@ class Finding(NamedTuple):
     repaired: bool = False
     camera: str | None = None
     """The one camera whose view of these frames is at fault, if the fit itself is sound."""
+    culprits: tuple[str, ...] = ()
+    """The markers or the joints to point at in a picture, by name."""
 
     @property
     def name(self) -> str:
         """What tells it from other findings in the same frames."""
         return f"{self.cause}: {self.detail}"
 
-    def severity(self, fps: float) -> float:
-        """The score that findings are ranked by: (1 + log₂ size) · seconds^0.3, halved if it was repaired."""
-        by_size = 1 + np.log2(np.clip(self.size, 0.6, 32))
-        by_length = np.clip((self.last - self.first) / fps, 0.05, 10) ** 0.3
-        return float(by_size * by_length * (0.5 if self.repaired else 1))
+    @property
+    def shown_row(self) -> int:
+        """The row that shows it best."""
+        return (self.first + self.last) // 2 if self.worst is None else self.worst
 
     def overlaps(self, other: "Finding") -> bool:
         """Whether they share a row, or are under three rows apart."""
@@ -96,30 +106,45 @@ def stretches(flags: Bool[np.ndarray, " T"], fps: float, shortest: float = 0.0) 
     return [(first, last) for first, last in joined if flags[first:last].sum() >= shortest * fps]
 
 
-def rank_findings(causes: Iterable[Finding], symptoms: Iterable[Finding], fps: float) -> list[Finding]:
-    """All the findings, worst first. A symptom is left out where an unrepaired cause explains it."""
-    findings = list(causes)
-    unrepaired = [cause for cause in findings if not cause.repaired]
-    findings += [symptom for symptom in symptoms if not any(map(symptom.overlaps, unrepaired))]
-    return sorted(findings, key=lambda finding: -finding.severity(fps))
+def of_status(fit: Fit, equipped: Bool[np.ndarray, " J"] | None = None) -> Iterator[Finding]:
+    """Doubts, and stretches with no data, with none on one limb, or in which the solver did not converge.
 
-
-def of_status(fit: Fit) -> Iterator[Finding]:
-    """Stretches with no data, with none on one limb, or in which the solver did not converge; and any doubts."""
+    Args:
+        fit: The fit to judge.
+        equipped: The joints that the subject's markers should show. A limb that has some, but no data, is listed.
+    """
+    doubted = stretches(fit.status & Status.DOUBTFUL.value > 0, fit.fps)
     for doubt in fit.doubts:
-        yield Finding(0, len(fit), "doubtful", doubt, 16)
+        first, last = (doubted[0][0], doubted[-1][1]) if doubted else (0, len(fit))
+        yield Finding(first, last, "doubtful", doubt, ERROR_OF_DOUBT)
+    for first, last in () if fit.doubts else doubted:
+        yield Finding(
+            first, last, "doubtful", "The data are met, but by a pose that is hard to believe.", ERROR_OF_DOUBT
+        )
     empty = fit.status & Status.NO_DATA.value > 0
     for first, last in stretches(empty, fit.fps):
-        at_end = first == 0 or last == len(fit)
-        detail = f"Nothing was recorded. The pose is {'held' if at_end else 'bridged'}."
-        yield Finding(first, last, "missing data", detail, 1.5 if at_end else 6, ("--lambda", "temporal=3"))
+        detail = f"Nothing was recorded. The pose is {'held' if first == 0 or last == len(fit) else 'bridged'}."
+        yield Finding(first, last, "missing data", detail, ERROR_OF_FLAG, SMOOTH_MORE)
     for limb, name in enumerate(LIMB_NAMES):
+        joints = np.flatnonzero(LIMB_OF_JOINT[:BODY_JOINT_COUNT] == limb)
         observed = fit.observed[:, limb == LIMB_OF_JOINT].sum(1)
-        for first, last in stretches((observed < np.percentile(observed, 90) / 3) & ~empty, fit.fps, SHORTEST_LOSS):
+        usual = max(np.percentile(observed, 90), 0 if equipped is None else equipped[joints].sum() / 2)
+        for first, last in stretches((observed < usual / 3) & ~empty, fit.fps, SHORTEST_LOSS):
             detail = f"The {name.replace('_', ' ')} has next to no data, so its pose is a guess."
-            yield Finding(first, last, "missing data", detail, 2, ("--lambda", "temporal=3"))
+            end = (JOINT_NAMES[joints[-1]],)
+            yield Finding(first, last, "missing data", detail, ERROR_OF_FLAG, SMOOTH_MORE, culprits=end)
     for first, last in stretches(fit.status & Status.UNCONVERGED.value > 0, fit.fps):
-        yield Finding(first, last, "unconverged", "The solver ran out of steps.", 1.5, ("--solver", "reference"))
+        options = ("--solver", "reference")
+        yield Finding(first, last, "unconverged", "The solver ran out of steps.", ERROR_OF_FLAG, options)
+
+
+def of_other_flags(fit: Fit) -> Iterator[Finding]:
+    """Stretches that are `OFF_TRACK` or have `LITTLE_DATA`, so that no flagged frame goes unlisted."""
+    for first, last in stretches(fit.status & Status.OFF_TRACK.value > 0, fit.fps):
+        options = ("--lambda", "body_prior=0.1")
+        yield Finding(first, last, "limb off track", "A limb is far from its data.", ERROR_OF_FLAG, options)
+    for first, last in stretches(fit.status & Status.LITTLE_DATA.value > 0, fit.fps):
+        yield Finding(first, last, "missing data", "Few points were recorded.", ERROR_OF_FLAG, SMOOTH_MORE)
 
 
 def of_repairs(edits: Sequence[Edit], fit: Fit) -> Iterator[Finding]:
@@ -145,14 +170,14 @@ def of_repairs(edits: Sequence[Edit], fit: Fit) -> Iterator[Finding]:
     for group in groups:
         edit = group[0]
         last = group[-1].last or len(fit)
-        title, size = _REPAIR_OF_CAUSE.get(edit.cause) or _REPAIR_OF_ACTION[edit.action]
+        title = _REPAIR_OF_CAUSE.get(edit.cause) or _REPAIR_OF_ACTION[edit.action]
         names = " and ".join(label.rpartition(":")[2] for label in edit.labels)
         detail = f"{names}: {edit.reason}"
         if edit.shift_mm:
             detail += f", by {np.linalg.norm(edit.shift_mm):.0f} mm"
         markers = edit.labels[1:] if edit.action == "rename" else edit.labels
         undo = tuple(Edit("keep", (label,), edit.first, last) for label in markers)
-        yield Finding(edit.first, last, title, detail + ".", size, edits=undo, repaired=True)
+        yield Finding(edit.first, last, title, detail + ".", edits=undo, repaired=True, culprits=markers)
 
 
 def of_motion(fit: Fit, recorded: Float[np.ndarray, "T K 3"]) -> Iterator[Finding]:
@@ -166,9 +191,40 @@ def of_motion(fit: Fit, recorded: Float[np.ndarray, "T K 3"]) -> Iterator[Findin
     excess = np.r_[0, jerks.max(1) - 2 * marker_jerks - 50 / fit.fps**2, 0]
     for first, last in stretches(excess > POP, fit.fps):
         worst = first + int(excess[first:last].argmax())
-        joint = JOINT_NAMES[jerks[worst - 1].argmax()].replace("_", " ")
-        detail = f"The {joint} jumps by {1000 * jerks[worst - 1].max():.0f} mm."
-        yield Finding(first, last, "jitter", detail, excess[worst] / POP, ("--lambda", "temporal=3"), worst=worst)
+        joint = JOINT_NAMES[jerks[worst - 1].argmax()]
+        detail = f"The {joint.replace('_', ' ')} jumps by {1000 * jerks[worst - 1].max():.0f} mm."
+        yield Finding(first, last, "jitter", detail, excess[worst], SMOOTH_MORE, worst=worst, culprits=(joint,))
+
+
+def of_leaps(fit: Fit) -> Iterator[Finding]:
+    """Stretches between a joint's leap and its leap back, even if its markers leap too: they may be the wrong ones.
+
+    A leap is one frame's move that is unlike the median of those round it, and larger. An impact changes the velocity
+    for good, so it leaves no such trace.
+    """
+    moves = np.diff(fit.joints[:, :BODY_JOINT_COUNT], axis=0)
+    candidates = np.flatnonzero((np.linalg.norm(moves, axis=-1) > LEAP).any(1))
+    usual = np.median(moves[(candidates[:, None] + np.arange(-3, 4)).clip(0, len(moves) - 1)], axis=1)
+    steps = moves[candidates] - usual
+    sizes = np.linalg.norm(steps, axis=-1) * fit.observed[candidates, :BODY_JOINT_COUNT]
+    sizes *= sizes > np.maximum(LEAP, np.linalg.norm(usual, axis=-1) + FASTEST_CHANGE / fit.fps)
+    leaps = np.flatnonzero(sizes.any(1))
+    rows = candidates[leaps] + 1
+    listed_up_to = -1
+    for leap, first in zip(leaps, rows.tolist(), strict=True):
+        if first <= listed_up_to:
+            continue
+        joint = int(sizes[leap].argmax())
+        size = sizes[leap, joint]
+        soon = slice(*np.searchsorted(rows, [first + 1, first + LONGEST_ABSENCE * fit.fps]))
+        undoes_it = steps[leaps[soon], joint] @ steps[leap, joint] < -(size**2) / 3
+        last = int(rows[soon][undoes_it][0]) if undoes_it.any() else first + 1
+        listed_up_to = last + 2
+        name = JOINT_NAMES[joint]
+        detail = (
+            f"The {name.replace('_', ' ')} leaps by {1000 * size:.0f} mm{', and later back' * bool(undoes_it.any())}."
+        )
+        yield Finding(first, last, "leap", f"{detail} Are its labels right?", size, worst=first, culprits=(name,))
 
 
 def of_uncertainty(fit: Fit) -> Iterator[Finding]:
@@ -178,9 +234,9 @@ def of_uncertainty(fit: Fit) -> Iterator[Finding]:
     for first, last in stretches((excess > 1).any(1), fit.fps):
         row, joint = np.unravel_index(excess[first:last].argmax(), (last - first, BODY_JOINT_COUNT))
         worst = first + int(row)
-        name = JOINT_NAMES[joint].replace("_", " ")
-        detail = f"The data place the {name} only to within {1000 * errors[worst, joint]:.0f} mm."
-        yield Finding(first, last, "uncertain", detail, excess[worst, joint], ("--lambda", "temporal=3"), worst=worst)
+        name = JOINT_NAMES[joint]
+        detail = f"The data place the {name.replace('_', ' ')} only to within {1000 * errors[worst, joint]:.0f} mm."
+        yield Finding(first, last, "uncertain", detail, options=SMOOTH_MORE, worst=worst, culprits=(name,))
 
 
 def of_contact(fit: Fit, frames: np.ndarray, volumes: np.ndarray, ground: Ground | None) -> Iterator[Finding]:
@@ -194,18 +250,19 @@ def of_contact(fit: Fit, frames: np.ndarray, volumes: np.ndarray, ground: Ground
     """
     for first, last, worst, volume in _excesses(fit, frames, volumes, PENETRATION, fewest=1):
         detail = f"The body is inside itself by {1e6 * volume:.0f} cm³."
-        options = ("--lambda", "collision=3")
-        yield Finding(first, last, "penetration", detail, volume / PENETRATION, options, worst=worst)
+        error = ERROR_OF_PENETRATION * (volume / PENETRATION) ** (1 / 3)
+        yield Finding(first, last, "penetration", detail, error, ("--lambda", "collision=3"), worst=worst)
     if ground is None:
         return
     limit = FLOOR_DEPTH + ground.usual_depth
     for first, last, worst, depth in _excesses(fit, ground.frames, ground.depth, limit, fewest=2):
         detail = f"The body is {1e3 * depth:.0f} mm beneath the floor."
-        yield Finding(first, last, "through the floor", detail, depth / limit, ("--lambda", "markers=3"), worst=worst)
+        error = depth - ground.usual_depth
+        yield Finding(first, last, "through the floor", detail, error, ("--lambda", "markers=3"), worst=worst)
     speeds = np.nan_to_num(ground.sliding).max(1)
     for first, last, worst, speed in _excesses(fit, ground.frames, speeds, SLIDING, fewest=3):
         detail = f"A planted foot slides at {1e3 * speed:.0f} mm/s."
-        yield Finding(first, last, "foot sliding", detail, speed / SLIDING, ("--lambda", "temporal=3"), worst=worst)
+        yield Finding(first, last, "foot sliding", detail, speed * SLIP_SECONDS, SMOOTH_MORE, worst=worst)
 
 
 def _excesses(

@@ -26,6 +26,11 @@ USUAL_RESIDUAL = 0.008
 """The same, for the median of a whole take."""
 USUAL_NOISE = 0.004
 """Of a skin marker. Those limits widen in proportion for a 3D keypoint that is noisier."""
+PULL = 0.25
+LARGEST_PULL = 0.025
+"""A wrong marker takes its joint this share of the way with it, up to so many metres: the robust loss then lets go."""
+LARGEST_LOSS = 0.2
+"""Metres. When a limb's markers are further off than this, it is more likely they that are wrong than the limb."""
 
 
 def of_markers(fit: Fit, subject: Subject, take: TakeData, residuals: Float[np.ndarray, "T K"]) -> Iterator[Finding]:
@@ -48,7 +53,8 @@ def of_markers(fit: Fit, subject: Subject, take: TakeData, residuals: Float[np.n
     if np.nanmedian(as_skin_markers) > USUAL_RESIDUAL:
         detail = f"The middling marker is {1000 * usual:.0f} mm from its site. Another person, or markers put on again?"
         options = ("--subject", f"{subject.name}_new")
-        yield Finding(0, len(fit), "wrong subject", detail, 2 * usual / USUAL_RESIDUAL, options)
+        error = min(np.nanmedian(np.fmax.reduce(residuals, axis=1)), LARGEST_LOSS)
+        yield Finding(0, len(fit), "wrong subject", detail, error, options)
         return
     away = as_skin_markers > AWAY
     for marker, of_marker in enumerate(as_skin_markers.T):
@@ -76,8 +82,11 @@ def _swaps(fit: Fit, take: TakeData, residuals: np.ndarray, away: Bool[np.ndarra
                 away[first:last, [marker, other]] = False
                 edit = Edit("swap", (labels[marker], labels[other]), first, last)
                 detail = f"{labels[marker]} and {labels[other]} are each nearer to the other's site."
-                size = 2 * residuals[rows, marker].mean() / AWAY
-                yield Finding(first, last, "swapped labels", detail, size, edits=(edit,))
+                error = _pull(residuals[rows, marker])
+                worst = int(rows[residuals[rows, marker].argmax()])
+                yield Finding(
+                    first, last, "swapped labels", detail, error, edits=(edit,), worst=worst, culprits=edit.labels
+                )
 
 
 def _lost_limbs(
@@ -92,10 +101,11 @@ def _lost_limbs(
             misses = np.nan_to_num(residuals[first:last]) * away[first:last] * on_limb
             away[first:last, on_limb] = False
             worst = first + int(misses.sum(1).argmax())
-            missed = ", ".join(labels[misses.any(0)])
-            detail = f"The {name.replace('_', ' ')} is up to {1000 * misses.max():.0f} mm from {missed}."
-            size = 1.5 * misses[misses > 0].mean() / AWAY
-            yield Finding(first, last, "limb off track", detail, size, ("--lambda", "body_prior=0.1"), worst=worst)
+            missed = tuple(labels[misses.any(0)].tolist())
+            detail = f"The {name.replace('_', ' ')} is up to {1000 * misses.max():.0f} mm from {', '.join(missed)}."
+            error = min(misses[misses > 0].mean(), LARGEST_LOSS)
+            options = ("--lambda", "body_prior=0.1")
+            yield Finding(first, last, "limb off track", detail, error, options, worst=worst, culprits=missed)
 
 
 def _single_markers(
@@ -128,8 +138,12 @@ def _single_markers(
                 cause = "moved marker"
                 edit = edit._replace(action="move", shift_mm=tuple(np.round(1000 * shift).tolist()))
             detail = f"{label} is up to {1000 * peak:.0f} mm from its site."
-            size = max(1, residuals[flagged, marker].mean() / AWAY)
-            yield Finding(first, last, cause, detail, size, edits=(edit,), worst=worst)
+            error = _pull(residuals[flagged, marker])
+            yield Finding(first, last, cause, detail, error, edits=(edit,), worst=worst, culprits=(label,))
+
+
+def _pull(residuals: Float[np.ndarray, " N"]) -> float:
+    return min(PULL * residuals.mean(), LARGEST_PULL)
 
 
 def _thin(rows: np.ndarray) -> np.ndarray:

@@ -18,6 +18,8 @@ from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import TakeData, Views, no_markers
 from bodyfit.geometry.projection import project
 
+HAND_KEYPOINTS = [f"{side}_hand_{point}" for side in SIDES for point in HAND_POINTS]
+
 
 def spread_frames(fit: Fit, count: int) -> np.ndarray:
     """Up to `count` evenly spaced rows, from the first to the last."""
@@ -61,8 +63,8 @@ def reprojection(fit: Fit, subject: Subject, take: TakeData) -> Float[np.ndarray
 
 def hand_reprojection(fit: Fit, views: Views) -> Float[np.ndarray, "T C 2 21"]:
     """Pixels from each hand's own 21 joints to their detections, with no allowance for a detector's bias."""
-    names = [f"{side}_hand_{point}" for side in SIDES for point in HAND_POINTS]
-    levers = anchor_levers(fit.body, fit.betas, named_sites(fit.body, [KEYPOINT_SITES[name].site for name in names]))
+    names = HAND_KEYPOINTS
+    levers = _hand_levers(fit)
     misses = np.full((*views.confidence.shape[:2], len(names)), np.nan, np.float32)
     shown = np.isin(names, views.names)
     if shown.any():
@@ -70,6 +72,16 @@ def hand_reprojection(fit: Fit, views: Views) -> Float[np.ndarray, "T C 2 21"]:
         of_hands = replace(views, pixels=views.pixels[:, :, columns], confidence=views.confidence[:, :, columns])
         misses[..., shown] = _misses(fit, levers[shown], of_hands)
     return misses.reshape(*misses.shape[:2], len(SIDES), -1)
+
+
+def hand_joints(fit: Fit, row: int) -> Float[np.ndarray, "2 21 3"]:
+    """The points that `hand_reprojection` projects, in one row of the fit."""
+    return pose_points(fit.body, _hand_levers(fit), fit.pose(row)).reshape(len(SIDES), -1, 3)
+
+
+def _hand_levers(fit: Fit) -> Float[np.ndarray, "42 bones 3"]:
+    sites = [KEYPOINT_SITES[name].site for name in HAND_KEYPOINTS]
+    return anchor_levers(fit.body, fit.betas, named_sites(fit.body, sites))
 
 
 def _keypoint_levers(fit: Fit, subject: Subject, take: TakeData) -> Float[np.ndarray, "N bones 3"]:

@@ -24,6 +24,10 @@ TIMES_THE_OTHERS = 2.5
 SHORTEST = 0.1
 LONGEST_SHIFT = 0.3
 """Seconds: the shortest stretch that is listed, and the largest error of a camera's clock that is tried."""
+LARGEST_PULL = 0.08
+"""Metres of a camera's miss beyond which the robust loss lets go of it."""
+SHARE_BESIDE_MARKERS = 0.1
+"""How much say all the cameras have in a fit that has markers too."""
 
 
 def of_views(fit: Fit, subject: Subject, take: TakeData, reprojection: Float[np.ndarray, "T C N"]) -> Iterator[Finding]:
@@ -41,15 +45,16 @@ def of_views(fit: Fit, subject: Subject, take: TakeData, reprojection: Float[np.
     depths = np.abs(to_camera(views.cameras, fit.joints[:, :1])[..., 2])
     metres = reprojection * (depths / views.cameras.focal.mean(1)[:, None]).astype(np.float32)
     by_camera = known_median(metres if hands.all() else metres[..., ~hands], axis=2)
+    say = (SHARE_BESIDE_MARKERS if take.markers.labels else 1) / len(views.camera_names)
     for camera, name in enumerate(views.camera_names):
         misses = by_camera[:, camera]
         others = np.nan_to_num(known_median(np.delete(by_camera, camera, 1), axis=1))
         for first, last in stretches((misses > CAMERA_AWAY) & (misses > TIMES_THE_OTHERS * others), fit.fps, SHORTEST):
             cause, detail = _camera_fault(fit, subject, take, camera, first, last)
-            size = 1.5 * (np.nanmedian(misses[first:last]) / CAMERA_AWAY)
+            error = say * min(np.nanmedian(misses[first:last]), LARGEST_PULL)
             worst = first + int(np.nanargmax(misses[first:last]))
             edit = Edit("drop", (name,), first, last)
-            yield Finding(first, last, cause, f"{name} {detail}", size, edits=(edit,), worst=worst, camera=name)
+            yield Finding(first, last, cause, f"{name} {detail}", error, edits=(edit,), worst=worst, camera=name)
     if not hands.any():
         return
     for side in SIDES:
@@ -58,8 +63,10 @@ def of_views(fit: Fit, subject: Subject, take: TakeData, reprojection: Float[np.
         for first, last in stretches(misses > HAND_AWAY, fit.fps, SHORTEST):
             worst = first + int(np.nanargmax(misses[first:last]))
             detail = f"The {side} hand is {1000 * misses[worst]:.0f} mm or more from its keypoints in every camera."
-            size = np.nanmedian(misses[first:last]) / HAND_AWAY
-            yield Finding(first, last, "hand off track", detail, size, ("--lambda", "keypoints=3"), worst=worst)
+            error = np.nanmedian(misses[first:last])
+            options = ("--lambda", "keypoints=3")
+            wrist = (f"{side}_wrist",)
+            yield Finding(first, last, "hand off track", detail, error, options, worst=worst, culprits=wrist)
 
 
 def _camera_fault(fit: Fit, subject: Subject, take: TakeData, camera: int, first: int, last: int) -> tuple[str, str]:

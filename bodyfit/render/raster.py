@@ -36,34 +36,35 @@ def rasterise(
         return np.zeros((height, width)), np.full((height, width), np.inf)
     pixels = project(camera, vertices)[0]
     depths = to_camera(camera, vertices)[0, :, 2]
+    a, b, c = pixels[faces.T]
+    area = _cross(b - a, c - a)
+    box_corner = np.clip(np.ceil(np.minimum(np.minimum(a, b), c)), 0, (width, height)).astype(int)
+    box_size = np.clip(np.floor(np.maximum(np.maximum(a, b), c)) + 1, 0, (width, height)).astype(int) - box_corner
+    counts = box_size[:, 0] * box_size[:, 1] * (area < 0) * (depths[faces.T] > NEAREST_DEPTH).all(0)
     if shades is None:
-        normals = vertex_normals(vertices, faces) @ camera.rotation[0].T
+        is_drawn = np.zeros(len(vertices), bool)
+        is_drawn[faces[counts > 0]] = True
+        normals = vertex_normals(vertices, faces[is_drawn[faces.T].any(0)]) @ camera.rotation[0].T
         shades = 0.25 + 0.55 * np.maximum(normals @ LIGHT, 0) + 0.2 * np.abs(normals[:, 2])
-
-    corners = pixels[faces]
-    area = _cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-    box_corner = np.clip(np.ceil(corners.min(1)), 0, (width, height)).astype(int)
-    box_size = np.clip(np.floor(corners.max(1)) + 1, 0, (width, height)).astype(int) - box_corner
-    counts = box_size.prod(1) * (area < 0) * (depths[faces].min(1) > NEAREST_DEPTH)
 
     brightness = np.zeros(height * width)
     depth = np.full(height * width, np.inf)
     batch_of_face = counts.cumsum() // SAMPLES_AT_ONCE
     for batch in np.unique(batch_of_face):
-        members = np.flatnonzero(batch_of_face == batch)
+        members = np.flatnonzero((batch_of_face == batch) & (counts > 0))
         face = members.repeat(counts[members])
         rank = np.arange(len(face)) - (counts[members].cumsum() - counts[members]).repeat(counts[members])
         samples = box_corner[face] + np.stack([rank % box_size[face, 0], rank // box_size[face, 0]], axis=1)
-        offsets = corners[face] - samples[:, None]
-        barycentric = _cross(np.roll(offsets, -1, 1), np.roll(offsets, -2, 1)) / area[face, None]
-        covered = (barycentric >= 0).all(1)
-        barycentric = barycentric[covered]
-        corner_ids = faces[face[covered]]
+        offsets = [corner[face] - samples for corner in (a, b, c)]
+        barycentric = np.stack([_cross(offsets[k - 2], offsets[k - 1]) for k in range(3)]) / area[face]
+        covered = (barycentric >= 0).all(0)
+        barycentric = barycentric[:, covered]
+        corner_ids = faces[face[covered]].T
         index = samples[covered] @ (1, width)
-        sample_depth = 1 / (barycentric / depths[corner_ids]).sum(1)
+        sample_depth = 1 / (barycentric / depths[corner_ids]).sum(0)
         np.minimum.at(depth, index, sample_depth)
         front = sample_depth == depth[index]
-        brightness[index[front]] = (barycentric * shades[corner_ids]).sum(1)[front]
+        brightness[index[front]] = (barycentric * shades[corner_ids]).sum(0)[front]
     return brightness.reshape(height, width), depth.reshape(height, width)
 
 

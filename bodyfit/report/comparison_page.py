@@ -16,9 +16,9 @@ from bodyfit.pipeline.bodies import load_body
 from bodyfit.render.fit_pictures import draw_frame
 from bodyfit.render.pictures import contact_sheet
 from bodyfit.report import comparing
+from bodyfit.report.hand_scores import check_second_keypoints
 from bodyfit.report.pages import Pages, jpeg, slug
 from bodyfit.report.pictures import photographs
-from bodyfit.report.session_page import check_second_keypoints
 from bodyfit.report.take_page import Options
 from bodyfit.session.catalogue import saved_fits_in
 from bodyfit.session.saved import SavedFit
@@ -39,6 +39,17 @@ MEASURES = {
     "gap error, mm": ("gap", "mean"),
 }
 """By title: the errors' name in `comparing.compare_take`, and the statistic of them."""
+MEANINGS = {
+    "hand reprojection, px": "The mean distance in the images from each hand's 21 joints to their detections.",
+    "hands on which it is the worse, %": "Of all detected hands, those for which this method has the larger error.",
+    "marker–surface, mean, mm": "From each marker's centre to the nearest point of the mesh, wands included.",
+    "marker–surface, median, mm": "The same distance's median, which wands and stray markers hardly move.",
+    "marker–surface at ankles and feet, mm": "Its mean over the markers on the feet.",
+    "marker–surface at the hands, mm": "Its mean over the markers on the hands.",
+    "off the stand-off, mm": "How far a skin marker's distance is from its radius plus its base, where it should be.",
+    "residual, mm": "From each recorded marker to the place that the method gives it on the body.",
+    "gap error, mm": "The residual at markers that were hidden from the fit.",
+}
 BY_TAKE = ("hand reprojection, px", "marker–surface, mean, mm", "residual, mm", "gap error, mm")
 
 
@@ -79,7 +90,7 @@ def write_comparison(
     fits = [saved for saved in saved_fits_in(out, only) if saved.summary.quality.residual_mm]
     if not fits:
         raise InputError(f"{out}: none of these takes has markers, and MoSh++ fits nothing else.")
-    check_second_keypoints(fits, options)
+    check_second_keypoints(fits, options.scoring)
     with Store(out).locked(progress), closing(Workers(jobs or loky.cpu_count())) as workers:
         rivals, name = ({}, "MoSh++") if results else (_calibrate_rivals(fits, workers, progress), THEIRS)
         advance = progress.stage(f"against {name}", len(fits), "takes")
@@ -112,6 +123,7 @@ def write_comparison(
             "comparison.html",
             title=out.resolve().name,
             table=table,
+            meanings=MEANINGS,
             takes=takes,
             basis=basis,
             ours=OURS,

@@ -1,6 +1,7 @@
 """What a saved fit's hands are scored against. The keypoints that it was fitted to flatter it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -48,28 +49,47 @@ class HandScore(NamedTuple):
     """Those that it was scored in."""
     basis: str
     """What it was scored against, in words to show."""
+    shortfall: str = ""
+    """Why that is not what was asked for, if it is not."""
 
 
 def hand_score(saved: SavedFit, scoring: Scoring) -> HandScore | None:
-    """Score a fit's hands as asked, as far as the take allows. None if it has no views.
-
-    Raises:
-        InputError: The second detector's file can't be read, or holds no hands.
-    """
+    """Score a fit's hands as asked, as far as the take and any second file allow. None if it has no views."""
     take = saved.take
     if take.views is None:
         return None
     path = scoring.second_file(saved)
-    second = _second_views(saved, take.views, path) if path and path.exists() else None
+    second = None
+    shortfall = ""
+    try:
+        second = path and _second_views(saved, take.views, path)
+    except InputError as error:
+        shortfall = f"The second detector's keypoints were not used. {error}"
     views = second or take.views
     fewest_cameras = 2 if take.markers.labels else 3
     if scoring.unseen_camera and len(views.camera_names) >= fewest_cameras:
-        return HandScore(_unseen_errors(saved, views), views, f"{SECOND}, in {UNSEEN}" if second else UNSEEN)
-    return HandScore(hand_reprojection(saved.fit, views), views, SECOND if second else FITTED)
+        basis = f"{SECOND}, in {UNSEEN}" if second else UNSEEN
+        return HandScore(_unseen_errors(saved, views), views, basis, shortfall)
+    if scoring.unseen_camera:
+        shortfall = f"{shortfall} The take has too few cameras to leave one out.".strip()
+    return HandScore(hand_reprojection(saved.fit, views), views, SECOND if second else FITTED, shortfall)
+
+
+def check_second_keypoints(fits: Sequence[SavedFit], scoring: Scoring) -> None:
+    """Raise an `InputError` if --second-keypoints names no file that exists, or one file for several takes."""
+    files = [path for path in map(scoring.second_file, fits) if path]
+    if files and not any(path.exists() for path in files):
+        raise InputError(f"{files[0]}: there is no such file, nor one for any other take. Check --second-keypoints.")
+    if len(set(files)) < len(files):
+        raise InputError(
+            "--second-keypoints names one file for several takes. Put {take} and {subject} in it, or use --only."
+        )
 
 
 def _second_views(saved: SavedFit, views: Views, path: Path) -> Views:
     """Another detector's keypoints of this person, in the same cameras and on the fit's frames."""
+    if not path.exists():
+        raise InputError(f"{path}: there is no such file.")
     take = saved.take
     offsets = np.zeros(len(views.camera_names)) if views.clocks is None else views.clocks[:, 1]
     rate = None if views.clocks is None else views.clocks[0, 0]

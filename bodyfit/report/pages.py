@@ -4,7 +4,7 @@ import csv
 import hashlib
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
@@ -15,10 +15,11 @@ from PIL.Image import Image
 
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.wording import count_phrase
-from bodyfit.io.files import write_text, writing
+from bodyfit.io.files import writing
 
 TEMPLATES = Path(__file__).with_name("templates")
-OWN_FOLDERS = ("takes", "images")
+OWN_FOLDERS = ("takes", "images", "data")
+OWN_SUFFIXES = (".html", ".jpg", ".webm", ".csv", ".js")
 
 
 class Pages:
@@ -32,9 +33,8 @@ class Pages:
 
     def page(self, name: str, template: str, /, **values: Any) -> None:
         """Render a template with these values, which are escaped."""
-        self.put(
-            name, template_environment().get_template(template).render(root="../" * name.count("/"), **values).encode()
-        )
+        page = template_environment().get_template(template).render(root="../" * name.count("/"), **values)
+        self.put(name, page.encode(errors="replace"))
 
     def put(self, name: str, content: bytes) -> None:
         """Write a file, unless it already has this content."""
@@ -45,8 +45,8 @@ class Pages:
         self.written.add(path)
 
     def assets(self, charts: bool) -> None:
-        """Copy the style sheet and the scripts, with plotly's if the pages have charts."""
-        for name in ("style.css", "report.js"):
+        """Copy the style sheet and the scripts, with those for charts and marks if `charts`."""
+        for name in ("style.css", "report.js", *(("marks.js", "charts.js") if charts else ())):
             self.put(f"assets/{name}", (TEMPLATES / name).read_bytes())
         if charts:
             # Found without an import, which would take as long as a page.
@@ -55,18 +55,20 @@ class Pages:
 
     def table(self, name: str, rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> None:
         """Write these columns of the rows as CSV. A cell that a row lacks is blank."""
-        text = io.StringIO()
-        csv.writer(text).writerows([columns, *([_cell(row.get(column)) for column in columns] for row in rows)])
-        write_text(self.folder / name, text.getvalue())
+        self.put(name, csv_bytes([columns, *([row.get(column) for column in columns] for row in rows)]))
 
-    def remove_the_rest(self) -> None:
-        """Delete the pages and pictures that this run did not write.
-
-        An earlier report's pictures of people must not be mailed with one that was asked to have none.
-        """
+    def remove_the_rest(self, is_outdated: Callable[[Path], bool] = lambda _: True) -> None:
+        """Of the pages, pictures and tables that this run did not write, delete those that `is_outdated` chooses."""
         for path in (path for name in OWN_FOLDERS for path in (self.folder / name).glob("*")):
-            if path not in self.written and path.suffix in (".html", ".jpg", ".webm"):
+            if path not in self.written and path.suffix in OWN_SUFFIXES and is_outdated(path):
                 path.unlink()
+
+
+def csv_bytes(rows: Iterable[Sequence[Any]]) -> bytes:
+    """Rows as a CSV file, in which no text is taken for a formula."""
+    text = io.StringIO()
+    csv.writer(text).writerows([_cell(value) for value in row] for row in rows)
+    return text.getvalue().encode(errors="replace")
 
 
 def slug(name: str) -> str:

@@ -51,33 +51,54 @@ def write_film(path: Path, saved: SavedFit, footage: bool = True, videos: Sequen
     write_video(path, pictures(), saved.fit.fps / step)
 
 
-def footage_of(saved: SavedFit, chosen: Sequence[Path] = ()) -> dict[int, Footage]:
-    """The `chosen` videos, or else the fit's own, by camera index. Empty if they have been moved away."""
+def recorded_videos(saved: SavedFit) -> list[Path]:
+    """Those that the take had when it was fitted. They may have been moved since."""
+    return [Path(video["path"]) for video in saved.record.get("videos", ())]
+
+
+def videos_by_camera(saved: SavedFit, chosen: Sequence[Path] = ()) -> dict[int, Path]:
+    """The `chosen` videos, or else those of the fit's own that are still there, by camera index."""
     names = saved.take.views.camera_names if saved.take.views else ()
     if chosen and len(chosen) != len(names):
         raise InputError(
             f"The take has {len(names)} cameras, but {len(chosen)} videos were given. Give one for each, in order."
         )
-    recorded = [Path(video["path"]) for video in saved.record.get("videos", ())]
-    videos = chosen or [path for path in recorded if path.exists()]
+    videos = chosen or recorded_videos(saved)
     if not names or len(videos) != len(names):
         return {}
-    return dict(zip(camera_order(view_names(videos), names), map(Footage.of, videos), strict=True))
+    by_camera = zip(camera_order(view_names(videos), names), videos, strict=True)
+    return {camera: path for camera, path in by_camera if chosen or path.exists()}
+
+
+def footage_of(saved: SavedFit, chosen: Sequence[Path] = ()) -> dict[int, Footage]:
+    """`videos_by_camera`, opened."""
+    return {camera: Footage.of(path) for camera, path in videos_by_camera(saved, chosen).items()}
+
+
+def video_frames(saved: SavedFit, camera: int, footage: Footage, rows: Sequence[int]) -> list[int]:
+    """The frame of one camera's video that was taken nearest to each of these rows of the fit."""
+    views = saved.take.views
+    assert views is not None
+    rate, offset = (saved.fit.fps, 0) if views.clocks is None else views.clocks[camera]
+    times = (saved.first_row + np.array(rows)) / saved.fit.fps - offset
+    return np.round(times * (footage.fps or rate)).clip(0).astype(int).tolist()
 
 
 def photographs(saved: SavedFit, frames: Sequence[int], chosen: Sequence[Path] = ()) -> Photographs:
     """The cameras' images at these rows of the fit, by row and camera index. `chosen` is as in `footage_of`."""
-    views = saved.take.views
     images = dict[tuple[int, int], Image.Image]()
     for camera, footage in footage_of(saved, chosen).items():
-        assert views is not None
-        rate, offset = (saved.fit.fps, 0) if views.clocks is None else views.clocks[camera]
-        times = (saved.first_row + np.array(frames)) / saved.fit.fps - offset
-        shown = np.round(times * (footage.fps or rate)).clip(0).astype(int).tolist()
-        for index, pixels in footage.pictures(shown):
-            picture = at_camera_size(pixels, views.cameras.size[camera])
-            images |= {(frame, camera): picture for frame, wanted in zip(frames, shown, strict=True) if wanted == index}
+        images |= photographs_in(saved, camera, footage, frames)
     return images
+
+
+def photographs_in(saved: SavedFit, camera: int, footage: Footage, frames: Sequence[int]) -> Photographs:
+    """`photographs` for one camera."""
+    assert saved.take.views is not None
+    shown = video_frames(saved, camera, footage, frames)
+    size = saved.take.views.cameras.size[camera]
+    pictures = {index: at_camera_size(pixels, size) for index, pixels in footage.pictures(shown)}
+    return {(frame, camera): pictures[index] for frame, index in zip(frames, shown, strict=True) if index in pictures}
 
 
 def at_camera_size(pixels: Picture, size: Float[np.ndarray, " 2"]) -> Image.Image:

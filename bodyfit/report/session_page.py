@@ -2,35 +2,35 @@
 
 import json
 import operator
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import loky
+from filelock import FileLock
 
-from bodyfit.capture.errors import BodyfitError, InputError
+from bodyfit.capture.errors import BodyfitError
 from bodyfit.capture.progress import Progress
-from bodyfit.report.pages import Pages, slug
-from bodyfit.report.take_page import DATA_FILE, FILM_FILE, Options, cache_folder, inspect_take
-from bodyfit.session.catalogue import Catalogue, saved_fits_in
-from bodyfit.session.reviews import Mark, read_marks
+from bodyfit.report.figures import COLUMNS, FIGURES, ON_SESSION_PAGE
+from bodyfit.report.hand_scores import check_second_keypoints
+from bodyfit.report.pages import Pages, csv_bytes, slug
+from bodyfit.report.standing import details_of, standing_of
+from bodyfit.report.take_page import PAGE_FILE, Options, PageSummary, command_line, inspect_take, kept_folder
+from bodyfit.session.catalogue import Catalogue
+from bodyfit.session.judging import worst_first
+from bodyfit.session.reviews import imported_ids
 from bodyfit.session.saved import SavedFit
-from bodyfit.session.store import Store
+from bodyfit.session.store import STATE_FOLDER, Store
 from bodyfit.session.workers import Workers
 
 FEW_FRAMES = 6000
 """Going through this many is quicker than starting workers."""
-LISTED = 12
-LISTED_OF_A_TAKE = 2
-"""Findings on the session's page: in all, and of any one take."""
-COLUMNS = (
-    "take subject frames seconds score likely_cause suspect_seconds repairs review residual_mm marker_surface_mm "
-    "marker_surface_median_mm standoff_deviation_mm hand_reprojection_px hand_reprojection_median_px hand_scored_on "
-    "body_reprojection_px penetration_cm3 jitter_m_s2 foot_sliding_mm_s floor_penetration_mm unconverged_frames "
-    "no_data_frames little_data_frames off_track_frames error overlap_with_others_cm3 "
-    "joint_error_mm doubtful_frames"
-)
+FRAMES_PER_PAGE = 1000
+"""A page's pictures take about as long as measuring so many frames."""
+FOLDER_OF_SUFFIX = {".jpg": "images", ".webm": "images", ".csv": "data", ".js": "data"}
+FINDING_COLUMNS = ("first", "last", "cause", "detail", "error_mm", "state", "note")
+NO_PAGE = "It has no page of its current fit. Run `bodyfit report`."
 
 
 def write_report(out: Path, only: Sequence[str], options: Options, jobs: int | None, progress: Progress) -> Path:
@@ -40,131 +40,145 @@ def write_report(out: Path, only: Sequence[str], options: Options, jobs: int | N
 
     Args:
         out: The folder that `bodyfit fit` wrote.
-        only: Patterns that choose among its takes. With none, all are reported.
-        options: What the pages show, and what the hands are scored on.
+        only: Patterns that choose the takes to make pages for, or else all. The others keep any page that they have.
+        options: What the chosen takes' pages show, and what their hands are scored on.
         jobs: Worker processes. None is one for each core.
-        progress: Advances once for each take that is inspected.
+        progress: Advances as takes are inspected, and hears of pages that fall short of the options.
 
     Returns:
         The path of index.html.
     """
-    fits = saved_fits_in(out, only)
+    Catalogue.read(out, only)  # A wrong folder is refused before anything is written to it.
     pages = Pages(out / "report")
-    store = Store(out)
-    check_second_keypoints(fits, options)
-    with store.locked(progress):
-        errors = _inspect_takes(fits, options, jobs, progress)
-        marks = read_marks(out)
-        takes = [_page_values(pages, saved, options, marks) for saved in fits if saved.name not in errors]
-        errors |= {failure.name: failure.error for failure in Catalogue.read(out, only).failures}
-        failed = [
-            dict(zip(("subject", "take"), name.split("/", 1), strict=True)) | {"error": error}
-            for name, error in errors.items()
-        ]
-        takes.sort(key=lambda take: (-take["figures"]["score"], -(take["figures"].get("residual_mm") or 0)))
-        for take in takes:
-            pages.page(take["page"], "take.html", **take)
-        worst = _worst_unreviewed(takes)
-        pages.assets(charts=True)
-        pages.page("index.html", "session.html", title=out.resolve().name, takes=takes, failed=failed, worst=worst)
-        pages.table("summary.csv", [*failed, *(take["figures"] for take in takes)], COLUMNS.split())
-        pages.remove_the_rest()
+    with Store(out).locked(progress), _pages_lock(out):
+        catalogue = Catalogue.read(out)
+        chosen = catalogue.chosen(only).fits
+        check_second_keypoints(chosen, options.scoring)
+        wanted = dict.fromkeys(chosen, options)
+        for saved in catalogue.fits:
+            if saved not in wanted and (pages.folder / _page_name(saved)).exists():
+                summary = PageSummary.of(saved)
+                earlier = summary.options if summary else Options()
+                wanted[saved] = earlier.changed(footage=earlier.footage and options.footage)
+        errors = _inspect_takes(wanted, jobs, progress)
+        rewritten = {saved.name for saved in wanted} - errors.keys()
+        _write_pages(pages, catalogue, rewritten, errors)
+        owners = set(map(slug, rewritten))
+        # Pictures of people must not be mailed with a report that was asked to have none.
+        pages.remove_the_rest(
+            lambda path: (
+                path.stem.rpartition("-")[0] in owners or (path.parent.name == "images" and not options.footage)
+            )
+        )
+    for saved in chosen:
+        summary = PageSummary.of(saved)
+        for warning in summary.warnings if summary else ():
+            progress.note(f"{saved.name}: {warning}")
     return pages.folder / "index.html"
 
 
-def _worst_unreviewed(takes: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    listed = []
-    for take in takes:
-        unreviewed = [finding for finding in take["findings"] if not finding["verdict"]]
-        listed += [finding | {"take": take} for finding in unreviewed[:LISTED_OF_A_TAKE]]
-    return sorted(listed, key=lambda finding: -finding["severity"])[:LISTED]
+def show_new_marks(out: Path, takes: Collection[str]) -> None:
+    """Bring a report that exists up to date with the marks on these takes. Nothing is inspected."""
+    if (out / "report/index.html").exists():
+        with _pages_lock(out):
+            _write_pages(Pages(out / "report"), Catalogue.read(out), takes, {})
 
 
-def check_second_keypoints(fits: Sequence[SavedFit], options: Options) -> None:
-    """Raise an `InputError` if --second-keypoints names no file that exists, or one file for several takes."""
-    files = [path for path in map(options.scoring.second_file, fits) if path]
-    if files and not any(path.exists() for path in files):
-        raise InputError(f"{files[0]}: there is no such file, nor one for any other take. Check --second-keypoints.")
-    if len(set(files)) < len(files):
-        raise InputError(
-            "--second-keypoints names one file for several takes. Put {take} and {subject} in it, or use --only."
-        )
+def _pages_lock(out: Path) -> FileLock:
+    """Not the folder's own lock, so that a mark need not wait for a run of `bodyfit fit`."""
+    return FileLock(out / STATE_FOLDER / "report.lock")
 
 
-def _inspect_takes(fits: Sequence[SavedFit], options: Options, jobs: int | None, progress: Progress) -> dict[str, str]:
-    """Inspect the fits that have no kept result. Returns, by name, the errors of those that could not be read."""
-    wanted = [
-        saved for saved in fits if not (saved.place.summary() and (cache_folder(saved, options) / DATA_FILE).exists())
-    ]
-    summaries = [saved.place.summary() for saved in wanted]
-    frames = sum(summary.quality.frames + 200 for summary in summaries if summary)
-    in_process = frames < FEW_FRAMES and not (options.scoring.unseen_camera or options.film)
-    advance = progress.stage("inspecting", len(wanted), "takes")
+def _page_name(saved: SavedFit) -> str:
+    return f"takes/{slug(saved.name)}.html"
+
+
+def _inspect_takes(wanted: Mapping[SavedFit, Options], jobs: int | None, progress: Progress) -> dict[str, str]:
+    """Inspect the fits that have no kept page as asked. Returns, by name, why any could not be read."""
+    frames = {}
+    for saved, options in wanted.items():
+        kept = PageSummary.of(saved)
+        if not (kept and kept.is_as_asked(saved, options)):
+            summary = saved.place.summary()
+            frames[saved] = summary.quality.frames if summary else 0
+    is_slow = any(wanted[saved].scoring.unseen_camera or wanted[saved].film for saved in frames)
+    efforts = {saved: count + FRAMES_PER_PAGE for saved, count in frames.items()}
+    in_process = sum(efforts.values()) < FEW_FRAMES and not is_slow
+    advance = progress.stage("inspecting", len(efforts), "takes")
+    usual_effort = sum(efforts.values()) / max(len(efforts), 1)
     with closing(Workers(1 if in_process else jobs or loky.cpu_count())) as workers:
 
         def error_of(saved: SavedFit) -> str | None:
             try:
-                (operator.call if in_process else workers.run)(inspect_take, saved.path, options)
+                (operator.call if in_process else workers.run)(inspect_take, saved.path, wanted[saved])
                 return None
             except BodyfitError as error:
+                progress.note(f"{saved.name}: {error}")
                 return str(error)
             finally:
-                advance(1)
+                advance(efforts[saved] / usual_effort)
 
-        errors = {
-            saved.name: error for saved, error in zip(wanted, workers.each(error_of, wanted), strict=True) if error
+        results = zip(efforts, workers.each(error_of, efforts), strict=True)
+        return {saved.name: error for saved, error in results if error}
+
+
+def _write_pages(pages: Pages, catalogue: Catalogue, rewritten: Collection[str], errors: Mapping[str, str]) -> None:
+    """Write the session's page and table, and the pages of the takes named in `rewritten`, from what is kept."""
+    errors = {failure.name: failure.error for failure in catalogue.failures} | dict(errors)
+    summaries = {}
+    unseen = []
+    for saved in catalogue.fits:
+        kept = PageSummary.of(saved)
+        if kept and kept.is_of(saved):
+            summaries[saved.name] = kept
+        elif saved.name not in errors:
+            unseen.append(_named(saved.name) | {"warning": NO_PAGE})
+    takes: list[dict[str, Any]] = []
+    for review in worst_first(catalogue.review(saved) for saved in catalogue.fits if saved.name in summaries):
+        saved = review.saved
+        summary = summaries[saved.name]
+        notices = {"error": errors.get(saved.name), "warning": " ".join(summary.warnings)}
+        take = details_of(review) | {
+            "figures": summary.figures | standing_of(review) | notices,
+            "page": _page_name(saved),
+            "is_away": saved.name in catalogue.away,
         }
-    for name, error in errors.items():
-        progress.note(f"{name}: {error}")
-    return errors
+        takes.append(take)
+        if saved.name in rewritten:
+            _write_take_page(pages, saved, take, summary.options)
+    failed = [_named(name) | {"error": error} for name, error in errors.items()]
+    without_page = [_named(name) | {"error": error} for name, error in errors.items() if name not in summaries]
+    pages.assets(charts=True)
+    pages.put("assets/imported.js", f"window.IMPORTED = {json.dumps(imported_ids(catalogue.out))};\n".encode())
+    pages.page(
+        "index.html",
+        "session.html",
+        title=catalogue.out.resolve().name,
+        takes=takes,
+        failed=failed,
+        unseen=unseen,
+        retired={entry.saved.name: entry.reason for entry in catalogue.retired},
+        explained=FIGURES,
+        columns=[name for name in ON_SESSION_PAGE if any(take["figures"].get(name) is not None for take in takes)],
+    )
+    pages.table("summary.csv", [*without_page, *(take["figures"] for take in takes), *unseen], COLUMNS.split())
 
 
-def _page_values(pages: Pages, saved: SavedFit, options: Options, marks: Sequence[Mark]) -> dict[str, Any]:
-    """What a take's page shows: its kept inspection, with the reviewers' marks. Also copies its pictures."""
-    folder = cache_folder(saved, options)
+def _named(name: str) -> dict[str, str]:
+    subject, _, take = name.partition("/")
+    return {"subject": subject, "take": take}
+
+
+def _write_take_page(pages: Pages, saved: SavedFit, take: dict[str, Any], options: Options) -> None:
+    folder = kept_folder(saved)
     name = slug(saved.name)
-    key = saved.summary.key
-    take = json.loads((folder / DATA_FILE).read_bytes())
-    files = [picture["file"] for picture in take["pictures"]]
-    if options.film:
-        files.append(FILM_FILE)
-    for file in files:
-        pages.put(f"images/{name}-{file}", (folder / file).read_bytes())
-    of_take = [mark for mark in marks if mark.take == saved.name]
-    current = [mark for mark in of_take if mark.fit in (key, "")]
-    for finding in take["findings"]:
-        finding["verdict"] = next(
-            (
-                mark.verdict
-                for mark in reversed(current)
-                if not mark.frames
-                or mark.frames[0] <= finding["first"] < finding["last"] <= (mark.frames[1] or finding["last"])
-            ),
-            "",
-        )
-    standing = [finding for finding in take["findings"] if finding["verdict"] != "accepted"]
-    suspect = {
-        frame for finding in standing if not finding["repaired"] for frame in range(finding["first"], finding["last"])
-    }
-    verdict = next((mark.verdict for mark in reversed(current) if mark.frames is None), "")
-    partly_rejected = any(mark.verdict == "rejected" for mark in current)
-    likely_cause = ""
-    if standing:
-        likely_cause = standing[0]["cause"] + (" (repaired)" if standing[0]["repaired"] else "")
-    take["figures"] |= {
-        # The worst finding counts in full, and each further one half as much as the one before.
-        "score": float(sum(finding["severity"] / 2**rank for rank, finding in enumerate(standing))),
-        "likely_cause": likely_cause,
-        "suspect_seconds": len(suspect) / take["fps"],
-        "repairs": len(take["edits"]["found"]),
-        "review": verdict or ("partly rejected" if partly_rejected else ""),
-    }
-    return take | {
-        "name": saved.name,
-        "key": key,
-        "slug": name,
-        "page": f"takes/{name}.html",
-        "film": options.film,
-        "verdict": verdict,
-        "marks": [mark.model_dump(mode="json") | {"stale": mark not in current} for mark in of_take],
-    }
+    for path in folder.iterdir():
+        if path.suffix in FOLDER_OF_SUFFIX:
+            pages.put(f"{FOLDER_OF_SUFFIX[path.suffix]}/{name}-{path.name}", path.read_bytes())
+    page = json.loads((folder / PAGE_FILE).read_bytes())
+    commands = [command_line(arguments, saved.out) for arguments in page["reruns"]]
+    findings = [finding | {"command": command} for finding, command in zip(take["findings"], commands, strict=True)]
+    rows = [[finding[column] for column in FINDING_COLUMNS] for finding in findings]
+    pages.put(f"data/{name}-findings.csv", csv_bytes([FINDING_COLUMNS, *rows]))
+    take = take | {"findings": findings}
+    pages.page(take["page"], "take.html", take=take, slug=name, film=options.film, explained=FIGURES, **page)

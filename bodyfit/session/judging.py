@@ -1,27 +1,20 @@
 """One fit under review: what was found in it, what reviewers decided, and so which of its frames pass."""
 
-import hashlib
-import json
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
-from jaxtyping import Bool
-from pydantic import TypeAdapter
+from jaxtyping import Bool, Float
 
-from bodyfit import __version__
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.fit import Status
 from bodyfit.cleanup.trajectories import runs_of
-from bodyfit.evaluation.findings import Finding, of_repairs
-from bodyfit.evaluation.inspection import inspect
-from bodyfit.io.files import write_text
+from bodyfit.evaluation.assessment import Assessment
+from bodyfit.evaluation.findings import Finding
+from bodyfit.session.assessing import assessment_of
 from bodyfit.session.reviews import Mark, read_marks
 from bodyfit.session.saved import SavedFit
-from bodyfit.session.store import STATE_FOLDER
 
 
 @dataclass(frozen=True)
@@ -63,27 +56,63 @@ class Review:
         return (self._marked("accepted") | (self.verdict == "accepted")) & ~self.rejected
 
     @cached_property
+    def assessment(self) -> Assessment:
+        """What was found in the fit, before any review. It is worked out once, and kept on disk."""
+        return assessment_of(self.saved)
+
+    @property
     def findings(self) -> list[Finding]:
-        """The stretches that look wrong or were repaired, worst first. They are worked out once, and kept on disk."""
-        path = self._findings_file()
-        with suppress(OSError, ValueError):
-            return TypeAdapter(list[Finding]).validate_json(path.read_bytes())
-        saved = self.saved
-        repairs = [*of_repairs([edit.later_by(-saved.first_row) for edit in saved.edits("found")], saved.fit)]
-        findings = inspect(saved.fit, saved.subject, saved.take, repairs, None, ()).findings
-        with suppress(OSError):
-            write_text(path, json.dumps(findings, default=np.generic.item))
-        return findings
+        """The stretches that look wrong, worst first, and then those that were repaired."""
+        return self.assessment.findings
+
+    @cached_property
+    def open_findings(self) -> list[Finding]:
+        """Those that still ask for a look: neither repaired nor judged."""
+        return [finding for finding in self.findings if not (finding.repaired or self.verdict_on(finding))]
+
+    @cached_property
+    def likely_errors(self) -> Float[np.ndarray, " T"]:
+        """Metres by which the worst joint of each frame is likely to be off. Zero in frames that were judged."""
+        excused = [finding for finding in self.findings if not finding.repaired and self.verdict_on(finding)]
+        return np.where(self.accepted | self.rejected, 0, self.assessment.likely_errors(self.open_findings, excused))
+
+    @cached_property
+    def score(self) -> float:
+        """What takes are ranked by: the likely error in millimetres, in the worst quarter second not yet judged."""
+        return 1000 * self.assessment.at_worst(self.likely_errors)
+
+    @property
+    def suspect_seconds(self) -> float:
+        """The time in `open_findings` that no mark covers."""
+        suspect = np.zeros(len(self.rejected), bool)
+        for finding in self.open_findings:
+            suspect[finding.first : finding.last] = True
+        return np.count_nonzero(suspect & ~self.accepted & ~self.rejected) / self.assessment.fps
+
+    @property
+    def standing(self) -> str:
+        """The take's `verdict`, or "partly rejected" if only some of its frames are."""
+        if self.rejected.any():
+            return "rejected" if self.rejected.all() else "partly rejected"
+        return self.verdict
+
+    def mark_on(self, finding: Finding) -> Mark | None:
+        """The mark that is about this finding alone, if there is one."""
+        return self._marks_by_finding.get((self.frames_of(finding), finding.name))
+
+    @cached_property
+    def _marks_by_finding(self) -> dict[tuple, Mark]:
+        return {(mark.frames, mark.finding): mark for mark in self.marks}
 
     def verdict_on(self, finding: Finding) -> str:
         """ "accepted", "rejected" or blank: by its own mark, or else by marks that cover all its frames."""
         rows = slice(finding.first, finding.last)
         if self.rejected[rows].all():
             return "rejected"
-        target = (self.frames_of(finding), finding.name)
-        if any((mark.frames, mark.finding) == target and mark.verdict == "accepted" for mark in self.marks):
+        own = self.mark_on(finding)
+        if own and own.verdict == "accepted":
             return "accepted"
-        if (self.accepted | self.rejected)[rows].all():
+        if (self.accepted[rows] | self.rejected[rows]).all():
             return "partly rejected" if self.rejected[rows].any() else "accepted"
         return ""
 
@@ -134,28 +163,32 @@ class Review:
         fields = {"verdict": verdict, "frames": frames, "note": note, "finding": finding}
         mark = Mark.checked(fields | {"take": saved.name, "fit": saved.summary.key})
         rows = self._rows(mark)
-        if not len(rows):
+        if not rows:
             first, last = saved.summary.frames
             raise InputError(f"The frames {frames} are not in {saved.name}, which has {first}:{last}. Check them.")
         if mark.verdict != "cleared" or finding:
             return [mark]
-        within = [other for other in self.marks if np.isin(self._rows(other), rows).all()]
-        return [mark, *(other.changed(verdict="cleared") for other in within)]
+        marks = [mark]
+        for other in self.marks:
+            theirs = self._rows(other)
+            if theirs and theirs[0] in rows and theirs[-1] in rows:
+                marks.append(other.changed(verdict="cleared"))
+        return marks
 
-    def _rows(self, mark: Mark) -> np.ndarray:
+    def _rows(self, mark: Mark) -> range:
         first, last = self.saved.summary.frames
         start, stop = mark.frames or (0, None)
-        return np.arange(max(start, first), min(stop or last, last)) - first
+        return range(max(start, first) - first, min(stop or last, last) - first)
 
     def _marked(self, verdict: str, with_findings: bool = False) -> Bool[np.ndarray, " T"]:
         marked = np.zeros(self.saved.summary.quality.frames, bool)
         for mark in self.marks:
             if mark.verdict == verdict and mark.frames and (with_findings or not mark.finding):
-                marked[self._rows(mark)] = True
+                rows = self._rows(mark)
+                marked[rows.start : rows.start + len(rows)] = True
         return marked
 
-    def _findings_file(self) -> Path:
-        file = self.saved.path.stat()
-        about = [__version__, self.saved.name, self.saved.summary.key, file.st_size, file.st_mtime_ns]
-        key = hashlib.sha256(json.dumps(about).encode()).hexdigest()[:16]
-        return self.saved.out / STATE_FOLDER / "findings" / f"{key}.json"
+
+def worst_first(reviews: Iterable[Review]) -> list[Review]:
+    """The one ranking of takes, which the terminal, the report and the viewer all show."""
+    return sorted(reviews, key=lambda review: (-review.score, review.saved.name))

@@ -23,7 +23,7 @@ from bodyfit.session.identity import Roster
 from bodyfit.session.layers import KeptOverrides, matches, no_such_take
 from bodyfit.session.plan import Plan
 from bodyfit.session.reader import TakeReader
-from bodyfit.session.recalibration import lasting_edits, read_basis, review_basis
+from bodyfit.session.recalibration import lasting_edits, read_basis, review_basis, with_placements_by_hand
 from bodyfit.session.request import LocatedTake, Request
 from bodyfit.session.store import Store
 from bodyfit.session.subject_plan import Entry, SubjectPlan, plan_subject
@@ -54,7 +54,9 @@ def make_plan(
     Raises:
         InputError: The options can't work, or match no take.
     """
-    plan = Plan(request, store, {name: store.state(name) for name in ("surveys", "subjects", "calibrations")})
+    plan = Plan(
+        request, store, {name: store.state(name) for name in ("surveys", "subjects", "calibrations", "borrowed")}
+    )
     for model in filter(None, {request.model or config.model for _, config in takes}):
         load_body(model)
     saved = {path.stem: read_subject(path).changed(name=path.stem) for path in store.subject_files()}
@@ -198,9 +200,14 @@ def _plan_one_subject(
         lasting = lasting_edits(parse_edit_lines(lines), entry.person.prefix, entry.person.frames)
         edit_lines[entry.source.name] = lines if lasting else ()
         edits[entry.source.name] = (*entry.person.lasting_edits, *lasting)
-    basis = read_basis(plan.state["calibrations"], entries[0].subject)
+    name = entries[0].subject
+    if not borrowed and entries[0].subject_entry.file:
+        borrowed = read_subject(entries[0].subject_entry.file)
+    if borrowed:
+        borrowed = with_placements_by_hand(borrowed, saved, plan.state["borrowed"], name)
+    basis = read_basis(plan.state["calibrations"], name)
     is_stale = False
-    if saved and basis and not (borrowed or entries[0].subject_entry.file or request.recalibrate or request.sweep):
+    if saved and basis and not (borrowed or request.recalibrate or request.sweep):
         is_stale, note = review_basis(saved, basis, edits)
         if note:
             progress.note(note)

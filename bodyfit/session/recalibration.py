@@ -5,7 +5,7 @@ A subject is frozen, with one exception: an edit that corrects much of a take ch
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bodyfit.capture.edits import Edit
 from bodyfit.capture.errors import InputError
@@ -81,6 +81,29 @@ def find_own_changes(subject: Subject | None, basis: Basis | None, keep_deleted:
         by_hand(subject.keypoints, original.keypoints),
         frozenset(original.markers.keys() - subject.markers.keys() if keep_deleted else ()),
     )
+
+
+def with_placements_by_hand(borrowed: Subject, saved: Subject | None, state: dict[str, Any], name: str) -> Subject:
+    """A subject from another file, with the markers that were since placed by hand in the output folder's copy of it.
+
+    That file is an input, so the viewer saves to the copy. Where the file itself has changed since, it prevails.
+
+    Args:
+        borrowed: As its file has it now.
+        saved: The copy, if there is one.
+        state: By subject, the file's markers at the last run. It is brought up to date.
+        name: Of the subject.
+    """
+    now = borrowed.model_dump(mode="json")["markers"]
+    is_a_copy = saved is not None and saved.betas == borrowed.betas
+    before = state.get(name, now if is_a_copy else {})
+    state[name] = now
+    by_hand = {
+        label: placement
+        for label, placement in (saved.markers.items() if saved else ())
+        if placement.by == "hand" and label in now and before.get(label) == now[label]
+    }
+    return borrowed.changed(markers=borrowed.markers | by_hand)
 
 
 def review_basis(saved: Subject, basis: Basis, edits: Mapping[str, tuple[str, ...]]) -> tuple[bool, str]:

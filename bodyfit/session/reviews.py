@@ -12,9 +12,10 @@ from bodyfit.capture.records import Record, lower_case
 from bodyfit.io.files import write_text
 from bodyfit.io.toml_records import editing_toml, key_as_spelt, read_record
 from bodyfit.pipeline.options import FrameRange
-from bodyfit.session.store import STATE_FOLDER
+from bodyfit.session.store import STATE_FOLDER, Store
 
 FILE_NAME = "reviews.toml"
+IMPORTS = "imported_marks"
 HEADING = "# Marks by `bodyfit review`, the report and the viewer. You can edit this file.\nformat_version = 1\n"
 
 Verdict = Literal["accepted", "rejected", "noted", "cleared"]
@@ -75,6 +76,19 @@ def add_marks(out: Path, marks: Sequence[Mark]) -> None:
         changed = {mark.target: after[mark.target] for mark in marks}
         with editing_toml(path) as document:
             _write_marks(document, before, changed)
+
+
+def imported_ids(out: Path) -> list[str]:
+    """The ids of the marks that were made on the report's pages and have been imported. The pages then forget them."""
+    return list(Store(out).state(IMPORTS).get("ids", ()))
+
+
+def add_page_marks(out: Path, marks: Sequence[tuple[str | None, Mark]]) -> None:
+    """Add marks by their ids. One that was imported before is passed over, since it would undo a later verdict."""
+    known = dict.fromkeys(imported_ids(out))
+    add_marks(out, [mark for its_id, mark in marks if its_id not in known])
+    known |= dict.fromkeys(its_id for its_id, _ in marks if its_id)
+    Store(out).save_state(IMPORTS, {"ids": list(known)})
 
 
 def _write_marks(document: Any, before: Sequence[Mark], changed: dict[tuple, Mark]) -> None:

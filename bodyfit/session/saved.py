@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from bodyfit.body.fit import Fit
+from bodyfit.body.placement import BoundSites, bind_subject
 from bodyfit.capture.edits import Edit
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.fit import Status
@@ -59,15 +60,6 @@ class SavedFit:
         return summary.quality.fault if summary else None
 
     @property
-    def title(self) -> str:
-        """What tells it from other fits of its take."""
-        changed = []
-        for settings in self.schedule.values():
-            options = settings.model_dump(exclude_defaults=True, exclude={"lambdas"}) | settings.lambdas
-            changed += [f"{name}={value}" for name, value in options.items()]
-        return self.record.get("method") or " ".join([self.place.subject, *dict.fromkeys(changed)])
-
-    @property
     def schedule(self) -> dict[int, Settings]:
         """The solver's settings from each frame at which they change, but with the shipped priors."""
         return {
@@ -108,6 +100,11 @@ class SavedFit:
         if "subject" not in self.record:
             raise InputError(f"{self.path}: its `settings` name no subject. Give a fit that `bodyfit fit` wrote.")
         return Subject.checked(self.record["subject"])
+
+    @cached_property
+    def bound(self) -> BoundSites:
+        """The take's markers and keypoints on the fit's body."""
+        return bind_subject(self.fit.body, self.subject, self.take)
 
     @cached_property
     def summary(self) -> Summary:

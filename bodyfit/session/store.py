@@ -32,6 +32,8 @@ STATE_FOLDER = ".bodyfit"
 PAGE_FOLDERS = ("report", "compare")
 VERSIONS_KEPT = 10
 SUFFIXES = (".take.npz", ".fit.npz", ".json")
+SUCCESSOR_FILE = "replaced_by.txt"
+"""In the folder of a version that was once the current fit: the key of the fit that took its place."""
 
 
 class Summary(Record):
@@ -68,11 +70,23 @@ class FitFiles:
         """The files of the version with this key."""
         return FitFiles(self.folder / "versions" / self.subject / key, self.subject)
 
+    def versions(self) -> list["FitFiles"]:
+        """Those that are whole, the newest first."""
+        folders = sorted(self.version("*").folder.parent.glob("*"), key=lambda folder: -folder.stat().st_mtime_ns)
+        return [files for files in (self.version(folder.name) for folder in folders) if files.summary()]
+
+    def predecessor(self, key: str) -> "FitFiles | None":
+        """The version whose place the fit with this key last took, if it is still kept."""
+        notes = (files.folder / SUCCESSOR_FILE for files in self.versions())
+        matching = [note for note in notes if note.exists() and note.read_text() == key]
+        return self.version(max(matching, key=lambda note: note.stat().st_mtime_ns).parent.name) if matching else None
+
     def make_current(self, key: str) -> None:
         """Put the version with this key in place of the current fit, which becomes a version."""
         current = self.summary()
         if current:
             self._copy_to(self.version(current.key))
+            write_text(self.version(current.key).folder / SUCCESSOR_FILE, key)
         self.version(key)._copy_to(self)
         shutil.rmtree(self.version(key).folder)
 

@@ -8,7 +8,6 @@ from bodyfit.capture.errors import InputError
 from bodyfit.capture.subject import Layout, LayoutEntry, Subject, Traits
 from bodyfit.io.files import digest, reading
 from bodyfit.io.layout_toml import read_layout
-from bodyfit.io.subject_toml import read_subject
 from bodyfit.pipeline.bodies import load_body
 from bodyfit.pipeline.sources import Source
 from bodyfit.pipeline.subject import merge_layouts
@@ -84,7 +83,7 @@ def plan_subject(
         request: What the command says of them.
         entries: All their takes.
         saved: Their calibration in the output folder, if any.
-        borrowed: A subject's file that the command names: a calibration, or only a shape from `bodyfit shape`.
+        borrowed: A subject's file that the command or the session names: a calibration, or only a shape.
         store: The output folder.
         basis: What `saved` was calibrated from, if that is known.
         is_stale: Whether edits have changed that, so that they must be calibrated again.
@@ -94,8 +93,6 @@ def plan_subject(
     """
     name = entries[0].subject
     listed = entries[0].subject_entry
-    if not borrowed and listed.file:
-        borrowed = read_subject(listed.file)
     shape = borrowed if borrowed and not (borrowed.markers or borrowed.keypoints) else None
     calibrated = borrowed.changed(name=name) if borrowed and not shape else saved
     reused = None if request.recalibrate else calibrated
