@@ -10,6 +10,7 @@ from bodyfit.capture.wording import fold_name
 Sex = Literal["female", "male"]
 SEXES: tuple[Sex, ...] = get_args(Sex)
 IGNORE = "ignore"
+PROP = "prop"
 Millimetres = Annotated[float, Field(ge=-500, le=500)]
 Noise = Annotated[float | None, Field(gt=0, le=500, exclude_if=lambda noise: noise is None)]
 
@@ -51,7 +52,7 @@ class LayoutEntry(Record):
     """What the user says of one label."""
 
     site: str
-    """A site, a landmark, a region, or `IGNORE`."""
+    """A site, a landmark, a region, `IGNORE` or `PROP`."""
     offset_mm: tuple[Millimetres, Millimetres, Millimetres] | None = None
     wand: bool | None = None
     noise_mm: Noise = None

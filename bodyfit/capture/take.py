@@ -111,6 +111,8 @@ class TakeData:
     depth: Depth | None = None
     doubts: tuple[str, ...] = ()
     """What is hard to believe of this take, and what would settle it. With any, its fit is `DOUBTFUL`."""
+    on_props: tuple[str, ...] = ()
+    """In frames that are chosen for calibration: the labels that the whole take shows to be on props."""
 
     def __len__(self) -> int:
         return len(self.markers.positions)

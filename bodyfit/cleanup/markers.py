@@ -13,7 +13,7 @@ from bodyfit.body.model import Body
 from bodyfit.body.sites import site_joints, t_posed_sites
 from bodyfit.body.skeleton import LIMB_NAMES, LIMB_OF_JOINT, PARENTS
 from bodyfit.capture.errors import InputError
-from bodyfit.capture.subject import IGNORE, Layout
+from bodyfit.capture.subject import IGNORE, PROP, Layout
 from bodyfit.capture.take import FEWEST_POINTS, MarkerFile, Markers
 from bodyfit.capture.units import METRES_PER_UNIT, unit_symbol
 from bodyfit.capture.wording import listing
@@ -49,8 +49,8 @@ def people_in(
         label = file.markers.labels[column]
         prefix, name = split_prefix(label)
         laid = layout.of(name)
-        if laid and laid.site == IGNORE:
-            left_out[name] = "ignored by the layout"
+        if laid and laid.site in (IGNORE, PROP):
+            left_out[name] = "ignored by the layout" if laid.site == IGNORE else "part of a prop"
         elif is_unnamed(label) and not laid:
             unnamed[label] = column
         elif label in computed and not laid:

@@ -115,15 +115,16 @@ class Scene(NamedTuple):
         rotation, translation = performers[0].fit.upright_transform("+y")
         earliest = min(performer.start for performer in performers)
         characters = []
-        props = []
+        props: dict[tuple[str, ...], RigidMesh] = {}
         for person, fit, start in performers:
             times = start - earliest + np.arange(len(fit)) / fit.fps
             has_data = (fit.status & Status.NO_DATA.value) == 0
             present = has_data | (len(performers) == 1)
             characters.append(_character(person, fit, times, present, rotation, translation))
-            props += [_rigid_mesh(prop.moved(rotation, translation), times) for prop in fit.props]
+            for prop in fit.props:  # Everyone in a take has its props.
+                props.setdefault((prop.name, *prop.labels), _rigid_mesh(prop.moved(rotation, translation), times))
         placed = [_camera(title, camera, rotation, translation) for title, camera in cameras.items()]
-        return Scene(name, performers[0].fit.fps, characters, props, placed)
+        return Scene(name, performers[0].fit.fps, characters, list(props.values()), placed)
 
 
 def surface_normals(mesh: Mesh) -> Float[np.ndarray, "V 3"]:

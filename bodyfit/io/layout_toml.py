@@ -7,14 +7,14 @@ from bodyfit.body.marker_sets import places_of_labels
 from bodyfit.body.model import Body
 from bodyfit.capture.errors import unknown
 from bodyfit.capture.records import plain_key
-from bodyfit.capture.subject import IGNORE, Layout
+from bodyfit.capture.subject import IGNORE, PROP, Layout
 from bodyfit.io.files import LARGEST_SETTINGS, read_toml, reading
 
 
 def read_layout(path: Path, body: Body) -> Layout:
     """Read a layout. Each label has a place, or a table with a `site` and maybe `offset_mm` and `wand`.
 
-    A place is a site of `body`, a landmark, a region, "ignore", or a label that bodyfit knows, such as "RKNE".
+    A place is a site of `body`, a landmark, a region, "ignore", "prop", or a known label such as "RKNE".
 
     Raises:
         InputError: It is not TOML, or a place is not known. The message names the file.
@@ -23,7 +23,7 @@ def read_layout(path: Path, body: Body) -> Layout:
         table = read_toml(path)
         entries = table["markers"] if isinstance(table.get("markers"), dict) else table
         layout = Layout.checked({"markers": dict(_entries(entries))})
-        valid = [*body.site_names, *LANDMARKS, *REGIONS, IGNORE]
+        valid = [*body.site_names, *LANDMARKS, *REGIONS, IGNORE, PROP]
         markers = {}
         for label, entry in layout.markers.items():
             site = plain_key(entry.site)

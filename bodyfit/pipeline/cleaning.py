@@ -13,6 +13,7 @@ import numpy as np
 from bodyfit.body.detail import own_body
 from bodyfit.capture.edits import REPAIR_OFF, Edit
 from bodyfit.capture.errors import InputError
+from bodyfit.capture.props import Prop
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import TakeData
 from bodyfit.cleanup.editing import ANY, barred_labels, camera_of_edit, own_label
@@ -21,6 +22,7 @@ from bodyfit.cleanup.labels import split_prefix
 from bodyfit.cleanup.trajectories import NONE
 from bodyfit.cleanup.view_repair import repair_views
 from bodyfit.cleanup.view_steadying import steady_views
+from bodyfit.pipeline.props import separate_props
 from bodyfit.pipeline.recording import EditedTakes
 
 
@@ -38,6 +40,7 @@ class CleanedTake(NamedTuple):
     """Of the recorded samples, those that the repair relabelled or dropped."""
     complete: bool = True
     """Whether `found` lists all that the repair did."""
+    props: tuple[Prop, ...] = ()
 
 
 def recover_markers(takes: EditedTakes, prefix: str, repair: bool = True) -> tuple[TakeData, list[Edit]]:
@@ -86,19 +89,25 @@ def clean_take(
     take, jumps = recover_markers(takes, prefix, repair)
     jumps = [swap for swap in jumps if swap.first < last and (swap.last or 0) > first]
     take = with_subjects_labels(take.at(slice(first, last)), subject)
+    needs_labelling = take.unnamed and not take.markers.seen.any()
+    if not needs_labelling:  # Before the repair, which might take a prop's point for a marker that is missing.
+        take, props = separate_props(takes, prefix, subject, take, slice(first, last))
     given_in_crop = [edit.later_by(-first) for edit in takes.edits]
     registered = _find_registration_moves(registration, subject, take) if registration else []
     moves = [*registered, *_select_moves(given_in_crop, prefix, take)]
     cleaned = CleanedTake(take, [*registered, *takes.edits], [], moves)
     repair = repair and REPAIR_OFF not in takes.edits
-    needs_labelling = take.unnamed and not take.markers.seen.any()
     if take.markers.labels and (repair or needs_labelling):
         cleaned = _repair_markers(cleaned, subject, prefix, given_in_crop)
     if repair:
         cleaned = _repair_views(cleaned, given_in_crop)
     cleaned.take.check_enough_points()
+    if needs_labelling:
+        _, props = separate_props(
+            takes, prefix, subject, replace(cleaned.take, unnamed=take.unnamed), slice(first, last)
+        )
     found = [*jumps, *(edit.later_by(first) for edit in cleaned.found)]
-    return cleaned._replace(take=replace(cleaned.take, unnamed=None), found=found)
+    return cleaned._replace(take=replace(cleaned.take, unnamed=None), found=found, props=props)
 
 
 def label_in_file(label: str, prefix: str, take: TakeData) -> str:

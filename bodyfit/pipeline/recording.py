@@ -3,8 +3,9 @@
 Nothing here reads a marker or keypoint file, so other edits or another layout can be tried without parsing again.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,10 +13,11 @@ from bodyfit.body.model import default_body
 from bodyfit.capture.edits import Edit
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.rig import KeypointFile, Rig
-from bodyfit.capture.subject import Layout
-from bodyfit.capture.take import MarkerFile, TakeData, no_markers
+from bodyfit.capture.subject import PROP, Layout
+from bodyfit.capture.take import MarkerFile, Markers, TakeData, no_markers
 from bodyfit.cleanup.crowds import Crowd
 from bodyfit.cleanup.editing import apply_edits, apply_view_edits, camera_of_edit
+from bodyfit.cleanup.labels import computed_labels, is_unnamed, split_prefix
 from bodyfit.cleanup.markers import people_in
 from bodyfit.cleanup.views import on_clock, on_one_rig
 from bodyfit.io.files import check_points, naming
@@ -66,12 +68,23 @@ class Recording:
             return replace(self.markers, markers=apply_edits(self.markers.markers, edits))
 
 
+class ObjectMarkers(NamedTuple):
+    """Labelled markers that are on no person, in metres."""
+
+    name: str
+    """The prefix of their labels, which may be blank."""
+    markers: Markers
+    is_a_prop: bool
+    """Whether a layout says so."""
+
+
 class EditedTakes(NamedTuple):
     """Each person's part of a recording, in metres and on one clock, with the user's edits made."""
 
     people: dict[str, TakeData]
     """By the prefix of their labels, which may be blank. Without markers, by name or as person1, person2, …"""
     edits: list[Edit]
+    objects: tuple[ObjectMarkers, ...] = ()
 
     @property
     def time_offsets(self) -> tuple[float, ...] | None:
@@ -98,9 +111,11 @@ def extract_takes(recording: Recording, edit_lines: Sequence[str] = (), note: No
     view_edits = [edit for edit in edits if camera_of_edit(edit, camera_names) is not None]
     marker_edits = [edit for edit in edits if edit not in view_edits and edit.action != "repair"]
     takes = {}
+    objects: tuple[ObjectMarkers, ...] = ()
     if recording.markers:
         file = recording.apply_marker_edits(marker_edits)
-        people, unnamed, _ = people_in(default_body(), file, recording.layout, str(recording.origin), note)
+        people, unnamed, metres = people_in(default_body(), file, recording.layout, str(recording.origin), note)
+        objects = _objects_in(file, people.keys(), recording.layout, metres)
         for prefix, markers in people.items():
             takes[prefix] = TakeData(
                 recording.name, file.fps, file.first_frame, markers, unnamed=unnamed if unnamed.labels else None
@@ -113,7 +128,23 @@ def extract_takes(recording: Recording, edit_lines: Sequence[str] = (), note: No
         best_seen = max(takes.values(), key=lambda take: take.seen.sum())
         depth = depth_of(recording.depth, best_seen, note)
         takes = {prefix: replace(take, depth=depth) for prefix, take in takes.items()}
-    return EditedTakes(takes, edits)
+    return EditedTakes(takes, edits, objects)
+
+
+def _objects_in(file: MarkerFile, people: Collection[str], layout: Layout, metres: float) -> tuple[ObjectMarkers, ...]:
+    """The markers that have a prefix of their own, or that the layout puts on a prop. `metres` is the file's unit."""
+    computed = computed_labels(file)
+    groups: dict[tuple[str, bool], list[str]] = {}
+    for label in compress(file.markers.labels, file.markers.seen.any(0)):
+        prefix, name = split_prefix(label)
+        entry = layout.of(name)
+        is_a_prop = entry is not None and entry.site == PROP
+        if is_a_prop or not (entry or prefix in people or is_unnamed(label) or label in computed):
+            groups.setdefault(("" if prefix in people else prefix, is_a_prop), []).append(label)
+    return tuple(
+        ObjectMarkers(prefix, Markers(tuple(labels), metres * file.markers.select(tuple(labels)).positions), is_a_prop)
+        for (prefix, is_a_prop), labels in groups.items()
+    )
 
 
 def _add_views(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bodyfit.body.model import DEFAULT, body_of, default_body
 from bodyfit.calibration.subject.frames import candidate_frames
-from bodyfit.capture.errors import InputError
+from bodyfit.capture.errors import FitError, InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.subject import Layout, Subject, Traits
 from bodyfit.capture.take import TakeData
@@ -22,6 +22,7 @@ from bodyfit.pipeline.arguments import QUIET, PathLike, Paths, paths_of
 from bodyfit.pipeline.bodies import load_body
 from bodyfit.pipeline.cleaning import recover_markers
 from bodyfit.pipeline.prior_files import load_priors
+from bodyfit.pipeline.props import ON_A_PROP, long_rods, with_props_marked, without_labels
 from bodyfit.pipeline.recording import EditedTakes
 from bodyfit.pipeline.scanning import subject_from_scan_file
 from bodyfit.pipeline.take import Take
@@ -102,13 +103,13 @@ def select_calibration_frames(takes: EditedTakes, prefix: str, take_count: int) 
         take_count: How many takes the subject has. They share a fixed number of frames.
     """
     take, _ = recover_markers(takes, prefix)
-    frames, _ = repair_views(candidate_frames(without_glitches(take), take_count))
+    frames, _ = repair_views(candidate_frames(with_props_marked(without_glitches(take)), take_count))
     return frames
 
 
 def select_unlabelled_frames(takes: EditedTakes, prefix: str) -> TakeData:
     """The same for a subject none of whose takes has labels. Each column that stays with one point is a marker."""
-    return candidate_frames(with_columns_as_labels(takes.people[prefix]), 1)
+    return candidate_frames(with_props_marked(with_columns_as_labels(takes.people[prefix])), 1)
 
 
 def calibrate_subject(
@@ -138,15 +139,26 @@ def calibrate_subject(
 
     body = body_of(model)
     priors = load_priors(prior_files)
+    on_props = [label for take in frames for label in take.on_props if not layout.of(label)]
+    frames = without_labels(frames, on_props)
     with_keypoints = merge_layouts([layout, keypoint_layout([take.markers for take in frames], layout)])
     frames, corrections, doubts = reconcile_takes(body, priors, frames, with_keypoints)
-    subject = calibrate(body, priors, name, frames, traits, progress, with_keypoints, shape)
+    try:
+        subject = calibrate(body, priors, name, frames, traits, progress, with_keypoints, shape)
+    except FitError:
+        # Among points with no names, a club can't be told from a straight leg until a body has failed to explain it.
+        rods = [label for label in long_rods(frames) if not layout.of(label)]
+        if not rods:
+            raise
+        on_props += rods
+        subject = calibrate(body, priors, name, without_labels(frames, rods), traits, progress, with_keypoints, shape)
     markers = {
         label: marker.changed(by="name") if marker.noise_mm and not layout.of(label) else marker
         for label, marker in subject.markers.items()
     }
     return subject.changed(
         markers=markers,
+        left_out=subject.left_out | dict.fromkeys(on_props, ON_A_PROP),
         layout=layout.markers,
         corrections=(*corrections, *subject.corrections),
         doubts=(*doubts, *subject.doubts),

@@ -163,6 +163,7 @@ def solve_people(
         edits = edits_table(cleaned.given, cleaned.found, cleaned.moves) | {"complete": cleaned.complete}
         doubts = (*recipe.subject.doubts, *cleaned.take.doubts)
         fit = poses.fit(json.dumps(record | {"edits": edits, "doubts": doubts}), recipe.up_axis)
+        fit = fit.with_props(cleaned.props)
         if doubts:
             fit = replace(fit, status=fit.status | Status.DOUBTFUL.value)
         repairs = dict(Counter(edit.action for edit in cleaned.found))
