@@ -65,7 +65,7 @@ def recorded(truth, naming, fps, rng):
 def props_of(take):
     """The labels that calibration would do without, and the props."""
     takes, prefix = take.extract(Layout())
-    on_props = with_props_marked(take.data).on_props
+    on_props = with_props_marked(take.data, Layout()).on_props
     sites = sites_of_labels(take.labels)
     markers = {label: Placement(site=site) for label, site in sites.items()}
     subject = Subject(name="", model="", sex="male", betas=(), markers=markers)

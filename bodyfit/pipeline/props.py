@@ -2,29 +2,34 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
-from bodyfit.body.landmarks import sites_of_labels
+from bodyfit.body.landmarks import LANDMARKS, REGIONS, sites_of_labels
 from bodyfit.body.marker_sets import places_of_labels
 from bodyfit.body.model import default_body
 from bodyfit.calibration.props.bodies import Wearer
 from bodyfit.calibration.props.finding import columns_on_props, labelled_props, named_apart, unlabelled_props
-from bodyfit.calibration.props.rigidity import sample_of
+from bodyfit.calibration.props.rigidity import MOST_FRAMES, Ties, sample_of
 from bodyfit.calibration.subject.props import rigid_props
 from bodyfit.capture.props import Prop
-from bodyfit.capture.subject import Subject
+from bodyfit.capture.subject import Layout, Subject
 from bodyfit.capture.take import Markers, TakeData
 from bodyfit.pipeline.recording import EditedTakes
 
 ON_A_PROP = "it is on a prop"
+ON_A_ROD = 0.04
+"""Metres within which a marker keeps its distances from the ends of a rod that it is on, as a wrist does not."""
 
 
-def with_props_marked(take: TakeData) -> TakeData:
-    """A person's take, with `on_props` set. A label that bodyfit knows is never among them."""
+def with_props_marked(take: TakeData, layout: Layout) -> TakeData:
+    """A person's take, with `on_props` set. A label that bodyfit or the layout knows is never among them."""
     labels = take.markers.labels
-    known = places_of_labels(labels)
-    columns = columns_on_props(_by_names(take.markers), np.array([label not in known for label in labels], bool))
+    known = {*places_of_labels(labels), *filter(layout.of, labels)}
+    columns = columns_on_props(
+        _by_names(take.markers, layout), np.array([label not in known for label in labels], bool)
+    )
     return replace(take, on_props=tuple(labels[column] for column in columns))
 
 
@@ -34,7 +39,11 @@ def long_rods(takes: Sequence[TakeData]) -> list[str]:
     for take in takes:
         known = places_of_labels(take.markers.labels)
         unknown = take.markers.select(tuple(label for label in take.markers.labels if label not in known))
-        rods += rigid_props(unknown.at(sample_of(unknown.positions)))
+        unknown = unknown.at(sample_of(unknown.positions))
+        ends = unknown.select(rigid_props(unknown))
+        if ends.labels:
+            along = Ties.between(unknown.positions, ends.positions).slack(MOST_FRAMES).max(1) < ON_A_ROD
+            rods += [*ends.labels, *compress(unknown.labels, along)]
     return list(dict.fromkeys(rods))
 
 
@@ -63,7 +72,9 @@ def separate_props(
     """
     sites = {label: subject.markers[label].site for label in take.markers.labels}
     wearers = [Wearer.of(default_body(), take.markers, sites)]
-    wearers += [_by_names(other.markers.at(frames)) for person, other in takes.people.items() if person != prefix]
+    wearers += [
+        _by_names(other.markers.at(frames), takes.layout) for person, other in takes.people.items() if person != prefix
+    ]
     recorded = takes.people[prefix].markers.at(frames)
     known = {*subject.markers, *places_of_labels(recorded.labels)}
     props = labelled_props(recorded.select(tuple(label for label in recorded.labels if label not in known)), wearers)
@@ -77,8 +88,11 @@ def separate_props(
     return take, named_apart(props)
 
 
-def _by_names(markers: Markers) -> Wearer:
-    return Wearer.of(default_body(), markers, sites_of_labels(markers.labels))
+def _by_names(markers: Markers, layout: Layout) -> Wearer:
+    entries = {label: layout.of(label) for label in markers.labels}
+    laid_out = {label: entry.site for label, entry in entries.items() if entry and entry.site not in REGIONS}
+    sites = {label: LANDMARKS.get(name, (name,))[0] for label, name in laid_out.items()}
+    return Wearer.of(default_body(), markers, sites_of_labels(markers.labels) | sites)
 
 
 def _unused_points(unnamed: Markers, markers: Markers) -> np.ndarray:

@@ -85,6 +85,7 @@ class EditedTakes(NamedTuple):
     """By the prefix of their labels, which may be blank. Without markers, by name or as person1, person2, …"""
     edits: list[Edit]
     objects: tuple[ObjectMarkers, ...] = ()
+    layout: Layout = Layout()
 
     @property
     def time_offsets(self) -> tuple[float, ...] | None:
@@ -128,7 +129,7 @@ def extract_takes(recording: Recording, edit_lines: Sequence[str] = (), note: No
         best_seen = max(takes.values(), key=lambda take: take.seen.sum())
         depth = depth_of(recording.depth, best_seen, note)
         takes = {prefix: replace(take, depth=depth) for prefix, take in takes.items()}
-    return EditedTakes(takes, edits, objects)
+    return EditedTakes(takes, edits, objects, recording.layout)
 
 
 def _objects_in(file: MarkerFile, people: Collection[str], layout: Layout, metres: float) -> tuple[ObjectMarkers, ...]:

@@ -103,13 +103,13 @@ def select_calibration_frames(takes: EditedTakes, prefix: str, take_count: int) 
         take_count: How many takes the subject has. They share a fixed number of frames.
     """
     take, _ = recover_markers(takes, prefix)
-    frames, _ = repair_views(candidate_frames(with_props_marked(without_glitches(take)), take_count))
+    frames, _ = repair_views(candidate_frames(with_props_marked(without_glitches(take), takes.layout), take_count))
     return frames
 
 
 def select_unlabelled_frames(takes: EditedTakes, prefix: str) -> TakeData:
     """The same for a subject none of whose takes has labels. Each column that stays with one point is a marker."""
-    return candidate_frames(with_props_marked(with_columns_as_labels(takes.people[prefix])), 1)
+    return candidate_frames(with_props_marked(with_columns_as_labels(takes.people[prefix]), takes.layout), 1)
 
 
 def calibrate_subject(

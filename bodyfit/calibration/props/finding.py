@@ -54,11 +54,19 @@ def labelled_props(markers: Markers, wearers: Sequence[Wearer], name: str = "") 
     frames = sample_of(markers.positions)
     sample = markers.positions[frames, :MOST_POINTS]
     people = [wearer.at(frames) for wearer in wearers]
+    groups = [
+        group
+        for group in rigid_groups(sample)
+        if not people or _is_a_prop(sample[:, group.columns], people, bool(name))
+    ]
+    if not groups:
+        return []
+    # A noisy object falls into pieces, which are about as steady against each other as each is within itself.
+    columns = np.sort(np.concatenate([group.columns for group in groups]))
     props = []
-    for columns, tolerance in rigid_groups(sample):
-        if not people or _is_a_prop(sample[:, columns], people, is_an_object=bool(name)):
-            labels = tuple(markers.labels[column] for column in columns)
-            props.append(posed_prop(name or _shared_name(labels), markers.select(labels), tolerance))
+    for whole in rigid_groups(sample[:, columns], 2 * max(group.slack for group in groups)):
+        labels = tuple(markers.labels[column] for column in columns[whole.columns])
+        props.append(posed_prop(name or _shared_name(labels), markers.select(labels), whole.tolerance))
     return props
 
 
@@ -79,7 +87,7 @@ def unlabelled_props(points: Tracks, wearers: Sequence[Wearer], fps: float) -> t
     sightings = [(frames, group) for frames in windows for group in _props_in(points, wearers, frames)]
     props = []
     points = points.copy() if sightings else points
-    for frames, (columns, tolerance) in sorted(sightings, key=lambda sighting: -len(sighting[1].columns)):
+    for frames, (columns, tolerance, _) in sorted(sightings, key=lambda sighting: -len(sighting[1].columns)):
         window = points[frames][:, columns]
         seen = np.isfinite(window[..., 0])
         if not seen.any(0).all():  # They have been found already.

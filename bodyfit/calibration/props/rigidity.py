@@ -49,13 +49,16 @@ class RigidGroup(NamedTuple):
     columns: Int[np.ndarray, " M"]
     tolerance: float
     """Metres by which those may vary."""
+    slack: float
+    """Metres by which the least steady of them does."""
 
 
-def rigid_groups(tracks: Tracks) -> list[RigidGroup]:
+def rigid_groups(tracks: Tracks, least_tolerance: float = 0) -> list[RigidGroup]:
     """Cluster some points so that every distance within a cluster holds. The largest cluster comes first.
 
     Args:
         tracks: In metres, with NaN in gaps. The work grows with the frames, so give a `sample_of` a long take's.
+        least_tolerance: Metres by which any distance may vary, whatever the noise.
     """
     if tracks.shape[1] < 2:
         return []
@@ -63,11 +66,16 @@ def rigid_groups(tracks: Tracks) -> list[RigidGroup]:
     slack = ties.slack(MOST_FRAMES)
     np.fill_diagonal(slack, np.inf)
     noise = np.quantile(slack.min(1), 0.5, method="lower")
-    tolerances = np.clip(3 * noise, *TOLERANCES) + FLEX * np.nan_to_num(ties.lengths)
+    np.fill_diagonal(slack, 0)
+    tolerances = max(np.clip(3 * noise, *TOLERANCES), least_tolerance) + FLEX * np.nan_to_num(ties.lengths)
     strains = squareform(np.minimum(slack / tolerances, 2), checks=False)
     numbers = fcluster(linkage(strains, "complete"), 1, "distance")
     clusters = sorted((np.flatnonzero(numbers == number) for number in np.unique(numbers)), key=len, reverse=True)
-    return [RigidGroup(own, float(tolerances[np.ix_(own, own)].max())) for own in clusters if len(own) > 1]
+    return [
+        RigidGroup(own, float(tolerances[np.ix_(own, own)].max()), float(slack[np.ix_(own, own)].max()))
+        for own in clusters
+        if len(own) > 1
+    ]
 
 
 def sample_of(tracks: Tracks) -> Int[np.ndarray, " N"]:
