@@ -12,7 +12,6 @@ from bodyfit.body.skeleton import LIMB_OF_JOINT
 from bodyfit.calibration.subject.explanation import NOISE_SCALES, Explanation
 from bodyfit.calibration.subject.marker_table import MarkerTable
 from bodyfit.calibration.subject.plausibility import judge
-from bodyfit.calibration.subject.props import rigid_props
 from bodyfit.calibration.subject.sample import Sample
 from bodyfit.calibration.subject.score import Rival, score
 from bodyfit.capture.subject import Layout, Traits
@@ -87,10 +86,3 @@ def test_legs_without_names_are_fitted_the_right_way_round(body):
     assert LIMB_OF_JOINT[site_joints(body, found)].tolist() == LIMB_OF_JOINT[site_joints(body, true)].tolist()
     assert subject.markers[numbers["LHEL"]].site == "left_heel"
     assert not subject.doubts
-
-
-def test_a_golf_club_is_a_rigid_prop(data):
-    markers = bodyfit.read_take(data / "markers/hard/golfswing.c3d").data.markers.at(slice(None, None, 8))
-    props = set(rigid_props(markers))
-    assert {"Channel801", "Channel804"} <= props
-    assert not props & {"Channel103", "Channel125", "Channel132"}  # A shoulder, an ankle and a hip.

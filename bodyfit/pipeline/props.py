@@ -1,8 +1,7 @@
 """Keeping a take's props out of its people's calibration, and finding their poses for the fit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 
@@ -11,48 +10,77 @@ from bodyfit.body.marker_sets import places_of_labels
 from bodyfit.body.model import default_body
 from bodyfit.calibration.props.bodies import Wearer
 from bodyfit.calibration.props.finding import columns_on_props, labelled_props, named_apart, unlabelled_props
-from bodyfit.calibration.props.rigidity import MOST_FRAMES, Ties, sample_of
-from bodyfit.calibration.subject.props import rigid_props
+from bodyfit.calibration.props.rods import labels_on_rods
+from bodyfit.capture.errors import FitError
 from bodyfit.capture.props import Prop
 from bodyfit.capture.subject import Layout, Subject
 from bodyfit.capture.take import Markers, TakeData
 from bodyfit.pipeline.recording import EditedTakes
 
 ON_A_PROP = "it is on a prop"
-ON_A_ROD = 0.04
-"""Metres within which a marker keeps its distances from the ends of a rod that it is on, as a wrist does not."""
 
 
 def with_props_marked(take: TakeData, layout: Layout) -> TakeData:
     """A person's take, with `on_props` set. A label that bodyfit or the layout knows is never among them."""
     labels = take.markers.labels
-    known = {*places_of_labels(labels), *filter(layout.of, labels)}
-    columns = columns_on_props(
-        _by_names(take.markers, layout), np.array([label not in known for label in labels], bool)
-    )
+    columns = columns_on_props(_by_names(take.markers, layout), ~np.isin(labels, list(_known(take.markers, layout))))
     return replace(take, on_props=tuple(labels[column] for column in columns))
 
 
-def long_rods(takes: Sequence[TakeData]) -> list[str]:
-    """The unknown labels that are on swinging rods longer than any bone. A straight limb may be one."""
-    rods = []
-    for take in takes:
-        known = places_of_labels(take.markers.labels)
-        unknown = take.markers.select(tuple(label for label in take.markers.labels if label not in known))
-        unknown = unknown.at(sample_of(unknown.positions))
-        ends = unknown.select(rigid_props(unknown))
-        if ends.labels:
-            along = Ties.between(unknown.positions, ends.positions).slack(MOST_FRAMES).max(1) < ON_A_ROD
-            rods += [*ends.labels, *compress(unknown.labels, along)]
-    return list(dict.fromkeys(rods))
+def calibrate_without_props(
+    solve: Callable[[Sequence[TakeData]], Subject], takes: Sequence[TakeData], layout: Layout
+) -> Subject:
+    """Calibrate a subject on the markers that are not on props, and list the others as left out.
+
+    Where the labels say nothing, only a first calibration tells what is a prop, and then there is a second: a club
+    can't be told from a straight leg until no body explains it, nor a dumbbell from a hand until the arms are known.
+
+    Args:
+        solve: Calibrates on some takes.
+        takes: The frames to calibrate on, as `with_props_marked` gives them.
+        layout: What the user says of the labels.
+
+    Raises:
+        FitError: No body explains the takes, with or without what may be props.
+    """
+
+    def solve_without(labels: Iterable[str]) -> Subject:
+        left_out = dict.fromkeys(labels, ON_A_PROP)
+        subject = solve([replace(take, markers=_without(take.markers, left_out)) for take in takes])
+        return subject.changed(left_out=subject.left_out | left_out)
+
+    on_props = [label for take in takes for label in take.on_props if not layout.of(label)]
+    try:
+        subject = solve_without(on_props)
+    except FitError as refusal:
+        unknown = [_without(take.markers, {*on_props, *_known(take.markers, layout)}) for take in takes]
+        rods = [label for markers in unknown for label in labels_on_rods(markers)]
+        if not rods:
+            raise
+        try:
+            return solve_without([*on_props, *rods])
+        except FitError:
+            raise refusal from None  # It names the rods.
+    held = [label for take in takes for label in _held_labels(take.markers, subject, layout)]
+    return solve_without([*on_props, *held]) if subject.markers.keys() & held else subject
 
 
-def without_labels(takes: Sequence[TakeData], labels: Sequence[str]) -> list[TakeData]:
-    """The takes without these markers."""
-    return [
-        replace(take, markers=take.markers.select(tuple(label for label in take.markers.labels if label not in labels)))
-        for take in takes
-    ]
+def _held_labels(markers: Markers, subject: Subject, layout: Layout) -> list[str]:
+    """Of the markers that calibration put on a hand or left out, those that are on a prop."""
+    sites = {label: subject.markers[label].site for label in markers.labels if label in subject.markers}
+    wearer = Wearer.of(default_body(), markers, sites)
+    is_unknown = ~np.isin(markers.labels, list(_known(markers, layout)))
+    columns = columns_on_props(wearer, is_unknown & (wearer.beside_hands | (wearer.joints < 0)))
+    return [markers.labels[column] for column in columns]
+
+
+def _known(markers: Markers, layout: Layout) -> set[str]:
+    return {*places_of_labels(markers.labels), *filter(layout.of, markers.labels)}
+
+
+def _without(markers: Markers, labels: Collection[str]) -> Markers:
+    kept = tuple(label for label in markers.labels if label not in labels)
+    return markers if kept == markers.labels else markers.select(kept)
 
 
 def separate_props(
@@ -76,8 +104,7 @@ def separate_props(
         _by_names(other.markers.at(frames), takes.layout) for person, other in takes.people.items() if person != prefix
     ]
     recorded = takes.people[prefix].markers.at(frames)
-    known = {*subject.markers, *places_of_labels(recorded.labels)}
-    props = labelled_props(recorded.select(tuple(label for label in recorded.labels if label not in known)), wearers)
+    props = labelled_props(_without(recorded, {*subject.markers, *places_of_labels(recorded.labels)}), wearers)
     for own in takes.objects:
         props += labelled_props(own.markers.at(frames), () if own.is_a_prop else wearers, own.name)
     if take.unnamed:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bodyfit.body.model import DEFAULT, body_of, default_body
 from bodyfit.calibration.subject.frames import candidate_frames
-from bodyfit.capture.errors import FitError, InputError
+from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.subject import Layout, Subject, Traits
 from bodyfit.capture.take import TakeData
@@ -22,7 +22,7 @@ from bodyfit.pipeline.arguments import QUIET, PathLike, Paths, paths_of
 from bodyfit.pipeline.bodies import load_body
 from bodyfit.pipeline.cleaning import recover_markers
 from bodyfit.pipeline.prior_files import load_priors
-from bodyfit.pipeline.props import ON_A_PROP, long_rods, with_props_marked, without_labels
+from bodyfit.pipeline.props import calibrate_without_props, with_props_marked
 from bodyfit.pipeline.recording import EditedTakes
 from bodyfit.pipeline.scanning import subject_from_scan_file
 from bodyfit.pipeline.take import Take
@@ -139,30 +139,19 @@ def calibrate_subject(
 
     body = body_of(model)
     priors = load_priors(prior_files)
-    on_props = [label for take in frames for label in take.on_props if not layout.of(label)]
-    frames = without_labels(frames, on_props)
     with_keypoints = merge_layouts([layout, keypoint_layout([take.markers for take in frames], layout)])
-    frames, corrections, doubts = reconcile_takes(body, priors, frames, with_keypoints)
-    try:
-        subject = calibrate(body, priors, name, frames, traits, progress, with_keypoints, shape)
-    except FitError:
-        # Among points with no names, a club can't be told from a straight leg until a body has failed to explain it.
-        rods = [label for label in long_rods(frames) if not layout.of(label)]
-        if not rods:
-            raise
-        on_props += rods
-        subject = calibrate(body, priors, name, without_labels(frames, rods), traits, progress, with_keypoints, shape)
+
+    def solve(takes: Sequence[TakeData]) -> Subject:
+        takes, corrections, doubts = reconcile_takes(body, priors, takes, with_keypoints)
+        subject = calibrate(body, priors, name, takes, traits, progress, with_keypoints, shape)
+        return subject.changed(corrections=(*corrections, *subject.corrections), doubts=(*doubts, *subject.doubts))
+
+    subject = calibrate_without_props(solve, frames, layout)
     markers = {
         label: marker.changed(by="name") if marker.noise_mm and not layout.of(label) else marker
         for label, marker in subject.markers.items()
     }
-    return subject.changed(
-        markers=markers,
-        left_out=subject.left_out | dict.fromkeys(on_props, ON_A_PROP),
-        layout=layout.markers,
-        corrections=(*corrections, *subject.corrections),
-        doubts=(*doubts, *subject.doubts),
-    )
+    return subject.changed(markers=markers, layout=layout.markers)
 
 
 def merge_layouts(layouts: Iterable[Layout]) -> Layout:

@@ -14,6 +14,7 @@ from bodyfit.body.model import Body
 from bodyfit.body.sites import site_joints
 from bodyfit.body.skeleton import JOINT, LIMB_NAMES, LIMB_OF_JOINT, SIDES, SUBTREE
 from bodyfit.calibration.props.rigidity import Ties, Tracks, known_quantile
+from bodyfit.calibration.spacing import distances
 from bodyfit.capture.take import Markers
 from bodyfit.geometry.arrays import dot, known_median, unit
 
@@ -73,6 +74,22 @@ class Wearer:
         """Which are on a hand or at its wrist."""
         return self.below(f"{side}_wrist") | self.named(side, "wrist")
 
+    def across_forearm(self, side: str, points: Tracks) -> Tracks:
+        """Points from the forearm's line, at right angles to it. NaN without known markers at both of its ends."""
+        on_wrist = self.named(side, "wrist")
+        wrist = known_median(self.tracks[:, on_wrist if on_wrist.any() else self.at_hand(side)], 1)[:, None]
+        forearm = unit(wrist - known_median(self.tracks[:, self.named(side, "elbow")], 1)[:, None])
+        return points - wrist - dot(points - wrist, forearm)[..., None] * forearm
+
+    @property
+    def beside_hands(self) -> Bool[np.ndarray, " K"]:
+        """Which are placed on a hand, but are usually further to its side than a hand reaches."""
+        beside = np.zeros(len(self.sites), bool)
+        for side in SIDES:
+            sideways = known_median(np.linalg.norm(self.across_forearm(side, self.tracks), axis=-1), axis=0)
+            beside |= self.below(f"{side}_wrist") & (sideways > WIDEST_HAND / 2)
+        return beside
+
     @property
     def at_shoulders(self) -> Bool[np.ndarray, " K"]:
         return np.isin(self.joints, [JOINT[name] for name in ("spine3", "neck", "left_collar", "right_collar")])
@@ -114,13 +131,10 @@ def is_held(group: Tracks, wearer: Wearer) -> bool:
         return False
     for side in SIDES:
         hand = wearer.at_hand(side)
-        elbow = wearer.named(side, "elbow")
-        if not (elbow.any() and (ties.lengths[:, hand] < LONGEST_HANDLE).any()):
+        if not (ties.lengths[:, hand] < LONGEST_HANDLE).any():
             continue
         grip = slack[hand].min()
-        forearm = unit(known_median(wearer.tracks[:, hand], 1) - known_median(wearer.tracks[:, elbow], 1))
-        across = group - dot(group, forearm[:, None])[..., None] * forearm[:, None]
-        widths = known_quantile(np.linalg.norm(across[:, :, None] - across[:, None], axis=-1), 0.25)
+        widths = known_quantile(distances(wearer.across_forearm(side, group)), 0.25)
         is_wide = (widths > (WIDEST_HAND if group.shape[1] > 2 else SHORTEST_ROD)).any()
         if is_wide and grip < GRIP and 2 * grip < slack[are_off_the_arms].min() - 0.002:
             return True

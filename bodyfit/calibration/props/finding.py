@@ -16,8 +16,8 @@ from bodyfit.calibration.props.bodies import (
     is_surely_a_prop,
     is_worn,
 )
-from bodyfit.calibration.props.following import follow, gathered
-from bodyfit.calibration.props.poses import posed_prop, shape_of
+from bodyfit.calibration.props.following import Sighting, follow, gathered
+from bodyfit.calibration.props.poses import posed_prop
 from bodyfit.calibration.props.rigidity import RigidGroup, Ties, Tracks, rigid_groups, sample_of
 from bodyfit.capture.props import Prop
 from bodyfit.capture.take import Markers
@@ -62,11 +62,12 @@ def labelled_props(markers: Markers, wearers: Sequence[Wearer], name: str = "") 
     if not groups:
         return []
     # A noisy object falls into pieces, which are about as steady against each other as each is within itself.
-    columns = np.sort(np.concatenate([group.columns for group in groups]))
+    on_props = np.concatenate([group.columns for group in groups])
     props = []
-    for whole in rigid_groups(sample[:, columns], 2 * max(group.slack for group in groups)):
-        labels = tuple(markers.labels[column] for column in columns[whole.columns])
-        props.append(posed_prop(name or _shared_name(labels), markers.select(labels), whole.tolerance))
+    for columns, tolerance, _ in rigid_groups(sample, 3 * max(group.slack for group in groups)):
+        if np.isin(columns, on_props).any():
+            labels = tuple(markers.labels[column] for column in columns)
+            props.append(posed_prop(name or _shared_name(labels), markers.select(labels), tolerance))
     return props
 
 
@@ -88,17 +89,15 @@ def unlabelled_props(points: Tracks, wearers: Sequence[Wearer], fps: float) -> t
     props = []
     points = points.copy() if sightings else points
     for frames, (columns, tolerance, _) in sorted(sightings, key=lambda sighting: -len(sighting[1].columns)):
-        window = points[frames][:, columns]
-        seen = np.isfinite(window[..., 0])
+        seen = np.isfinite(points[frames][:, columns, 0])
         if not seen.any(0).all():  # They have been found already.
             continue
-        fullest = seen.sum(1).argmax()
-        found = follow(shape_of(window), points, frames[fullest], np.where(seen[fullest], columns, -1), tolerance, fps)
+        found = follow(points, Sighting(frames, np.where(seen, columns, -1)), tolerance, fps)
         tracks = gathered(points, found)
         sample = sample_of(tracks)
         if len(sample) and _is_a_prop(tracks[sample], [wearer.at(sample) for wearer in wearers]):
             points[np.nonzero(found >= 0)[0], found[found >= 0]] = np.nan
-            props.append(posed_prop(NAME, Markers(("",) * len(columns), tracks), tolerance))
+            props.append(posed_prop(NAME, Markers(("",) * found.shape[1], tracks), tolerance))
     return props, points
 
 

@@ -1,12 +1,16 @@
 """Following a prop through points that have no labels, where a marker comes back from each gap in another column."""
 
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+from scipy.spatial import KDTree
 
-from bodyfit.calibration.props.poses import STRAY, Shape, pose_of
+from bodyfit.calibration.props.bodies import is_moving
+from bodyfit.calibration.props.poses import STRAY, Shape, pose_of, shape_of
 from bodyfit.calibration.props.rigidity import Tracks
+from bodyfit.calibration.spacing import distances
 from bodyfit.geometry.rotations import rotate
 
 FASTEST = 15.0
@@ -14,27 +18,57 @@ FASTEST = 15.0
 CLEAR = 0.05
 """Metres from all of a prop's markers at which a point is something else, for as long as it stays in its column."""
 MOST_GUESSES = 200
+EXTENDING_FRAMES = 40
 
 type Points = Float[np.ndarray, "P 3"]
 type Columns = Int[np.ndarray, " M"]
 """Each marker's column, or −1."""
 
 
-def follow(
-    shape: Shape, points: Tracks, start: int, columns: Columns, tolerance: float, fps: float
-) -> Int[np.ndarray, "T M"]:
-    """Each of a prop's markers' column in every frame, or −1, going both ways from a frame in which they are known.
+class Sighting(NamedTuple):
+    """Some frames in which a prop's markers are known."""
+
+    frames: Int[np.ndarray, " N"]
+    columns: Int[np.ndarray, "N M"]
+    """Each marker's, or −1."""
+
+
+def follow(points: Tracks, sighting: Sighting, tolerance: float, fps: float) -> Int[np.ndarray, "T M"]:
+    """Each of a prop's markers' column in every frame, or −1. It may turn out to have more than were sighted.
 
     Args:
-        shape: The markers in the prop's own axes, in metres.
-        points: All the points, with NaN in gaps.
-        start: The frame.
-        columns: The markers' there.
-        tolerance: Metres by which their distances may vary.
+        points: All the points, in metres, with NaN in gaps.
+        sighting: Where to start, going both ways.
+        tolerance: Metres by which the markers' distances may vary.
         fps: Frames a second.
     """
-    before = _follow_onward(shape, points[start::-1], columns, STRAY * tolerance, fps)
-    return np.concatenate([before[:0:-1], _follow_onward(shape, points[start:], columns, STRAY * tolerance, fps)])
+    shape = shape_of(gathered(points[sighting.frames], sighting.columns))
+    fullest = (sighting.columns >= 0).sum(1).argmax()
+    start = sighting.frames[fullest]
+    before, after = (
+        _follow_onward(shape, part, sighting.columns[fullest], STRAY * tolerance, fps)
+        for part in (points[start::-1], points[start:])
+    )
+    found = np.concatenate([before[:0:-1], after])
+    fuller = _with_another_marker(points, found, tolerance)
+    return found if fuller is None else follow(points, fuller, tolerance, fps)
+
+
+def _with_another_marker(points: Tracks, found: Int[np.ndarray, "T M"], tolerance: float) -> Sighting | None:
+    """A sighting with one more point, in any column, that keeps its distances from the markers while they move."""
+    frames = np.flatnonzero((found >= 0).all(1))
+    frames = frames[:: 1 + len(frames) // EXTENDING_FRAMES]
+    is_free = np.isfinite(points[frames, :, 0])
+    np.put_along_axis(is_free, found[frames], False, axis=1)
+    rows, columns = np.nonzero(is_free)
+    if not len(rows):
+        return None
+    others = points[frames[rows], columns]
+    lengths = np.linalg.norm(gathered(points[frames], found[frames])[rows] - others[:, None], axis=-1)
+    same = max(KDTree(lengths).query_ball_point(lengths, tolerance, p=np.inf), key=len)
+    if len(set(rows[same])) <= len(frames) / 2 or not is_moving(others[same, None]):
+        return None
+    return Sighting(frames[rows[same]], np.column_stack([found[frames[rows[same]]], columns[same]]))
 
 
 def gathered(points: Tracks, columns: Int[np.ndarray, "T M"]) -> Tracks:
@@ -104,9 +138,9 @@ def _completed(
 
 def _matches(shape: Shape, points: Points, free: np.ndarray, columns: Columns, reach: float) -> list[Columns]:
     """The ways to lay three of the markers, or both of two, on points that are as far apart. `columns` are kept."""
-    apart = np.linalg.norm(points[free, None] - points[free], axis=-1)
+    apart = distances(points[free])
     np.fill_diagonal(apart, np.inf)
-    fits = np.abs(apart - np.linalg.norm(shape[:, None] - shape, axis=-1)[..., None, None]) < reach
+    fits = np.abs(apart - distances(shape)[..., None, None]) < reach
     allowed = np.where(columns[:, None] >= 0, columns[:, None] == free, ~np.isin(free, columns))
     fits &= allowed[:, None, :, None] & allowed[None, :, None, :]
     matches: list[Columns] = []

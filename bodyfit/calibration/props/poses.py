@@ -4,6 +4,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from bodyfit.calibration.props.rigidity import Tracks, sample_of
+from bodyfit.calibration.spacing import distances
 from bodyfit.capture.props import Prop
 from bodyfit.capture.take import Markers
 from bodyfit.geometry.arrays import as_float32, known_median
@@ -91,7 +92,7 @@ def shows_its_turn(shape: Shape, seen: Bool[np.ndarray, "T M"]) -> Bool[np.ndarr
 def _without_strays(shape: Shape, tracks: Tracks, limit: float) -> Tracks:
     """Drop, one at a time, the marker of a frame that breaks the most of its distances."""
     tracks = tracks.copy()
-    lengths = np.linalg.norm(shape[:, None] - shape, axis=-1)
+    lengths = distances(shape)
     frames = np.arange(len(tracks))
     while len(frames):
         own = tracks[frames]

@@ -7,9 +7,9 @@ import numpy as np
 from bodyfit.body.anthropometry import mass, stature
 from bodyfit.body.skeleton import JOINT
 from bodyfit.body.skinning import pose_points
+from bodyfit.calibration.props.rods import labels_on_rods
 from bodyfit.calibration.shape_prior import is_human
 from bodyfit.calibration.subject.explanation import Explanation
-from bodyfit.calibration.subject.props import rigid_props
 from bodyfit.calibration.subject.sample import pooled
 from bodyfit.calibration.subject.score import Rival
 from bodyfit.calibration.subject.stated_size import contradictions
@@ -83,8 +83,8 @@ def fault_of(rival: Rival) -> str | None:
     subject = explanation.subject
     no_body = _why_no_body(rival)
     if no_body:
-        props = rigid_props(explanation.fullest.take.markers)
-        prop = f' {listing(props)} move as one long rigid object. If it is a prop, give them there as "ignore".'
+        props = labels_on_rods(explanation.fullest.take.markers)
+        prop = f' {listing(props)} move as one long rigid object. If it is a prop, give them there as "prop".'
         return (
             f"No body was found in the points of {subject.name}: {no_body}. It takes markers on the trunk and on both "
             f"legs or both arms. If there is a body, name some of its markers in a layout file."
