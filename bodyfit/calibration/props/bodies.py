@@ -21,7 +21,7 @@ from bodyfit.geometry.arrays import dot, known_median, unit
 WIDEST_HAND = 0.16
 """Metres across the forearm that the markers of a hand or a forearm may span."""
 SHORTEST_ROD = 0.22
-"""Metres between two markers that are a prop by themselves. Nearer ones may be a bar across the wrist."""
+"""Metres between two markers that are a prop by themselves. Nearer ones may be on wands across a hand."""
 LONGEST_BONE = 0.65
 LONGEST_HANDLE = 0.7
 NEIGHBOUR = 0.3
@@ -134,8 +134,9 @@ def is_held(group: Tracks, wearer: Wearer) -> bool:
         if not (ties.lengths[:, hand] < LONGEST_HANDLE).any():
             continue
         grip = slack[hand].min()
-        widths = known_quantile(distances(wearer.across_forearm(side, group)), 0.25)
-        is_wide = (widths > (WIDEST_HAND if group.shape[1] > 2 else SHORTEST_ROD)).any()
+        across = wearer.across_forearm(side, group)
+        beside_count = (known_median(np.linalg.norm(across, axis=-1), axis=0) > WIDEST_HAND / 2).sum()
+        is_wide = (known_quantile(distances(across), 0.25) > (WIDEST_HAND if beside_count > 2 else SHORTEST_ROD)).any()
         if is_wide and grip < GRIP and 2 * grip < slack[are_off_the_arms].min() - 0.002:
             return True
     return False
