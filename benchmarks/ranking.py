@@ -75,6 +75,7 @@ def write_session(root, rng):
     truths = {}
     unrepaired = []
     plan = [("calibration", "sound")] * 2 + [("day", kind) for kind in KINDS * ROUNDS]
+    plan.append(("warm-up", "video"))
     for number, (folder, kind) in enumerate(plan):
         subject = other if kind == "another person" else ann
         name = f"{number:02} {kind}"
@@ -123,9 +124,12 @@ def measure(root, split):
     truths = write_session(root, np.random.default_rng(SEEDS[split]))
     np.savez(root / "truths.npz", **truths)
     bodyfit.fit_session(root / "calibration", root / "calibrated", subject="ann", jobs=1)
+    subject = root / "calibrated/subjects/ann.toml"
+    # Both kinds of take are fitted once first, so that the timed run compiles nothing.
+    for number, take in enumerate((root / "warm-up", min((root / "day").glob("*sound")))):
+        bodyfit.fit_session(take, root / f"warm{number}", subject=subject, jobs=1)
     estimates = Estimates()
     began = time.monotonic()
-    subject = root / "calibrated/subjects/ann.toml"
     outcomes = bodyfit.fit_session(root / "day", root / "out", subject=subject, jobs=1, progress=estimates)
     fitted = time.monotonic()
     summary = bodyfit.write_report(root / "out", jobs=1).with_name("summary.csv")

@@ -135,7 +135,8 @@ def compare_take(
         ours = np.ma.masked_invalid(score.errors).mean(-1).filled(np.nan)
         theirs = np.ma.masked_invalid(their_errors).mean(-1).filled(np.nan)
         errors["hands"] = Paired.of(ours, theirs, every, take.fps)
-    return errors, score.basis if score else ""
+        return errors, f"{score.basis} ({score.shortfall})" if score.shortfall else score.basis
+    return errors, ""
 
 
 def real_result(path: Path, body: Body, saved: SavedFit) -> Fit:

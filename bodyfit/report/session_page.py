@@ -26,7 +26,7 @@ from bodyfit.session.workers import Workers
 
 FEW_FRAMES = 6000
 """Going through this many is quicker than starting workers."""
-FRAMES_PER_PAGE = 1000
+FRAMES_PER_PAGE = 600
 """A page's pictures take about as long as measuring so many frames."""
 FOLDER_OF_SUFFIX = {".jpg": "images", ".webm": "images", ".csv": "data", ".js": "data"}
 FINDING_COLUMNS = ("first", "last", "cause", "detail", "error_mm", "state", "note")
@@ -102,10 +102,8 @@ def _inspect_takes(wanted: Mapping[SavedFit, Options], jobs: int | None, progres
             summary = saved.place.summary()
             frames[saved] = summary.quality.frames if summary else 0
     is_slow = any(wanted[saved].scoring.unseen_camera or wanted[saved].film for saved in frames)
-    efforts = {saved: count + FRAMES_PER_PAGE for saved, count in frames.items()}
-    in_process = sum(efforts.values()) < FEW_FRAMES and not is_slow
-    advance = progress.stage("inspecting", len(efforts), "takes")
-    usual_effort = sum(efforts.values()) / max(len(efforts), 1)
+    in_process = sum(frames.values()) + FRAMES_PER_PAGE * len(frames) < FEW_FRAMES and not is_slow
+    advance = progress.stage("inspecting", len(frames), "takes")
     with closing(Workers(1 if in_process else jobs or loky.cpu_count())) as workers:
 
         def error_of(saved: SavedFit) -> str | None:
@@ -116,9 +114,9 @@ def _inspect_takes(wanted: Mapping[SavedFit, Options], jobs: int | None, progres
                 progress.note(f"{saved.name}: {error}")
                 return str(error)
             finally:
-                advance(efforts[saved] / usual_effort)
+                advance(1)
 
-        results = zip(efforts, workers.each(error_of, efforts), strict=True)
+        results = zip(frames, workers.each(error_of, frames), strict=True)
         return {saved.name: error for saved, error in results if error}
 
 
