@@ -101,7 +101,7 @@ def _program(function: Callable[..., Any], shapes: tuple[Any, ...], device: Any,
         return program
 
     sharding = jax.sharding.SingleDeviceSharding(device)
-    with _standard_settings():
+    with _standard_settings(device):
         arguments = [
             jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(dtype), sharding=sharding)
             for shape, dtype in shapes
@@ -132,7 +132,7 @@ def _load(device: Any, key: str, in_tree: Any, out_tree: Any) -> Any:
 @cache
 def _register_lapack() -> None:
     """JAX finds LAPACK's routines only when it lowers a call to one. A stored program would crash without them."""
-    with _standard_settings(), jax.default_device(processor()):
+    with _standard_settings(processor()), jax.default_device(processor()):
         jax.jit(jax.lax.linalg.cholesky).lower(np.eye(2, dtype=np.float32))
 
 
@@ -145,10 +145,14 @@ def _machine(device: Any) -> str:
 
 
 @contextmanager
-def _standard_settings() -> Iterator[None]:
-    """For this thread alone. A GPU would otherwise round matrix products to ten bits."""
+def _standard_settings(device: Any) -> Iterator[None]:
+    """For this thread alone.
+
+    A GPU would by default round matrix products to ten bits. A CPU never does, but if it is asked for float32, XLA
+    takes ten times as long over a matrix times a vector.
+    """
     with (
-        jax.default_matmul_precision("float32"),
+        jax.default_matmul_precision("default" if device.platform == "cpu" else "float32"),
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
     ):

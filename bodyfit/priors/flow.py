@@ -6,7 +6,6 @@ determinant is thus a constant, and ‖NF(θ)‖² is exactly twice the negative
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
@@ -85,5 +84,6 @@ def log_density(flow: Flow, x: Float[Array, "... D"]) -> Float[Array, "..."]:
 def _couple(layer: Coupling, z: Float[Array, "... D"], sign: int) -> Float[Array, "... D"]:
     """A layer's additive coupling or, with a `sign` of −1, its inverse."""
     first, second = jnp.split(z, 2, axis=-1)
-    hidden = jax.nn.squareplus(first @ layer.to_hidden + layer.hidden_bias)
+    linear = first @ layer.to_hidden + layer.hidden_bias
+    hidden = (linear + jnp.sqrt(linear**2 + 4)) / 2  # JAX's own squareplus guards against overflow, which is slower.
     return jnp.concatenate([first, second + sign * (hidden @ layer.to_shift)], axis=-1)
