@@ -74,10 +74,14 @@ def no_contacts(loss: Loss) -> dict[str, Contacts]:
 def find_contacts(loss: Loss, pose: Pose) -> dict[str, Contacts]:
     skeleton = Skeleton.of(pose, loss.twist_axes)
     return {
-        name: jax.lax.cond(term.weight > 0, partial(term.find_contacts, skeleton), term.no_contacts)
+        name: jax.lax.cond(term.weight > 0, partial(term.find_contacts, skeleton), partial(_never_touching, term))
         for name, term in loss.terms.items()
         if isinstance(term, ContactTerm)
     }
+
+
+def _never_touching(term: ContactTerm) -> Contacts:
+    return term.no_contacts()._replace(clearance=jnp.float32(np.inf))
 
 
 def with_contacts(frame: Frame, contacts: Mapping[str, Contacts]) -> Frame:

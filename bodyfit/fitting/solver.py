@@ -11,14 +11,14 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from bodyfit.body.derivatives import apply_step, unknown_count
-from bodyfit.body.skeleton import CARRIERS
+from bodyfit.body.skeleton import CARRIERS, to_local
 from bodyfit.body.skinning import Pose
 from bodyfit.capture.extras import import_extra
 from bodyfit.fitting import bfgs
 from bodyfit.fitting.loss import Frame, Loss, curvatures, find_contacts, total, total_and_gradient, with_contacts
 from bodyfit.fitting.runtime import compiled, in_32_bits, lane_count
 from bodyfit.fitting.terms.temporal import Prediction
-from bodyfit.fitting.warm_start import WarmStart, cold_start, refresh
+from bodyfit.fitting.warm_start import WarmStart, cold_start, has_left_contacts, refresh
 from bodyfit.geometry.arrays import Array
 from bodyfit.geometry.rotations import compose, from_6d, from_small_vector, to_6d, transpose
 
@@ -27,6 +27,8 @@ RUN_LENGTH = 128
 LANE_LENGTH = 8
 EVALUATIONS_PER_HESSIAN = 12
 MOST_HESSIANS = 8
+UNCHECKED_TRAVEL = 0.015
+"""Metres. A solve that may have carried a part this far into another is checked for new contacts."""
 REFERENCE_PATIENCE = 5
 """Iterations with no lower loss, after which the reference solver stops."""
 USUAL_RISE = 1.5
@@ -79,7 +81,7 @@ def solve_fast(loss: Loss, frame: Frame, start: Pose, warm: WarmStart, slack: Ca
 
     def attempt(state: tuple[Solution, WarmStart, jax.Array]) -> tuple[Solution, WarmStart, jax.Array]:
         last, warm, attempts = state
-        warm = refresh(warm, loss, frame, last.pose, forced=attempts > 0)
+        warm = refresh(warm, loss, frame, last.pose, forced=(attempts > 0) & ~last.converged)
         evaluate = partial(total_and_gradient, loss, with_contacts(frame, warm.contacts), last.pose)
         minimum = bfgs.minimise(evaluate, warm.hessian.factor, EVALUATIONS_PER_HESSIAN, warm.hessian.contraction, slack)
         evaluations = last.evaluations + minimum.evaluations
@@ -89,8 +91,9 @@ def solve_fast(loss: Loss, frame: Frame, start: Pose, warm: WarmStart, slack: Ca
         return solution, warm._replace(hessian=hessian), attempts + 1
 
     def unfinished(state: tuple[Solution, WarmStart, jax.Array]) -> jax.Array:
-        solution, _, attempts = state
-        return ~solution.converged & (attempts < MOST_HESSIANS)
+        solution, warm, attempts = state
+        unchecked = has_left_contacts(warm, to_local(solution.pose.world), UNCHECKED_TRAVEL)
+        return (~solution.converged | unchecked) & (attempts < MOST_HESSIANS)
 
     return jax.lax.while_loop(unfinished, attempt, (_unsolved(start), warm, jnp.int32(0)))[:2]
 

@@ -52,13 +52,16 @@ def cold_start(loss: Loss, frame: Frame, pose: Pose) -> WarmStart:
     return WarmStart(hessian, no_contacts(loss), no_pose)
 
 
+def has_left_contacts(warm: WarmStart, local: Float[jax.Array, "J 3 3"], tolerance: float) -> Bool[jax.Array, ""]:
+    """Whether parts may have touched, and then moved by over `tolerance` metres, since the contacts were found."""
+    travel = CLOSING_RATE * jnp.abs(local - warm.contact_pose)[1:BODY_JOINT_COUNT].max()
+    return jnp.array([travel > held.clearance + tolerance for held in warm.contacts.values()], bool).any()
+
+
 def refresh(warm: WarmStart, loss: Loss, frame: Frame, pose: Pose, forced: Bool[jax.Array, ""]) -> WarmStart:
     """With whatever no longer suits this frame made anew, or everything if `forced`."""
     local = to_local(pose.world)
-    travel = CLOSING_RATE * jnp.abs(local - warm.contact_pose)[1:BODY_JOINT_COUNT].max()
-    contacts_stale = forced
-    for held in warm.contacts.values():
-        contacts_stale |= travel > held.clearance + CONTACT_TOLERANCE
+    contacts_stale = forced | has_left_contacts(warm, local, CONTACT_TOLERANCE)
     contacts, contact_pose = jax.lax.cond(
         in_any_lane(contacts_stale),
         lambda: (find_contacts(loss, pose), local),
