@@ -2,6 +2,7 @@
 
 import http.server
 import threading
+from dataclasses import replace
 
 import av
 import cv2
@@ -10,7 +11,7 @@ import pytest
 from PIL import Image
 
 from bodyfit.capture.errors import InputError
-from bodyfit.io.keypoints_json import place_on_video_clocks
+from bodyfit.io.keypoint_clocks import place_on_video_clocks
 from bodyfit.io.video import Footage
 from bodyfit.io.video_files import write_video
 from bodyfit.session.detecting import Detection
@@ -73,6 +74,16 @@ def test_frames_keep_their_times_when_others_are_dropped(name, tmp_path):
     by_picture = np.reshape(taken, (1, -1, 1, 1, 1)) + np.ones(3)
     by_frame = place_on_video_clocks(by_picture, [footage])[0, :, 0, 0, 0]
     assert by_frame.tolist() == [frame + 1 if frame in taken else 0 for frame in range(61)]
+
+
+def test_keypoints_are_moved_from_their_pictures_moments_to_their_frames(tmp_path):
+    """A phone that slows from 30 to 24 Hz in dim light. Someone runs across the image at 20 px a frame."""
+    taken = np.r_[0:30, 30:50:1.25]
+    footage = replace(Footage.of(film(tmp_path / "a.mp4", range(len(taken)))), picture_frames=taken)
+    person = np.array([[0, 0, 1], [10, 300, 1]])
+    by_picture = person + 20 * taken[:, None, None] * (1, 0, 0)
+    by_frame = place_on_video_clocks(by_picture[None, :, None], [footage])[0, :-1, 0]
+    np.testing.assert_allclose(by_frame, person + 20 * np.arange(49)[:, None, None] * (1, 0, 0), atol=1e-6)
 
 
 @pytest.mark.parametrize(("taken", "is_in_step"), [(range(20), True), ([*range(8), *range(12, 20)], False)])

@@ -5,7 +5,6 @@ Each camera has a folder with a file for each image. Of a video, MMPose writes o
 
 import json
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +15,6 @@ from bodyfit.capture.errors import InputError
 from bodyfit.capture.people import MOST_PEOPLE
 from bodyfit.capture.rig import KeypointFile
 from bodyfit.io.files import check_points, naming, open_text, read_text, reading, visible_paths
-from bodyfit.io.video import Footage
 
 FIX = "Give a folder that has, for each camera, a folder with a file for each image, or MMPose's file of its video."
 FILES_TRIED = 5
@@ -110,35 +108,6 @@ def read_json_keypoints(path: Path) -> JsonKeypoints:
     sizes = np.array([view.size for view in views]) if is_easymocap else None
     file = KeypointFile(keypoints, np.nan, views=tuple(files_by_view), sizes=sizes)
     return JsonKeypoints(file, pose_size, "body_25" if is_easymocap and pose_size == 25 else None)
-
-
-def place_on_video_clocks(
-    keypoints: Float[np.ndarray, "C pictures P N 3"], footage: Sequence[Footage]
-) -> Float[np.ndarray, "C T P N 3"]:
-    """Move each picture's keypoints to the frame at which it was taken, if a video dropped frames or varied its rate.
-
-    OpenPose and MMPose count the pictures that they decode. A camera whose detections run past its video's last picture
-    was detected on a constant-rate copy, and is left as it is.
-    """
-    irregular = {}
-    for camera, video in enumerate(footage):
-        picture_count = len(video.picture_frames)
-        is_steady = np.array_equal(video.picture_frames, np.arange(picture_count))
-        if video.video and not is_steady and not (keypoints[camera, picture_count:, ..., 2] > 0).any():
-            irregular[camera] = video
-    if not irregular:
-        return keypoints
-    row_count = keypoints.shape[1]
-    frame_count = max(row_count, *(video.count for video in irregular.values()))
-    placed = np.zeros((len(keypoints), frame_count, *keypoints.shape[2:]), keypoints.dtype)
-    placed[:, :row_count] = keypoints
-    for camera, video in irregular.items():
-        frames = np.arange(video.count)
-        pictures = video.nearest_pictures(frames)
-        is_detected = video.has_pictures(frames) & (pictures < row_count)
-        placed[camera] = 0
-        placed[camera, frames[is_detected]] = keypoints[camera, pictures[is_detected]]
-    return placed
 
 
 def _json_files(folder: Path) -> list[Path]:

@@ -26,7 +26,8 @@ from bodyfit.io.cameras import camera_files, read_rig
 from bodyfit.io.depth_images import fingerprint_files
 from bodyfit.io.edits_txt import read_edits
 from bodyfit.io.files import digest, naming
-from bodyfit.io.keypoints_json import json_views, place_on_video_clocks, read_json_keypoints
+from bodyfit.io.keypoint_clocks import place_on_video_clocks
+from bodyfit.io.keypoints_json import json_views, read_json_keypoints
 from bodyfit.io.keypoints_npz import read_keypoints
 from bodyfit.io.layout_toml import read_layout
 from bodyfit.io.marker_exports import EXPORT_SUFFIXES, read_marker_export

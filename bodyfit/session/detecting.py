@@ -25,6 +25,7 @@ from bodyfit.detection.mediapipe_detector import REVISION, MediaPipeDetector
 from bodyfit.geometry.projection import Cameras, project
 from bodyfit.geometry.triangulation import triangulate
 from bodyfit.io.files import naming
+from bodyfit.io.keypoint_clocks import at_frame_instants
 from bodyfit.io.keypoints_npz import write_keypoints
 from bodyfit.io.video import Footage, view_names
 from bodyfit.session.detection_pieces import Piece, PieceRunner, cut_into_pieces
@@ -107,6 +108,8 @@ def detect(job: Detection, workers: Workers, progress: Progress, title: str = "d
         keypoints = _follow_subjects(job, runner, orientations)
     else:
         keypoints = runner.detect("everyone", lambda _: None)
+    for camera, video in enumerate(footage):
+        keypoints[camera] = at_frame_instants(keypoints[camera], video, int(strides[camera]))
     is_occupied = keypoints[..., 2].any((0, 1, 3))
     if not is_occupied.any():
         raise InputError(f"{job.videos[0].parent}: nobody was found in its videos.")
