@@ -12,7 +12,7 @@ from bodyfit.calibration.models.humanoid import match_joints, standing_axes
 from bodyfit.calibration.models.motion_files import read_motion
 from bodyfit.calibration.models.rest_pose import from_rest_pose
 from bodyfit.calibration.models.virtual_markers import virtual_markers
-from bodyfit.io.bvh import read_bvh
+from bodyfit.io.bvh import parse_bvh, read_bvh
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +67,32 @@ def test_a_t_pose_in_the_first_frame_serves_at_any_heading(body, motion):
     rotations[0, 0] = Rotation.from_euler("y", 125, degrees=True).as_matrix()
     posed_first = replace(motion, rotations=rotations, located=motion.located[:, :1])
     assert apart_mm(body, posed_first, at_random(posed_first, 0)).max() < 0.5
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "Character1_{Side}{Part}",
+        "CC_Base_{S}_{Part}",
+        "Bip01 {S} {Part}",
+        "DEF-{part}.{S}",
+        "{s}_{part}_JNT",
+        "Ann_{S}{Part}",
+    ],
+)
+def test_joints_are_known_under_each_rigs_names(motion, pattern):
+    def renamed(name):
+        side, _, part = name.rpartition("_")
+        return pattern.format(Side=side.title(), S=side[:1].upper(), s=side[:1], Part=part.title(), part=part)
+
+    assert match_joints(replace(motion, names=tuple(map(renamed, motion.names)))) == match_joints(motion)
+
+
+def test_position_channels_may_stand_for_offsets_and_the_count_of_frames_may_be_stale():
+    text = """HIERARCHY ROOT a { OFFSET 0 0 0 CHANNELS 1 Zrotation JOINT b { OFFSET 0 0 0 CHANNELS 1 Yposition } }
+    MOTION Frames: 1 Frame Time: 0.1 0 -40 90 -40"""
+    motion = parse_bvh(text, "a.bvh")
+    np.testing.assert_allclose([motion.rest[1], motion.positions[1, 1]], [[0, -40, 0], [40, 0, 0]], atol=1e-6)
 
 
 def test_rokokos_rig_with_x_along_each_bone(data):

@@ -35,8 +35,9 @@ def parse_bvh(text: str, source: str) -> Motion:
     frame_count = int(head[1])
     frame_time = float(head[2])
     numbers = text[head.end() :].split()
-    check_points(frame_count, len(names), bytes_each=72)
-    if len(numbers) != frame_count * len(channels) or not numbers:
+    row_count, left_over = divmod(len(numbers), len(channels))
+    check_points(row_count, len(names), bytes_each=72)
+    if left_over or row_count < max(frame_count - 1, 1):  # Exporters disagree on whether a frame 0 counts.
         raise InputError(
             f"it should hold {count_phrase(frame_count, 'frame')} of {len(channels)} numbers, but holds "
             f"{len(numbers) / len(channels):g}. Is it cut short? If not, correct its `Frames:`."
@@ -55,6 +56,9 @@ def parse_bvh(text: str, source: str) -> Motion:
             if joint not in translations:
                 translations[joint] = np.tile(offsets[joint], (len(values), 1))
             translations[joint][:, axis] = column
+    for joint, translation in translations.items():
+        if joint and not any(offsets[joint]):  # Its position channels stand for its offset.
+            offsets[joint] = translation[0].tolist()
     motion = Motion(
         source, 1 / frame_time, tuple(names), np.array(parents), np.array(offsets), rotations, translations[0][:, None]
     )

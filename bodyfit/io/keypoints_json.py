@@ -136,7 +136,7 @@ def _read_view(files: list[Path]) -> _View:
             if frame in frames:
                 raise InputError(f"its folder has another file for frame {frame}. Keep one camera to a folder.")
             frames[frame] = _people(entries)
-            if "annots" in document and "width" in document and min(document["width"], document["height"]) > 0:
+            if "annots" in document and float(document.get("width", 0)) > 0:
                 size = (float(document["width"]), float(document["height"]))
     return _View(frames, size)
 

@@ -36,11 +36,11 @@ def match_joints(motion: Motion) -> dict[str, int]:
     Raises:
         InputError: It lacks a hand, a foot or a head, or the file holds several skeletons.
     """
-    plain = [re.sub(r"^.*:|^bip\d+|[^a-z]", "", name.lower()) for name in motion.names]
+    endings = list(map(_endings, motion.names))
 
     def find(what: str, pattern: str) -> list[list[int]]:
         """The longest lineage, and any that rival it. A mesh or a handle of the same name hangs nearer the root."""
-        named = {joint for joint, name in enumerate(plain) if re.fullmatch(pattern, name)}
+        named = {joint for joint, own in enumerate(endings) if any(re.fullmatch(pattern, name) for name in own)}
         lineages = sorted((lineage_of(motion, joint) for joint in sorted(named)), key=len, reverse=True)
         lineages = [lineage for lineage in lineages if len(lineage) > 2 and named.isdisjoint(lineage[:-1])]
         if not lineages:
@@ -69,6 +69,13 @@ def match_joints(motion: Motion) -> dict[str, int]:
             matched[f"{side}_collar"] = arm[-4]
         matched |= {f"{side}_foot": int(toe) for toe in np.flatnonzero(motion.parents == leg[-1])[:1]}
     return matched
+
+
+def _endings(name: str) -> list[str]:
+    """A name's last three words, last two and last. A rig's or a character's own name may come before a joint's."""
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    words = words[:-1] if words and words[-1] in ("jnt", "joint", "bind", "bone") else words
+    return ["".join(words[start:]) for start in range(len(words))][-3:]
 
 
 def finger_chains(motion: Motion, wrist: int) -> dict[str, list[int]]:
