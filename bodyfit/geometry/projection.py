@@ -1,5 +1,6 @@
 """Pinhole cameras with OpenCV's lens models, and Fit3D's."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -61,7 +62,7 @@ def project(cameras: Cameras, points: Float[Array, "... N 3"]) -> Float[Array, "
     """
     local = to_camera(cameras, points)
     ideal = local[..., :2] / namespace(local).maximum(local[..., 2:], NEAREST_DEPTH)
-    return (ideal + _distortion(cameras, ideal)) * cameras.focal[:, None] + cameras.centre[:, None]
+    return (ideal + _distortion(cameras.distortion, ideal)) * cameras.focal[:, None] + cameras.centre[:, None]
 
 
 def rays(cameras: Cameras, pixels: Float[np.ndarray, "... C N 2"]) -> Float[np.ndarray, "... C N 3"]:
@@ -86,13 +87,18 @@ def within_lens(cameras: Cameras, pixels: Float[np.ndarray, "... C N 2"]) -> Boo
 
 
 def _lens_profiles(cameras: Cameras) -> list[Float[np.ndarray, "samples 8"]]:
-    """Each camera's distorted radius at the `LENS_TANGENTS` in eight directions, for as long as all of them rise."""
+    return [_lens_profile(tuple(coefficients)) for coefficients in cameras.distortion.tolist()]
+
+
+@lru_cache(maxsize=256)
+def _lens_profile(coefficients: tuple[float, ...]) -> Float[np.ndarray, "samples 8"]:
+    """A lens's distorted radius at the `LENS_TANGENTS` in eight directions, for as long as all of them rise."""
     angles = np.arange(8) * np.pi / 4
-    directions = np.stack([np.cos(angles), np.sin(angles)], axis=-1)[:, None, None]
-    ideal = np.repeat(directions * LENS_TANGENTS[:, None], len(cameras.focal), axis=1)
-    radii = ((ideal + _distortion(cameras, ideal)) * directions).sum(-1).transpose(1, 2, 0)
-    rises = np.diff(radii, axis=1).min(-1) > LEAST_LENS_SLOPE * np.arctan(LENS_TANGENTS[1])
-    return [profile[: 1 + count] for profile, count in zip(radii, rises.cumprod(1).sum(1), strict=True)]
+    directions = np.stack([np.cos(angles), np.sin(angles)], axis=-1)
+    ideal = LENS_TANGENTS[:, None, None] * directions
+    radii = ((ideal + _distortion(np.array([coefficients]), ideal)) * directions).sum(-1)
+    rises = np.diff(radii, axis=0).min(1) > LEAST_LENS_SLOPE * np.arctan(LENS_TANGENTS[1])
+    return radii[: 1 + rises.cumprod().sum()]
 
 
 def _undistort(cameras: Cameras, distorted: Float[np.ndarray, "... C N 2"]) -> Float[np.ndarray, "... C N 2"]:
@@ -106,14 +112,18 @@ def _undistort(cameras: Cameras, distorted: Float[np.ndarray, "... C N 2"]) -> F
         ideal_radii[own] = np.interp(radii[own], profile.mean(1), LENS_TANGENTS[: len(profile)])
     targets = directions * radii
     ideal = directions * ideal_radii
-    for _ in range(10):
-        shift = _distortion(cameras, ideal)
+    for step in range(15):
+        shift = _distortion(cameras.distortion, ideal)
         miss = targets - ideal - shift
         if not (np.abs(miss) > 1e-7).any():
             break
-        by_x, by_y = (axis + (_distortion(cameras, ideal + 1e-7 * axis) - shift) / 1e-7 for axis in np.eye(2))
-        cramers = np.stack([_determinant(miss, by_y), _determinant(by_x, miss)], axis=-1)
-        ideal = ideal + cramers / _determinant(by_x, by_y)[..., None]
+        if step % 3 == 0:  # The Jacobian changes little, and costs twice what a step does.
+            by_x, by_y = (
+                axis + (_distortion(cameras.distortion, ideal + 1e-7 * axis) - shift) / 1e-7 for axis in np.eye(2)
+            )
+            determinant = _determinant(by_x, by_y)
+        ideal[..., 0] += _determinant(miss, by_y) / determinant
+        ideal[..., 1] += _determinant(by_x, miss) / determinant
     return ideal
 
 
@@ -141,7 +151,7 @@ def look_at(
     return Cameras(rotation, -rotate(rotation, positions), np.full_like(sizes, focal), sizes / 2, distortion, sizes)
 
 
-def _distortion(cameras: Cameras, ideal: Float[Array, "... C N 2"]) -> Float[Array, "... C N 2"]:
+def _distortion(lenses: Float[Array, "C 5"], ideal: Float[Array, "... C N 2"]) -> Float[Array, "... C N 2"]:
     """What the lens adds to an ideal image point: Brown-Conrady's terms, or the equidistant fisheye's.
 
     Fit3D's model lacks the factor 2 in the tangential term. A fisheye keeps its k3 and k4 in the places of p1 and p2.
@@ -149,13 +159,13 @@ def _distortion(cameras: Cameras, ideal: Float[Array, "... C N 2"]) -> Float[Arr
     xp = namespace(ideal)
 
     def coefficients(start: int, stop: int) -> list[Float[Array, "C 1"]]:
-        return [cameras.distortion[:, index, None] for index in range(start, stop)]
+        return [lenses[:, index, None] for index in range(start, stop)]
 
     k1, k2, p1, p2, k3 = coefficients(0, 5)
     x = xp.clip(ideal[..., 0], -WIDEST_TANGENT, WIDEST_TANGENT)
     y = xp.clip(ideal[..., 1], -WIDEST_TANGENT, WIDEST_TANGENT)
     r2 = x * x + y * y
-    if cameras.distortion.shape[1] == 5:
+    if lenses.shape[1] == 5:
         common = r2 * (k1 + r2 * (k2 + r2 * k3)) + 2 * (p1 * y + p2 * x)
         return xp.stack([x * common + p2 * r2, y * common + p1 * r2], axis=-1)
     k4, k5, k6, kind = coefficients(5, 9)
