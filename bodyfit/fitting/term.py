@@ -69,8 +69,8 @@ class Term:
     guides_start: bool = False
     """Whether it also acts while a first pose is sought from nothing, when limbs may be far from their places."""
     is_evidence: bool = True
-    """Whether it tells where a limb is in this very frame, as data do and a prior does not. Smoothing then leaves what
-    it does."""
+    """Whether it tells where a limb is in this very frame, as data do and a prior does not. Smoothing then trusts
+    it."""
     reads: ClassVar[tuple[str, ...]] = Skeleton._fields
     """The fields of the skeleton that it depends on."""
 
