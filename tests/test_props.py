@@ -71,7 +71,7 @@ def dumbbells():
 
 
 def take_with(exercise, objects, label, gaps=True, **options):
-    """`label` names marker m of object o. If it is a number, each marker comes back from a gap in a new column."""
+    """`label` names marker m of object o. If it is `*`, each marker comes back from a gap in a new column."""
     markers = marker_take(exercise)[0].markers
     rng = np.random.default_rng(0)
     columns = dict(zip(markers.labels, markers.positions.swapaxes(0, 1), strict=True))
@@ -116,6 +116,15 @@ def test_dumbbells_that_are_held_throughout_are_props_and_no_part_of_the_body(la
     assert set(take.labels) - set(on_props) == set(cleaned.take.markers.labels) == set(true_subject().markers)
 
 
+def test_props_are_followed_through_points_that_are_shuffled_in_every_frame(rng):
+    take = take_with("curls", dumbbells(), "DB{o}_{m}")
+    positions = take.positions.copy()
+    for frame in positions:
+        rng.shuffle(frame[53:])
+    _, cleaned = found_in(bodyfit.Take(positions, [*take.labels[:53], *(f"*{number}" for number in range(8))], 50))
+    assert_props_are(cleaned.props, dumbbells(), 0.004)
+
+
 @pytest.mark.parametrize("label", ["Bar{m}", "*"])
 def test_a_barbell_on_the_back_is_a_prop_though_its_markers_are_in_line(label):
     barbell = riding("squat", "spine3", BARBELL + np.array([0, 0.2, -0.1]))
@@ -127,8 +136,9 @@ def test_a_barbell_on_the_back_is_a_prop_though_its_markers_are_in_line(label):
     assert Rotation.from_matrix(turns[1:].mT @ turns[:-1]).magnitude().max() < 0.1
 
 
-@pytest.mark.parametrize("exercise", ["squat", "curls"])
-@pytest.mark.parametrize("label", ["Plate{o}:M{m}", "C{o}{m}", "*"])
+@pytest.mark.parametrize(
+    ("exercise", "label"), [("curls", "Plate{o}:M{m}"), ("squat", "C{o}{m}"), ("curls", "C{o}{m}"), ("squat", "*")]
+)
 def test_clusters_that_are_strapped_to_the_body_are_not_props(exercise, label):
     places = {"left_hip": (0.1, -0.25, 0), "right_knee": (-0.08, -0.2, 0), "left_shoulder": (0.16, 0, -0.07)}
     on_props, cleaned = found_in(

@@ -4,17 +4,20 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from jaxtyping import Int
 
 from bodyfit.body.landmarks import LANDMARKS, REGIONS, sites_of_labels
 from bodyfit.body.marker_sets import places_of_labels
 from bodyfit.body.model import default_body
 from bodyfit.calibration.props.bodies import Wearer
-from bodyfit.calibration.props.finding import columns_on_props, labelled_props, named_apart, unlabelled_props
+from bodyfit.calibration.props.finding import WINDOW, columns_on_props, labelled_props, named_apart, unlabelled_props
+from bodyfit.calibration.props.rigidity import FEWEST_FRAMES, Tracks
 from bodyfit.calibration.props.rods import labels_on_rods
 from bodyfit.capture.errors import FitError
 from bodyfit.capture.props import Prop
 from bodyfit.capture.subject import Layout, Subject
 from bodyfit.capture.take import Markers, TakeData
+from bodyfit.cleanup.trajectories import NONE, gathered, smooth_steps, trajectories
 from bodyfit.pipeline.recording import EditedTakes
 
 ON_A_PROP = "it is on a prop"
@@ -108,8 +111,11 @@ def separate_props(
     for own in takes.objects:
         props += labelled_props(own.markers.at(frames), () if own.is_a_prop else wearers, own.name)
     if take.unnamed:
-        found, points = unlabelled_props(_unused_points(take.unnamed, take.markers), wearers, take.fps)
+        points = _unused_points(take.unnamed, take.markers)
+        columns = _steady_columns(points, take.fps)
+        found, taken = unlabelled_props(gathered(points, columns), wearers, take.fps)
         if found:
+            points[np.nonzero(taken)[0], columns[taken]] = np.nan
             take = replace(take, unnamed=replace(take.unnamed, positions=points))
             props += found
     return take, named_apart(props)
@@ -122,7 +128,29 @@ def _by_names(markers: Markers, layout: Layout) -> Wearer:
     return Wearer.of(default_body(), markers, sites_of_labels(markers.labels) | sites)
 
 
-def _unused_points(unnamed: Markers, markers: Markers) -> np.ndarray:
+def _steady_columns(points: Tracks, fps: float) -> Int[np.ndarray, "T Q"]:
+    """An order of each frame's points in which a column stays with one point. It is theirs, unless that is shuffled."""
+    if smooth_steps(points, fps).sum() >= np.isfinite(points[..., 0]).sum() / 2:
+        return np.broadcast_to(np.arange(points.shape[1]), points.shape[:2])
+    numbers = trajectories(points, 0, fps)
+    frames, columns = np.nonzero(numbers != NONE)
+    _, firsts, owners, lengths = np.unique(
+        numbers[frames, columns], return_index=True, return_inverse=True, return_counts=True
+    )
+    ends = [0.0]
+    steady = np.full(len(lengths), NONE)
+    for number in np.flatnonzero(lengths >= FEWEST_FRAMES):  # In the order in which they begin.
+        start = frames[firsts[number]]
+        if min(ends) > start:
+            ends.append(0)
+        steady[number] = np.argmin(ends)
+        ends[steady[number]] = start + lengths[number] + WINDOW * fps
+    order = np.full((len(points), len(ends) + 1), NONE)
+    order[frames, steady[owners]] = columns
+    return order[:, :-1]
+
+
+def _unused_points(unnamed: Markers, markers: Markers) -> Tracks:
     """Without those that labelling gave to a marker."""
     is_used = np.zeros(unnamed.positions.shape[:2], bool)
     for track in markers.positions.swapaxes(0, 1):

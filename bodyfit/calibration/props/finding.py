@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 import numpy as np
+from jaxtyping import Bool
 
 from bodyfit.calibration.props.bodies import (
     SHORTEST_ROD,
@@ -71,14 +72,16 @@ def labelled_props(markers: Markers, wearers: Sequence[Wearer], name: str = "") 
     return props
 
 
-def unlabelled_props(points: Tracks, wearers: Sequence[Wearer], fps: float) -> tuple[list[Prop], Tracks]:
-    """The props among points that have no labels, and the points that are left.
+def unlabelled_props(
+    points: Tracks, wearers: Sequence[Wearer], fps: float
+) -> tuple[list[Prop], Bool[np.ndarray, "T P"]]:
+    """The props among points that have no labels, and which samples are theirs.
 
     A prop is recognised in a few seconds in which it moves, and is then followed through the rest by its shape. What
     never moves is not one, since reflections in the room don't either.
 
     Args:
-        points: In metres. A column need not stay with one point.
+        points: In metres. A column may go over to another point now and then.
         wearers: The people.
         fps: Frames a second.
     """
@@ -87,6 +90,7 @@ def unlabelled_props(points: Tracks, wearers: Sequence[Wearer], fps: float) -> t
     windows = [start + np.arange(0, length, 1 + length // 40) for start in np.unique(starts)]
     sightings = [(frames, group) for frames in windows for group in _props_in(points, wearers, frames)]
     props = []
+    was_seen = np.isfinite(points[..., 0])
     points = points.copy() if sightings else points
     for frames, (columns, tolerance, _) in sorted(sightings, key=lambda sighting: -len(sighting[1].columns)):
         seen = np.isfinite(points[frames][:, columns, 0])
@@ -98,7 +102,7 @@ def unlabelled_props(points: Tracks, wearers: Sequence[Wearer], fps: float) -> t
         if len(sample) and _is_a_prop(tracks[sample], [wearer.at(sample) for wearer in wearers]):
             points[np.nonzero(found >= 0)[0], found[found >= 0]] = np.nan
             props.append(posed_prop(NAME, Markers(("",) * found.shape[1], tracks), tolerance))
-    return props, points
+    return props, was_seen & np.isnan(points[..., 0])
 
 
 def named_apart(props: Sequence[Prop]) -> tuple[Prop, ...]:
