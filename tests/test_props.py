@@ -196,7 +196,9 @@ def test_a_real_golf_club_is_one_prop_despite_its_noise(data):
             raise bodyfit.FitError("No body was found.")
         return true_subject().changed(markers=dict.fromkeys(takes[0].markers.labels, Placement(site="sacrum")))
 
-    (prop,) = found_in(take, calibrate_without_props(solve, [take.data], Layout()))[1].props
+    subject = calibrate_without_props(solve, [take.data], Layout())
+    assert "not a straight limb" in subject.doubts[0]
+    (prop,) = found_in(take, subject)[1].props
     assert prop.labels == club
     assert np.median(np.linalg.norm(prop.markers - take.positions_of(club), axis=-1)) < 0.006
 

@@ -50,6 +50,48 @@ def test_any_zero_pose_and_joint_axes_give_the_same_markers_and_nearly_those_of_
     assert "estimated" in virtual_markers(body, from_rest_pose(crouched)).notes[0]
 
 
+def fbx_text(motion):
+    """In ASCII and metres, with a key in every frame. Ten frames make a second."""
+    count = len(motion.rotations)
+    ticks = ",".join(str(4618615800 * frame) for frame in range(count))
+    objects = [
+        'AnimationStack: 1, "AnimStack::a", "" { Properties70: {',
+        f'P: "LocalStart", "KTime", "Time", "", 0\nP: "LocalStop", "KTime", "Time", "", {ticks.split(",")[-1]}\n}} }}',
+        'AnimationLayer: 2, "AnimLayer::a", "" { }',
+    ]
+    links = ['C: "OO", 2, 1']
+    for joint, (name, parent) in enumerate(zip(motion.names, motion.parents, strict=True)):
+        node = 100 * (joint + 1)
+        offset = f'P: "Lcl Translation", "Lcl Translation", "", "A", {",".join(map(str, motion.offsets[joint]))}'
+        objects.append(f'Model: {node}, "Model::{name}", "LimbNode" {{ Properties70: {{\n{offset}\n}} }}')
+        links.append(f'C: "OO", {node}, {100 * (parent + 1)}')
+        curves = {"Rotation": Rotation.from_matrix(motion.rotations[:, joint]).as_euler("xyz", degrees=True)}
+        curves |= {} if joint else {"Translation": motion.positions[:, 0]}
+        for owner, (kind, values) in zip((node + 10, node + 20), curves.items(), strict=False):
+            objects.append(f'AnimationCurveNode: {owner}, "AnimCurveNode::a", "" {{ }}')
+            links += [f'C: "OO", {owner}, 2', f'C: "OP", {owner}, {node}, "Lcl {kind}"']
+            for curve, (axis, column) in enumerate(zip("XYZ", values.T, strict=True), owner + 1):
+                keys = [
+                    f"KeyTime: *{count} {{ a: {ticks} }}",
+                    f"KeyValueFloat: *{count} {{ a: {','.join(map(str, column))} }}",
+                    "KeyAttrFlags: *1 { a: 4 }\nKeyAttrDataFloat: *4 { a: 0, 0, 0, 0 }",
+                    f"KeyAttrRefCount: *1 {{ a: {count} }}",
+                ]
+                objects += [f'AnimationCurve: {curve}, "AnimCurve::", "" {{', *keys, "}"]
+                links.append(f'C: "OP", {curve}, {owner}, "d|{axis}"')
+    settings = ['P: "TimeMode", "enum", "", "", 14', 'P: "CustomFrameRate", "double", "Number", "", 10']
+    settings.append('P: "UnitScaleFactor", "double", "Number", "", 100')
+    head = ["; FBX 7.4.0 project file", "FBXHeaderExtension: { FBXVersion: 7400 }", "GlobalSettings: { Properties70: {"]
+    return "\n".join([*head, *settings, "} }", "Objects: {", *objects, "}", "Connections: {", *links, "}", ""])
+
+
+def test_an_fbx_with_any_joint_axes_gives_the_markers_that_a_bvh_does(body, motion, tmp_path):
+    pytest.importorskip("ufbx", reason="the fbx extra is not installed")
+    (tmp_path / "a.fbx").write_text(fbx_text(at_random(motion, 2)))
+    pair = (read_motion(tmp_path / "a.fbx"), from_rest_pose(at_random(motion, 0)))
+    np.testing.assert_allclose(*(virtual_markers(body, own).markers.positions for own in pair), atol=1e-3)
+
+
 def test_a_zero_pose_with_the_arms_up_is_not_taken_for_a_rest_pose(body, motion):
     changes = np.tile(np.eye(3), (len(motion.names), 1, 1))
     joints = match_joints(motion)

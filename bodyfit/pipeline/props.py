@@ -17,6 +17,7 @@ from bodyfit.capture.errors import FitError
 from bodyfit.capture.props import Prop
 from bodyfit.capture.subject import Layout, Subject
 from bodyfit.capture.take import Markers, TakeData
+from bodyfit.capture.wording import listing
 from bodyfit.cleanup.trajectories import NONE, gathered, smooth_steps, trajectories
 from bodyfit.pipeline.recording import EditedTakes
 
@@ -61,9 +62,14 @@ def calibrate_without_props(
         if not rods:
             raise
         try:
-            return solve_without([*on_props, *rods])
+            subject = solve_without([*on_props, *rods])
         except FitError:
             raise refusal from None  # It names the rods.
+        doubt = (
+            f"{listing(list(dict.fromkeys(rods)))} are taken for a prop, since no body explains the points with them. "
+            'If they are one, and not a straight limb, give them as "prop" in a layout file.'
+        )
+        return subject.changed(doubts=(*subject.doubts, doubt))
     held = [label for take in takes for label in _held_labels(take.markers, subject, layout)]
     return solve_without([*on_props, *held]) if subject.markers.keys() & held else subject
 
