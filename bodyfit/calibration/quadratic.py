@@ -5,6 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+DAMPING = 1e-3
+"""Keeps still the unknowns that a cost does not depend on."""
+
 
 class Quadratic(NamedTuple):
     """The cost of a step du in the U unknowns: value + gradient · du + du · curvature · du / 2."""
@@ -24,6 +27,25 @@ class Quadratic(NamedTuple):
     def best_step(self) -> Float[np.ndarray, " U"]:
         """The step that minimises the cost: −curvature⁻¹ · gradient."""
         return -np.linalg.solve(self.curvature, self.gradient)
+
+    def marginal(self, count: int) -> "Quadratic":
+        """The cost of the first unknowns when the others follow them: the Schur complement."""
+        following = self._following(count)
+        coupling = self.curvature[:count, count:]
+        return Quadratic(
+            self.curvature[:count, :count] + coupling @ following[:, :-1],
+            self.gradient[:count] + coupling @ following[:, -1],
+            self.value + self.gradient[count:] @ following[:, -1] / 2,
+        )
+
+    def best_step_given(self, first: Float[np.ndarray, " F"]) -> Float[np.ndarray, " U"]:
+        """The step that minimises the cost, of those that begin so."""
+        return np.r_[first, self._following(len(first)) @ np.r_[first, 1]]
+
+    def _following(self, count: int) -> Float[np.ndarray, "U-count count+1"]:
+        """The other unknowns' best step, as an affine map of the first ones'."""
+        others = self.curvature[count:, count:] + DAMPING * np.eye(len(self.gradient) - count)
+        return -np.linalg.solve(others, np.column_stack([self.curvature[count:, :count], self.gradient[count:]]))
 
 
 def least_squares(jacobian: Float[np.ndarray, "R U"], residuals: Float[np.ndarray, " R"], size: int) -> Quadratic:

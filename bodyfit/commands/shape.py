@@ -1,12 +1,14 @@
 """`bodyfit shape`: a subject's shape from a scan."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bodyfit.body.anthropometry import mass, stature
+from bodyfit.body.detail import own_body
 from bodyfit.body.girths import girths
 from bodyfit.body.meshes import posed_points
 from bodyfit.body.model import DEFAULT
@@ -67,8 +69,9 @@ def shape(
     write_picture(folder / PICTURE, heat_map)
     subject = subject_of_scan(path, scan_fit, traits, f" See {folder / PICTURE}.")
     figures = _measure(scan_fit)
-    t_posed = posed_points(body, scan_fit.figure.betas[None], t_pose().at(None))[0, : len(vertices)]
-    write_mesh(folder / "on_scan.ply", vertices / scan_fit.metres_per_unit, body.faces)
+    t_posed = posed_points(own_body(subject), scan_fit.figure.betas[None], t_pose().at(None))[0, : len(vertices)]
+    on_scan = replace(scan_fit.figure, body=own_body(subject)).points[: len(vertices)]
+    write_mesh(folder / "on_scan.ply", on_scan / scan_fit.metres_per_unit, body.faces)
     write_mesh(folder / "t_pose.ply", t_posed, body.faces)
     write_text(folder / "shape.json", json.dumps(figures, indent=2))
     write_subject(folder / "subject.toml", subject)

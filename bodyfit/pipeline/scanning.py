@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bodyfit.body.detail import pack_detail
 from bodyfit.body.model import body_of
 from bodyfit.calibration.scan.shape import ScanFit, fit_scan
 from bodyfit.capture.errors import FitError
@@ -42,5 +43,11 @@ def subject_of_scan(path: Path, scan_fit: ScanFit, traits: Traits, advice: str =
     name = path.absolute().parent.name if path.stem.lower() == "scan" else path.stem
     betas = tuple(np.round(scan_fit.figure.betas, 3).tolist())
     return Subject(
-        name=name, model=scan_fit.figure.body.label, sex=scan_fit.sex, betas=betas, given=traits, scan=digest(path)
+        name=name,
+        model=scan_fit.figure.body.label,
+        sex=scan_fit.sex,
+        betas=betas,
+        given=traits,
+        scan=digest(path),
+        detail=pack_detail(scan_fit.detail),
     )

@@ -17,7 +17,7 @@ from bodyfit.body.model import Body
 from bodyfit.body.sites import Anchors, joint_weights, vertex_normals
 from bodyfit.body.skeleton import JOINT_COUNT, JOINT_NAMES, to_local, to_world
 from bodyfit.body.skinning import Pose, bone_orientations, levers_of
-from bodyfit.calibration.quadratic import Quadratic, least_squares
+from bodyfit.calibration.quadratic import DAMPING, Quadratic, least_squares
 from bodyfit.geometry.arrays import as_float32
 from bodyfit.geometry.rotations import from_axis_angle, to_axis_angle
 
@@ -41,7 +41,6 @@ SPREADS = np.array(
 """Standard deviations, in radians, of each joint's rotation about its own axes in someone who stands for a scan."""
 LONGEST_ROTATION = 0.4
 """Radians at any joint in one step."""
-DAMPING = 1e-3
 
 
 @dataclass(frozen=True)
@@ -94,7 +93,10 @@ class Figure:
 
     def improved(self, cost: Quadratic) -> "Figure":
         """After the damped Gauss-Newton step on this cost."""
-        step = cost._replace(curvature=cost.curvature + DAMPING * np.eye(self.size)).best_step()
+        return self.stepped(cost._replace(curvature=cost.curvature + DAMPING * np.eye(self.size)).best_step())
+
+    def stepped(self, step: Float[np.ndarray, " U"]) -> "Figure":
+        """After this step, which is shortened in place if it would turn a joint by over `LONGEST_ROTATION`."""
         by_joint = step[len(self.betas) :].reshape(3, -1).T
         step /= max(1, np.abs(self.pose.world @ by_joint[:-1, :, None]).max() / LONGEST_ROTATION)
         world = to_world(to_local(self.pose.world) @ from_axis_angle(by_joint[:-1]))

@@ -16,11 +16,13 @@ from scipy.spatial import KDTree
 from bodyfit.body.anthropometry import stature
 from bodyfit.body.model import Body, default_body
 from bodyfit.body.sites import Anchors, named_sites, nearest_on_surface, spread_vertices
-from bodyfit.body.skeleton import JOINT, SUBTREE, to_local, to_world
+from bodyfit.body.skeleton import JOINT, to_local, to_world
 from bodyfit.body.skinning import Pose
 from bodyfit.calibration.scan.cleaning import metres_per_unit, person_in, principal_axes
+from bodyfit.calibration.scan.detail import INDEPENDENT_POINTS, SMALLEST_NOISE, detail_heights, scan_noise
 from bodyfit.calibration.scan.figure import Figure, at_points, rest_pose
 from bodyfit.calibration.shape_prior import is_human, likelier_sex, shape_prior, size_prior, standard_prior
+from bodyfit.calibration.skin import on_scalp
 from bodyfit.capture.subject import Sex, Traits
 from bodyfit.geometry.arrays import dot, unit
 from bodyfit.geometry.rotations import from_axis_angle, mirror_rotations
@@ -34,10 +36,7 @@ FINE_ROUNDS = 12
 TRIAL_BETAS = 6
 MOST_BETAS = 160
 FINE_POINTS = 6000
-INDEPENDENT_POINTS = 1200
 FEWEST_INDEPENDENT = 250
-SMALLEST_NOISE = 0.002
-"""Metres: a good scanner's."""
 SCALP_WEIGHT = 0.1
 SHOULDER_WEIGHT = 0.05
 SHOULDER_REACH = 0.11
@@ -60,6 +59,8 @@ class ScanFit(NamedTuple):
     """From each point of the scan, negative inside."""
     to_scan: Float[np.ndarray, " V"]
     """From each vertex to the scan's surface. NaN where the scan has a hole."""
+    detail: Float[np.ndarray, " V"]
+    """The part of that which is taken for skin."""
 
     @property
     def coverage(self) -> float:
@@ -107,10 +108,11 @@ def fit_scan(body: Body, points: Float[np.ndarray, "N 3"], traits: Traits) -> Sc
         metres = scale * metres
         origin = scale * origin
         figure, sex = cloud.fit_closely(figure, traits, held)
-    to_body = cloud.signed_distances(figure, 20_000)[1]
+    anchors, to_body, _ = cloud.signed_distances(figure, 20_000)
+    detail = detail_heights(figure, anchors, to_body)
     to_scan = cloud.distances_from(figure)
     figure = replace(figure, pose=figure.pose._replace(pelvis=figure.pose.pelvis + origin))
-    return ScanFit(figure, sex, metres, unit_name, cloud.points[: len(to_body)] + origin, to_body, to_scan)
+    return ScanFit(figure, sex, metres, unit_name, cloud.points[: len(to_body)] + origin, to_body, to_scan, detail)
 
 
 class Cloud:
@@ -174,7 +176,7 @@ class Cloud:
         vertex_weights = _vertex_weights(body)
         for _ in range(rounds):
             anchors, distances, normals = self.signed_distances(figure, FINE_POINTS)
-            noise = max(1.48 * np.median(np.abs(distances)), SMALLEST_NOISE)
+            noise = scan_noise(distances)
             # Hair and clothes lie outside the skin, and nothing but noise lies inside it.
             weights = vertex_weights[anchors.corners[:, 0]] / noise**2
             weights /= 1 + (distances / np.where(distances > 0, 2.2 * noise, 3.5 * noise)) ** 2
@@ -264,11 +266,6 @@ def _with_betas(figure: Figure, count: int) -> Figure:
 
 def _vertex_weights(body: Body) -> Float[np.ndarray, " P"]:
     """Low on the scalp, which hair hides, and on the shoulders, whose skinning is the least true."""
-    ear, nose, *shoulders = named_sites(body, ["left_ear", "nose", "left_shoulder", "right_shoulder"]).blend(
-        body.template
-    )
-    above = (body.template - ear)[:, 1]
-    behind = (nose - body.template)[:, 2]
-    scalp = SUBTREE[JOINT["neck"], body.point_joints] & (above > np.maximum(0.08 - 0.8 * behind, -0.07))
+    shoulders = named_sites(body, ["left_shoulder", "right_shoulder"]).blend(body.template)
     on_shoulder = np.linalg.norm(body.template[:, None] - shoulders, axis=-1).min(1) < SHOULDER_REACH
-    return np.where(scalp, SCALP_WEIGHT, np.where(on_shoulder, SHOULDER_WEIGHT, 1))
+    return np.where(on_scalp(body), SCALP_WEIGHT, np.where(on_shoulder, SHOULDER_WEIGHT, 1))

@@ -8,8 +8,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from bodyfit.body.detail import own_body
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.model import Body
+from bodyfit.calibration.scan.detail import scanned_skin_cost
 from bodyfit.calibration.shape_prior import likelier_sex
 from bodyfit.calibration.subject.explanation import NOISE_SCALES, Explanation
 from bodyfit.calibration.subject.frames import sample_frames
@@ -46,7 +48,7 @@ def calibrate(
         traits: What is known of their sex, height, weight and marker size.
         progress: Advances once a round.
         layout: The user's sites for labels. They override what the labels' names say.
-        scanned: A subject from a scan, whose betas and sex are then kept.
+        scanned: A subject from a scan, whose skin is then kept.
 
     Returns:
         The subject, with any doubts, and rounded to the digits that its file keeps.
@@ -55,19 +57,24 @@ def calibrate(
         FitError: No frame has enough data, or they are mirrored, or no body explains them.
     """
     advance = progress.stage(f"calibrating {name}", len(NOISE_SCALES))
+    betas = np.zeros(len(body.shape_directions))
+    if scanned:
+        body = own_body(scanned)
+        betas[: len(scanned.betas)] = scanned.betas
     table = MarkerTable(body, layout, traits.standoff)
     subject = Subject(
         name=name,
         model=body.label,
         sex=SEXES[0],
-        betas=scanned.betas if scanned else (0.0,) * len(body.shape_directions),
+        betas=tuple(betas),
         scan=scanned.scan if scanned else None,
+        detail=scanned.detail if scanned else None,
         given=traits,
         markers=table.enter(list(dict.fromkeys(label for take in takes for label in take.markers.labels))),
         keypoints={key: Placement(site=KEYPOINT_SITES[key].site) for take in takes for key in take.keypoint_names},
     )
     samples = [Sample.of(body, priors, subject, take) for take in sample_frames(takes, tuple(subject.markers))]
-    rivals = explain(Explanation(table, subject, samples), advance)
+    rivals = explain(Explanation(table, subject, samples, scan=scanned and scanned_skin_cost(body, betas)), advance)
     doubts = judge(rivals)
     best = rivals[0].explanation
     assert best.cost is not None

@@ -2,7 +2,8 @@
 
 The unknowns are the betas and each marker's and keypoint's offset from its site. Each round solves the frames' poses,
 eliminates them by a Schur complement (`calibration.subject.schur`), adds the priors (`calibration.priors`) and takes
-one Gauss-Newton step. The data's noise starts wide and narrows from round to round. With a scan, the betas are held.
+one Gauss-Newton step. The data's noise starts wide and narrows from round to round.
+A scan adds the cost of leaving its skin (`calibration.scan.detail`).
 """
 
 from collections.abc import Mapping
@@ -19,7 +20,8 @@ from bodyfit.calibration.priors import (
     standoff_prior,
 )
 from bodyfit.calibration.quadratic import Quadratic
-from bodyfit.calibration.shape_prior import shape_prior, size_prior, standard_prior
+from bodyfit.calibration.shape_prior import shape_prior, size_prior
+from bodyfit.calibration.skin import SkinCost
 from bodyfit.calibration.subject import mislabelling
 from bodyfit.calibration.subject.locating import locate_markers
 from bodyfit.calibration.subject.marker_table import MarkerTable
@@ -59,6 +61,7 @@ class Explanation:
     samples: list[Sample]
     is_mirrored: bool = False
     """Whether it explains the markers' mirror image."""
+    scan: SkinCost | None = field(default=None, repr=False)
     data_cost: Quadratic | None = field(default=None, repr=False)
     """Of the last round, in a step from the present subject."""
     cost: Quadratic | None = field(default=None, repr=False)
@@ -100,7 +103,7 @@ class Explanation:
                 sample.follow(subject, table.left_out, softness, afresh=number in RESTART_ROUNDS)
             data_cost = _data_cost(subject, samples, softness)
             with_depth = any(sample.problem.planes for sample in samples)
-            self.subject, self.cost = take_step(table, subject, data_cost, with_depth, find_wands=number >= WAND_ROUND)
+            self.subject, self.cost = take_step(table, subject, data_cost, with_depth, number >= WAND_ROUND, self.scan)
             self.data_cost = data_cost.after(step_between(subject, self.subject))
             subject = self.subject
             advance(1)
@@ -136,6 +139,7 @@ def take_step(
     data: Quadratic,
     girth_shown: bool,
     find_wands: bool = False,
+    skin: SkinCost | None = None,
 ) -> tuple[Subject, Quadratic]:
     """One Gauss-Newton step on the data's cost plus the priors, shortened to the trust region.
 
@@ -145,6 +149,7 @@ def take_step(
         data: The data's cost, in a step from that subject.
         girth_shown: Whether to leave the body mass index loose even if the markers don't show the trunk's girth.
         find_wands: Whether to decide anew which markers are on wands.
+        skin: What a scan or silhouettes say of the betas.
 
     Returns:
         The subject after the step, and the cost that the step minimised.
@@ -153,14 +158,13 @@ def take_step(
     betas = np.array(subject.betas)
     size = len(data.gradient)
     bound = bind_sites(body, betas, list(subject.markers.values()), list(subject.keypoints.values()))
-    girth_shown = girth_shown or _markers_show_girth(subject, bound)
+    girth_shown = girth_shown or bool(skin) or _markers_show_girth(subject, bound)
     cost = data.plus(size_prior(body, betas, subject.given, girth_shown, size))
     cost = cost.plus(slide_prior(subject.markers, table.expected, subject.keypoints, len(betas)))
     cost = cost.plus(standoff_prior(body, subject.markers, table.expected, bound, table.standoff))
-    if subject.scan:
-        cost = cost.plus(standard_prior(0 * betas, size, spread=1e-5))  # Holds the betas where they are.
-    else:
-        cost = cost.plus(shape_prior(body, betas, subject.given.sex, size))
+    cost = cost.plus(shape_prior(body, betas, subject.given.sex, size))
+    if skin:
+        cost = cost.plus(skin.at(betas, size))
     step = cost.best_step()
     longest = np.where(np.arange(size) < len(betas), LONGEST_BETA_STEP, LONGEST_OFFSET_STEP)
     step /= max(1, np.abs(step / longest).max())
