@@ -29,6 +29,9 @@ class Traits(Record):
         return ((self.marker_diameter_mm or 14.0) / 2 + 2.5) / 1000
 
 
+NOTHING_STATED = Traits()
+
+
 class Placement(Record):
     """Where a marker's centre, or a keypoint, sits."""
 
@@ -79,6 +82,8 @@ class Subject(Record):
     """The one given, or else the one that the shape is nearer to."""
     betas: tuple[Annotated[float, Field(ge=-20, le=20)], ...]
     given: Traits = Traits()
+    stated: Traits | None = None
+    """What the marker files said beyond that, and calibration used."""
     scan: str | None = None
     """The SHA-256 of the scan that the betas come from."""
     detail: str | None = None

@@ -7,6 +7,8 @@ from jaxtyping import Bool, Float
 
 from bodyfit.capture.depth import Depth
 from bodyfit.capture.errors import FitError
+from bodyfit.capture.masks import Masks
+from bodyfit.capture.subject import NOTHING_STATED, Traits
 from bodyfit.geometry.projection import Cameras
 
 FEWEST_POINTS = 6
@@ -60,6 +62,8 @@ class MarkerFile:
     """Labels that the file itself says are a model's angles, forces or virtual points."""
     notes: tuple[str, ...] = ()
     """What the reader had to decide, for the user to hear."""
+    stated: Traits = NOTHING_STATED
+    """The sex, height and weight that the file gives for its subject."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +113,9 @@ class TakeData:
     unnamed: Markers | None = None
     """Points with no label. A column need not stay with one point."""
     depth: Depth | None = None
+    masks: Masks | None = None
+    stated: Traits = NOTHING_STATED
+    """What the marker file says of this person."""
     doubts: tuple[str, ...] = ()
     """What is hard to believe of this take, and what would settle it. With any, its fit is `DOUBTFUL`."""
     on_props: tuple[str, ...] = ()
@@ -158,7 +165,10 @@ class TakeData:
         unnamed = self.unnamed and self.unnamed.at(frames)
         first_frame = self.first_frame + skipped
         depth = self.depth and self.depth.at(frames)
-        return replace(self, first_frame=first_frame, markers=markers, views=views, unnamed=unnamed, depth=depth)
+        masks = self.masks and self.masks.at(frames)
+        return replace(
+            self, first_frame=first_frame, markers=markers, views=views, unnamed=unnamed, depth=depth, masks=masks
+        )
 
     def with_positions(self, positions: Float[np.ndarray, "T K 3"]) -> "TakeData":
         """A copy with other positions for the same markers."""

@@ -20,5 +20,7 @@ PRESETS = {
     ),
 }
 """Each preset's terms, as a module of `fitting.terms` and a class. By name, so that checking options loads no JAX."""
-TERMS = tuple(dict.fromkeys(entry.partition(".")[0] for entries in PRESETS.values() for entry in entries))
-"""The names of the lambdas, which are those of the modules."""
+SILHOUETTE = "silhouette"
+"""The one term that acts only in calibration."""
+TERMS = (*dict.fromkeys(entry.partition(".")[0] for entries in PRESETS.values() for entry in entries), SILHOUETTE)
+"""The names of the lambdas, which are those of the modules and that one."""

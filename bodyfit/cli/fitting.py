@@ -51,6 +51,9 @@ def fit(
     depth: Annotated[
         list[Path] | None, Option(metavar="DIR", help="A camera's 16-bit depth images. Repeat it for each.")
     ] = None,
+    masks: Annotated[
+        Path | None, Option(metavar="DIR", help="Masks that shape the subject, in a folder for each camera.")
+    ] = None,
     people: Annotated[
         str | None,
         Option(metavar="N|NAME,…", help="Without markers: how many subjects there are, or their names, tallest first."),

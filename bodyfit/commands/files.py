@@ -26,6 +26,7 @@ def read_take(
     fps: float | None = None,
     videos: Paths = (),
     depth: Paths = (),
+    masks: PathLike | None = None,
     people: int | Sequence[str] | None = None,
     edits: PathLike | None = None,
     layout: PathLike | None = None,
@@ -47,7 +48,8 @@ def read_take(
         keypoint_set: The keypoints' order by its name, such as "body_25" or "halpe_26".
         fps: Frames a second of keypoints in JSON.
         videos: One for each camera. They give JSON keypoints their rate and image size, and `picture` its background.
-        depth: Without markers: a folder of 16-bit depth images for each camera.
+        depth: A folder of 16-bit depth images for each camera.
+        masks: A folder of masks, with a folder for each camera. They shape the subject.
         people: Without markers: how many people there are, or their names, tallest first.
         edits: An edit list, in place of `<take>.edits.txt`.
         layout: A layout file, which says where labels are on the body.
@@ -68,6 +70,7 @@ def read_take(
         fps=fps,
         videos=videos,
         depth=depth,
+        masks=masks,
         people=people,
         edits=edits,
         layout=layout,

@@ -35,6 +35,7 @@ class FitOptions(TypedDict, total=False):
 
     videos: Paths | None
     depth: Paths | None
+    masks: PathLike | None
     people: int | str | Sequence[str] | None
     mirror: str | None
     keypoint_set: str | None
@@ -159,6 +160,7 @@ def fit_session(
     Keyword Args:
         videos: One take's videos, or folders of images, one for each camera.
         depth: One take's folders of 16-bit depth images, one for each camera.
+        masks: One take's folder of masks, with a folder for each camera. They shape the subject.
         people: Without markers: how many subjects there are, or their names, tallest first.
         mirror: "x", "y" or "z": the axis to negate in markers that were exported mirrored.
         keypoint_set: The keypoints' order by its name, such as "body_25" or "halpe_26".

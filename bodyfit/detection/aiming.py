@@ -1,5 +1,7 @@
 """Where in each camera to look, when markers or a fit say where the subject is."""
 
+import re
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +26,8 @@ NEAR_KEYPOINT = {
     "ankle": ("lateral_ankle", "medial_ankle"),
 }
 """The marker places round each keypoint."""
+BODY_ENDS = ("(?<!fibular_)head|occiput", *(rf"{side}_\w*(ankle|heel|metatarsal|toe|foot)" for side in SIDES))
+"""Patterns of the marker places on the head and on each foot."""
 
 
 class SubjectTrack(NamedTuple):
@@ -35,6 +39,8 @@ class SubjectTrack(NamedTuple):
     wrists: Float[np.ndarray, "T 2 3"]
     middles: Float[np.ndarray, "T 2 3"]
     """Of the left and the right hand."""
+    covers_body: bool = True
+    """Whether the head and both feet are known, so that the views need add only the hands."""
 
     @staticmethod
     def of_markers(markers: Markers, fps: float) -> "SubjectTrack":
@@ -47,7 +53,10 @@ class SubjectTrack(NamedTuple):
         hands = both_sides("hand")
         forearms = wrists - both_sides("elbow")
         directions = unit(np.where(np.isnan(hands), forearms, hands - wrists) + 0.1 * np.nan_to_num(forearms))
-        return SubjectTrack(fps, markers.positions, wrists, wrists + 0.45 * HAND_LENGTH * np.nan_to_num(directions))
+        middles = wrists + 0.45 * HAND_LENGTH * np.nan_to_num(directions)
+        places = places_of_labels(markers.labels)
+        seen = " ".join(places.get(label, "") for label in compress(markers.labels, markers.seen.any(0)))
+        return SubjectTrack(fps, markers.positions, wrists, middles, all(re.search(end, seen) for end in BODY_ENDS))
 
     @staticmethod
     def of_fit(fit: Fit, first_row: int) -> "SubjectTrack":

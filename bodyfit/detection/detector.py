@@ -75,6 +75,15 @@ class TrackingDetector(Detector, Protocol):
         """Yield, for each image in turn, those whom `aim` asks for, in the form that `detect` returns."""
 
 
+@runtime_checkable
+class SegmentingDetector(Detector, Protocol):
+    """A detector that also gives a person's mask. It is asked for a few frames, which then shape the subject."""
+
+    @abstractmethod
+    def segment(self, image: UInt8[np.ndarray, "H W 3"], box: Box, /) -> ArrayLike | None:
+        """Return (H, W) values from 0 to 1, over a half on the person whose keypoints `box` holds; or None."""
+
+
 def box_of(pixels: Float[np.ndarray, "N 2"]) -> Box | None:
     """The bounding box of the points that are not NaN, or None if there are fewer than four."""
     known = pixels[np.isfinite(pixels[:, 0])]

@@ -42,6 +42,14 @@ class Networks:
         height, width, _ = picture.shape
         return points * (width, height, 1) - (0.5, 0.5, 0)
 
+    def mask(self, picture: Picture) -> Float[np.ndarray, "H W"] | None:
+        """The probability that each pixel is on the person, or None if nobody is found.
+
+        The width must be a multiple of four, since MediaPipe can't hand back a mask whose rows are padded.
+        """
+        masks = self._run("Pose", picture, None, with_mask=True).segmentation_masks
+        return masks[0].numpy_view().reshape(picture.shape[:2]).copy() if masks else None
+
     def hand(self, picture: Picture, track: str) -> tuple[Float[np.ndarray, "21 2"], float] | None:
         """One hand's points and the probability that it is a left hand, or None if none is found."""
         result = self._run("Hand", picture, track)
@@ -59,15 +67,16 @@ class Networks:
             if (kind, track) in self._landmarkers:
                 self._run(kind, np.zeros((64, 64, 3), np.uint8), track)
 
-    def _run(self, kind: str, picture: Picture, track: str | None) -> Any:
+    def _run(self, kind: str, picture: Picture, track: str | None, with_mask: bool = False) -> Any:
         mediapipe = import_mediapipe()
-        if (kind, track) not in self._landmarkers:
-            self._landmarkers[kind, track] = self._make_landmarker(mediapipe, kind, is_tracking=bool(track))
-        landmarker = self._landmarkers[kind, track]
+        key = ("Mask" if with_mask else kind, track)
+        if key not in self._landmarkers:
+            self._landmarkers[key] = self._make_landmarker(mediapipe, kind, bool(track), with_mask)
+        landmarker = self._landmarkers[key]
         image = mediapipe.Image(mediapipe.ImageFormat.SRGB, np.ascontiguousarray(picture))
         return landmarker.detect_for_video(image, next(self._clock)) if track else landmarker.detect(image)
 
-    def _make_landmarker(self, mediapipe: Any, kind: str, is_tracking: bool) -> Any:
+    def _make_landmarker(self, mediapipe: Any, kind: str, is_tracking: bool, with_mask: bool) -> Any:
         vision = mediapipe.tasks.vision
         model = self._models.hand if kind == "Hand" else self._models.pose
         thresholds = {f"min_{kind.lower()}_{step}_confidence": least for step, least in LEAST_CONFIDENCE[kind].items()}
@@ -75,6 +84,7 @@ class Networks:
             mediapipe.tasks.BaseOptions(model_asset_buffer=model.read_bytes()),
             vision.RunningMode.VIDEO if is_tracking else vision.RunningMode.IMAGE,
             **thresholds,
+            **({"output_segmentation_masks": True} if with_mask else {}),
         )
         return self._stack.enter_context(getattr(vision, f"{kind}Landmarker").create_from_options(options))
 

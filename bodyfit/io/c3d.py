@@ -14,6 +14,7 @@ from bodyfit.io.c3d_carrying import excerpt, metres_along_axes
 from bodyfit.io.c3d_events import Event, put_events, read_events
 from bodyfit.io.c3d_file import C3dFile, read_c3d_file, write_c3d_file
 from bodyfit.io.c3d_parameters import LONGEST_TEXT, Parameters
+from bodyfit.io.c3d_traits import read_traits
 from bodyfit.io.files import naming
 
 QUANTITIES = ("ANGLES", "FORCES", "MOMENTS", "POWERS", "SCALARS", "REACTIONS")
@@ -34,7 +35,9 @@ def read_c3d(path: Path) -> MarkerFile:
     parameters = file.parameters
     computed = frozenset(name for kind in COMPUTED for name in parameters.texts(f"POINT:{kind}"))
     unit = "".join(parameters.texts("POINT:UNITS")[:1])
-    return MarkerFile(Markers(file.labels, file.points), file.fps, file.first_frame, unit, computed)
+    return MarkerFile(
+        Markers(file.labels, file.points), file.fps, file.first_frame, unit, computed, stated=read_traits(parameters)
+    )
 
 
 def write_c3d(

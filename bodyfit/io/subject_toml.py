@@ -11,6 +11,7 @@ from bodyfit.body.anthropometry import hand_length, mass, stature
 from bodyfit.body.detail import own_body
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.subject import Subject
+from bodyfit.capture.wording import listing
 from bodyfit.io.files import naming, read_text, write_text
 from bodyfit.io.toml_records import entry, read_record
 
@@ -28,11 +29,14 @@ def describe(subject: Subject) -> str:
     """One line on a subject: their sex, stature, mass and hand length, and which markers are on wands."""
     body = own_body(subject)
     betas = np.array(subject.betas)
-    sex = subject.sex if subject.given.sex else f"{subject.sex} (guessed)"
+    sex = subject.sex if subject.given.sex or (subject.stated and subject.stated.sex) else f"{subject.sex} (guessed)"
     size = f"{stature(body, betas):.2f} m, {mass(body, betas):.0f} kg, hands {1000 * hand_length(body, betas):.0f} mm"
     text = f"{sex}, {size}"
     if subject.scan:
         text += ", from a scan"
+    if subject.stated:
+        stated = [name.partition("_")[0] for name, value in subject.stated if value]
+        text += f"; {listing(stated)} from the marker file"
     wands = ", ".join(label for label, marker in subject.markers.items() if marker.wand)
     if wands:
         text += f"; on wands: {wands}"

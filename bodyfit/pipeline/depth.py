@@ -148,15 +148,21 @@ def _candidate_cameras(folder: Path, image: Path, colour: Cameras) -> list[tuple
 
 
 def _agreement(stream: _Stream, take: TakeData, index: int) -> float:
-    """Of the joints that camera `index` detected, the share that lie just behind its depth."""
+    """Of the markers, or else of the joints that camera `index` detected, the share that lie just behind its depth."""
     views = take.views
     assert views is not None
     core = [k for k, name in enumerate(views.names) if name in CORE] or slice(None)
-    seen = (views.confidence[:, index] > 0)[:, core] & take.seen[:, core]
+    if take.markers.labels:
+        seen = take.markers.seen
+    else:
+        seen = (views.confidence[:, index] > 0)[:, core] & take.seen[:, core]
     usable = np.flatnonzero((seen.sum(1) >= seen.sum(1).max() / 2) & (stream.rows % len(stream.images) == stream.rows))
     agrees = []
     for frame in usable[:: 1 + len(usable) // CHECKED_FRAMES]:
-        joints = triangulate(views.cameras, views.pixels[frame], views.confidence[frame])[core][seen[frame]]
+        if take.markers.labels:
+            joints = take.markers.positions[frame, seen[frame]]
+        else:
+            joints = triangulate(views.cameras, views.pixels[frame], views.confidence[frame])[core][seen[frame]]
         x, y = project(stream.camera, joints)[0].round().clip(0, stream.camera.size[0] - 1).astype(int).T
         surface = read_depth(stream.images[stream.rows[frame]])[y, x] * stream.metres_per_unit
         behind = to_camera(stream.camera, joints)[0, :, 2] - surface

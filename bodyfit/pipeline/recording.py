@@ -22,6 +22,7 @@ from bodyfit.cleanup.markers import people_in
 from bodyfit.cleanup.views import on_clock, on_one_rig
 from bodyfit.io.files import check_points, naming
 from bodyfit.pipeline.depth import depth_of
+from bodyfit.pipeline.masks import masks_of
 from bodyfit.pipeline.options import parse_edit_lines
 
 ONE_CAMERA = "one camera can't place a body in depth. Give a second camera, or markers."
@@ -47,6 +48,7 @@ class Recording:
     rig: Rig | None = None
     depth: tuple[Path, ...] = ()
     """A folder for each depth camera. The images are read only as they are needed."""
+    masks: Path | None = None
     edits: tuple[Edit, ...] = ()
     """Those of its edit file."""
     layout: Layout = field(default_factory=Layout)
@@ -121,14 +123,19 @@ def extract_takes(recording: Recording, edit_lines: Sequence[str] = (), note: No
             takes[prefix] = TakeData(
                 recording.name, file.fps, file.first_frame, markers, unnamed=unnamed if unnamed.labels else None
             )
+            if len(people) == 1:
+                takes[prefix] = replace(takes[prefix], stated=file.stated)
     elif marker_edits:
         raise InputError(f"`{marker_edits[0]}`: {unknown('camera', marker_edits[0].labels[0], camera_names)}")
     if recording.keypoints:
         takes = _add_views(takes, recording, view_edits, note)
     if recording.depth:
-        best_seen = max(takes.values(), key=lambda take: take.seen.sum())
+        best_seen = max(takes.values(), key=lambda take: (bool(take.views), take.seen.sum()))
         depth = depth_of(recording.depth, best_seen, note)
         takes = {prefix: replace(take, depth=depth) for prefix, take in takes.items()}
+    if recording.masks:
+        masks = {prefix: masks_of(recording.masks, take, camera_names) for prefix, take in takes.items()}
+        takes = {prefix: replace(take, masks=masks[prefix]) for prefix, take in takes.items()}
     return EditedTakes(takes, edits, objects, recording.layout)
 
 

@@ -64,6 +64,8 @@ class Source(Record):
     videos: tuple[Path, ...] = ()
     depth: tuple[Path, ...] = ()
     """A folder of images for each depth camera."""
+    masks: Path | None = None
+    """With a folder of images for each camera."""
     people: People | None = None
     edits: Path | None = None
     layout: Path | None = None
@@ -126,7 +128,7 @@ class Source(Record):
             "cameras": self.cameras if self.keypoints else None,
             "edits": self.edits,
             "layout": self.layout if self.markers else None,
-            "depth": self.depth[0] if self.depth and not self.markers else None,
+            "depth": self.depth[0] if self.depth and self.keypoints else None,
         }
         return {kind: path for kind, path in files.items() if path}
 
@@ -228,6 +230,7 @@ def read_recording(source: Source, note: Note = ignore) -> Recording:
         layout=read_layout(paths["layout"], default_body()) if "layout" in paths else Layout(),
         keypoints=read_any_keypoints(source, note_of_keypoints, rig) if rig else None,
         depth=source.depth if "depth" in paths else (),
+        masks=source.masks,
         people_count=source.people_count,
         people_names=source.people_named,
         time_offsets=source.time_offsets,

@@ -10,8 +10,10 @@ from bodyfit.body.model import DEFAULT, body_of, default_body
 from bodyfit.calibration.subject.frames import candidate_frames
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.progress import Progress
+from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Layout, Subject, Traits
 from bodyfit.capture.take import TakeData
+from bodyfit.capture.terms import SILHOUETTE
 from bodyfit.cleanup.glitches import without_glitches
 from bodyfit.cleanup.joint_centres import keypoint_layout
 from bodyfit.cleanup.labels import with_columns_as_labels
@@ -41,6 +43,7 @@ def fit_subject(
     scan: PathLike | None = None,
     model: PathLike | None = None,
     priors: Paths = (),
+    silhouette: float = 1.0,
     progress: Progress = QUIET,
 ) -> Subject:
     """Calibrate a subject in this process: find their shape, and where their markers and keypoints sit.
@@ -48,14 +51,15 @@ def fit_subject(
     Args:
         takes: Takes of one person, with the markers in the same places. Varied poses give the best shape.
         name: By default the first take's `person`, or "subject".
-        sex: "female" or "male". By default the likelier.
+        sex: "female" or "male". By default it is left open.
         height: Stature, in metres.
         weight: Mass, in kilograms.
         marker_diameter: In millimetres. The default is 14.
         layout: A layout file, which says where labels are on the body. By default any that the takes were read with.
-        scan: A body scan in PLY, OBJ, STL or GLB. It then gives the shape, and the takes only the placement.
+        scan: A body scan in PLY, OBJ, STL or GLB. It then gives the skin, and the takes the joints and the placement.
         model: Your own SMPL, SMPL-H or SMPL-X file, in place of the default body.
         priors: Files from `train_prior`, in place of the shipped pose priors.
+        silhouette: The lambda of any masks that the takes were read with. 0 leaves them out.
         progress: Hears how far the work has come.
 
     Returns:
@@ -87,6 +91,7 @@ def fit_subject(
             label,
             subject_from_scan_file(Path(scan), label, traits) if scan else None,
             progress,
+            Settings.checked({"lambdas": {SILHOUETTE: silhouette}}).lambda_of(SILHOUETTE),
         )
     for correction in subject.corrections:
         progress.note(f"{subject.name}: {correction}")
@@ -121,6 +126,7 @@ def calibrate_subject(
     model: str,
     shape: Subject | None,
     progress: Progress,
+    silhouette_weight: float = 1.0,
 ) -> Subject:
     """Solve for a subject.
 
@@ -131,8 +137,9 @@ def calibrate_subject(
         layout: What the user says of their labels.
         prior_files: Pose priors in place of the shipped ones.
         model: The body model's label.
-        shape: A subject from a scan, whose betas are then kept.
+        shape: A subject from a scan, whose skin is then kept.
         progress: Hears of each round.
+        silhouette_weight: The lambda of the takes' masks.
     """
     from bodyfit.calibration.subject.calibrate import calibrate
     from bodyfit.calibration.subject.siblings import reconcile_takes
@@ -143,7 +150,7 @@ def calibrate_subject(
 
     def solve(takes: Sequence[TakeData]) -> Subject:
         takes, corrections, doubts = reconcile_takes(body, priors, takes, with_keypoints)
-        subject = calibrate(body, priors, name, takes, traits, progress, with_keypoints, shape)
+        subject = calibrate(body, priors, name, takes, traits, progress, with_keypoints, shape, silhouette_weight)
         return subject.changed(corrections=(*corrections, *subject.corrections), doubts=(*doubts, *subject.doubts))
 
     subject = calibrate_without_props(solve, frames, layout)

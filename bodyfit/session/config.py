@@ -33,6 +33,7 @@ class TakeEntry(Record):
     cameras: Path | None = None
     videos: tuple[Path, ...] | None = None
     depth: tuple[Path, ...] | None = None
+    masks: Path | None = None
     people: People | None = None
     edits: Path | None = None
     layout: Path | None = None

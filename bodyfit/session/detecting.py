@@ -19,7 +19,7 @@ from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.detection import people
 from bodyfit.detection.aiming import SubjectTrack
 from bodyfit.detection.checks import identity_of, keypoint_names_of
-from bodyfit.detection.detector import Aim, Detector, TrackingDetector, box_of
+from bodyfit.detection.detector import Aim, Detector, SegmentingDetector, TrackingDetector, box_of
 from bodyfit.detection.following import Scene
 from bodyfit.detection.mediapipe_detector import REVISION, MediaPipeDetector
 from bodyfit.geometry.projection import Cameras, project
@@ -29,6 +29,7 @@ from bodyfit.io.keypoint_clocks import at_frame_instants
 from bodyfit.io.keypoints_npz import write_keypoints
 from bodyfit.io.video import Footage, view_names
 from bodyfit.session.detection_pieces import Piece, PieceRunner, cut_into_pieces
+from bodyfit.session.masking import detect_masks, masks_folder
 from bodyfit.session.workers import Workers
 
 FEWEST_AIMED_HANDS = 0.2
@@ -55,6 +56,8 @@ class Detection:
     """How many subjects there are, if that is known."""
     detector: Detector | None = None
     """By default MediaPipe, which is loaded only if there is something to detect."""
+    with_masks: bool = False
+    """Whether to put a lone subject's masks in the keypoint file's `masks_folder`, if the detector gives any."""
 
     @cached_property
     def key(self) -> str:
@@ -115,6 +118,9 @@ def detect(job: Detection, workers: Workers, progress: Progress, title: str = "d
         raise InputError(f"{job.videos[0].parent}: nobody was found in its videos.")
     keypoints = keypoints[:, :, 0] if keypoints.shape[2] == 1 else keypoints[:, :, is_occupied]
     file = KeypointFile(keypoints, rates / strides, keypoint_names_of(detector), views, sizes, strides)
+    shutil.rmtree(masks_folder(job.path), ignore_errors=True)
+    if job.with_masks and isinstance(detector, SegmentingDetector) and keypoints.ndim == 4:
+        detect_masks(detector, footage, file, masks_folder(job.path), workers)
     write_keypoints(job.path, file, key=job.key, sampling="timestamps")
     shutil.rmtree(folder, ignore_errors=True)
 
@@ -156,7 +162,7 @@ def _follow_subjects(
 def _follow_track(
     job: Detection, runner: PieceRunner, cameras: Cameras, track: SubjectTrack
 ) -> Float[np.ndarray, "C T P N 3"] | None:
-    """The hands alone if the track has wrists, or else the body. None if the hands are not where the track says."""
+    """The hands alone if the track has all else, or the body. None if the hands are not where the track says."""
 
     def aim_at_body(piece: Piece) -> Aim:
         return Aim(box=track.box(cameras.select([piece.camera]), piece.times[0]))
@@ -165,7 +171,7 @@ def _follow_track(
         return Aim(hands=track.hand_aim(cameras.select([piece.camera]), piece.times))
 
     hand_point_count = len(set(HANDS).intersection(keypoint_names_of(runner.detector)))
-    if not (track.has_hands and hand_point_count):
+    if not (track.has_hands and track.covers_body and hand_point_count):
         return runner.detect("body", aim_at_body)
     keypoints = runner.detect("hands", aim_at_hands)
     picture_count = sum(len(piece.rows) for piece in runner.pieces)

@@ -34,8 +34,8 @@ NAMELESS = re.compile(r"(markers?|mocap[ _]?(data)?|keypoints.*|data|c3d)", re.I
 NOT_A_SUBJECT = re.compile(
     r"train|test|val|data|raw|takes|trials|subjects|(take|trial|session|day)[ _-]?\d*", re.IGNORECASE
 )
-PASSED_OVER = re.compile(r"\..*|__MACOSX|calibration|camera_parameters|pose-3d|kinematics|depth", re.IGNORECASE)
-"""Hidden folders, calibration footage, depth images and Pose2Sim's outputs."""
+PASSED_OVER = re.compile(r"\..*|__MACOSX|calibration|camera_parameters|pose-3d|kinematics|depth|masks", re.IGNORECASE)
+"""Hidden folders, calibration footage, depth images, masks and Pose2Sim's outputs."""
 DEPTH_FOLDER = re.compile("depth", re.IGNORECASE)
 HUM4D_TAKE = re.compile(r"take_\d+", re.IGNORECASE)
 STATIC = re.compile(r"static|[ta][ _-]?pose|calib|(^|[ _-])(cal|st|rom)([ _\d-]|$)", re.IGNORECASE)
@@ -152,7 +152,8 @@ def _takes_in(root: Path, take_folder: Path, files: list[Path]) -> Iterator[Sour
         source = _make_source(
             name or take_folder.name, markers.get(stem), keypoints or json_folders, videos, root, take_folder
         )
-        yield source.changed(folder_subject=subject, depth=_depth_folders(take_folder))
+        masks = next(take_folder.glob("masks/", case_sensitive=False), None)
+        yield source.changed(folder_subject=subject, depth=_depth_folders(take_folder), masks=masks)
 
 
 def _marker_files(files: list[Path]) -> dict[str, Path]:

@@ -2,6 +2,7 @@
 
 import hashlib
 from contextlib import closing
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from bodyfit.io.files import digest, read_arrays
 from bodyfit.pipeline.recording import ONE_CAMERA
 from bodyfit.pipeline.sources import Source, read_takes
 from bodyfit.session.detecting import Detection, detect
+from bodyfit.session.masking import masks_folder
 from bodyfit.session.saved import SavedFit
 from bodyfit.session.store import STATE_FOLDER, Store
 from bodyfit.session.workers import Workers
@@ -60,11 +62,14 @@ def with_detections(
     if detector is not None:
         name += f"-{identity_of(detector)}"
     job = _detection_job(source, store.root / STATE_FOLDER / "detected" / f"{name}.npz", rate, detector)
+    # Markers on the skin say more of the build than a mask of the clothes does.
+    job = replace(job, with_masks=not (source.markers or source.masks))
     if not job.is_done():
         if workers is None:
             return None
         detect(job, workers, progress, f"detecting {source.name}")
-    return source.changed(keypoints=job.path, detected=True)
+    masks = source.masks or (masks_folder(job.path) if masks_folder(job.path).is_dir() else None)
+    return source.changed(keypoints=job.path, detected=True, masks=masks)
 
 
 def detect_file(

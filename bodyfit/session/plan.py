@@ -89,8 +89,8 @@ class Plan:
         for cameras in dict.fromkeys(entry.source.data_files.get("cameras") for entry in self.entries):
             if cameras and not request.cameras:
                 progress.note(f"Cameras: {cameras}")
-        if (request.depth or request.people) and all(entry.source.markers for entry in self.entries):
-            progress.note("--depth and --people are not used, since they are for takes without markers.")
+        if request.people and all(entry.source.markers for entry in self.entries):
+            progress.note("--people is not used, since it is for takes without markers.")
         for entry in self.entries:
             if entry.current and len(entry.current.recordings) > len(entry.source.recordings):
                 progress.note(

@@ -29,6 +29,7 @@ class Request(Record):
     keypoints: Path | None = None
     videos: tuple[Path, ...] = ()
     depth: tuple[Path, ...] = ()
+    masks: Path | None = None
     people: People | None = None
     edits: Path | None = None
     layout: Path | None = None
@@ -57,7 +58,12 @@ class Request(Record):
     def command(self) -> list[str]:
         """The arguments of `bodyfit fit` that name these takes and subjects again."""
         words = [str(path.absolute()) for path in self.inputs]
-        files = {"cameras": self.cameras, "keypoints": self.keypoints, "subject": self.subject_file}
+        files = {
+            "cameras": self.cameras,
+            "keypoints": self.keypoints,
+            "masks": self.masks,
+            "subject": self.subject_file,
+        }
         words += [f"--{option}={path.absolute()}" for option, path in files.items() if path]
         values = {"keypoint-set": self.keypoint_set, "fps": self.fps, "mirror": self.mirror}
         words += [f"--{option}={value}" for option, value in values.items() if value]
@@ -90,14 +96,16 @@ def gather(request: Request) -> list[LocatedTake]:
     Raises:
         InputError: A path does not exist or holds no take, or an option for a single take is given for several.
     """
-    files = (request.cameras, request.keypoints, request.subject_file, request.edits, request.layout)
+    files = (request.cameras, request.keypoints, request.masks, request.subject_file, request.edits, request.layout)
     check_exist(*request.inputs, *files, request.layer.registration, *request.videos, *request.depth)
     takes = _locate_takes(request)
-    has_own_views = request.keypoints or request.arrays.keypoints or request.videos or request.depth
+    has_own_views = request.keypoints or request.arrays.keypoints or request.videos or request.depth or request.masks
     if len(takes) > 1 and has_own_views:
-        raise InputError(f"--keypoints, --video and --depth are for a single take, but the input holds {len(takes)}.")
+        raise InputError(
+            f"--keypoints, --video, --depth and --masks are for a single take, but the input holds {len(takes)}."
+        )
     choices = _fields_given(
-        request, ("cameras", "keypoints", "videos", "depth", "people", "keypoint_set", "fps", "mirror")
+        request, ("cameras", "keypoints", "videos", "depth", "masks", "people", "keypoint_set", "fps", "mirror")
     )
     choices |= request.arrays.names | {"arrays": request.arrays}
     sources = _name_distinctly([source.with_choices(**choices, name=_as_text(source.name)) for source, _ in takes])

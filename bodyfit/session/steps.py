@@ -48,7 +48,7 @@ def run_calibration(
             takes = reader.takes(first.source, (), workers)
             frames = [workers.run(select_unlabelled_frames, takes, first.person.prefix)]
         arguments = (plan.name, frames, plan.traits, plan.layout, prior_files, plan.model, shape, RelayedProgress())
-        subject = workers.run(calibrate_subject, *arguments, advance=advance_share)
+        subject = workers.run(calibrate_subject, *arguments, plan.silhouette_weight, advance=advance_share)
     distances = (entry.person.rigid_distances_mm for entry in plan.entries)
     subject = subject.changed(rigid_distances_mm=next(filter(None, distances), {}))
     for note in (describe(subject), *placement_notes(subject), *subject.corrections):

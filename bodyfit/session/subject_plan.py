@@ -5,7 +5,9 @@ from pathlib import Path
 
 from bodyfit.body.model import DEFAULT, SHIPPED, default_body
 from bodyfit.capture.errors import InputError
+from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Layout, LayoutEntry, Subject, Traits
+from bodyfit.capture.terms import SILHOUETTE
 from bodyfit.io.files import digest, reading
 from bodyfit.io.layout_toml import read_layout
 from bodyfit.pipeline.bodies import load_body
@@ -62,6 +64,7 @@ class SubjectPlan:
     """Whether the user named the scan, so that a bad one is an error."""
     own_changes: OwnChanges
     """What the user changed in the subject's file."""
+    silhouette_weight: float = 1.0
     edit_lines: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """By take: the edits to make for calibration, after those of its edit file."""
     lasting_edits: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -122,7 +125,19 @@ def plan_subject(
     if calibrated and calibrated.scan and calibrated.model == model and not (shape or scan or request.no_scan):
         shape = calibrated
     scan_or_shape = shape or (scan.absolute() if scan else None)
-    return SubjectPlan(name, entries, traits, layout, reused, model, scan_or_shape, bool(named_scan), own_changes)
+    settings = request.layer.over(listed.over(entries[0].config.over(Settings())))
+    return SubjectPlan(
+        name,
+        entries,
+        traits,
+        layout,
+        reused,
+        model,
+        scan_or_shape,
+        bool(named_scan),
+        own_changes,
+        settings.lambda_of(SILHOUETTE),
+    )
 
 
 def _choose_layout(

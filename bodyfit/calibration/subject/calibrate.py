@@ -5,6 +5,7 @@ subject, unless it can't be believed (`calibration.subject.plausibility`).
 """
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,11 +17,14 @@ from bodyfit.calibration.shape_prior import likelier_sex
 from bodyfit.calibration.subject.explanation import NOISE_SCALES, Explanation
 from bodyfit.calibration.subject.frames import sample_frames
 from bodyfit.calibration.subject.marker_table import MarkerTable
-from bodyfit.calibration.subject.plausibility import judge
+from bodyfit.calibration.subject.plausibility import DOUBTED_DEVIATIONS, judge
 from bodyfit.calibration.subject.rivals import explain
 from bodyfit.calibration.subject.sample import Sample
+from bodyfit.calibration.subject.score import Rival
+from bodyfit.calibration.subject.silhouettes import fit_to_silhouettes
+from bodyfit.calibration.subject.stated_size import contradictions
 from bodyfit.calibration.subject.uncertainty import joint_errors_mm
-from bodyfit.capture.progress import Progress
+from bodyfit.capture.progress import Advance, Progress
 from bodyfit.capture.subject import SEXES, Layout, Placement, Subject, Traits
 from bodyfit.capture.take import MOVED, TakeData
 from bodyfit.priors.prior import Priors
@@ -37,6 +41,7 @@ def calibrate(
     progress: Progress,
     layout: Layout = NO_LAYOUT,
     scanned: Subject | None = None,
+    silhouette_weight: float = 1.0,
 ) -> Subject:
     """Estimate one person's shape, and where their markers and keypoints sit on it.
 
@@ -49,6 +54,7 @@ def calibrate(
         progress: Advances once a round.
         layout: The user's sites for labels. They override what the labels' names say.
         scanned: A subject from a scan, whose skin is then kept.
+        silhouette_weight: The lambda of the takes' masks.
 
     Returns:
         The subject, with any doubts, and rounded to the digits that its file keeps.
@@ -74,14 +80,16 @@ def calibrate(
         keypoints={key: Placement(site=KEYPOINT_SITES[key].site) for take in takes for key in take.keypoint_names},
     )
     samples = [Sample.of(body, priors, subject, take) for take in sample_frames(takes, tuple(subject.markers))]
-    rivals = explain(Explanation(table, subject, samples, scan=scanned and scanned_skin_cost(body, betas)), advance)
+    blank = Explanation(table, subject, samples, scan=scanned and scanned_skin_cost(body, betas))
+    rivals = _explain_as_stated(blank, {} if scanned else _stated_traits(takes, traits), advance)
     doubts = judge(rivals)
     best = rivals[0].explanation
+    fit_to_silhouettes(best, silhouette_weight)
     assert best.cost is not None
     table = best.table
     joint_error_mm = joint_errors_mm(best.subject, best.samples, best.cost.curvature)
-    sex = traits.sex or likelier_sex(body, np.array(best.subject.betas))
-    subject = best.subject.changed(sex=sex, doubts=doubts, joint_error_mm=joint_error_mm)
+    sex = best.subject.given.sex or likelier_sex(body, np.array(best.subject.betas))
+    subject = best.subject.changed(sex=sex, given=traits, doubts=doubts, joint_error_mm=joint_error_mm)
 
     # The second place of a marker that moved is of one take only, so it is no part of the subject.
     lasting = {label: marker for label, marker in subject.markers.items() if MOVED not in label}
@@ -90,6 +98,26 @@ def calibrate(
     return _round_as_stored(subject.changed(markers=kept)).changed(
         left_out=left_out, layout=layout.markers, calibrated_on=tuple(take.name for take in takes)
     )
+
+
+def _stated_traits(takes: Sequence[TakeData], given: Traits) -> dict[str, Any]:
+    """What the marker files say and the user does not. The first file that gives a value wins."""
+    stated = {name: value for take in reversed(takes) for name, value in take.stated if value}
+    return {name: value for name, value in stated.items() if not getattr(given, name)}
+
+
+def _explain_as_stated(blank: Explanation, stated: dict[str, Any], advance: Advance) -> list[Rival]:
+    """The rivals under the marker files' traits, unless the data contradict those: they may be a template's."""
+    if not stated:
+        return explain(blank, advance)
+    told = blank.copy()
+    told.subject = blank.subject.changed(given=blank.subject.given.changed(**stated), stated=Traits(**stated))
+    rivals = explain(told, advance)
+    if all(size.deviations <= DOUBTED_DEVIATIONS for size in contradictions(rivals[0].explanation)):
+        return rivals
+    correction = "The height and weight in the marker file are not used, as the markers contradict them."
+    blank.subject = blank.subject.changed(corrections=(correction,))
+    return explain(blank, lambda _: None)
 
 
 def _round_as_stored(subject: Subject) -> Subject:

@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float
 
 from bodyfit.capture.depth import Depth
 from bodyfit.capture.errors import FitError
+from bodyfit.capture.masks import Masks
 from bodyfit.capture.take import FEWEST_POINTS, Markers, TakeData
 from bodyfit.fitting.noise import points_in_space
 
@@ -15,6 +16,7 @@ FRAME_COUNT = 64
 CANDIDATE_COUNT = 1200
 SIGHTINGS_WANTED = 3
 """Frames to calibrate on; frames of all the takes to choose those from; and frames that should show each site."""
+MASK_COUNT = 24
 
 
 def sample_frames(takes: Sequence[TakeData], labels: tuple[str, ...]) -> list[TakeData]:
@@ -41,10 +43,14 @@ def sample_frames(takes: Sequence[TakeData], labels: tuple[str, ...]) -> list[Ta
         raise FitError(f"No frame has {FEWEST_POINTS} known markers, or keypoints seen by two cameras.")
     merged = [_concatenate(group) for group in by_rig.values()]
     shares = np.array([len(take) for take in merged]) / sum(map(len, merged))
-    return [
-        take.at(_spread_frames(take, int(np.ceil(FRAME_COUNT * share))))
-        for take, share in zip(merged, shares, strict=True)
-    ]
+    samples = []
+    for take, share in zip(merged, shares, strict=True):
+        masks = take.masks and take.masks.thinned(int(np.ceil(MASK_COUNT * share)))
+        masked = masks.frames if masks else np.zeros(0, int)
+        count = int(np.ceil(FRAME_COUNT * share))
+        frames = _spread_frames(take, max(count - len(masked), count // 2))
+        samples.append(replace(take, masks=masks).at(np.union1d(frames, masked)))
+    return samples
 
 
 def candidate_frames(take: TakeData, take_count: int) -> TakeData:
@@ -58,6 +64,10 @@ def candidate_frames(take: TakeData, take_count: int) -> TakeData:
     points = seen.sum(1)
     usable = np.flatnonzero(points >= max(FEWEST_POINTS, points.max(initial=0) / 2))
     evenly = usable[:: max(1, len(usable) * take_count // CANDIDATE_COUNT)]
+    if take.masks:
+        masks = take.masks.thinned(MASK_COUNT)
+        take = replace(take, masks=masks)
+        evenly = np.union1d(evenly, np.intersect1d(usable, masks.frames))
     return replace(take, unnamed=None).at(_with_every_site(evenly, seen & (points >= FEWEST_POINTS)[:, None]))
 
 
@@ -101,4 +111,6 @@ def _concatenate(takes: list[TakeData]) -> TakeData:
         confidence=np.concatenate([take.views.confidence for take in takes if take.views]),
     )
     depth = first.depth and Depth(np.concatenate([take.depth.exposures for take in takes if take.depth]))
-    return replace(first, markers=markers, views=views, depth=depth)
+    images = [take.masks.images if take.masks else Masks.of([()] * len(take)).images for take in takes]
+    masks = Masks(np.concatenate(images))
+    return replace(first, markers=markers, views=views, masks=masks if len(masks.frames) else None, depth=depth)
