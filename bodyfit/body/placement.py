@@ -137,7 +137,11 @@ def offset_jacobians(body: Body, bound: BoundSites, poses: Pose) -> Float[np.nda
 
 
 def bind_subject(body: Body, subject: Subject, take: TakeData, on_skin: bool = False) -> BoundSites:
-    """`bind_sites` for a take's markers and keypoints. A keypoint that the subject lacks stays on its site."""
+    """`bind_sites` for a take, with the subject's soft tissue. A keypoint that the subject lacks stays on its site."""
     markers = [subject.markers[label] for label in take.markers.labels]
     keypoints = [subject.keypoints.get(name, Placement(site=KEYPOINT_SITES[name].site)) for name in take.keypoint_names]
-    return bind_sites(body, np.array(subject.betas), markers, keypoints, on_skin)
+    bound = bind_sites(body, np.array(subject.betas), markers, keypoints, on_skin)
+    for row, label in enumerate(() if on_skin else take.markers.labels):
+        for joint, lever_mm in subject.soft_tissue_mm.get(label, {}).items():
+            bound.levers[row, JOINT[joint]] += np.divide(lever_mm, 1000)
+    return bound

@@ -12,6 +12,8 @@ SEXES: tuple[Sex, ...] = get_args(Sex)
 IGNORE = "ignore"
 PROP = "prop"
 Millimetres = Annotated[float, Field(ge=-500, le=500)]
+SoftTissue = dict[str, tuple[Millimetres, Millimetres, Millimetres]]
+"""Vectors in the T-pose's axes, each of which turns with the joint that it is named for. Their sum moves a marker."""
 Noise = Annotated[float | None, Field(gt=0, le=500, exclude_if=lambda noise: noise is None)]
 
 
@@ -90,6 +92,8 @@ class Subject(Record):
     """What the scan shows beyond the betas, as `body.detail` packs it."""
     markers: dict[str, Placement] = {}
     keypoints: dict[str, Placement] = {}
+    soft_tissue_mm: Annotated[dict[str, SoftTissue], Field(exclude_if=lambda slides: not slides)] = {}
+    """By label: how a marker slides over its bone as the joints turn."""
     left_out: dict[str, str] = {}
     """Labels that turned out not to be markers on the body, and why."""
     layout: dict[str, LayoutEntry] = {}

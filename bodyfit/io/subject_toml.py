@@ -9,6 +9,7 @@ from tomlkit.items import Table
 
 from bodyfit.body.anthropometry import hand_length, mass, stature
 from bodyfit.body.detail import own_body
+from bodyfit.body.skeleton import JOINT_NAMES
 from bodyfit.capture.errors import InputError, unknown
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.wording import listing
@@ -19,6 +20,8 @@ TABLES = {
     "markers": "Each marker's centre is its site plus offset_mm: toward the subject's left, up and forward, in the\n"
     "T-pose. A wand moves with its bone; any other marker with the skin beneath it. Delete a line to ignore a marker.",
     "keypoints": "Where this detector puts its points on this subject, in the same way.",
+    "soft_tissue_mm": "How a marker slides as the joints turn. Each vector turns with its joint, and their sum is\n"
+    "added to the marker's centre. Delete a line to hold that marker still on the skin.",
     "left_out": "Labels that are not markers on the body. A layout file can say otherwise.",
     "layout": "As it was given when the subject was calibrated.",
     "rigid_distances_mm": "Between markers on one bone. New takes are recognised as this subject's by these.",
@@ -103,7 +106,7 @@ def _subject_text(subject: Subject) -> str:
             entry("detail", subject.detail),
         ]
     for table, comment in TABLES.items():
-        if fields[table]:
+        if fields.get(table):
             lines += ["", *(f"# {line}" for line in comment.splitlines()), f"[{table}]"]
             lines += [entry(*item) for item in fields[table].items()]
     return "\n".join(lines) + "\n"
@@ -113,7 +116,7 @@ def read_subject(path: Path) -> Subject:
     """Read a subject, and check it against its body model.
 
     Raises:
-        InputError: It is not a subject, or its model, its number of betas, its detail or a site is wrong.
+        InputError: It is not a subject, or its model, its number of betas, its detail, a site or a joint is wrong.
     """
     subject = read_record(path, Subject)
     with naming(path):
@@ -123,4 +126,6 @@ def read_subject(path: Path) -> Subject:
         for placement in (*subject.markers.values(), *subject.keypoints.values()):
             if placement.site not in body.site_names:
                 raise unknown("site", placement.site, body.site_names)
+        for joint in {joint for slide in subject.soft_tissue_mm.values() for joint in slide} - {*JOINT_NAMES}:
+            raise unknown("joint", joint, JOINT_NAMES)
     return subject

@@ -152,14 +152,12 @@ def _agreement(stream: _Stream, take: TakeData, index: int) -> float:
     views = take.views
     assert views is not None
     core = [k for k, name in enumerate(views.names) if name in CORE] or slice(None)
-    if take.markers.labels:
-        seen = take.markers.seen
-    else:
-        seen = (views.confidence[:, index] > 0)[:, core] & take.seen[:, core]
+    has_markers = bool(take.markers.labels)
+    seen = take.markers.seen if has_markers else (views.confidence[:, index] > 0)[:, core] & take.seen[:, core]
     usable = np.flatnonzero((seen.sum(1) >= seen.sum(1).max() / 2) & (stream.rows % len(stream.images) == stream.rows))
     agrees = []
     for frame in usable[:: 1 + len(usable) // CHECKED_FRAMES]:
-        if take.markers.labels:
+        if has_markers:
             joints = take.markers.positions[frame, seen[frame]]
         else:
             joints = triangulate(views.cameras, views.pixels[frame], views.confidence[frame])[core][seen[frame]]

@@ -12,7 +12,7 @@ from bodyfit.capture.extras import import_extra
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import FEWEST_POINTS
-from bodyfit.capture.terms import TERMS
+from bodyfit.capture.terms import SILHOUETTE, TERMS
 from bodyfit.io.files import digest
 from bodyfit.pipeline.options import Cleaning, Layer, cleaning_of, schedule_of
 
@@ -46,12 +46,12 @@ class Recipe:
                 "from_frame": frame,
                 "preset": settings.preset,
                 "solver": settings.solver,
-                "lambdas": dict.fromkeys(TERMS, 1.0) | settings.lambdas,
+                "lambdas": {name: settings.lambda_of(name) for name in TERMS if name != SILHOUETTE},
                 "priors": list(map(digest, settings.priors)),
             }
             for frame, settings in self.schedule.items()
         ]
-        said = [name for name in ("detail", "doubts", "joint_error_mm") if getattr(self.subject, name)]
+        said = [name for name in ("detail", "doubts", "joint_error_mm", "soft_tissue_mm") if getattr(self.subject, name)]
         return {
             "bodyfit": __version__,
             "assets": _asset_digests(),

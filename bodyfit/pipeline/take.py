@@ -45,6 +45,7 @@ class Take:
             that have no `labels`, and may then be "h36m_17".
         keypoint_fps: Frames a second of the keypoints, if that is not `fps`.
         cameras: A `bodyfit.Cameras` or a calibration file, in the order of the keypoints' first axis.
+        masks: A folder of masks, with a folder for each camera. They shape the subject.
         people: Without markers: how many people there are, or their names, tallest first.
         person: Whom to take where there are several: a label prefix, one of `people`, or a number from 0.
         layout: A layout file, which says where labels are on the body.
@@ -68,6 +69,7 @@ class Take:
         keypoint_set: str | None = None,
         keypoint_fps: float | None = None,
         cameras: Cameras | PathLike | None = None,
+        masks: PathLike | None = None,
         people: int | Sequence[str] | None = None,
         person: str | int | None = None,
         layout: PathLike | None = None,
@@ -86,7 +88,7 @@ class Take:
             rig_from_cameras(cameras) if isinstance(cameras, Cameras) else None,
         )
         fields = {"name": name, "cameras": cameras, "people": people, "keypoint_set": keypoint_set, "layout": layout}
-        self._read(Source.checked(fields | arrays.names | {"arrays": arrays, "mirror": mirror}), person, progress)
+        self._read(Source.checked(fields | arrays.names | {"arrays": arrays, "mirror": mirror, "masks": masks}), person, progress)
 
     @classmethod
     def from_source(cls, source: Source, person: str | int | None, progress: Progress) -> "Take":

@@ -23,10 +23,10 @@ from bodyfit.geometry.arrays import dot, unit
 from bodyfit.geometry.projection import Cameras, project, to_camera
 from bodyfit.io.masks import read_mask
 
-SCALES = (0.06, 0.04, 0.025, 0.015, 0.015, 0.015)
+SCALES = (0.08, 0.05, 0.03, 0.02, 0.015)
 """Metres: the Cauchy loss's scale in each round. Outside the mesh, where clothes are, it is half of that."""
 NOISE = 0.006
-INDEPENDENT_POINTS = 150
+INDEPENDENT_POINTS = 400
 """All the outlines together count as so many points with that noise, in metres."""
 SPACING = 0.015
 GRAZING = 0.2
@@ -82,7 +82,7 @@ class Outline(NamedTuple):
         is_outermost = covered.query(pixels + outward)[0] > 0.7 * reach
         samples = ((pixels - self.corner) / self.step).T[::-1]
         distance, *gradient = (map_coordinates(field, samples, order=1, cval=np.nan) for field in self.fields)
-        is_matched = is_outermost & (dot(np.transpose(gradient), outward) > 0.5 * reach)
+        is_matched = is_outermost & ((np.transpose(gradient) * outward).sum(1) > 0.5 * reach)
         return vertices[is_matched], (-distance * self.step.mean() * 2 * SPACING / reach)[is_matched]
 
 
