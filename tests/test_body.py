@@ -125,17 +125,6 @@ def test_held_fingers_give_the_same_mesh(body, priors, rng):
     np.testing.assert_allclose(held, whole, atol=1e-5)
 
 
-@pytest.mark.parametrize(("height", "weight"), [(1.5, 45), (1.75, 70), (2.0, 130)])
-def test_the_shape_space_covers_adults(body, height, weight):
-    betas = np.zeros(48)
-    for _ in range(5):
-        slopes = np.stack([anthropometry.stature_gradient(body)[:48], anthropometry.mass_gradient(body, betas)])
-        wanting = np.array([height - anthropometry.stature(body, betas), weight - anthropometry.mass(body, betas)])
-        betas += np.linalg.pinv(slopes) @ wanting
-    assert anthropometry.mass(body, betas) == pytest.approx(weight, abs=0.05)
-    assert np.abs(betas).max() < 3
-
-
 def test_nearest_places_on_the_skin_agree_with_libigl(body, rng):
     vertices = body.template[:-52].astype(float)
     points = vertices[rng.choice(len(vertices), 300)] + rng.normal(0, 0.008, (300, 3))

@@ -28,7 +28,7 @@ def session(tmp_path_factory):
     """Two people in six frames, with no markers."""
     folder = tmp_path_factory.mktemp("rgbd") / "session"
     bodyfit.simulate(folder, "jittering", subjects=2, seconds=0.4, seed=3)
-    (folder / "jittering" / "markers.c3d").unlink()
+    (folder / "jittering" / "markers.c3d").rename(folder.parent / "markers.c3d")
     return folder
 
 
@@ -57,6 +57,14 @@ def test_depth_lowers_the_vertex_error_among_other_people_holes_and_furniture(se
     assert (
         measures.vertex_errors(fit, truth, frames).mean() < 0.85 * measures.vertex_errors(without, truth, frames).mean()
     )
+
+
+def test_depth_is_read_beside_markers(session, copy):
+    shutil.copy(session.parent / "markers.c3d", copy)
+    (source,) = find_takes(copy)
+    for take in read_takes(source).values():
+        assert take.markers.labels
+        assert len(take.depth.exposures[len(take) // 2]) == 6
 
 
 def test_the_rotation_is_read_column_by_column_as_librealsense_gives_it(tmp_path, rng):

@@ -11,7 +11,10 @@ from bodyfit.body.anthropometry import stature
 from bodyfit.body.detail import own_body, pack_detail
 from bodyfit.body.girths import girths
 from bodyfit.body.meshes import posed_points
+from bodyfit.body.sites import Anchors, named_sites
 from bodyfit.body.skinning import t_pose
+from bodyfit.calibration.scan.detail import detail_heights
+from bodyfit.calibration.scan.figure import Figure, rest_pose
 from bodyfit.evaluation import measures
 from bodyfit.io.scans import read_scan
 from bodyfit.io.subject_toml import read_subject, write_subject
@@ -98,3 +101,13 @@ def test_real_scans(data, tmp_path):
     assert 1.5 < bodyfit.shape(data / "scans/kinect_apose.ply", tmp_path)["height_m"] < 1.8
     with pytest.raises(bodyfit.FitError, match="a bad scan"):
         bodyfit.shape(data / "scans/kinect_misregistered.ply", tmp_path)
+
+
+def test_detail_is_a_swelling_of_the_skin_but_not_a_pocket_or_hair(body, rng):
+    figure = Figure(body, np.zeros(1), rest_pose(body))
+    faces = body.faces[rng.integers(len(body.faces), size=40_000)]
+    anchors = Anchors(faces, rng.dirichlet(np.ones(3), len(faces)))
+    centres = named_sites(body, ["left_lateral_thigh", "right_lateral_thigh", "head_top"])
+    near = np.linalg.norm(anchors.blend(figure.points)[:, None] - centres.blend(figure.points), axis=-1) < 0.07
+    heights = detail_heights(figure, anchors, near @ [0.006, 0.025, 0.008] + rng.normal(0, 0.001, len(faces)))
+    assert centres.blend(heights[:, None])[:, 0] == pytest.approx([0.006, 0, 0], abs=0.0015)

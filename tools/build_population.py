@@ -27,7 +27,8 @@ from bodyfit.capture.subject import SEXES
 
 SAMPLE_COUNT = 1600
 AGES = (4, 45)
-"""Years. Those who come to a lab are mostly young."""
+OLDEST_PEER = 30
+"""Years: of the shapes sampled, and of those who give the usual build. Those who come to a lab are mostly young."""
 SKIN_DIRECTIONS = 21
 TRAIT_RANGES = np.array([1, 0.5, 3, 1, 1, 3])
 """How far each of the `trait_values` may go. By these, the new directions serve the traits first."""
@@ -173,7 +174,8 @@ def build(folder: Path, nhanes: People, people: People, shapes: np.ndarray) -> t
     body = replace(base, shape_directions=directions)
     mean, covariance = corrected_by_ansur(body, folder, projection.betas(by_trait), spread.T @ spread)
     covariance += block_diag(LEAST_SPREAD**2 * np.eye(len(directions) - len(skeletal)), np.eye(len(skeletal)))
-    return steps, Population(mean, covariance, STATURES, np.array([peers_at(nhanes, metres) for metres in STATURES]))
+    peers = nhanes.at(nhanes.years <= OLDEST_PEER)
+    return steps, Population(mean, covariance, STATURES, np.array([peers_at(peers, metres) for metres in STATURES]))
 
 
 def young_people(folder: Path) -> People:

@@ -8,11 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 from common import DATA
+from jaxtyping import Bool
 
 from bodyfit import Cameras, read_take
 from bodyfit.body.keypoint_sets import MEDIAPIPE
 from bodyfit.io.cameras import read_rig
+from bodyfit.render.raster import rasterise
 from scoreboard.recording import MESH_FRAME_COUNT, Recording, Views
+from scoreboard.silhouettes import silhouettes
 from scoreboard.soma.builds import Build
 from scoreboard.soma.capture import FPS, Capture, simulate
 
@@ -29,7 +32,9 @@ class Simulated:
     def capture(self) -> Capture:
         return _simulate(DATA / "truth", self.build, self.motion, self.seed)
 
-    def recording(self, markers: bool = True, views: bool = False, scan: bool = False) -> Recording:
+    def recording(
+        self, markers: bool = True, views: bool = False, scan: bool = False, masks: bool = False
+    ) -> Recording:
         """With these kinds of data."""
         capture = self.capture()
         rig, names, keypoints = capture.detections
@@ -44,6 +49,13 @@ class Simulated:
             capture.scan if scan else None,
             may_have_wands=False,
         )
+        if masks:
+            meshes = capture.body.posed_vertices(capture.motion.at(recording.mesh_frames))
+            depths = (
+                [rasterise(cameras.select([camera]), mesh, capture.body.faces)[1] for mesh in meshes]
+                for camera in range(len(size))
+            )
+            recording = replace(recording, masks=tuple(map(np.isfinite, depths)))
         return recording if markers else recording.without(capture.labels)
 
 
@@ -101,15 +113,17 @@ class UnseenCamera:
     def name(self) -> str:
         return f"{Path(self.folder).name} without camera {self.camera + 1}"
 
-    @property
-    def video(self) -> Path:
-        return sorted((DATA / self.folder).glob("*.mp4"))[self.camera]
+    def masks(self, camera: int) -> Bool[np.ndarray, "M H W"]:
+        """In the recording's `mesh_frames`."""
+        everything = self._all_cameras()
+        video = sorted((DATA / self.folder).glob("*.mp4"))[camera]
+        return silhouettes(video, everything.mesh_frames, everything.views.keypoints[camera, everything.mesh_frames])
 
     def recording(self) -> Recording:
         """The other cameras."""
         everything = self._all_cameras()
         others = [camera for camera in range(len(everything.views.keypoints)) if camera != self.camera]
-        return replace(everything, views=_select(everything.views, others))
+        return replace(everything, views=_select(everything.views, others), masks=tuple(map(self.masks, others)))
 
     def unseen_view(self) -> Views:
         return _select(self._all_cameras().views, [self.camera])

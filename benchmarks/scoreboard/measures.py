@@ -11,7 +11,6 @@ from bodyfit.render.raster import rasterise
 from scoreboard import distances
 from scoreboard.cases import MarkerTake, Simulated, TwoTakes, UnseenCamera
 from scoreboard.recording import Recording, Result
-from scoreboard.silhouettes import silhouettes
 from scoreboard.soma.markers import STANDOFF
 from scoreboard.withholding import fill_rigidly, halves, hide_gaps
 
@@ -103,8 +102,8 @@ def unseen_outline_error(case: UnseenCamera, fit: Fitter) -> float:
     """The mean distance in pixels between the mesh's outline and the person's, in the unseen camera."""
     recording = case.recording()
     result = fit(recording)
-    cameras, _, keypoints = case.unseen_view()
-    masks = silhouettes(case.video, recording.mesh_frames, keypoints[0, recording.mesh_frames])
+    cameras = case.unseen_view().cameras
+    masks = case.masks(case.camera)
     errors = [
         distances.outline_distance(mask, np.isfinite(rasterise(cameras, mesh, result.faces)[1]))
         for mask, mesh in zip(masks, result.vertices, strict=True)

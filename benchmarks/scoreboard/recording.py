@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from bodyfit import Cameras
 from bodyfit.capture.take import Markers, TakeData
@@ -31,6 +31,8 @@ class Recording:
     views: Views | None = None
     scan: Float[np.ndarray, "N 3"] | None = None
     may_have_wands: bool = True
+    masks: tuple[Bool[np.ndarray, "M H W"], ...] = ()
+    """For each camera of the views, in the `mesh_frames`."""
 
     def __len__(self) -> int:
         return len(self.markers)

@@ -27,6 +27,9 @@ ROWS = {
     "surface-scan": Row("simulated: skin, from markers and a scan, mm", "adults", partial(_skin, scan=True)),
     "surface-views": Row("simulated: skin, from markers and views, mm", "adults", partial(_skin, views=True)),
     "surface-video": Row("simulated: skin, from views, mm", "adults", partial(_skin, views=True, markers=False)),
+    "surface-masks": Row(
+        "simulated: skin, from views and masks, mm", "adults", partial(_skin, views=True, markers=False, masks=True)
+    ),
     "hands": Row("simulated: hands, from markers, mm", "adults", _hands),
     "hands-views": Row("simulated: hands, from markers and views, mm", "adults", partial(_hands, views=True)),
     "stature-simulated": Row("simulated: stature, from markers, mm", "adults", measures.stature_error),

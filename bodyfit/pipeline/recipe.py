@@ -51,7 +51,9 @@ class Recipe:
             }
             for frame, settings in self.schedule.items()
         ]
-        said = [name for name in ("detail", "doubts", "joint_error_mm", "soft_tissue_mm") if getattr(self.subject, name)]
+        said = [
+            name for name in ("detail", "doubts", "joint_error_mm", "soft_tissue_mm") if getattr(self.subject, name)
+        ]
         return {
             "bodyfit": __version__,
             "assets": _asset_digests(),

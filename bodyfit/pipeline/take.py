@@ -88,7 +88,11 @@ class Take:
             rig_from_cameras(cameras) if isinstance(cameras, Cameras) else None,
         )
         fields = {"name": name, "cameras": cameras, "people": people, "keypoint_set": keypoint_set, "layout": layout}
-        self._read(Source.checked(fields | arrays.names | {"arrays": arrays, "mirror": mirror, "masks": masks}), person, progress)
+        self._read(
+            Source.checked(fields | arrays.names | {"arrays": arrays, "mirror": mirror, "masks": masks}),
+            person,
+            progress,
+        )
 
     @classmethod
     def from_source(cls, source: Source, person: str | int | None, progress: Progress) -> "Take":

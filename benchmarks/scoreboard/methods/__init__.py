@@ -4,6 +4,7 @@ A rival's settings are the best that `benchmarks/tune_rivals.py` found on the tu
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from scoreboard.cache import MEMORY, digest
@@ -42,6 +43,7 @@ class Method(NamedTuple):
         """
         if not self.sources:
             return self.run(recording, self.settings, fill_gaps)
+        recording = replace(recording, masks=())  # Neither rival has a use for them.
         outcome = _kept_outcome(self.run, recording, dict(self.settings), fill_gaps, digest(self.sources))
         if isinstance(outcome, Failure):
             raise outcome

@@ -9,6 +9,7 @@ import trimesh
 
 import bodyfit
 from bodyfit.body.skinning import pose_points, t_pose, vertex_levers
+from bodyfit.io.masks import write_mask
 from scoreboard.recording import Failure, Recording, Result
 
 
@@ -30,6 +31,10 @@ def fit(recording: Recording, lambdas: Mapping[str, float]) -> bodyfit.Fit:
         if recording.scan is not None:
             given["scan"] = Path(scratch, "scan.ply")
             trimesh.PointCloud(recording.scan).export(given["scan"])
+        for camera, masks in enumerate(recording.masks, 1):
+            given["masks"] = Path(scratch, "masks")
+            for frame, mask in zip(recording.mesh_frames, masks, strict=True):
+                write_mask(given["masks"], f"cam{camera}", frame, mask)
         try:
             return bodyfit.fit(fps=recording.fps, lambdas=lambdas, repair=False, jobs=1, **given)
         except bodyfit.BodyfitError as error:

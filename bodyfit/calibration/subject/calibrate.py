@@ -22,6 +22,7 @@ from bodyfit.calibration.subject.rivals import explain
 from bodyfit.calibration.subject.sample import Sample
 from bodyfit.calibration.subject.score import Rival
 from bodyfit.calibration.subject.silhouettes import fit_to_silhouettes
+from bodyfit.calibration.subject.soft_tissue import learn_soft_tissue
 from bodyfit.calibration.subject.stated_size import contradictions
 from bodyfit.calibration.subject.uncertainty import joint_errors_mm
 from bodyfit.capture.progress import Advance, Progress
@@ -95,7 +96,8 @@ def calibrate(
     lasting = {label: marker for label, marker in subject.markers.items() if MOVED not in label}
     kept = {label: marker for label, marker in lasting.items() if label not in table.left_out}
     left_out = {label: reason for label, reason in table.left_out.items() if label in lasting}
-    return _round_as_stored(subject.changed(markers=kept)).changed(
+    soft_tissue = {label: slide for label, slide in learn_soft_tissue(best.samples).items() if label in kept}
+    return _round_as_stored(subject.changed(markers=kept, soft_tissue_mm=soft_tissue)).changed(
         left_out=left_out, layout=layout.markers, calibrated_on=tuple(take.name for take in takes)
     )
 

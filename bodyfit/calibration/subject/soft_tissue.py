@@ -15,7 +15,7 @@ from bodyfit.calibration.subject.sample import Sample, pooled
 from bodyfit.capture.subject import SoftTissue
 from bodyfit.fitting.terms.markers import NOISE
 
-SLIDE_SPREAD = 0.02
+SLIDE_SPREAD = 0.03
 """Metres a radian: the standard deviation of each d."""
 CAUCHY_SCALE = 4 * NOISE
 SMALLEST_SLIDE = 0.001
@@ -51,5 +51,8 @@ def _slide_of(world: np.ndarray, joint: int, misses: np.ndarray) -> SoftTissue:
     kept = ((by_neighbour @ vectors) ** 2).sum((2, 3)).mean(0) > SMALLEST_SLIDE**2
     if not kept.any():
         return {}
-    levers = {joint: -(usual @ vectors)[kept].sum(0), **dict(zip(np.array(neighbours)[kept], vectors[kept], strict=True))}
+    levers = {
+        joint: -(usual @ vectors)[kept].sum(0),
+        **dict(zip(np.array(neighbours)[kept], vectors[kept], strict=True)),
+    }
     return {JOINT_NAMES[bone]: tuple(np.round(1000 * lever[:, 0], 1).tolist()) for bone, lever in levers.items()}
