@@ -105,7 +105,8 @@ def test_real_scans(data, tmp_path):
 
 def test_detail_is_a_swelling_of_the_skin_but_not_a_pocket_or_hair(body, rng):
     figure = Figure(body, np.zeros(1), rest_pose(body))
-    faces = body.faces[rng.integers(len(body.faces), size=40_000)]
+    areas = trimesh.triangles.area(figure.points[body.faces])
+    faces = rng.choice(body.faces, 20_000, p=areas / areas.sum())
     anchors = Anchors(faces, rng.dirichlet(np.ones(3), len(faces)))
     centres = named_sites(body, ["left_lateral_thigh", "right_lateral_thigh", "head_top"])
     near = np.linalg.norm(anchors.blend(figure.points)[:, None] - centres.blend(figure.points), axis=-1) < 0.07

@@ -27,7 +27,8 @@ EDGE_AT_ONE_METRE = 0.006
 """A step between blocks of this many metres, plus this many times the squared distance, is an edge."""
 CHECKED_FRAMES = 4
 DEEPEST_JOINT = 0.16
-"""Metres that a joint may lie behind the surface that the camera sees."""
+DEEPEST_MARKER = 0.3
+"""Metres that a joint, or a marker on the far side of the body, may lie behind the surface that the camera sees."""
 LEAST_AGREEMENT = 0.4
 """The share of the joints that must lie just behind a camera's depth for it to be used."""
 MILLIMETRES = 0.001
@@ -164,5 +165,5 @@ def _agreement(stream: _Stream, take: TakeData, index: int) -> float:
         x, y = project(stream.camera, joints)[0].round().clip(0, stream.camera.size[0] - 1).astype(int).T
         surface = read_depth(stream.images[stream.rows[frame]])[y, x] * stream.metres_per_unit
         behind = to_camera(stream.camera, joints)[0, :, 2] - surface
-        agrees += ((behind > -0.04) & (behind < DEEPEST_JOINT)).tolist()
+        agrees += ((behind > -0.04) & (behind < (DEEPEST_MARKER if has_markers else DEEPEST_JOINT))).tolist()
     return float(np.mean(agrees or [0]))

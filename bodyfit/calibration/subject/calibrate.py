@@ -81,7 +81,7 @@ def calibrate(
         keypoints={key: Placement(site=KEYPOINT_SITES[key].site) for take in takes for key in take.keypoint_names},
     )
     samples = [Sample.of(body, priors, subject, take) for take in sample_frames(takes, tuple(subject.markers))]
-    blank = Explanation(table, subject, samples, scan=scanned and scanned_skin_cost(body, betas))
+    blank = Explanation(table, subject, samples, scan=scanned_skin_cost(body, betas) if scanned else None)
     rivals = _explain_as_stated(blank, {} if scanned else _stated_traits(takes, traits), advance)
     doubts = judge(rivals)
     best = rivals[0].explanation
