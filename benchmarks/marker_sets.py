@@ -4,11 +4,11 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
 from common import DATA, print_table, subject_of
 
 import bodyfit
 from bodyfit.body.anthropometry import mass, stature
+from bodyfit.calibration.shape_prior import largest_deviation
 
 
 def row(outcome):
@@ -21,7 +21,7 @@ def row(outcome):
         "residual mm": f"{outcome.quality.residual_mm:.1f}",
         "touched %": f"{100 * outcome.quality.repaired_share:.2f}",
         "body": f"{stature(fit.body, fit.betas):.2f} m, {mass(fit.body, fit.betas):.0f} kg",
-        "largest beta": f"{np.abs(fit.betas).max():.1f}",
+        "largest beta": f"{largest_deviation(fit.body, fit.betas):.1f}",
     }
 
 

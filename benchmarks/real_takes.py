@@ -18,6 +18,7 @@ from bodyfit.body.anthropometry import hand_length, stature
 from bodyfit.body.model import FIRST, body_of
 from bodyfit.body.placement import site_normals
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, hinge_flexion, to_local
+from bodyfit.calibration.shape_prior import largest_deviation
 from bodyfit.calibration.subject.calibrate import calibrate
 from bodyfit.calibration.subject.frames import candidate_frames
 from bodyfit.capture.progress import Progress
@@ -98,7 +99,7 @@ def subject_row(saved):
         "wands": len(subject.markers) - len(on_skin),
         "stature m": f"{stature(fit.body, fit.betas):.2f}",
         "hand": f"{1000 * hand_length(fit.body, fit.betas):.0f}",
-        "largest beta": f"{np.abs(fit.betas).max():.1f}",
+        "largest beta": f"{largest_deviation(fit.body, fit.betas):.1f}",
         "least bend °": f"{np.degrees(hinge_flexion(to_local(fit.pose().world)).min()):.0f}",
         "longest stray s": f"{measures.longest_stray(fit, subject, saved.take):.2f}",
     }

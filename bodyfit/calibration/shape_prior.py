@@ -40,6 +40,8 @@ class ShapeDistribution(NamedTuple):
 
     mean: Float[np.ndarray, " B"]
     covariance: Float[np.ndarray, "B B"]
+    own_covariance: Float[np.ndarray, "B B"]
+    """The part of it that the traits leave."""
     sex: float
     """The expected value of that trait, from −1 for a woman to 1 for a man."""
     with_sex: Float[np.ndarray, " B"]
@@ -59,7 +61,8 @@ def shape_distribution(
     """
     count = len(betas)
     if body.source:
-        return ShapeDistribution(np.zeros(count), spread**2 * np.eye(count), 0.0, np.zeros(count))
+        own_covariance = spread**2 * np.eye(count)
+        return ShapeDistribution(np.zeros(count), own_covariance, own_covariance, 0.0, np.zeros(count))
     people = population()
     by_trait = people.by_trait[:, :count]
     height = float(np.clip(stature(body, betas), *STATURES))
@@ -84,15 +87,16 @@ def shape_distribution(
             peers.sex_spread * by_sex,
         ]
     )
-    covariance = (spread * height / USUAL_STATURE) ** 2 * people.covariance[:count, :count] + directions.T @ directions
-    return ShapeDistribution(traits @ by_trait, covariance, peers.sex, peers.sex_spread**2 * by_sex)
+    own_covariance = (spread * height / USUAL_STATURE) ** 2 * people.covariance[:count, :count]
+    covariance = own_covariance + directions.T @ directions
+    return ShapeDistribution(traits @ by_trait, covariance, own_covariance, peers.sex, peers.sex_spread**2 * by_sex)
 
 
 def shape_prior(
-    body: Body, betas: Float[np.ndarray, " B"], sex: Sex | None, size: int, spread: float | None = None
+    body: Body, betas: Float[np.ndarray, " B"], sex: Sex | None, size: int, spread: float = SHAPE_SPREAD
 ) -> Quadratic:
     """The cost (β − μ)ᵀ Σ⁻¹ (β − μ) of the `shape_distribution`, in `size` unknowns."""
-    mean, covariance, _, _ = shape_distribution(body, betas, sex, spread or SHAPE_SPREAD)
+    mean, covariance, *_ = shape_distribution(body, betas, sex, spread)
     whitening = solve_triangular(np.linalg.cholesky(covariance), np.eye(len(betas)), lower=True)
     return least_squares(whitening, whitening @ (betas - mean), size)
 
@@ -107,7 +111,7 @@ def likelier_sex(body: Body, betas: Float[np.ndarray, " B"]) -> Sex:
     """The sex that this shape is nearer to. It is a label, and has no effect on the shape."""
     if body.source:
         return "male" if population().peers(stature(body, betas)).sex > 0 else "female"
-    mean, covariance, sex, with_sex = shape_distribution(body, betas, spread=SHAPE_SPREAD)
+    mean, covariance, _, sex, with_sex = shape_distribution(body, betas, spread=SHAPE_SPREAD)
     return "male" if sex + with_sex @ np.linalg.solve(covariance, betas - mean) > 0 else "female"
 
 
@@ -119,9 +123,10 @@ def usual_shape(body: Body, betas: Float[np.ndarray, " B"]) -> Float[np.ndarray,
 
 
 def largest_deviation(body: Body, betas: Float[np.ndarray, " B"]) -> float:
-    """Of any beta from those of people of the same stature and mass, in its standard deviations."""
-    mean, covariance, _, _ = shape_distribution(body, betas)
-    return float(np.abs((betas - mean) / np.sqrt(covariance.diagonal())).max())
+    """Of any beta from what the shape's stature, mass, age and sex explain, in standard deviations."""
+    mean, covariance, own_covariance, _, _ = shape_distribution(body, betas)
+    unexplained = own_covariance @ np.linalg.solve(covariance, betas - mean)
+    return float(np.abs(unexplained / np.sqrt(own_covariance.diagonal())).max())
 
 
 def is_human(body: Body, betas: Float[np.ndarray, " B"]) -> bool:
