@@ -168,7 +168,7 @@ def _fit_our_body(model: ModelFile, joints: Float[np.ndarray, "N 3"], turns: Flo
         figure = figure.improved(cost)
     cloud = Cloud(on_triangles(model.vertices[model.faces].astype(float)))
     figure = cloud.fit_roughly(figure, to_local(figure.pose.world), ROUGH_SCALES[2:], 4000, 48)
-    figure, _ = cloud.fit_closely(figure, Traits(), to_local(figure.pose.world), 8)
+    figure, _ = cloud.fit_closely(figure, Traits(), to_local(figure.pose.world), (6000,) * 8)
     miss = np.abs(cloud.signed_distances(figure, 4000)[1]).mean()
     if miss > WORST_REGISTRATION:
         raise InputError(

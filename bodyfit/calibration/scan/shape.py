@@ -32,10 +32,10 @@ ARM_DROPS = np.radians([5, 45, 75])
 TRIAL_SCALES = (0.12, 0.08, 0.06, 0.04)
 ROUGH_SCALES = (0.04, 0.03, 0.02, 0.02, 0.015, 0.01, 0.01)
 """Metres: the robust loss's scale in each round."""
-FINE_ROUNDS = 12
 TRIAL_BETAS = 6
 MOST_BETAS = 160
-FINE_POINTS = 6000
+FINE_COUNTS = (4000,) * 7 + (16_000,) * 4
+"""The points that each round of the close fit uses. The first find the shape, and the last average out the noise."""
 FEWEST_INDEPENDENT = 250
 SCALP_WEIGHT = 0.1
 SHOULDER_WEIGHT = 0.05
@@ -102,7 +102,7 @@ def fit_scan(body: Body, points: Float[np.ndarray, "N 3"], traits: Traits) -> Sc
     figure, sex = cloud.fit_closely(figure, traits, held)
     if not unit_name and traits.height_m:
         # The scan's length is not quite the stature, so it is scaled again by that of a body fitted freely.
-        free_figure, _ = cloud.fit_closely(figure, Traits(sex=sex), held, 3)
+        free_figure, _ = cloud.fit_closely(figure, Traits(sex=sex), held, FINE_COUNTS[-2:])
         scale = traits.height_m / stature(body, free_figure.betas)
         cloud = Cloud(scale * cloud.points)
         metres = scale * metres
@@ -158,7 +158,7 @@ class Cloud:
         return figure
 
     def fit_closely(
-        self, figure: Figure, traits: Traits, held: np.ndarray, rounds: int = FINE_ROUNDS
+        self, figure: Figure, traits: Traits, held: np.ndarray, counts: Sequence[int] = FINE_COUNTS
     ) -> tuple[Figure, Sex]:
         """Point-to-plane iterated closest points, under a Cauchy loss whose scale follows the median residual.
 
@@ -166,7 +166,7 @@ class Cloud:
             figure: A start within a centimetre or so.
             traits: Any stated sex, height and weight.
             held: Local joint rotations (J, 3, 3) that the pose is held near.
-            rounds: Gauss-Newton steps.
+            counts: Of the points in each Gauss-Newton step.
 
         Returns:
             The figure, and the sex that was given or that its shape is nearer to.
@@ -174,8 +174,8 @@ class Cloud:
         body = figure.body
         figure = _with_betas(figure, MOST_BETAS)
         vertex_weights = _vertex_weights(body)
-        for _ in range(rounds):
-            anchors, distances, normals = self.signed_distances(figure, FINE_POINTS)
+        for count in counts:
+            anchors, distances, normals = self.signed_distances(figure, count)
             noise = scan_noise(distances)
             # Hair and clothes lie outside the skin, and nothing but noise lies inside it.
             weights = vertex_weights[anchors.corners[:, 0]] / noise**2
