@@ -6,6 +6,7 @@ import bodyfit
 from bodyfit.body.anthropometry import hand_length, stature
 from bodyfit.body.skeleton import JOINT, hinge_flexion, to_local
 from bodyfit.calibration.shape_prior import largest_deviation
+from bodyfit.capture.fit import up_vector
 from bodyfit.evaluation import measures
 from bodyfit.evaluation.surface import standoff_deviation
 from bodyfit.io.take_npz import read_stored_take
@@ -35,6 +36,8 @@ def test_real_markers(data, tmp_path, name, residual_mm, up):
     take = read_stored_take(next(tmp_path.glob("*/*.take.npz")))
     assert_believable(fit)
     assert fit.up_axis == up
+    assert fit.floor[:3] @ up_vector(up) > 0.9999
+    assert abs(fit.floor[3]) < 0.05
     assert 1000 * np.nanmean(measures.residuals(fit, take)) < residual_mm
     assert standoff_deviation(fit, subject_of(fit), take, measures.spread_frames(fit, 12)) < 0.004
     assert measures.longest_stray(fit, subject_of(fit), take) < 0.5
@@ -47,4 +50,6 @@ def test_real_views(data, tmp_path):
     assert fit.up_axis == "+z"
     assert (fit.joints[:, JOINT["head"], 2] > fit.joints[:, JOINT["pelvis"], 2] + 0.2).all()
     assert max(outcome.quality.body_reprojection_px, outcome.quality.hand_reprojection_px) < 10
+    standing_foot = fit.joints[:72, [JOINT["left_ankle"], JOINT["left_foot"]], :2]
+    assert np.linalg.norm(standing_foot[:, None] - standing_foot, axis=-1).max() < 0.01
     assert fit.poses[:, 22:].std(0).max() > 0.1

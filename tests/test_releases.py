@@ -90,8 +90,9 @@ def test_its_folder_is_reported_on_and_planned_with_its_subject_and_overrides(re
 
 
 def test_a_folder_of_0_3_0_is_rerun_reported_and_exported_with_its_reviews_and_overrides(tmp_path, monkeypatch):
-    """A fit's key holds the version, which is held at 0.3.0 here. Nothing else may have changed the key."""
+    """A fit's key holds the version and its terms, which are held at 0.3.0's here. Nothing else may change it."""
     monkeypatch.setattr(recipe, "__version__", "0.3.0")
+    monkeypatch.setattr(recipe, "TERMS", [name for name in recipe.TERMS if name != "floor"])
     shutil.unpack_archive(RELEASED / "0.3.0.zip", tmp_path)
     out = tmp_path / "out"
     typed = {name: (out / name).read_bytes() for name in ("overrides.toml", "reviews.toml", "subjects/s01.toml")}

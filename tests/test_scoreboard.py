@@ -9,7 +9,7 @@ import pytest
 import trimesh
 from joblib import Memory
 from scoreboard import cache, distances, measures, methods, scoring, table, withholding
-from scoreboard.cases import MarkerTake, Simulated, TwoTakes, UnseenCamera
+from scoreboard.cases import MarkerTake, OnFloor, Simulated, Standing, TwoTakes, UnseenCamera
 from scoreboard.recording import MESH_FRAME_COUNT, Failure, NotSupported, Recording, Result
 from scoreboard.rows import ROWS, Row
 from scoreboard.soma import body as soma_body
@@ -85,7 +85,8 @@ def test_the_halves_share_no_marker_and_each_covers_every_part():
 
 def test_the_splits_share_nothing_and_serve_every_row():
     def ingredients(split):
-        for case in (case for cases in split.values() for case in cases):
+        for wrapped in (case for cases in split.values() for case in cases):
+            case = wrapped.take if isinstance(wrapped, OnFloor | Standing) else wrapped
             match case:
                 case Simulated():
                     yield from (case.build, ("motion", case.motion), ("seed", case.seed))

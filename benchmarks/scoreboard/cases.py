@@ -135,8 +135,35 @@ class UnseenCamera:
         return Recording(float(stored["fps"]), (), np.zeros((keypoints.shape[1], 0, 3), np.float32), views)
 
 
+class OnFloor(NamedTuple):
+    """A real take of someone who moves about on a floor."""
+
+    take: MarkerTake
+    up_axis: str
+    forces: str = ""
+    """The file of its force plates, whose surface is at zero."""
+
+    @property
+    def name(self) -> str:
+        return self.take.name
+
+
+class Standing(NamedTuple):
+    """A real take, and frames in which one foot stays where it is."""
+
+    take: MarkerTake | UnseenCamera
+    up_axis: str
+    side: int
+    """0 for the left foot."""
+    frames: tuple[int, int]
+
+    @property
+    def name(self) -> str:
+        return self.take.name
+
+
 def _select(views: Views, cameras: list[int]) -> Views:
     return Views(views.cameras.select(cameras), views.names, views.keypoints[cameras])
 
 
-Case = Simulated | MarkerTake | TwoTakes | UnseenCamera
+Case = Simulated | MarkerTake | TwoTakes | UnseenCamera | OnFloor | Standing

@@ -64,6 +64,9 @@ class Result(NamedTuple):
     joints: Float[np.ndarray, "T 52 3"]
     sites: Float[np.ndarray, "T K 3"]
     """Where the body carries each of the recording's markers, also in gaps. NaN for one that it left out."""
+    floor: Float[np.ndarray, " 4"] | None = None
+    feet_down: Bool[np.ndarray, "T 2"] | None = None
+    """Its floor's plane, and whether each foot touches it, if the method finds those."""
 
 
 class NotSupported(Exception):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from scoreboard import measures
+from scoreboard import floor, measures
 from scoreboard.cases import Case
 
 
@@ -44,4 +44,9 @@ ROWS = {
     "gaps-own": Row("real: gaps, each its own filler, mm", "whole body", partial(_gaps, filler="own"), of_sites=True),
     "camera-outline": Row("real: outline in an unseen camera, px", "video", measures.unseen_outline_error),
     "camera-hands": Row("real: hands in an unseen camera, px", "video", measures.unseen_hand_error),
+    "floor-depth": Row("real: deepest vertex in the floor, mm", "on the floor", floor.deepest_in_floor),
+    "floor-stance": Row("real: a loaded foot off the floor, mm", "force plates", floor.stance_height),
+    "floor-wander": Row("real: wander of a planted foot, mm", "standing", floor.wander),
+    "contact-timing": Row("real: touch-down and lift-off, ms", "force plates", floor.event_timing),
+    "contact-missed": Row("real: loaded frames without contact, %", "force plates", floor.missed_contact),
 }

@@ -3,7 +3,7 @@
 Every person whose takes guided bodyfit's skinning, gap prediction or smoothing is in the tuning split.
 """
 
-from scoreboard.cases import Case, MarkerTake, Simulated, TwoTakes, UnseenCamera
+from scoreboard.cases import Case, MarkerTake, OnFloor, Simulated, Standing, TwoTakes, UnseenCamera
 from scoreboard.soma.builds import Build
 
 Split = dict[str, tuple[Case, ...]]
@@ -23,6 +23,14 @@ _SPRINT = MarkerTake(
     virtual=r"x\d+",
     withheld="T7 LARM RFOREARM LTHLP RTHAD LPAT LTIAP RTILAT",
 )
+_RUN = MarkerTake("truth/known_subjects/hamner_run300.trc", stature=1.772, mass=80.5)
+_LEGS_WALK = MarkerTake("truth/known_subjects/qcmas_186cm.c3d", virtual=".*_M[OALP]", stature=1.86, mass=70.2)
+_REPORT_PLATES = (
+    OnFloor(_RUN, "+y", "truth/known_subjects/hamner_run300_grf.mot"),
+    OnFloor(_LEGS_WALK, "+z", _LEGS_WALK.path),
+    OnFloor(_ISB_WALK, "+z", _ISB_WALK.path),
+)
+_VIDEOS = tuple(UnseenCamera("video/pose2sim_single", "Calib_scene.toml", camera) for camera in range(4))
 
 REPORT: Split = {
     "adults": (
@@ -43,13 +51,16 @@ REPORT: Split = {
     ),
     "known size": (
         _PLUG_IN_GAIT,
-        MarkerTake("truth/known_subjects/hamner_run300.trc", stature=1.772, mass=80.5),
+        _RUN,
         MarkerTake(
             "truth/known_subjects/high_bmi_static.trc", (0, 120), virtual="mid.*|.*_proj", stature=1.65, mass=90.3
         ),
-        MarkerTake("truth/known_subjects/qcmas_186cm.c3d", virtual=".*_M[OALP]", stature=1.86, mass=70.2),
+        _LEGS_WALK,
     ),
-    "video": tuple(UnseenCamera("video/pose2sim_single", "Calib_scene.toml", camera) for camera in range(4)),
+    "video": _VIDEOS,
+    "on the floor": (*_REPORT_PLATES, OnFloor(_SPRINT, "+y")),
+    "force plates": _REPORT_PLATES,
+    "standing": tuple(Standing(video, "+z", side=0, frames=(0, 72)) for video in _VIDEOS),
 }
 
 _SQUAT = MarkerTake(
@@ -65,6 +76,14 @@ _SERVE = MarkerTake(
 _DROP_JUMP = MarkerTake(
     "markers/opencap/subject4_DJ1.trc", withheld="L_Sternum R_humerus L_forearm R_elbow_med r_thigh2 L_thigh4 r_sh3"
 )
+_WALK = MarkerTake("truth/opencap_subject4/walking1.trc")
+_LEGS_ONLY = MarkerTake("truth/known_subjects/fmc_179cm.c3d", stature=1.79, mass=81)
+_TUNING_PLATES = (
+    OnFloor(_WALK, "+y", "truth/opencap_subject4/walking1_grf.mot"),
+    OnFloor(MarkerTake("truth/opencap_subject4/walking4.trc"), "+y", "truth/opencap_subject4/walking4_grf.mot"),
+    OnFloor(_DROP_JUMP, "+y", "truth/opencap_subject4/DJ1_grf.mot"),
+    OnFloor(_LEGS_ONLY, "+z", _LEGS_ONLY.path),
+)
 
 TUNING: Split = {
     "adults": (
@@ -78,10 +97,13 @@ TUNING: Split = {
     "whole body": (_SQUAT, _BREAKDANCE, _SERVE),
     "pairs": (
         TwoTakes(_BREAKDANCE, MarkerTake("markers/cmu/85_12.c3d", (0, 480))),
-        TwoTakes(_DROP_JUMP, MarkerTake("truth/opencap_subject4/walking1.trc")),
+        TwoTakes(_DROP_JUMP, _WALK),
     ),
-    "known size": (MarkerTake("truth/known_subjects/fmc_179cm.c3d", stature=1.79, mass=81),),
+    "known size": (_LEGS_ONLY,),
     "video": (),
+    "on the floor": (*_TUNING_PLATES, OnFloor(_SERVE, "+z")),
+    "force plates": _TUNING_PLATES,
+    "standing": (Standing(_SQUAT, "+y", side=0, frames=(0, 600)),),
 }
 
 SPLITS = {"report": REPORT, "tuning": TUNING}

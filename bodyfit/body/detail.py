@@ -15,6 +15,7 @@ from jaxtyping import Float
 from bodyfit.body.model import Body, body_of
 from bodyfit.body.sites import vertex_normals
 from bodyfit.body.skeleton import JOINT_COUNT
+from bodyfit.body.soles import sole_directions
 from bodyfit.capture.errors import InputError
 from bodyfit.capture.subject import Subject
 
@@ -23,12 +24,13 @@ HEIGHT_STEP = 0.00025
 
 
 def own_body(subject: Subject) -> Body:
-    """The subject's body model, with their detail in its template. Their betas shape it as they do any other.
+    """The subject's body model, with their detail and soles in its template. Their betas shape it as any other.
 
     Raises:
         InputError: The model is not known, or the detail is damaged or of another model.
     """
-    return _with_packed_detail(body_of(subject.model), subject.detail) if subject.detail else body_of(subject.model)
+    body = _with_packed_detail(body_of(subject.model), subject.detail) if subject.detail else body_of(subject.model)
+    return _with_soles(body, subject.sole_mm / 1000) if subject.sole_mm else body
 
 
 def with_detail(body: Body, detail: Float[np.ndarray, "V 3"]) -> Body:
@@ -56,6 +58,11 @@ def _with_packed_detail(body: Body, text: str) -> Body:
     if len(steps) != body.vertex_count:
         raise InputError("its `detail` is damaged, or is of another model. Delete that line, or give the scan again.")
     return with_detail(body, HEIGHT_STEP * np.frombuffer(steps, np.int8)[:, None] * detail_directions(body))
+
+
+@lru_cache(maxsize=16)
+def _with_soles(body: Body, thickness: float) -> Body:
+    return with_detail(body, thickness * sole_directions(body.plain) + (body.detail if len(body.detail) else 0))
 
 
 @lru_cache(maxsize=16)

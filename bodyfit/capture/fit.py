@@ -82,7 +82,7 @@ class FitArrays:
     up_axis: str
     betas: Float[np.ndarray, " B"]
     detail: Float[np.ndarray, "V 3"]
-    """What the subject's scan adds to the model's vertices in the bind pose, as float16. No rows without a scan."""
+    """What the subject's scan and soles add to the vertices in the bind pose, as float16. No rows with neither."""
     poses: Float[np.ndarray, "T J 3"]
     """Parent-relative axis-angles from the T-pose, in radians."""
     transl: Float[np.ndarray, "T 3"]
@@ -142,3 +142,8 @@ class FitArrays:
 def up_vector(axis: str) -> Float[np.ndarray, " 3"]:
     """The unit vector of one of `UP_AXES`."""
     return np.concatenate([np.eye(3), -np.eye(3)])[UP_AXES.index(axis)]
+
+
+def nearest_axis(direction: Float[np.ndarray, " 3"]) -> str:
+    """The one of `UP_AXES` that points most nearly this way."""
+    return UP_AXES[np.concatenate([direction, -direction]).argmax()]

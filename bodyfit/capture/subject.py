@@ -1,8 +1,9 @@
 """One person's shape and marker placement."""
 
+import math
 from typing import Annotated, Literal, get_args
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat
 
 from bodyfit.capture.records import Record, lower_case
 from bodyfit.capture.wording import fold_name
@@ -74,6 +75,12 @@ class Layout(Record):
         return self.markers.get(label) or next(matches, None)
 
 
+def _unit_normal(plane: tuple[float, ...]) -> tuple[float, ...]:
+    if abs(math.hypot(*plane[:3]) - 1) > 1e-3:
+        raise ValueError("its first three numbers must be a unit vector that points up, such as 0, 0, 1")
+    return plane
+
+
 class Subject(Record):
     """The content of a subject's TOML file."""
 
@@ -90,6 +97,12 @@ class Subject(Record):
     """The SHA-256 of the scan that the betas come from."""
     detail: str | None = None
     """What the scan shows beyond the betas, as `body.detail` packs it."""
+    sole_mm: Annotated[float, Field(ge=0, le=100, exclude_if=lambda thickness: not thickness)] = 0
+    """Of their shoes. The underside of the mesh's feet is moved down by this."""
+    floor: Annotated[tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat], AfterValidator(_unit_normal)] | None = (
+        None
+    )
+    """That of the takes that they were calibrated on, as in a fit. A take that stands on another has its own."""
     markers: dict[str, Placement] = {}
     keypoints: dict[str, Placement] = {}
     soft_tissue_mm: Annotated[dict[str, SoftTissue], Field(exclude_if=lambda slides: not slides)] = {}

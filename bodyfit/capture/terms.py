@@ -9,6 +9,7 @@ PRESETS = {
         "hand_prior.HandPriorTerm",
         "temporal.TemporalTerm",
         "depth.DepthTerm",
+        "floor.FloorTerm",
     ),
     "paper": (
         "markers.PaperMarkerTerm",

@@ -28,7 +28,7 @@ UNCERTAIN = 0.06
 """Metres of `joint_error`."""
 PENETRATION = 40e-6
 """Cubic metres."""
-FLOOR_DEPTH = 0.035
+FLOOR_DEPTH = 0.02
 """Metres."""
 SLIDING = 0.12
 """Metres a second."""
@@ -246,7 +246,7 @@ def of_contact(fit: Fit, frames: np.ndarray, volumes: np.ndarray, ground: Ground
         fit: Gives the length.
         frames: The rows at which self-penetration was measured.
         volumes: Its size there, in cubic metres.
-        ground: None if the feet are not observed.
+        ground: None if there is no floor.
     """
     for first, last, worst, volume in _excesses(fit, frames, volumes, PENETRATION, fewest=1):
         detail = f"The body is inside itself by {1e6 * volume:.0f} cm³."
@@ -254,13 +254,12 @@ def of_contact(fit: Fit, frames: np.ndarray, volumes: np.ndarray, ground: Ground
         yield Finding(first, last, "penetration", detail, error, ("--lambda", "collision=3"), worst=worst)
     if ground is None:
         return
-    limit = FLOOR_DEPTH + ground.usual_depth
-    for first, last, worst, depth in _excesses(fit, ground.frames, ground.depth, limit, fewest=2):
+    fewest = max(2, round(0.1 * fit.fps))
+    for first, last, worst, depth in _excesses(fit, ground.frames, ground.depth, FLOOR_DEPTH, fewest=fewest):
         detail = f"The body is {1e3 * depth:.0f} mm beneath the floor."
-        error = depth - ground.usual_depth
-        yield Finding(first, last, "through the floor", detail, error, ("--lambda", "markers=3"), worst=worst)
+        yield Finding(first, last, "through the floor", detail, depth, ("--lambda", "floor=3"), worst=worst)
     speeds = np.nan_to_num(ground.sliding).max(1)
-    for first, last, worst, speed in _excesses(fit, ground.frames, speeds, SLIDING, fewest=3):
+    for first, last, worst, speed in _excesses(fit, ground.frames, speeds, SLIDING, fewest=3 * fewest):
         detail = f"A planted foot slides at {1e3 * speed:.0f} mm/s."
         yield Finding(first, last, "foot sliding", detail, speed * SLIP_SECONDS, SMOOTH_MORE, worst=worst)
 

@@ -1,48 +1,42 @@
 """How a fit meets the floor. Lengths are in metres."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
-from bodyfit.body.fit import FEET, Fit, frame_blocks
-from bodyfit.body.sites import anchor_levers, named_sites, proxy_levers, site_joints
-from bodyfit.body.skeleton import SIDES, SUBTREE
-from bodyfit.body.skinning import pose_points
-from bodyfit.capture.fit import up_vector
+from bodyfit.body.fit import Fit
+from bodyfit.body.sites import site_joints
+from bodyfit.body.skeleton import SUBTREE
 from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import TakeData
-from bodyfit.evaluation.surface import proxy_joints
+from bodyfit.floor.contacts import Clearance
+from bodyfit.floor.fits import lowest_in_blocks
+from bodyfit.floor.skin import ANKLES, skin_of
 
-RATE = 10.0
-"""Frames a second that are looked at, so that noise does not pass for sliding."""
-AT_ZERO = 0.05
-SOMETIMES = 0.1
-"""If the body rests within this of zero for this share of the time, that is the floor. If not, its lowest rest is."""
+SPEED_TIME = 0.1
+"""Seconds over which a speed is taken, so that noise does not pass for sliding."""
 TOUCHING = 0.04
 PLANTED_SPEED = 0.1
 """A foot is planted if it is within `TOUCHING` metres of the floor, and slower than this in metres a second."""
 
 
 class Ground(NamedTuple):
-    """The floor, and the body's contact with it in the sampled `frames`."""
+    """The whole mesh against the fit's floor, in every frame."""
 
-    frames: Int[np.ndarray, " N"]
-    floor: float
-    """Its height along the up axis."""
-    usual_depth: float
-    """How far beneath it the body usually rests. Shoes, a mat or the lab's origin can account for some."""
-    depth: Float[np.ndarray, " N"]
-    """Of the lowest observed part beneath the floor."""
-    sliding: Float[np.ndarray, "N 2"]
-    """Metres a second at which the stiller end of each sole moves while the foot is planted. NaN at other times."""
+    frames: Int[np.ndarray, " T"]
+    depth: Float[np.ndarray, " T"]
+    """Of the lowest vertex beneath the floor."""
+    hover: Float[np.ndarray, "T 2"]
+    """The height of each foot above it, while the foot is planted. NaN at other times."""
+    sliding: Float[np.ndarray, "T 2"]
+    """Likewise the metres a second at which the stiller end of its sole moves."""
 
 
 def ground(fit: Fit, subject: Subject, take: TakeData) -> Ground | None:
-    """Find the floor, how deep the body goes into it, and how fast planted feet slide.
+    """Measure how deep the body goes into the floor, and how well planted feet keep to it.
 
-    A foot is planted when it is down and any markers on it are still.
+    A foot is planted when it is low and any markers on it are still. The fit's own `contact` has no say.
 
     Args:
         fit: The fit to measure.
@@ -50,45 +44,29 @@ def ground(fit: Fit, subject: Subject, take: TakeData) -> Ground | None:
         take: The recording that was fitted.
 
     Returns:
-        None if the feet are never observed.
+        None if the fit has no floor.
     """
-    if not fit.observed[:, FEET].any():
+    if not fit.has_floor:
         return None
-    body = fit.body
-    up = up_vector(fit.up_axis)
-    step = max(1, round(fit.fps / RATE))
-    frames = np.arange(0, len(fit), step)
-    joints = proxy_joints(fit)
-    coarse = proxy_levers(fit.body, fit.betas)
-    sole_ends = [f"{side}_{end}" for side in SIDES for end in ("sole", "toe_top")]
-    soles = anchor_levers(body, fit.betas, named_sites(body, sole_ends))
-    lowest = []
-    ends = []
-    for block in frame_blocks(len(frames)):
-        rows = frames[block]
-        pose = fit.pose(rows)
-        lowest.append(np.where(fit.observed[rows][:, joints], pose_points(body, coarse, pose) @ up, np.inf).min(1))
-        ends.append(pose_points(body, soles, pose).reshape(-1, 2, 2, 3))
-    heights = np.concatenate(lowest)
-    feet = np.concatenate(ends)
-    floor, rest_height = _floor_and_rest(heights)
-
-    speeds = partial(_horizontal_speeds, up=up, rate=fit.fps / step)
-    low = (feet @ up).min(2) < max(floor, rest_height) + TOUCHING
-    planted = low & np.roll(low, 1, axis=0) & fit.observed[frames][:, FEET]
-    carriers = site_joints(body, [subject.markers[label].site for label in take.markers.labels])
-    for side, ankle in enumerate(FEET):
-        markers = take.markers.positions[frames][:, SUBTREE[ankle, carriers]]
-        if markers.size:
-            planted[:, side] &= np.fmax.reduce(speeds(markers), axis=1) < PLANTED_SPEED
+    skin = skin_of(fit.body, fit.betas, whole=True)
+    blocks = [
+        (lowest.heights.min(1), *Clearance.of(skin, poses, lowest)) for poses, lowest in lowest_in_blocks(fit, skin)
+    ]
+    lowest, parts, _, pads = map(np.concatenate, zip(*blocks, strict=True))
+    heights = parts[:, :4].reshape(-1, 2, 2).min(2)
+    speeds = _horizontal_speeds(pads[:, :, :2], fit).min(2)
+    planted = (heights < TOUCHING) & fit.observed[:, ANKLES]
+    for side, on_foot in enumerate(_markers_on_feet(fit, subject, take)):
+        if on_foot.any():
+            of_markers = _horizontal_speeds(take.markers.positions[:, on_foot], fit)
+            planted[:, side] &= np.fmax.reduce(of_markers, axis=1) < PLANTED_SPEED
         else:
-            planted[:, side] &= speeds(feet)[:, side].min(1) < 3 * PLANTED_SPEED
+            planted[:, side] &= speeds[:, side] < 3 * PLANTED_SPEED
     return Ground(
-        frames,
-        floor,
-        max(floor - rest_height, 0),
-        np.maximum(floor - heights, 0),
-        np.where(planted, speeds(feet).min(2), np.nan),
+        np.arange(len(fit)),
+        np.maximum(-lowest, 0),
+        np.where(planted, heights.clip(0), np.nan),
+        np.where(planted, speeds, np.nan),
     )
 
 
@@ -103,25 +81,20 @@ def planted_speeds(
         subject: Says which markers are on the feet.
         take: The recording.
     """
-    step = max(1, round(take.fps / RATE))
-    up = up_vector(fit.up_axis)
-    carriers = site_joints(fit.body, [subject.markers[label].site for label in take.markers.labels])
-    speeds = _horizontal_speeds(points[::step], up, take.fps / step)
-    recorded = _horizontal_speeds(take.markers.positions[::step], up, take.fps / step)
-    feet = [SUBTREE[ankle, carriers] & take.markers.seen.any(0) for ankle in FEET]
+    speeds = _horizontal_speeds(points, fit)
+    recorded = _horizontal_speeds(take.markers.positions, fit)
+    feet = _markers_on_feet(fit, subject, take)
     return np.concatenate([speeds[(recorded[:, foot] < PLANTED_SPEED).all(1)][:, foot].ravel() for foot in feet])
 
 
-def _floor_and_rest(heights: Float[np.ndarray, " N"]) -> tuple[float, float]:
-    """The floor's height, and the height at which the body rests, from its lowest point in each frame."""
-    at_zero = heights[np.abs(heights) < AT_ZERO]
-    if len(at_zero) > SOMETIMES * len(heights):
-        return 0.0, float(np.median(at_zero))
-    known = heights[np.isfinite(heights)]
-    lowest_rest = float(np.percentile(known, 5)) if len(known) else 0.0
-    return lowest_rest, lowest_rest
+def _markers_on_feet(fit: Fit, subject: Subject, take: TakeData) -> Bool[np.ndarray, "2 K"]:
+    carriers = site_joints(fit.body, [subject.markers[label].site for label in take.markers.labels])
+    return SUBTREE[ANKLES][:, carriers] & take.markers.seen.any(0)
 
 
-def _horizontal_speeds(points: Float[np.ndarray, "T ... 3"], up: np.ndarray, rate: float) -> Float[np.ndarray, "T ..."]:
-    moves = np.diff(points, axis=0, prepend=np.full_like(points[:1], np.nan))
-    return np.linalg.norm(moves - (moves @ up)[..., None] * up, axis=-1) * rate
+def _horizontal_speeds(points: Float[np.ndarray, "T ... 3"], fit: Fit) -> Float[np.ndarray, "T ..."]:
+    """NaN in the first and the last frames."""
+    reach = max(1, round(SPEED_TIME * fit.fps / 2))
+    moves = np.full(points.shape, np.nan, np.float32)
+    moves[reach:-reach] = points[2 * reach :] - points[: -2 * reach]
+    return np.linalg.norm(moves - (moves @ fit.up)[..., None] * fit.up, axis=-1) * fit.fps / (2 * reach)

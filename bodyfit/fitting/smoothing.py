@@ -22,6 +22,7 @@ from bodyfit.fitting.runtime import in_32_bits
 from bodyfit.fitting.solver import Solution
 from bodyfit.fitting.term import Observation
 from bodyfit.fitting.terms.temporal import CURVATURE_OF_6D, HOLDING_PRECISION, Prediction
+from bodyfit.floor.skin import ANKLES, TOES
 from bodyfit.geometry import quaternions
 from bodyfit.geometry.arrays import dot
 from bodyfit.geometry.banded import roughness, smooth_tracks
@@ -59,6 +60,7 @@ def smooth(problem: Problem, tracked: Solution) -> Smoothed:
     evidence = np.ascontiguousarray(tracked.evidence.T, float)
     reaches = np.r_[_reaches(problem.body.plain)[: problem.joint_count], 1][:, None]
     support = np.minimum(evidence * (GOOD_DATA / reaches) ** 2, 1)
+    support[TOES] = np.maximum(support[TOES], support[ANKLES])  # Without data they are straight, or bent by the floor.
     position = np.pad(tracked.pose.pelvis.T, ((0, 1), (0, 0)))[:, None]
     # A quaternion moves by half of the angle.
     tracks = np.concatenate([2 * quaternions.continuous(to_local(tracked.pose.world)), position], axis=1)

@@ -7,7 +7,7 @@ A term gives residual vectors r_i, and costs
 in each frame, where ρ is its robust loss and p_i the residual's precision, one over its variance. The solver also needs
 half of the cost's Gauss-Newton matrix, Σ_i w_i J_iᵀ J_i with w_i = weight · p_i · ρ′, which is called its curvature.
 
-`prepare`, `levers`, `observe` and `revise` run in NumPy. All other methods are compiled, so they use
+`prepare`, `levers`, `observe`, `improve` and `revise` run in NumPy. All other methods are compiled, so they use
 `jax.numpy` and must not branch on an array's value.
 """
 
@@ -104,6 +104,10 @@ class Term:
         rows = jax.tree.map(lambda array: np.asarray(array)[numbers], self.data)
         complete = [np.isfinite(array).reshape(len(frames), -1).all(1) for array in jax.tree.leaves(rows)]
         return Observation(jax.tree.map(np.nan_to_num, rows), np.all(complete, axis=0).astype(np.float32))
+
+    def improve(self, problem: "Problem", poses: Pose) -> Pose:
+        """Better poses for the next pass to start from, where the solver's small steps would go the wrong way."""
+        return poses
 
     def revise(self, problem: "Problem", poses: Pose) -> Observation | None:
         """New data for every frame of `problem.take`, once a first pass has found these poses, or None for no change.

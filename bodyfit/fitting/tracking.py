@@ -11,6 +11,7 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
+from bodyfit.body.skinning import Pose
 from bodyfit.capture.progress import Advance
 from bodyfit.fitting.depth_pass import fit_to_depth
 from bodyfit.fitting.forward import (
@@ -40,6 +41,7 @@ def track_poses(problem: Problem, advance: Advance) -> Solution:
     solution = first_pass(problem, advance)
     if problem.take.depth:
         problem, solution = fit_to_depth(problem, solution)
+    solution = solution._replace(pose=_improved(problem, solution.pose))
     problem, changed = problem.revised(solution.pose)
     if pass_count(problem) == 1:
         return first_pass(problem, lambda _: None) if changed.any() else solution
@@ -50,7 +52,15 @@ def track_poses(problem: Problem, advance: Advance) -> Solution:
     smoothed = smooth(problem, solution)
     again = np.flatnonzero(~(smoothed.settled & solution.converged))
     advance(len(problem.take) - len(again))
-    return _solve_again(problem, solution._replace(pose=smoothed.pose), smoothed.pull, again, advance)
+    return _solve_again(
+        problem, solution._replace(pose=_improved(problem, smoothed.pose)), smoothed.pull, again, advance
+    )
+
+
+def _improved(problem: Problem, poses: Pose) -> Pose:
+    for term in problem.prepared_terms.values():
+        poses = term.improve(problem, poses)
+    return poses
 
 
 def _has_lanes(problem: Problem) -> bool:

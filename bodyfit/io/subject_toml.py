@@ -30,11 +30,13 @@ TABLES = {
 
 def describe(subject: Subject) -> str:
     """One line on a subject: their sex, stature, mass and hand length, and which markers are on wands."""
-    body = own_body(subject)
+    body = own_body(subject.changed(sole_mm=0))
     betas = np.array(subject.betas)
     sex = subject.sex if subject.given.sex or (subject.stated and subject.stated.sex) else f"{subject.sex} (guessed)"
     size = f"{stature(body, betas):.2f} m, {mass(body, betas):.0f} kg, hands {1000 * hand_length(body, betas):.0f} mm"
     text = f"{sex}, {size}"
+    if subject.sole_mm:
+        text += f", soles {subject.sole_mm:.0f} mm"
     if subject.scan:
         text += ", from a scan"
     if subject.stated:

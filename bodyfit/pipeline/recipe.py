@@ -52,7 +52,9 @@ class Recipe:
             for frame, settings in self.schedule.items()
         ]
         said = [
-            name for name in ("detail", "doubts", "joint_error_mm", "soft_tissue_mm") if getattr(self.subject, name)
+            name
+            for name in ("detail", "doubts", "joint_error_mm", "soft_tissue_mm", "sole_mm", "floor")
+            if getattr(self.subject, name)
         ]
         return {
             "bodyfit": __version__,

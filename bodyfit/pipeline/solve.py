@@ -1,4 +1,7 @@
-"""Solving one take: its people's stretches, then their contacts. JAX is imported only where a stretch is solved."""
+"""Solving one take: its people's floors, their stretches, and then their contacts with each other.
+
+JAX is imported only where a stretch is solved.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -18,6 +21,11 @@ from bodyfit.capture.subject import Subject
 from bodyfit.capture.take import TakeData
 from bodyfit.cleanup.moves import Split, split
 from bodyfit.fitting.stretches import join_stretches, stretches_of
+from bodyfit.floor.digits import with_fingers_clear
+from bodyfit.floor.fits import with_floor
+from bodyfit.floor.plane import Floor
+from bodyfit.floor.skin import skin_of
+from bodyfit.pipeline.floor import FloorSearch, search_floor
 from bodyfit.pipeline.prior_files import load_priors
 
 if TYPE_CHECKING:
@@ -42,17 +50,25 @@ class Piece(NamedTuple):
     terms: Sequence["Term"] | None = None
     first_frame: int = 0
     """The row of the whole take, and so of the terms' data, at which it begins."""
+    floor: Floor = Floor()
 
 
 def fit_piece(piece: Piece, advance: Advance = lambda _: None) -> tuple[TrackedPoses, bool]:
     """The stretch's poses, and whether its terms put the markers' sites on the skin."""
     from bodyfit.fitting.problem import Problem, markers_on_skin
+    from bodyfit.fitting.terms.floor import FloorTerm
     from bodyfit.pipeline.frames import fit_frames
 
     body = own_body(piece.subject)
     priors = load_priors(piece.settings.priors)
     problem = Problem.of(body, priors, piece.settings, piece.subject, piece.take, piece.terms, piece.first_frame)
-    return fit_frames(problem, lambda frames: advance(frames * piece.share)), markers_on_skin(problem.terms)
+    floor_terms = {name: term for name, term in problem.terms.items() if isinstance(term, FloorTerm) and term.weight}
+    with_floors = {name: term.changed(floor=piece.floor) for name, term in floor_terms.items()}
+    problem = replace(problem, terms={**problem.terms, **with_floors})
+    track = fit_frames(problem, lambda frames: advance(frames * piece.share))
+    if floor_terms and piece.floor.exists and not problem.fingers:
+        track = with_fingers_clear(skin_of(body, problem.bound.betas), track, piece.floor, piece.take.fps)
+    return track, markers_on_skin(problem.terms)
 
 
 class SolvedTake(NamedTuple):
@@ -62,12 +78,13 @@ class SolvedTake(NamedTuple):
     schedule: dict[int, Settings]
     track: TrackedPoses
     markers_on_skin: bool
+    floor: Floor
 
-    def fit(self, record: str = "{}", up_axis: str | None = None) -> Fit:
+    def fit(self, record: str = "{}") -> Fit:
         parts = self.parts
         body = own_body(parts.subject)
         bound = bind_subject(body, parts.subject, parts.take, on_skin=self.markers_on_skin)
-        fit = fit_from_poses(body, bound, parts.take, self.track, record, up_axis)
+        fit = with_floor(fit_from_poses(body, bound, parts.take, self.track, record, self.floor.up_axis), self.floor)
         markers = parts.merged(fit.markers)
         of_calibration = np.array(parts.subject.joint_error_mm or USUAL_CALIBRATION_ERROR_MM, np.float32) / 1000
         return replace(
@@ -83,6 +100,7 @@ def solve_takes(
     mapper: Mapper = map,
     advance: Advance = lambda _: None,
     terms: Sequence["Term"] | None = None,
+    up_axes: Sequence[str | None] | None = None,
 ) -> list[SolvedTake]:
     """Solve the people of one take.
 
@@ -91,20 +109,33 @@ def solve_takes(
         mapper: Solves the stretches.
         advance: Hears of frames solved. It must pickle if `mapper` uses other processes.
         terms: In place of the preset's.
+        up_axes: For each of them, the axis that the user says is up.
     """
+    searches = (
+        FloorSearch.of(parts.take, parts.subject, schedule[0], up_axis)
+        for (parts, schedule), up_axis in zip(people, up_axes or [None] * len(people), strict=True)
+    )
+    floors = list(mapper(search_floor, searches))
     stretches = [stretches_of(parts.take, schedule) for parts, schedule in people]
     pieces = (
         Piece(
-            parts.take.at(stretch.fitted), parts.subject, stretch.settings, stretch.share, terms, stretch.fitted.start
+            parts.take.at(stretch.fitted),
+            parts.subject,
+            stretch.settings,
+            stretch.share,
+            terms,
+            stretch.fitted.start,
+            floor,
         )
-        for (parts, _), persons_stretches in zip(people, stretches, strict=True)
+        for (parts, _), persons_stretches, floor in zip(people, stretches, floors, strict=True)
         for stretch in persons_stretches
     )
     results = iter(mapper(partial(fit_piece, advance=advance), pieces))
     alone = []
-    for (parts, schedule), persons_stretches in zip(people, stretches, strict=True):
+    for (parts, schedule), persons_stretches, floor in zip(people, stretches, floors, strict=True):
         tracks, on_skin = zip(*islice(results, len(persons_stretches)), strict=True)
-        alone.append(SolvedTake(parts, schedule, join_stretches(parts.take, persons_stretches, tracks), on_skin[0]))
+        track = join_stretches(parts.take, persons_stretches, tracks)
+        alone.append(SolvedTake(parts, schedule, track, on_skin[0], floor))
     if len(alone) == 1:
         return alone
     (separated,) = mapper(partial(_separate, terms=terms), [alone])
@@ -121,7 +152,7 @@ def _separate(people: Sequence[SolvedTake], terms: Sequence["Term"] | None) -> l
     from bodyfit.fitting.problem import Problem
 
     fits = []
-    for parts, schedule, track, _ in people:
+    for parts, schedule, track, _, _ in people:
         weights = np.zeros(len(parts.take))
         for first, settings in schedule.items():
             weights[first:] = collision_weight(terms_of(settings, terms))

@@ -158,11 +158,12 @@ def solve_people(
         terms: The terms of the loss. By default those of each recipe's preset.
     """
     parts = [(split(cleaned.take, recipe.subject, cleaned.moves), recipe.schedule) for recipe, cleaned, _ in people]
+    solved = solve_takes(parts, mapper, advance, terms, [person.recipe.up_axis for person in people])
     results = []
-    for (recipe, cleaned, record), poses in zip(people, solve_takes(parts, mapper, advance, terms), strict=True):
+    for (recipe, cleaned, record), poses in zip(people, solved, strict=True):
         edits = edits_table(cleaned.given, cleaned.found, cleaned.moves) | {"complete": cleaned.complete}
         doubts = (*recipe.subject.doubts, *cleaned.take.doubts)
-        fit = poses.fit(json.dumps(record | {"edits": edits, "doubts": doubts}), recipe.up_axis)
+        fit = poses.fit(json.dumps(record | {"edits": edits, "doubts": doubts}))
         fit = fit.with_props(cleaned.props)
         if doubts:
             fit = replace(fit, status=fit.status | Status.DOUBTFUL.value)

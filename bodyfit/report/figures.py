@@ -31,7 +31,11 @@ FIGURES = {
     "overlap_with_others_cm3": Figure("inside others", "cm³", "How much of it is inside other people, likewise."),
     "jitter_m_s2": Figure("jitter", "m/s²", "The joints' mean acceleration, true movement included."),
     "foot_sliding_mm_s": Figure("sliding", "mm/s", "The feet's mean speed while they are planted.", 0),
-    "floor_penetration_mm": Figure("in the floor", "mm", "The mean depth of the lowest part beneath the floor."),
+    "floor_penetration_mm": Figure(
+        "in the floor", "mm", "The mean depth of the mesh's lowest vertex beneath the floor."
+    ),
+    "deepest_in_floor_mm": Figure("deepest in the floor", "mm", "The greatest depth of any vertex in any frame."),
+    "stance_height_mm": Figure("stance height", "mm", "The mean height of a planted foot above the floor."),
     "unconverged_frames": Figure("unconverged", "frames", "Frames in which the solver ran out of steps.", 0),
 }
 """By their columns in summary.csv."""
@@ -44,6 +48,7 @@ COLUMNS = (
     "marker_surface_median_mm standoff_deviation_mm hand_reprojection_px hand_reprojection_median_px hand_scored_on "
     "body_reprojection_px penetration_cm3 jitter_m_s2 foot_sliding_mm_s floor_penetration_mm unconverged_frames "
     "no_data_frames little_data_frames off_track_frames error overlap_with_others_cm3 "
-    "joint_error_mm doubtful_frames wand_surface_mm hand_reprojection_worst_px warning"
+    "joint_error_mm doubtful_frames wand_surface_mm hand_reprojection_worst_px warning "
+    "deepest_in_floor_mm stance_height_mm"
 )
 """Of summary.csv."""

@@ -17,11 +17,14 @@ from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_COUNT, PARENTS, to_loc
 from bodyfit.body.skinning import Pose, pose_points
 from bodyfit.capture.subject import SEXES, Placement, Subject, Traits
 from bodyfit.capture.take import Markers, TakeData, Views, no_markers
+from bodyfit.floor.fits import with_floor
+from bodyfit.floor.plane import Floor
 from bodyfit.geometry.arrays import dot, unit
 from bodyfit.geometry.meshes import Mesh
 from bodyfit.geometry.projection import Cameras, look_at, project, to_camera
 from bodyfit.geometry.rotations import rotate, to_6d, transpose
 
+FLOOR = Floor(np.array([0.0, 0, 1, 0]), "+z", noise=0.001)
 CAMERA_NAMES = ("cam1", "cam2", "cam3", "cam4")
 BURIED_DEPTH = {"hand": 0.035, "eye": 0.04, "nose": 0.04, "mouth": 0.04, "ear": 0.06, "hip": 0.25}
 """A keypoint is hidden if the skin is further in front of it than this. The others may lie 0.12 m deep."""
@@ -125,7 +128,7 @@ def truth_of(body: Body, subject: Subject, poses: Pose, fps: float) -> Fit:
     labels = tuple(subject.markers)
     take = TakeData("truth", fps, 1, no_markers(count).select(labels))
     track = TrackedPoses.of(poses, np.zeros(count, np.uint8), np.ones((count, JOINT_COUNT), bool))
-    return fit_from_poses(body, _bind(body, subject), take, track, "{}", "+z")
+    return with_floor(fit_from_poses(body, _bind(body, subject), take, track, "{}", "+z"), FLOOR)
 
 
 def recorded_markers(

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import trimesh
+from common import subject_of
 
 import bodyfit
+from bodyfit.body.detail import own_body
 from bodyfit.body.skinning import pose_points, t_pose, vertex_levers
 from bodyfit.io.masks import write_mask
 from scoreboard.recording import Failure, Recording, Result
@@ -16,7 +18,13 @@ from scoreboard.recording import Failure, Recording, Result
 def run(recording: Recording, settings: Mapping[str, float], fill_gaps: bool) -> Result:
     """The settings are lambdas. Gap prediction is part of the temporal term, so without it that term is off."""
     lambdas = dict(settings) if fill_gaps else {**settings, "temporal": 0}
-    return result_of(fit(recording, lambdas), recording)
+    fitted = fit(recording, lambdas)
+    barefoot = own_body(subject_of(fitted).changed(sole_mm=0))
+    return result_of(fitted, recording)._replace(
+        t_pose=pose_points(barefoot, vertex_levers(barefoot, fitted.betas), t_pose()),
+        floor=fitted.floor if fitted.has_floor else None,
+        feet_down=fitted.contact[:, :4].reshape(-1, 2, 2).any(2),
+    )
 
 
 def fit(recording: Recording, lambdas: Mapping[str, float]) -> bodyfit.Fit:

@@ -15,6 +15,7 @@ from bodyfit.body.model import Body
 from bodyfit.calibration.scan.detail import scanned_skin_cost
 from bodyfit.calibration.shape_prior import likelier_sex
 from bodyfit.calibration.subject.explanation import NOISE_SCALES, Explanation
+from bodyfit.calibration.subject.feet import stand_on_floor
 from bodyfit.calibration.subject.frames import sample_frames
 from bodyfit.calibration.subject.marker_table import MarkerTable
 from bodyfit.calibration.subject.plausibility import DOUBTED_DEVIATIONS, judge
@@ -91,6 +92,8 @@ def calibrate(
     joint_error_mm = joint_errors_mm(best.subject, best.samples, best.cost.curvature)
     sex = best.subject.given.sex or likelier_sex(body, np.array(best.subject.betas))
     subject = best.subject.changed(sex=sex, given=traits, doubts=doubts, joint_error_mm=joint_error_mm)
+
+    subject = stand_on_floor(subject, best.samples)
 
     # The second place of a marker that moved is of one take only, so it is no part of the subject.
     lasting = {label: marker for label, marker in subject.markers.items() if MOVED not in label}

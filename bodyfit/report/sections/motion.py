@@ -53,7 +53,9 @@ def contact_section(shown: Shown) -> Section:
     )
     section = Section("contact", "Floor and contact", note, figures={"penetration_cm3": 1e6 * volumes.mean()})
     if not fit.has_floor:
-        section.note += " The fit holds no floor, so none is drawn."
+        section.note += (
+            f" No floor was found, so none is drawn and nothing touches it. Up is taken to be {fit.up_axis}."
+        )
     parts = zip(fit.contact_names.tolist(), fit.contact.T, strict=True)
     touching = {name.replace("_", " "): is_down for name, is_down in parts if is_down.any()}
     if touching:
@@ -62,8 +64,10 @@ def contact_section(shown: Shown) -> Section:
     if ground:
         section.figures["foot_sliding_mm_s"] = mean(1000 * ground.sliding)
         section.figures["floor_penetration_mm"] = mean(1000 * ground.depth)
-        depths = {"lowest part": 1000 * ground.depth}
-        section.charts.append(shown.chart("Depth beneath the floor", "mm", depths, ground.frames))
+        section.figures["deepest_in_floor_mm"] = 1000 * float(ground.depth.max())
+        section.figures["stance_height_mm"] = mean(1000 * ground.hover)
+        lines = {"deepest vertex": 1000 * ground.depth, "planted foot": 1000 * np.fmax.reduce(ground.hover, axis=1)}
+        section.charts.append(shown.chart("Depth in the floor, and height above it", "mm", lines, ground.frames))
     section.charts.append(shown.chart("The body inside itself", "cm³", {"penetration": 1e6 * volumes}, rows))
     if saved.company:
         rows = sample_rows(fit, OVERLAP_FRAMES)
