@@ -1,7 +1,7 @@
 """The commands that read or make takes, on a take of 6 s and on one ten times as long, to show how each one grows.
 
-`fit` is also in sessions.py and race.py. `shape` is in scans.py, `detect` in video.py, and `eval` and `convert`
-in models.py.
+`fit` is also in sessions.py and race.py. `shape` is in scans.py, `detect` in video.py, `eval` and `convert`
+in models.py, and `export` in exports.py.
 """
 
 import tempfile
@@ -25,9 +25,6 @@ def commands(root, seconds):
         "report": ["report", out],
         "compare": ["compare", out],
         "render": ["render", fit, "-o", root / "fit.png"],
-    } | {
-        f"export --format {kind}": ["export", out, "--format", kind, "-o", root / kind]
-        for kind in ("glb", "bvh", "c3d", "trc")
     }
 
 

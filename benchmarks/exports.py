@@ -3,7 +3,6 @@
 Arguments choose formats. The meshes of `obj` and `ply` are written once a second, and dataset formats at 30 Hz.
 """
 
-import os
 import shutil
 import sys
 import tempfile
@@ -50,16 +49,13 @@ def measure(name, folder):
     for model in FORMATS[name].models[:1]:
         np.savez(folder / f"{model}.npz", **stand_in(model))
         words += ["--model", folder / f"{model}.npz"]
-    before = os.times()
     cost = command_cost(words, folder / "compiled")
-    after = os.times()
-    seconds = after.children_user + after.children_system - before.children_user - before.children_system
     size = sum(path.stat().st_size for path in out.rglob("*.*"))
     shutil.rmtree(out)
     return {
         "format": f"`{name.replace('_', '-')}`",
         "frames": f"{RATES.get(name, FPS) * SECONDS:,}",
-        "CPU seconds": f"{seconds:.1f}",
+        "CPU seconds": f"{cost.cpu_seconds:.1f}",
         "memory, GB": f"{cost.gigabytes:.1f}",
         "output, MB": f"{size / 1e6:.1f}",
     }
