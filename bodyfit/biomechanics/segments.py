@@ -1,7 +1,7 @@
 """The body's segments, with the anatomical axes of the International Society of Biomechanics (ISB).
 
-In the anatomical position every segment has X forward, Y up and Z to the right. The axes come from landmarks on the
-subject's fitted body, so they need no static trial, and are the same whatever markers or cameras made the fit.
+In the anatomical position every segment has X forward, Y up and Z to the right. The axes come from the joint centres
+and landmarks of the subject's fitted body, so they need no static trial and no particular marker set.
 """
 
 from collections.abc import Sequence
@@ -34,10 +34,9 @@ class Segment(NamedTuple):
 
     joint: str
     """The joint whose bone it is."""
-    distal: Sequence[str] = ()
-    proximal: Sequence[str] = ()
-    """Y runs from the middle of the distal sites to that of the proximal ones. Without any it is vertical, as it is for
-    the trunk of one who stands upright, and for a foot that is flat on the floor."""
+    distal: str | None = None
+    """Y runs from this joint's centre to that of `joint`. Without one it is vertical, as it is for the trunk of one who
+    stands upright, and for a foot that is flat on the floor."""
     right: np.ndarray = RIGHT
     """The direction to which Z is nearest."""
     landmarks: Sequence[str] = ()
@@ -46,25 +45,19 @@ class Segment(NamedTuple):
 
 def _limbs(side: str, outward: int) -> dict[str, Segment]:
     """With the arm out and the palm down, the elbow's outer side is up and the wrist's is forward."""
-
-    def sites(*names: str) -> list[str]:
-        return [f"{side}_{name}" for name in names]
-
-    knee = sites("lateral_knee", "medial_knee")
     segments = {
-        "thigh": Segment(f"{side}_hip", knee, sites("hip")),
-        "shank": Segment(f"{side}_knee", sites("lateral_ankle", "medial_ankle"), knee),
+        "thigh": Segment(f"{side}_hip", f"{side}_knee"),
+        "shank": Segment(f"{side}_knee", f"{side}_ankle"),
         "foot": Segment(f"{side}_ankle"),
         "toes": Segment(f"{side}_foot"),
-        "upper_arm": Segment(f"{side}_shoulder", sites("elbow"), sites("shoulder"), outward * UP),
+        "upper_arm": Segment(f"{side}_shoulder", f"{side}_elbow", outward * UP),
         "forearm": Segment(
             f"{side}_elbow",
-            sites("wrist"),
-            sites("elbow"),
+            f"{side}_wrist",
             outward * FORWARD,
-            landmarks=sites("elbow", "radial_wrist", "ulnar_wrist"),
+            landmarks=[f"{side}_{name}" for name in ("elbow", "radial_wrist", "ulnar_wrist")],
         ),
-        "hand": Segment(f"{side}_wrist", sites("middle1"), sites("wrist"), outward * FORWARD),
+        "hand": Segment(f"{side}_wrist", f"{side}_middle1", outward * FORWARD),
     }
     return {f"{side}_{name}": segment for name, segment in segments.items()}
 
@@ -115,6 +108,6 @@ class _Cluster(NamedTuple):
 def _t_posed_axes(fit: Fit, segment: Segment) -> Float[np.ndarray, "3 3"]:
     up = UP
     if segment.distal:
-        top, bottom = (t_posed_sites(fit.body, fit.betas, end).mean(0) for end in (segment.proximal, segment.distal))
+        top, bottom = t_posed_sites(fit.body, fit.betas, [segment.joint, segment.distal])
         up = top - bottom
     return np.roll(frame_from(up, segment.right), 1, axis=-1)
