@@ -56,7 +56,7 @@ def standing(joint=None, movement=None):
         world = to_world(local)[1, JOINT[joint]]
         local[1, JOINT[joint]] = local[1, JOINT[joint]] @ world.T @ movement @ world
     fit = simulated("squat")[1].at(np.arange(2.0), 50).with_pose(Pose(to_world(local), np.tile([0, 1.0, 0], (2, 1))))
-    return replace(fit, up_axis="+y")
+    return replace(fit, up_axis="+y", floor=np.array([0, 1.0, 0, 0]))
 
 
 def test_zero_is_the_anatomical_position_and_not_the_t_pose():
