@@ -1,7 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 MOMENTUM_BASE ?= python3.12
 BIN := .venv/bin
-BENCHMARKS ?= score bodies error_bars race real_takes ablation penetration people marker_sets repair video bad_views models props skeletons commands sessions publishing ranking reviewing
+BENCHMARKS ?= score bodies error_bars race real_takes ablation penetration people marker_sets repair video bad_views models props skeletons joint_angles exports commands sessions publishing ranking reviewing
 SPLIT ?= report
 
 .PHONY: demo test lint score bench bench-scans body priors
