@@ -3,6 +3,8 @@ MOMENTUM_BASE ?= python3.12
 BIN := .venv/bin
 BENCHMARKS ?= score bodies error_bars race real_takes ablation penetration people marker_sets repair video bad_views models props skeletons joint_angles exports commands sessions publishing ranking reviewing
 SPLIT ?= report
+# Compiling every installed module takes minutes, so Python caches just those that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint score bench bench-scans body priors
 
@@ -50,9 +52,9 @@ priors: .venv/installed-dev
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c constraints.txt -e '.[viewer]'
+	$(BIN)/pip install -q --no-compile -c constraints.txt -e '.[viewer]'
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install -q --no-compile -c constraints.txt -e '.[dev]'
 	touch $@

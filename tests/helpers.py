@@ -27,7 +27,7 @@ from bodyfit.pipeline.frames import fit_frames
 from bodyfit.priors.prior import default_priors
 from bodyfit.session.store import Store, Summary
 from bodyfit.simulation.animation import perform
-from bodyfit.simulation.recording import Faults, random_subject, record
+from bodyfit.simulation.recording import Faults, random_subject, record, recorded_markers
 
 COMMAND = [sys.executable, "-m", "bodyfit"]
 
@@ -82,6 +82,16 @@ def tracked(take, subject=None, **settings):
 
 def subject_of(fit):
     return Subject.checked(json.loads(fit.settings)["subject"])
+
+
+def save_long_c3d(path, exercise, seconds, fps):
+    """Quicker than `save_c3d`, since it simulates no views."""
+    rng = np.random.default_rng(0)
+    subject = true_subject()
+    poses = perform(default_body(), np.array(subject.betas), exercise, seconds, fps, rng)
+    write_c3d(
+        path, Markers(tuple(subject.markers), recorded_markers(default_body(), subject, poses, fps, Faults(), rng)), fps
+    )
 
 
 def save_c3d(path, exercise="squat", seed=0, prefix="", **options):

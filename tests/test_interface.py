@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import cv2
 import numpy as np
@@ -15,9 +16,11 @@ from scipy.spatial.transform import Rotation
 import bodyfit
 from bodyfit.body.sites import t_posed_sites
 from bodyfit.body.skeleton import PARENTS
+from bodyfit.cli import main
 from bodyfit.cli.app import spread_videos
 from bodyfit.geometry.projection import look_at
 from bodyfit.render.raster import rasterise
+from bodyfit.session import workers
 
 
 @pytest.fixture(scope="module")
@@ -158,13 +161,15 @@ def test_two_people_in_one_file_get_a_fit_each(tmp_path):
         (["a.c3d", "--scheduler", "missing.json"], "missing.json"),
     ],
 )
-def test_bad_usage_exits_with_2_names_the_cause_and_is_not_kept(tmp_path, words, cause):
+def test_bad_usage_exits_with_2_names_the_cause_and_is_not_kept(tmp_path, monkeypatch, capsys, words, cause):
     save_c3d(tmp_path / "a.c3d")
     (tmp_path / "empty.c3d").touch()
-    done = command("fit", *words, "-o", "out", cwd=tmp_path)
-    assert done.returncode == 2
-    assert cause in done.stderr + done.stdout
-    assert "Traceback" not in done.stderr
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["bodyfit", "fit", *words, "-o", "out"])
+    monkeypatch.setattr(workers, "warming_up", nullcontext)  # It would end the workers that other tests reuse.
+    with pytest.raises(SystemExit, match=r"^2$"):
+        main()
+    assert cause in "".join(capsys.readouterr())
     assert not list(tmp_path.glob("out/[!.]*"))
 
 

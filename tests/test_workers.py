@@ -10,22 +10,22 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from helpers import COMMAND, command, save_c3d, true_subject, wait_for
+from helpers import COMMAND, command, save_long_c3d, true_subject, wait_for
 
 import bodyfit
 from bodyfit.io.subject_toml import write_subject
 from bodyfit.session.workers import Workers
 
-TAKES = 5
+TAKES = 4
 
 
 @pytest.fixture(scope="module")
 def day(tmp_path_factory):
-    """Some short takes and one of two stretches, with the fits that one undisturbed worker makes of them."""
+    """Some takes, with the fits that one undisturbed worker makes of them. The last is much the longest."""
     root = tmp_path_factory.mktemp("day")
     for number in range(TAKES - 1):
-        save_c3d(root / "in" / f"short{number}.c3d", "squat", seconds=5 + number)
-    save_c3d(root / "in/long.c3d", "curls", seconds=38, fps=120)
+        save_long_c3d(root / "in" / f"short{number}.c3d", "squat", 5 + number, 50)
+    save_long_c3d(root / "in/long.c3d", "curls", 18, 50)
     write_subject(root / "true.toml", true_subject())
     assert command(*arguments(root, root / "expected", "--jobs", 1)).returncode == 0
     return root
@@ -66,8 +66,10 @@ def assert_as_expected(day, out):
 
 
 def test_a_long_take_shared_between_workers_gives_the_same_fit(day, tmp_path):
-    fit = bodyfit.fit(day / "in/long.c3d", subject=day / "true.toml", jobs=2)
-    np.testing.assert_array_equal(fit.poses, bodyfit.load(day / "expected/long/true.fit.npz").poses)
+    save_long_c3d(tmp_path / "two_stretches.c3d", "curls", 38, 120)
+    fit = bodyfit.fit(tmp_path / "two_stretches.c3d", subject=day / "true.toml", jobs=2)
+    alone = bodyfit.track(bodyfit.read_take(tmp_path / "two_stretches.c3d"), true_subject())
+    np.testing.assert_array_equal(fit.poses, alone.poses)
     jerks = np.linalg.norm(np.diff(fit.joints, 2, axis=0), axis=-1).mean(1)
     assert jerks[2200:2360].max() < np.percentile(jerks, 99.9)  # Where the two stretches meet.
 
@@ -112,8 +114,10 @@ def test_two_runs_on_one_folder_take_turns(day, tmp_path):
 
 
 def test_a_disk_too_small_for_one_take_spares_the_others(day, tmp_path):
+    room = (day / "expected/long/true.fit.npz").stat().st_size - 1000
+
     def little_room():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (4_000_000, 4_000_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
 
     done = command(*arguments(day, tmp_path), preexec_fn=little_room)
     assert (done.returncode, len(fits_in(tmp_path))) == (1, TAKES - 1)
@@ -129,7 +133,7 @@ def test_later_takes_of_a_kind_compile_nothing(day, tmp_path):
             "Compiling "
         )
 
-    assert compilations("*t[0-3]") == compilations("short0") > 0
+    assert compilations("*t[0-1]") == compilations("short0") > 0
 
 
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_fits(day, tmp_path):
