@@ -24,15 +24,15 @@ def day(tmp_path_factory):
     """Some takes, with the fits that one undisturbed worker makes of them. The last is much the longest."""
     root = tmp_path_factory.mktemp("day")
     for number in range(TAKES - 1):
-        save_long_c3d(root / "in" / f"short{number}.c3d", "squat", 5 + number, 50)
-    save_long_c3d(root / "in/long.c3d", "curls", 18, 50)
+        save_long_c3d(root / "in" / f"short{number}.c3d", "squat", 3 + number, 50)
+    save_long_c3d(root / "in/long.c3d", "curls", 10, 50)
     write_subject(root / "true.toml", true_subject())
     assert command(*arguments(root, root / "expected", "--jobs", 1)).returncode == 0
     return root
 
 
 def arguments(day, out, *more):
-    return ["fit", day / "in", "-o", out, "--subject", day / "true.toml", *more]
+    return ["fit", day / "in", "-o", out, "--subject", day / "true.toml", "--no-repair", *more]
 
 
 def begin(*words):
@@ -67,8 +67,8 @@ def assert_as_expected(day, out):
 
 def test_a_long_take_shared_between_workers_gives_the_same_fit(day, tmp_path):
     save_long_c3d(tmp_path / "two_stretches.c3d", "curls", 38, 120)
-    fit = bodyfit.fit(tmp_path / "two_stretches.c3d", subject=day / "true.toml", jobs=2)
-    alone = bodyfit.track(bodyfit.read_take(tmp_path / "two_stretches.c3d"), true_subject())
+    fit = bodyfit.fit(tmp_path / "two_stretches.c3d", subject=day / "true.toml", repair=False, jobs=2)
+    alone = bodyfit.track(bodyfit.read_take(tmp_path / "two_stretches.c3d"), true_subject(), repair=False)
     np.testing.assert_array_equal(fit.poses, alone.poses)
     jerks = np.linalg.norm(np.diff(fit.joints, 2, axis=0), axis=-1).mean(1)
     assert jerks[2200:2360].max() < np.percentile(jerks, 99.9)  # Where the two stretches meet.

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from scoreboard import floor, measures
+from scoreboard import floor, measures, motion
 from scoreboard.cases import Case
 
 
@@ -44,6 +44,11 @@ ROWS = {
     "gaps-own": Row("real: gaps, each its own filler, mm", "whole body", partial(_gaps, filler="own"), of_sites=True),
     "camera-outline": Row("real: outline in an unseen camera, px", "video", measures.unseen_outline_error),
     "camera-hands": Row("real: hands in an unseen camera, px", "video", measures.unseen_hand_error),
+    "tremor": Row("planted: lost of a 15 Hz tremor, %", "with a forearm", motion.tremor_lost, of_sites=True),
+    "rebound": Row("planted: a 4 m/s rebound, mm", "with a forearm", motion.rebound_error, of_sites=True),
+    "heel-peak": Row("real: a heel's peak acceleration, %", "impacts", motion.heel_peak_error),
+    "unseen-shake": Row("real: shaking without markers, times the pelvis's", "without arms", motion.unseen_shake),
+    "video-jitter": Row("real: acceleration from views, m/s²", "video", motion.video_jitter),
     "floor-depth": Row("real: deepest vertex in the floor, mm", "on the floor", floor.deepest_in_floor),
     "floor-stance": Row("real: a loaded foot off the floor, mm", "force plates", floor.stance_height),
     "floor-wander": Row("real: wander of a planted foot, mm", "standing", floor.wander),

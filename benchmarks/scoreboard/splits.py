@@ -25,6 +25,9 @@ _SPRINT = MarkerTake(
 )
 _RUN = MarkerTake("truth/known_subjects/hamner_run300.trc", stature=1.772, mass=80.5)
 _LEGS_WALK = MarkerTake("truth/known_subjects/qcmas_186cm.c3d", virtual=".*_M[OALP]", stature=1.86, mass=70.2)
+_HEAVY_STATIC = MarkerTake(
+    "truth/known_subjects/high_bmi_static.trc", (0, 120), virtual="mid.*|.*_proj", stature=1.65, mass=90.3
+)
 _REPORT_PLATES = (
     OnFloor(_RUN, "+y", "truth/known_subjects/hamner_run300_grf.mot"),
     OnFloor(_LEGS_WALK, "+z", _LEGS_WALK.path),
@@ -52,12 +55,13 @@ REPORT: Split = {
     "known size": (
         _PLUG_IN_GAIT,
         _RUN,
-        MarkerTake(
-            "truth/known_subjects/high_bmi_static.trc", (0, 120), virtual="mid.*|.*_proj", stature=1.65, mass=90.3
-        ),
+        _HEAVY_STATIC,
         _LEGS_WALK,
     ),
     "video": _VIDEOS,
+    "with a forearm": (_PLUG_IN_GAIT,),
+    "impacts": (_RUN, _ISB_WALK, _LEGS_WALK),
+    "without arms": (_LEGS_WALK, _HEAVY_STATIC),
     "on the floor": (*_REPORT_PLATES, OnFloor(_SPRINT, "+y")),
     "force plates": _REPORT_PLATES,
     "standing": tuple(Standing(video, "+z", side=0, frames=(0, 72)) for video in _VIDEOS),
@@ -101,6 +105,9 @@ TUNING: Split = {
     ),
     "known size": (_LEGS_ONLY,),
     "video": (),
+    "with a forearm": (_BREAKDANCE,),
+    "impacts": (_DROP_JUMP,),
+    "without arms": (_LEGS_ONLY,),
     "on the floor": (*_TUNING_PLATES, OnFloor(_SERVE, "+z")),
     "force plates": _TUNING_PLATES,
     "standing": (Standing(_SQUAT, "+y", side=0, frames=(0, 600)),),
