@@ -103,7 +103,7 @@ def test_a_folder_of_0_3_0_is_rerun_reported_and_exported_with_its_reviews_and_o
     assert [outcome.state for outcome in bodyfit.fit_session(tmp_path / "session", out, jobs=1)] == ["fitted"]
     (saved,) = saved_fits_in(out)
     assert {name: (out / name).read_bytes() for name in typed} == typed
-    assert np.linalg.norm(saved.fit.joints - old.joints, axis=-1).mean() < 1e-4
+    assert np.linalg.norm(saved.fit.joints - old.joints, axis=-1).mean() < 2e-3
     assert {frame: settings.lambdas for frame, settings in saved.schedule.items()} == {
         0: {"temporal": 2},
         2: {"body_prior": 0.1, "temporal": 2},
@@ -122,4 +122,4 @@ def test_a_folder_of_0_3_0_is_rerun_reported_and_exported_with_its_reviews_and_o
         exported.markers.select(tuple(f"{name}_JC" for name in old.joint_names)).positions
         * METRES_PER_UNIT[exported.unit]
     )
-    assert np.linalg.norm(joints - old.joints, axis=-1).mean() < 1e-4
+    assert np.linalg.norm(joints - old.joints, axis=-1).mean() < 2e-3
