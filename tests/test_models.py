@@ -183,6 +183,7 @@ def test_a_take_is_fitted_with_a_users_model_and_opens_after_the_cache_is_gone(m
     assert (abs(table["marker–surface, mean, mm"][2].value) < 0.01, "gap error, mm" in table) == (True, False)
     assert "reimplementation" not in (tmp_path / "compare/index.html").read_text()
 
+    (saved,) = tmp_path.glob("*/*.fit.npz")
     before = fit.vertices(5)
     cached_model_path(fit.body.digest).unlink()
     body_of.cache_clear()
