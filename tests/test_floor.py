@@ -168,10 +168,10 @@ def one_foot(path, heights=0.0):
     return Clearance(parts, parts[:, :4].reshape(-1, 2, 2), pads)
 
 
-@pytest.mark.parametrize("belt", [0, 3])
-def test_a_foot_that_skims_the_floor_does_not_touch_it_on_a_treadmill_either(belt):
+@pytest.mark.parametrize(("swing", "belt"), [(3, 0), (3, 3), (1, 0)], ids=["walk", "treadmill", "slow walk"])
+def test_a_foot_that_skims_the_floor_does_not_touch_it(swing, belt):
     swings = np.arange(400) % 100 >= 70
-    path = np.outer(np.cumsum(3 * swings - belt) / 100, [1, 0, 0])
+    path = np.outer(np.cumsum(swing * swings - belt) / 100, [1, 0, 0])
     touching = find_contacts(one_foot(path, 0.007), Floor(LEVEL, "+z", 0.004), 100)
     assert np.sum(touching[:, 0] == swings) <= 8
     assert not touching[:, 2:].any()

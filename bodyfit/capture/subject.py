@@ -97,8 +97,8 @@ class Subject(Record):
     """The SHA-256 of the scan that the betas come from."""
     detail: str | None = None
     """What the scan shows beyond the betas, as `body.detail` packs it."""
-    sole_mm: Annotated[float, Field(ge=0, le=100, exclude_if=lambda thickness: not thickness)] = 0
-    """Of their shoes. The underside of the mesh's feet is moved down by this."""
+    sole_mm: Annotated[float, Field(ge=-18, le=100, exclude_if=lambda thickness: not thickness)] = 0
+    """Of their shoes. The underside of the mesh's feet is moved down by this, or up if it is negative."""
     floor: Annotated[tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat], AfterValidator(_unit_normal)] | None = (
         None
     )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
-from scipy.ndimage import gaussian_filter1d, median_filter, uniform_filter1d
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d, median_filter, uniform_filter1d
 
 from bodyfit.body.skinning import Pose
 from bodyfit.capture.fit import CONTACT_NAMES
@@ -19,8 +19,11 @@ ON_FLOOR = 0.005
 """Metres: the height under which a heel or a toe touches. For one that is slow, the data's noise is added."""
 NEAR_FLOOR = 0.008
 """Likewise, with twice the noise, for other parts, and for a foot that stands still."""
-SLOW = 1.2
-"""Metres a second, against the floor or a treadmill's belt."""
+SLOW = (0.25, 1.2)
+SHARE_OF_SWING = 0.3
+SWING_TIME = 0.8
+"""Slow is this share of the foot's top speed within so many seconds, between these bounds in metres a second. Speeds
+are against the floor, or a treadmill's belt."""
 STILL = 15.0
 """A point stands still if it moves by less than this many times the data's noise in a second."""
 SPEED_NOISE = 0.4
@@ -56,7 +59,8 @@ def find_contacts(clearance: Clearance, floor: Floor, fps: float) -> Bool[np.nda
     velocities = pad_velocities(clearance, floor, fps)
     speeds = np.linalg.norm(velocities - _belt_velocity(velocities, is_near, fps)[:, None, None], axis=-1)
     heights = clearance.parts[:, :4].reshape(-1, 2, 2)
-    rolls = (heights < ON_FLOOR + floor.noise) & (speeds < SLOW)
+    slow = np.clip(SHARE_OF_SWING * maximum_filter1d(speeds, 1 + round(SWING_TIME * fps), axis=0), *SLOW)
+    rolls = (heights < ON_FLOOR + floor.noise) & (speeds < slow)
     rests = is_near & (heights <= heights.min(2, keepdims=True) + 3 * floor.doubt) & (speeds < STILL * floor.noise)
     touching[:, :4] = (rolls | rests | (clearance.soles < ON_FLOOR)).reshape(-1, 4)
     return without_flickers(touching, SHORTEST * fps)

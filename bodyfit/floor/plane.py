@@ -206,7 +206,7 @@ def _refine(postures: Postures, stance: _Stance, reference: Plane, is_known: boo
     normal = unit(up + axes @ slopes @ across)
     offset = -np.median(footprints @ normal)
     if is_parallel and not slopes.any():
-        return np.append(up, reference[3] if abs(offset - reference[3]) < postures.noise else offset)
+        return np.append(up, reference[3] if abs(offset - reference[3]) < 1.5 * postures.noise else offset)
     return np.append(normal, offset)
 
 

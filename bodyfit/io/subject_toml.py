@@ -35,7 +35,7 @@ def describe(subject: Subject) -> str:
     sex = subject.sex if subject.given.sex or (subject.stated and subject.stated.sex) else f"{subject.sex} (guessed)"
     size = f"{stature(body, betas):.2f} m, {mass(body, betas):.0f} kg, hands {1000 * hand_length(body, betas):.0f} mm"
     text = f"{sex}, {size}"
-    if subject.sole_mm:
+    if subject.sole_mm > 0:
         text += f", soles {subject.sole_mm:.0f} mm"
     if subject.scan:
         text += ", from a scan"

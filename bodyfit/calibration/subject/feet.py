@@ -25,9 +25,10 @@ from bodyfit.geometry.rotations import rotate, rotation_between, transpose
 
 UP = np.array([0.0, 1, 0])
 FEWEST_POSTURES = 3
-THINNEST_SOLE = 0.004
-THICKEST_SOLE = 0.045
-"""Metres. A smaller gap is within the error of the foot's markers, and a larger one is a platform."""
+NO_SOLE = 0.004
+"""Metres. A smaller gap between the feet and the lab's zero is within the error of their markers."""
+SOLES = (-0.018, 0.045)
+"""The gaps that can be the subject's own. The model's foot is thicker than some bare ones, which makes it negative."""
 
 
 def stand_on_floor(subject: Subject, samples: Sequence[Sample]) -> Subject:
@@ -48,9 +49,9 @@ def stand_on_floor(subject: Subject, samples: Sequence[Sample]) -> Subject:
         gaps = np.array([gap for _, gap in stances.values()])
         above_zero = gaps.mean() - plane[3]
         # A user's own model must give the very mesh that its own code would.
-        thickest = THINNEST_SOLE if own_body(subject).source else THICKEST_SOLE
-        if np.abs(plane[:3]).max() == 1 and -THINNEST_SOLE < above_zero < thickest:
-            sole = above_zero if above_zero > THINNEST_SOLE else 0.0
+        thinnest, thickest = (-NO_SOLE, NO_SOLE) if own_body(subject).source else SOLES
+        if np.abs(plane[:3]).max() == 1 and thinnest < above_zero < thickest:
+            sole = above_zero if abs(above_zero) > NO_SOLE else 0.0
             gaps -= plane[3] + sole
             plane[3] = 0
         else:
