@@ -126,14 +126,18 @@ def shape_jacobian(
     weights = as_float32(weights)
     rotations = as_float32(bone_orientations(poses.world, body.twist_axes) @ body.bind_turns)
     frame_count = len(rotations)
-    shape = (frame_count, len(weights), 3, -1)
-    skin_rotations = (weights @ rotations.reshape(frame_count, -1, 9)).reshape(shape)
-    by_skin = skin_rotations @ as_float32(anchors.blend(directions)).transpose(1, 2, 0)
+    site_count = len(weights)
+    skin_rotations = (
+        (weights @ rotations.reshape(frame_count, -1, 9)).swapaxes(0, 1).reshape(site_count, 3 * frame_count, 3)
+    )
+    by_skin = skin_rotations @ np.ascontiguousarray(anchors.blend(directions).transpose(1, 2, 0), np.float32)
     # A point moves with every bone on its chain, and against the pivots of those that it is skinned to.
     joints = as_float32(directions[:, -JOINT_COUNT:]).transpose(1, 2, 0)
-    bones = rotations[:, PARENTS[1:]] @ (joints[1:] - joints[PARENTS[1:]])
-    pivots = rotations @ joints[bone_joints()]
-    on_chain = weights @ as_float32(SUBTREE[1:, bone_joints()].T)
-    by_chain = on_chain @ bones.reshape(frame_count, -1, 3 * beta_count)
-    by_pivots = weights @ pivots.reshape(frame_count, -1, 3 * beta_count)
-    return by_skin + (by_chain - by_pivots).reshape(shape)
+    vectors = np.concatenate([joints[1:] - joints[PARENTS[1:]], joints[bone_joints()]])
+    carriers = np.r_[PARENTS[1:], : weights.shape[1]]
+    shares = np.hstack([weights @ as_float32(SUBTREE[1:, bone_joints()].T), -weights])
+    used = shares.any(0)
+    turned = rotations[:, carriers[used]].swapaxes(0, 1).reshape(-1, 3 * frame_count, 3) @ vectors[used]
+    by_joints = shares[:, used] @ turned.reshape(-1, 3 * frame_count * beta_count)
+    shape = (site_count, frame_count, 3, beta_count)
+    return (by_skin.reshape(shape) + by_joints.reshape(shape)).swapaxes(0, 1)

@@ -14,6 +14,8 @@ from bodyfit.body.model import ASSETS
 USUAL_STATURE = 1.7
 USUAL_WIDTH = 6.5
 """Of an adult of 72 kg."""
+LOPSIDED_BONES = slice(156, 160)
+"""The betas that make a limb's bone longer on one side than on the other."""
 STATURE, WIDTH, YOUTH, SEX, SEX_BY_WIDTH = range(1, 6)
 """The rows of `Population.by_trait`, after the constant's."""
 

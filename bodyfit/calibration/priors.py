@@ -9,14 +9,13 @@ from collections.abc import Mapping
 
 import numpy as np
 from jaxtyping import Float
-from scipy.linalg import block_diag
 
 from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.landmarks import ExpectedPlacement
 from bodyfit.body.model import Body
 from bodyfit.body.placement import BoundSites, offset_axes
 from bodyfit.body.sites import named_sites
-from bodyfit.calibration.quadratic import Quadratic, least_squares
+from bodyfit.calibration.quadratic import Quadratic, block_diagonal, least_squares
 from bodyfit.capture.subject import Placement
 
 STANDOFF_SPREAD = 0.003
@@ -45,7 +44,7 @@ def slide_prior(
         keypoints: The current placements, by name. Their expected offset is zero.
         beta_count: The number of unknowns that come before the offsets.
     """
-    blocks = [np.zeros((0, beta_count))]
+    blocks = []
     residuals = []
     for label, marker in markers.items():
         nominal, normal, slide_mm, _ = expected[label]
@@ -60,7 +59,7 @@ def slide_prior(
     for name, keypoint in keypoints.items():
         blocks.append(1000 * np.eye(3) / KEYPOINT_SITES[name].spread_mm)
         residuals.append(blocks[-1] @ keypoint.offset_mm / 1000)
-    jacobian = block_diag(*blocks)
+    jacobian = np.pad(block_diagonal(np.array(blocks)), ((0, 0), (beta_count, 0)))
     return least_squares(jacobian, np.concatenate(residuals), jacobian.shape[1])
 
 
@@ -69,7 +68,7 @@ def standoff_jacobian(body: Body, markers: Mapping[str, Placement], bound: Bound
     sites = [marker.site for marker in markers.values()]
     directions = body.shape_directions[: len(bound.betas)]
     site_less_skin = named_sites(body, sites).blend(directions) - bound.skin.blend(directions)
-    by_offset = block_diag(np.zeros((0, 0)), *(bound.normals[:, None] @ offset_axes(body, sites)))
+    by_offset = block_diagonal(bound.normals[:, None] @ offset_axes(body, sites))
     by_keypoints = np.zeros((len(sites), 3 * (len(bound.points) - len(sites))))
     return np.hstack([(site_less_skin * bound.normals).sum(-1).T, by_offset, by_keypoints])
 

@@ -58,3 +58,11 @@ def least_squares(jacobian: Float[np.ndarray, "R U"], residuals: Float[np.ndarra
     """
     jacobian = np.pad(jacobian, ((0, 0), (0, size - jacobian.shape[1])))
     return Quadratic(2 * jacobian.T @ jacobian, 2 * jacobian.T @ residuals, float(residuals @ residuals))
+
+
+def block_diagonal(blocks: Float[np.ndarray, "N R C"]) -> Float[np.ndarray, "N*R N*C"]:
+    """As SciPy's `block_diag` for blocks of one shape, without its cost for each block."""
+    count, rows, columns = blocks.shape
+    matrix = np.zeros((count, rows, count, columns))
+    matrix[np.arange(count), :, np.arange(count)] = blocks
+    return matrix.reshape(count * rows, count * columns)

@@ -12,7 +12,17 @@ from scipy.linalg import solve_triangular
 
 from bodyfit.body.anthropometry import mass, mass_gradient, stature, stature_gradient
 from bodyfit.body.model import Body
-from bodyfit.body.population import SEX, SEX_BY_WIDTH, STATURE, USUAL_STATURE, WIDTH, YOUTH, population, trait_values
+from bodyfit.body.population import (
+    LOPSIDED_BONES,
+    SEX,
+    SEX_BY_WIDTH,
+    STATURE,
+    USUAL_STATURE,
+    WIDTH,
+    YOUTH,
+    population,
+    trait_values,
+)
 from bodyfit.calibration.quadratic import Quadratic, least_squares
 from bodyfit.capture.subject import Sex, Traits
 
@@ -88,6 +98,9 @@ def shape_distribution(
         ]
     )
     own_covariance = (spread * height / USUAL_STATURE) ** 2 * people.covariance[:count, :count]
+    # Few people have one bone much shorter than its twin, but some have: a Cauchy distribution, by reweighting.
+    bones = np.arange(count)[LOPSIDED_BONES]
+    own_covariance[bones, bones] += betas[bones] ** 2
     covariance = own_covariance + directions.T @ directions
     return ShapeDistribution(traits @ by_trait, covariance, own_covariance, peers.sex, peers.sex_spread**2 * by_sex)
 
@@ -104,7 +117,8 @@ def shape_prior(
 def shape_cost(body: Body, betas: Float[np.ndarray, " B"]) -> float:
     """The sum of a shape's squared standard deviations: in its proportions, its stature and its body mass index."""
     size = len(betas)
-    return shape_prior(body, betas, None, size, spread=1).plus(size_prior(body, betas, Traits(), True, size)).value
+    cost = shape_prior(body, betas, None, size, spread=1).plus(size_prior(body, betas, Traits(), True, size))
+    return cost.value + (0 if body.source else 2 * float(np.log1p(betas[LOPSIDED_BONES] ** 2).sum()))
 
 
 def likelier_sex(body: Body, betas: Float[np.ndarray, " B"]) -> Sex:

@@ -49,6 +49,8 @@ SHORTEST_WAND = 0.015
 LOCATING_ROUNDS = (0, 1, 2, 4, 6)
 LAST_LOCATING_ROUND = 9
 """The rounds in which markers whose names say nothing are located from their motion."""
+SETTLED = 4.0
+"""After those, the rounds end with a step that gains less than this. The next would gain a tenth of it or so."""
 
 
 @dataclass
@@ -104,9 +106,18 @@ class Explanation:
             data_cost = _data_cost(subject, samples, softness)
             with_depth = any(sample.problem.planes for sample in samples)
             self.subject, self.cost = take_step(table, subject, data_cost, with_depth, number >= WAND_ROUND, self.scan)
-            self.data_cost = data_cost.after(step_between(subject, self.subject))
+            step = step_between(subject, self.subject)
+            self.data_cost = data_cost.after(step)
+            gain = -self.cost.gradient @ step / 2
+            if number > LAST_LOCATING_ROUND and gain < SETTLED and _wands(subject) == _wands(self.subject):
+                advance(len(NOISE_SCALES) - number)
+                return
             subject = self.subject
             advance(1)
+
+
+def _wands(subject: Subject) -> list[bool]:
+    return [marker.wand for marker in subject.markers.values()]
 
 
 def step_between(before: Subject, after: Subject) -> Float[np.ndarray, " U"]:

@@ -16,14 +16,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Float, Int
-from scipy.linalg import block_diag
 
 from bodyfit.body.derivatives import pose_jacobian, pose_jacobian_rows, shape_jacobian, unknown_count
 from bodyfit.body.placement import offset_jacobians
 from bodyfit.body.sites import named_sites
 from bodyfit.body.skeleton import JOINT_NAMES
 from bodyfit.body.skinning import Pose, bone_orientations, joint_levers
-from bodyfit.calibration.quadratic import Quadratic
+from bodyfit.calibration.quadratic import Quadratic, block_diagonal
 from bodyfit.fitting.loss import Frame, Loss, data_costs, data_stiffness, gauss_newton, total_and_gradient
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.runtime import compiled
@@ -80,9 +79,9 @@ def schur_complement(problem: Problem, poses: Pose, softness: float) -> Quadrati
     by_offset = sites.by_offset
     with_shape = sites.project(linear.stiffness @ sites.by_shape).sum(0, dtype=float)
     offset_blocks = transpose(by_offset) @ linear.stiffness[:, : by_offset.shape[1]] @ by_offset
-    offsets_alone = block_diag(*offset_blocks.sum(0, dtype=float))
+    offsets_alone = block_diagonal(offset_blocks.sum(0, dtype=float))
     direct = np.hstack([with_shape, np.vstack([with_shape[beta_count:].T, offsets_alone])])
-    coupling = np.hstack(list(sites.project(linear.coupling)), dtype=float)
+    coupling = np.hstack(list(sites.project(linear.coupling)))
     gradient = sites.project(linear.site_gradient[..., None]).sum(0, dtype=float)[:, 0]
     return Quadratic(direct - coupling @ coupling.T, gradient - coupling @ linear.pose_gradient.ravel())
 
