@@ -47,6 +47,7 @@ def test_real_views(data, tmp_path):
     (outcome,) = bodyfit.fit_session(data / "video/pose2sim_single", tmp_path)
     fit = outcome.load()
     assert_believable(fit)
+    assert hand_length(fit.body, fit.betas) / stature(fit.body, fit.betas) == pytest.approx(0.11, rel=0.07)  # ANSUR II
     assert fit.up_axis == "+z"
     assert (fit.joints[:, JOINT["head"], 2] > fit.joints[:, JOINT["pelvis"], 2] + 0.2).all()
     assert max(outcome.quality.body_reprojection_px, outcome.quality.hand_reprojection_px) < 10

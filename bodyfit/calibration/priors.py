@@ -6,6 +6,7 @@ unknowns.
 """
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 import numpy as np
 from jaxtyping import Float
@@ -14,7 +15,8 @@ from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.landmarks import ExpectedPlacement
 from bodyfit.body.model import Body
 from bodyfit.body.placement import BoundSites, offset_axes
-from bodyfit.body.sites import named_sites
+from bodyfit.body.sites import named_sites, t_posed_sites
+from bodyfit.body.skeleton import SIDES
 from bodyfit.calibration.quadratic import Quadratic, block_diagonal, least_squares
 from bodyfit.capture.subject import Placement
 
@@ -24,11 +26,14 @@ WAND_SPREAD = 0.05
 """Metres: the standard deviation of a wand's length."""
 BAR_SPREAD = 0.006
 """Metres. The two markers on a bar across the wrist or the hand reach equally far, to within this."""
+HAND_SCALE_SPREAD = 0.04
+"""A detector draws all hands too large or too small by about this share, which must not size the body's."""
 CAUCHY_SCALE = 3.0
 """Standard deviations beyond which a marker's prior fades: it was stuck on somewhere else, or over clothes."""
 
 
 def slide_prior(
+    body: Body,
     markers: Mapping[str, Placement],
     expected: Mapping[str, ExpectedPlacement],
     keypoints: Mapping[str, Placement],
@@ -39,6 +44,7 @@ def slide_prior(
     A wand may reach far, but only along the skin's normal.
 
     Args:
+        body: The body model.
         markers: The current placements, by label.
         expected: By label, the expected placement, the skin's normal there, and the standard deviations in mm.
         keypoints: The current placements, by name. Their expected offset is zero.
@@ -59,8 +65,26 @@ def slide_prior(
     for name, keypoint in keypoints.items():
         blocks.append(1000 * np.eye(3) / KEYPOINT_SITES[name].spread_mm)
         residuals.append(blocks[-1] @ keypoint.offset_mm / 1000)
-    jacobian = np.pad(block_diagonal(np.array(blocks)), ((0, 0), (beta_count, 0)))
-    return least_squares(jacobian, np.concatenate(residuals), jacobian.shape[1])
+    whitening = block_diagonal(np.array(blocks))
+    # The covariance gains u uᵀ for the offsets u that scale the hands, so the whitened residuals shrink along W u.
+    scaling = whitening @ np.r_[np.zeros(3 * len(markers)), _hand_scaling(body, tuple(keypoints)).ravel()]
+    root = np.sqrt(1 + scaling @ scaling)
+    shrunk = scaling / (root * (1 + root))
+    jacobian = np.pad(whitening - np.outer(shrunk, scaling @ whitening), ((0, 0), (beta_count, 0)))
+    misses = np.concatenate(residuals)
+    return least_squares(jacobian, misses - shrunk * (scaling @ misses), jacobian.shape[1])
+
+
+@lru_cache(maxsize=8)
+def _hand_scaling(body: Body, keypoints: tuple[str, ...]) -> Float[np.ndarray, "N 3"]:
+    """The offsets, in metres, that enlarge each hand's keypoints about their middle by `HAND_SCALE_SPREAD`."""
+    offsets = np.zeros((len(keypoints), 3))
+    for side in SIDES:
+        rows = [row for row, name in enumerate(keypoints) if KEYPOINT_SITES[name].on_hand and name.startswith(side)]
+        if rows:
+            points = t_posed_sites(body, np.zeros(1), [KEYPOINT_SITES[keypoints[row]].site for row in rows])
+            offsets[rows] = HAND_SCALE_SPREAD * (points - points.mean(0))
+    return offsets
 
 
 def standoff_jacobian(body: Body, markers: Mapping[str, Placement], bound: BoundSites) -> Float[np.ndarray, "K U"]:

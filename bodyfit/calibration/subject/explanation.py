@@ -171,7 +171,7 @@ def take_step(
     bound = bind_sites(body, betas, list(subject.markers.values()), list(subject.keypoints.values()))
     girth_shown = girth_shown or bool(skin) or _markers_show_girth(subject, bound)
     cost = data.plus(size_prior(body, betas, subject.given, girth_shown, size))
-    cost = cost.plus(slide_prior(subject.markers, table.expected, subject.keypoints, len(betas)))
+    cost = cost.plus(slide_prior(body, subject.markers, table.expected, subject.keypoints, len(betas)))
     cost = cost.plus(standoff_prior(body, subject.markers, table.expected, bound, table.standoff))
     cost = cost.plus(shape_prior(body, betas, subject.given.sex, size))
     if skin:
