@@ -41,7 +41,7 @@ class Outline(NamedTuple):
 
     camera: Cameras
     corner: Float[np.ndarray, " 2"]
-    step: Float[np.ndarray, " 2"]
+    step: float
     """The camera's pixel at the first sample, and from one sample to the next."""
     fields: Float[np.ndarray, "3 H W"]
     """The distance from the outline in samples, negative inside, and its gradient along x and y."""
@@ -53,9 +53,10 @@ class Outline(NamedTuple):
         depth = to_camera(camera, joints)[0, :, 2]
         if depth.min() < MARGIN:
             return None
-        scale = np.array(mask.shape[::-1]) / camera.size[0]
+        # One scale for both axes, since a video may be a few pixels narrower than its calibration says.
+        scale = float((mask.shape[::-1] / camera.size[0]).max())
         pixels = scale * project(camera, joints)[0]
-        per_metre = scale.mean() * camera.focal.mean() / depth.mean()
+        per_metre = scale * camera.focal.mean() / depth.mean()
         stride = max(1, round(MASK_PIXEL * per_metre))
         left, top = np.maximum(pixels.min(0) - 2 * MARGIN * per_metre, 0).astype(int)
         right, bottom = np.maximum(pixels.max(0) + 2 * MARGIN * per_metre, 0).astype(int)
@@ -83,7 +84,7 @@ class Outline(NamedTuple):
         samples = ((pixels - self.corner) / self.step).T[::-1]
         distance, *gradient = (map_coordinates(field, samples, order=1, cval=np.nan) for field in self.fields)
         is_matched = is_outermost & ((np.transpose(gradient) * outward).sum(1) > 0.5 * reach)
-        return vertices[is_matched], (-distance * self.step.mean() * 2 * SPACING / reach)[is_matched]
+        return vertices[is_matched], (-distance * self.step * 2 * SPACING / reach)[is_matched]
 
 
 class MaskedFrame(NamedTuple):
