@@ -182,13 +182,14 @@ def test_a_planted_foot_is_held_and_a_slide_is_kept(speed):
     times = np.arange(180) / 60
     true = np.outer(speed * times, [0, 1, 0])
     wander = 0.012 * np.sin(np.outer(times, [7, 11, 0]))
+    wander[:, 0] += 0.035 * np.exp(-(((times - 1.2) / 0.07) ** 2))  # A detector's slip, as the other leg passes.
     clearance = one_foot(true + wander)
     floor = Floor(LEVEL, "+z", 0.015)
     touching = find_contacts(clearance, floor, 60)[:, :4].reshape(-1, 2, 2)
     holds = planting(clearance, touching, np.zeros((180, 2, 2)), floor, 60)
     held = (true + wander + holds.shifts[:, 0, 0]) if holds.leeway[:, 0, 0].max() == 0 else true + wander
     assert touching[:, 0].all()
-    assert np.linalg.norm(held - true, axis=1).max() < (0.018 if speed else 0.003)
+    assert np.linalg.norm(held - true, axis=1).max() < (np.linalg.norm(wander, axis=1).max() + 1e-9 if speed else 0.003)
 
 
 def test_a_push_up_rests_on_hands_and_toes_with_nothing_in_the_floor():

@@ -60,7 +60,7 @@ def find_contacts(clearance: Clearance, floor: Floor, fps: float) -> Bool[np.nda
     speeds = np.linalg.norm(velocities - _belt_velocity(velocities, is_near, fps)[:, None, None], axis=-1)
     heights = clearance.parts[:, :4].reshape(-1, 2, 2)
     slow = np.clip(SHARE_OF_SWING * maximum_filter1d(speeds, 1 + round(SWING_TIME * fps), axis=0), *SLOW)
-    rolls = (heights < ON_FLOOR + floor.noise) & (speeds < slow)
+    rolls = (heights < ON_FLOOR + floor.noise) & (speeds < np.maximum(slow, 2 * STILL * floor.noise))
     rests = is_near & (heights <= heights.min(2, keepdims=True) + 3 * floor.doubt) & (speeds < STILL * floor.noise)
     touching[:, :4] = (rolls | rests | (clearance.soles < ON_FLOOR)).reshape(-1, 4)
     return without_flickers(touching, SHORTEST * fps)

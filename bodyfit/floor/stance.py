@@ -15,6 +15,7 @@ TOLERANCE = 0.003
 SETTLING_TIME = 0.015
 """Seconds over which a foot is eased down as it lands, and let go as it leaves."""
 SHORTEST_STAND = 0.1
+LONGEST_BREAK = 0.5
 """Seconds."""
 WIDEST_WANDER = 3.0
 """Times the data's noise. A point that goes further from its place has really moved."""
@@ -56,6 +57,8 @@ def planting(
     normal = floor.plane[:3]
     speeds = np.linalg.norm(pad_velocities(clearance, floor, fps), axis=-1)
     is_still = without_flickers(touching & (speeds < STILL * floor.noise), SHORTEST_STAND * fps)
+    for side, end in np.ndindex(2, 2):
+        is_still[:, side, end] |= _stays_put(clearance.pads[:, side, end], is_still[:, side, end], floor, fps)
     is_still = np.concatenate([is_still, is_still.all(2, keepdims=True)], axis=2)
     paths = clearance.pads - (clearance.pads @ normal)[..., None] * normal
     # The top of the foot swings forward as the ball is brought down.
@@ -73,6 +76,19 @@ def planting(
         shifts[:] = shifts[nearest]
         holds.leeway[:, side, pad] = max(TOLERANCE - floor.doubt, 0) + frames_away / fps * STILL * floor.noise
     return holds
+
+
+def _stays_put(
+    path: Float[np.ndarray, "T 3"], is_still: Bool[np.ndarray, " T"], floor: Floor, fps: float
+) -> Bool[np.ndarray, " T"]:
+    """The short breaks between two stands in which a point goes no further than it might wander."""
+    stays = np.zeros(len(path), bool)
+    for (frames,) in find_objects(label(~is_still)[0]):
+        if frames.start and frames.stop < min(len(path), frames.start + LONGEST_BREAK * fps):
+            between = (path[frames.start - 1] + path[frames.stop]) / 2
+            furthest = np.linalg.norm(path[frames] - between, axis=1).max()
+            stays[frames] = furthest < WIDEST_WANDER * floor.noise
+    return stays
 
 
 def _without_wander(path: Float[np.ndarray, "T 3"], floor: Floor, fps: float) -> Float[np.ndarray, "... 3"]:
