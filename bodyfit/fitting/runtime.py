@@ -100,7 +100,7 @@ def _program(function: Callable[..., Any], shapes: tuple[Any, ...], device: Any,
     if program:
         return program
 
-    sharding = jax.sharding.SingleDeviceSharding(device)
+    sharding = jax.sharding.make_single_device_sharding(device)
     with _standard_settings(device):
         arguments = [
             jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(dtype), sharding=sharding)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 NOISE = 0.004
 """Metres along each axis. Mostly the skin's movement over the bone, not the cameras' error."""
-PADDING = 16
+PADDING = 64
 """Marker counts are rounded up to a multiple of this, so that similar sets share a compiled program."""
 
 
