@@ -22,7 +22,6 @@ def _part_of(joint: int) -> int:
 
 
 PART_OF_JOINT = np.array([_part_of(joint) for joint in JOINT.values()])
-HANDS = [PART_NAMES.index(f"{side}_hand") for side in SIDES]
 
 
 def _creases() -> Bool[np.ndarray, "parts parts"]:

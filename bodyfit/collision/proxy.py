@@ -9,13 +9,14 @@ from jaxtyping import Float, Int
 from bodyfit.body.model import Body
 from bodyfit.body.sites import joint_weights, proxy_anchors
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT, PARENTS, SIDES, SUBTREE
-from bodyfit.collision.parts import CREASES, HANDS, PART_OF_JOINT
+from bodyfit.collision.parts import CREASES, PART_NAMES, PART_OF_JOINT
 from bodyfit.geometry.arrays import Array
 
 NO_CONTACT = 1e3
 """Stands for an infinite give."""
 BLIND_HAND_GIVE = 0.006
 """Metres by which a hand whose fingers are not solved may enter another part."""
+HANDS = [PART_NAMES.index(f"{side}_hand") for side in SIDES]
 GUESSED_FINGERS = len(CREASES)
 
 

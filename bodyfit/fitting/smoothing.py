@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
-from scipy.ndimage import maximum_filter1d, minimum_filter1d
+from scipy.ndimage import maximum_filter1d
 
 from bodyfit.body.model import Body
 from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_COUNT, SUBTREE, to_local, to_world
@@ -78,7 +78,7 @@ def smooth(problem: Problem, tracked: Solution) -> Smoothed:
                 stiffness[rows] = bands[0] / weights
 
     inertia = problem.temporal.weight * (1 - support) ** 8 * (INERTIA * reaches * problem.take.fps) ** 4
-    local = _with_inertia(quaternions.matrices(smoothed[:, :-1]), inertia[:BODY_JOINT_COUNT])
+    local = _with_inertia(quaternions.matrices(smoothed[:, :-1]), inertia[:BODY_JOINT_COUNT], support)
     pose = Pose(to_world(local), smoothed[:3, -1].T)
     curvature = evidence + PRIOR_CURVATURE
     precision = np.minimum(curvature * (stiffness + LEAST_PULL), HOLDING_PRECISION + MOST_PULL * evidence)
@@ -100,14 +100,17 @@ def _penalty(
     return roughness(on_velocity, 1, count) + roughness(on_acceleration, 2, count) + roughness(on_jerk, 3, count)
 
 
-def _with_inertia(local: Float[np.ndarray, "T J 3 3"], inertia: Float[np.ndarray, "22 T"]) -> np.ndarray:
+def _with_inertia(
+    local: Float[np.ndarray, "T J 3 3"], inertia: Float[np.ndarray, "22 T"], support: Float[np.ndarray, "J+1 T"]
+) -> Float[np.ndarray, "T J 3 3"]:
     """With these weights on the acceleration of the bones in the world, and not only relative to their parents."""
     loose = np.flatnonzero(inertia.max(1) > 0.01)
     if not len(loose):
         return local
     world = to_world(local[:, :BODY_JOINT_COUNT])
-    bands = roughness(minimum_filter1d(inertia[loose], 3)[:, 1:-1], 2, len(local))
-    turns = smooth_tracks(quaternions.continuous(world[:, loose]), np.ones(bands.shape[1:]), bands)
+    bands = roughness(maximum_filter1d(inertia[loose], 3)[:, 1:-1], 2, len(local))
+    weights = 1 + support[loose] ** 6 / GUESS_WEIGHT  # The frames with data hold the ends of a gap.
+    turns = smooth_tracks(quaternions.continuous(world[:, loose]), weights, bands)
     world[:, loose] = quaternions.matrices(turns)
     return np.concatenate([to_local(world), local[:, BODY_JOINT_COUNT:]], axis=1)
 

@@ -18,8 +18,8 @@ from bodyfit.collision.contacts import (
     contacts_of_all_vertices,
     no_contacts,
 )
-from bodyfit.collision.parts import HANDS, PART_OF_JOINT
-from bodyfit.collision.proxy import Proxy, proxy_of
+from bodyfit.collision.parts import PART_OF_JOINT
+from bodyfit.collision.proxy import GUESSED_FINGERS, Proxy, proxy_of
 from bodyfit.fitting.robust import Cauchy, RobustLoss, Squared
 from bodyfit.fitting.skeleton import Skeleton, site_curvature
 from bodyfit.fitting.term import ContactTerm, Curvature, Observation
@@ -34,9 +34,7 @@ SOFTNESS = 0.001
 CLEARANCE = 0.003
 """The full mesh bulges about this far beyond the proxy's flat faces."""
 GUESSED_FIRMNESS = 0.1
-"""Of a part that the take never shows. Only the priors resist it, and it must not jolt the parts that have data."""
-FINGER_FIRMNESS = 0.3
-"""Of fingers that are not solved. The hand turns to get them out, as far as its few markers let it."""
+"""Of a part that the take never shows, and of fingers that are not solved. They must not jolt the parts with data."""
 
 
 class CollisionTerm(ContactTerm):
@@ -54,10 +52,8 @@ class CollisionTerm(ContactTerm):
     def prepare(self, problem: "Problem") -> Self:
         levers = problem.solvable(proxy_levers(problem.body, problem.bound.betas))
         proxy = proxy_of(problem.body, levers, problem.fingers)
-        shown = np.bincount(PART_OF_JOINT, SUBTREE @ problem.shown_joints) > 0
-        firmness = np.where(shown, 1, GUESSED_FIRMNESS)
-        fingers = FINGER_FIRMNESS * firmness[HANDS].max()
-        return self.changed(proxy=proxy._replace(part_firmness=np.r_[firmness, fingers]))
+        shown = np.bincount(PART_OF_JOINT, SUBTREE @ problem.shown_joints, GUESSED_FINGERS + 1) > 0
+        return self.changed(proxy=proxy._replace(part_firmness=np.where(shown, 1, GUESSED_FIRMNESS)))
 
     def find_contacts(self, skeleton: Skeleton) -> Contacts:
         return contacts_between_parts(self.proxy, skeleton.bones)
