@@ -19,6 +19,7 @@ from bodyfit.body.skeleton import JOINT, JOINT_NAMES
 from bodyfit.body.skinning import pose_points
 from bodyfit.calibration.quadratic import least_squares
 from bodyfit.calibration.shape_prior import is_human, likelier_sex, shape_prior, size_prior
+from bodyfit.capture.rig import KeypointFile
 from bodyfit.capture.subject import Traits
 from bodyfit.capture.take import no_markers
 from bodyfit.detection.aiming import SubjectTrack
@@ -26,8 +27,10 @@ from bodyfit.io.c3d_parameters import Parameters
 from bodyfit.io.c3d_traits import read_traits
 from bodyfit.io.masks import read_mask, write_mask
 from bodyfit.io.subject_toml import describe, read_subject, write_subject
+from bodyfit.io.video import Footage
 from bodyfit.pipeline.masks import masks_of
 from bodyfit.render.raster import rasterise
+from bodyfit.session.masking import detect_masks
 
 
 def likeliest(body, **given):
@@ -157,6 +160,24 @@ def test_masks_give_the_build_that_keypoints_do_not(body, tmp_path):
         masks_of(tmp_path, take.at(slice(0, 5)), views.camera_names)
     with pytest.raises(bodyfit.InputError, match="holds no masks"):
         masks_of(tmp_path / views.camera_names[0], take, views.camera_names)
+
+
+def test_a_detectors_masks_reach_their_cameras_by_order_when_one_has_none(tmp_path):
+    class Boxes:
+        name = "boxes"
+
+        def segment(self, image, box):
+            return None if image.any() else np.ones(image.shape[:2])
+
+    take = simulated("curls")[0].at(slice(0, 6))
+    take = replace(take, views=replace(take.views, clocks=np.tile([take.fps, 0.0], (4, 1))))
+    for view in "abcd":
+        for frame in range(6):
+            write_mask(tmp_path, view, frame, np.full((8, 8), view == "b"))
+    file = KeypointFile(np.ones((4, 6, 5, 3)), take.fps, views=tuple("abcd"))
+    detect_masks(Boxes(), [Footage.of(tmp_path / view) for view in "abcd"], file, tmp_path / "masks", None)
+    masks = masks_of(tmp_path / "masks", take, take.views.camera_names)
+    assert [name for name, _ in masks.images[3]] == [take.views.camera_names[camera] for camera in (0, 2, 3)]
 
 
 def test_masks_are_read_as_tools_save_them(tmp_path, rng):

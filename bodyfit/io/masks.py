@@ -22,12 +22,13 @@ def mask_files(folder: Path) -> dict[str, dict[int, Path]]:
     """
     cameras: dict[str, dict[int, Path]] = {}
     for camera in visible_paths(folder.glob("*/")):
+        cameras[camera.name] = {}
         for image in images_in(camera):
             numbers = re.findall(r"\d+", image.stem)
             if not numbers:
                 raise InputError(f"{image}: its name has no frame number. {LAYOUT}")
-            cameras.setdefault(camera.name, {})[int(numbers[-1])] = image
-    if not cameras:
+            cameras[camera.name][int(numbers[-1])] = image
+    if not any(cameras.values()):
         raise InputError(f"{folder}: it holds no masks. {LAYOUT}")
     return cameras
 

@@ -68,7 +68,7 @@ def with_detections(
         if workers is None:
             return None
         detect(job, workers, progress, f"detecting {source.name}")
-    masks = source.masks or (masks_folder(job.path) if masks_folder(job.path).is_dir() else None)
+    masks = source.masks or (masks_folder(job.path) if any(masks_folder(job.path).glob("*/*.png")) else None)
     return source.changed(keypoints=job.path, detected=True, masks=masks)
 
 

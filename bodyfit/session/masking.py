@@ -24,7 +24,7 @@ def masks_folder(keypoint_file: Path) -> Path:
 def detect_masks(
     detector: SegmentingDetector, footage: Sequence[Footage], file: KeypointFile, folder: Path, workers: Workers
 ) -> None:
-    """Fill a folder with masks of the one person of a keypoint file. It is left out if there are none."""
+    """Fill a folder with masks of the one person of a keypoint file."""
     views = file.views
     assert views is not None
     strides = np.broadcast_to(file.stride, len(footage))
@@ -45,6 +45,8 @@ def _mask_camera(
     folder: Path,
     view: str,
 ) -> None:
+    # Even an empty folder keeps its place, for views that are matched to cameras by their order.
+    (folder / view).mkdir(parents=True, exist_ok=True)
     pixels = np.where(keypoints[..., 2:] > 0, keypoints[..., :2], np.nan)
     rows = (np.arange(MASKS_PER_CAMERA) + 0.5) * len(keypoints) / MASKS_PER_CAMERA
     for frame, picture in footage.pictures((stride * rows.astype(int)).tolist()):
