@@ -33,6 +33,8 @@ FEWEST_TESTED = 3
 MOSTLY = 0.5
 KEPT = 0.97
 """The share of the samples that must find a label, when all the names are set aside."""
+MIRRORED_LOSS = 0.6
+"""Points are mirrored if their mirror image has under this share of their loss."""
 MIRROR_ADVICE = (
     "Negate a level axis with --mirror (`mirror` in session.toml or Python), or leave that out if it is given."
 )
@@ -71,13 +73,28 @@ def labelling(
         return _without_names(problem, exchanges, assignment)
     found = _complete(problem, exchanges, assignment, _undo_lasting_swaps(problem, exchanges, assignment), CLEAR_GAIN)
     if found.lost_share > MOSTLY:
-        # The names are so mixed up that they only mislead.
-        with suppress(FitError):
-            afresh = _without_names(problem, exchanges, assignment)
-            if afresh.lost_share < MOSTLY and (afresh.columns != NONE).sum() > KEPT * (found.columns != NONE).sum():
-                found = afresh
+        found = _with_names_set_aside(problem, exchanges, assignment, found) or found
     _refuse_exchanged_sides(problem, exchanges, found.columns[found.keys])
     return found
+
+
+def _with_names_set_aside(
+    problem: Problem, exchanges: Exchanges, assignment: Assignment, found: Labelling
+) -> Labelling | None:
+    """For names that are so mixed up that they only mislead. None if the points fit no better without them."""
+    fullest = np.array([(found.columns != NONE).sum(1).argmax()])
+    one_frame = Assignment.of(assignment.points[fullest], assignment.count, assignment.fps, assignment.barred[fullest])
+
+    def is_better(afresh: Labelling, columns: np.ndarray) -> bool:
+        return bool(afresh.lost_share < MOSTLY and (afresh.columns != NONE).sum() > KEPT * (columns != NONE).sum())
+
+    with suppress(FitError):
+        # One frame first: the search is slow on points that are not this subject's.
+        trial = _without_names(problem_at(problem, assignment, fullest), exchanges, one_frame)
+        if is_better(trial, found.columns[fullest]):
+            afresh = _without_names(problem, exchanges, assignment)
+            return afresh if is_better(afresh, found.columns) else None
+    return None
 
 
 def _without_names(problem: Problem, exchanges: Exchanges, assignment: Assignment) -> Labelling:
@@ -101,7 +118,7 @@ def _complete(
         poses.world[first:last], poses.pelvis[first:last] = _follow_from(at_keys.at(slice(first, last)), 0)
     rows = _spread(at_keys.take.well_seen)
     lost_share = float(off_track(at_keys, rows, poses.at(rows)).mean())
-    if lost_share > MOSTLY:
+    if lost_share:
         _refuse_mirror_image(problem_at(problem, assignment, keys[rows]))
     return Labelling(assignment.columns.copy(), assignment.trajectories(), keys, poses, lost_share)
 
@@ -163,9 +180,7 @@ def _refuse_mirror_image(problem: Problem) -> None:
     """A mirror keeps every distance, so only a body that can't reach the points shows it."""
     rows = np.arange(len(problem.take))
     mirrored = problem.with_take(problem.take.with_positions(problem.take.markers.positions * (-1, 1, 1)))
-    solution = start(mirrored, rows)
-    is_better = sure_gain(start(problem, rows).loss - solution.loss) > CLEAR_GAIN
-    if is_better and off_track(mirrored, rows, solution.pose).mean() < MOSTLY:
+    if sure_gain(MIRRORED_LOSS * start(problem, rows).loss - start(mirrored, rows).loss) > 0:
         raise FitError(f"The markers of {problem.take.name} are the mirror image of the subject's. {MIRROR_ADVICE}")
 
 
