@@ -153,6 +153,15 @@ def test_what_a_person_has_decided_is_not_repaired(repair, clean):
     ] == [("LANK", "RANK")]
 
 
+def test_an_edit_changes_the_fit_only_near_its_own_frames(repair, clean):
+    take = clean.at(slice(150))
+    edited = with_edits(take, "swap LIWR LOWR 110:130", "drop LELB 110:130")
+    barred = [parse_edit("keep LIWR 110:130"), parse_edit("keep LOWR 110:130")]
+    moved = measures.joint_errors(tracked(repair(edited, barred).take), tracked(repair(take).take))
+    assert moved[110:130].max() > 0.02
+    assert moved[:60].max() < 0.001
+
+
 def test_a_persons_swaps_leave_other_faults_of_those_markers_to_the_repair(repair, clean):
     legs = [parse_edit(f"swap L{name} R{name}") for name in ("KNE", "ANK", "HEL", "MT5", "MT1", "TOE")]
     edited = with_edits(clean, "swap LMT1 LMT5")

@@ -155,8 +155,12 @@ def _distances(markers: Markers, pairs: Sequence[tuple[str, str]]) -> dict[tuple
 def _span(markers: Markers) -> float:
     """About the longest distance between two of them, in a typical frame. A few strays don't count."""
     sample = _sample(markers, max(2, markers.seen.sum(1).max() // 2))
-    from_middle = np.linalg.norm(sample - np.nanmedian(sample, axis=1, keepdims=True), axis=-1)
-    return 2 * float(np.median(np.nanpercentile(from_middle, 85, axis=1))) if len(sample) else 0.0
+    if not len(sample):
+        return 0.0
+    sample = sample[:: 1 + len(sample) // 30]
+    # The median point is no middle: with the arms raised, it is at the shoulders.
+    middle = np.nanpercentile(sample, (10, 90), axis=1, keepdims=True).mean(0)
+    return 2 * float(np.median(np.nanpercentile(np.linalg.norm(sample - middle, axis=-1), 85, axis=1)))
 
 
 def _could_be_person(markers: Markers, layout: Layout) -> bool:
