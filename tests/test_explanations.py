@@ -75,6 +75,12 @@ def test_a_close_rival_that_faces_the_other_way_is_a_doubt(body, priors):
     (doubt,) = judge([Rival(forwards, worse_by(3000))])
     assert "poses that people don't" in doubt
 
+    footless = forwards.copy()
+    footless.table.regions = dict.fromkeys(("LKNE", "LKNI", "LSHN"), "anywhere")
+    footless.table.left_out = dict.fromkeys(("LANK", "LHEL", "LMT1", "LMT5", "LTOE"), "it is too far from the body")
+    (doubt,) = judge([best._replace(explanation=footless)])
+    assert "No marker was found on the left foot" in doubt
+
 
 def test_legs_without_names_are_fitted_the_right_way_round(body):
     take, _ = few_frames("squat")

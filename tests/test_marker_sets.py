@@ -11,11 +11,13 @@ from bodyfit.body.placement import bind_sites
 from bodyfit.body.sites import site_joints
 from bodyfit.body.skeleton import JOINT, LIMB_OF_JOINT
 from bodyfit.capture.errors import FitError, InputError
+from bodyfit.capture.subject import Layout
 from bodyfit.capture.take import MarkerFile, Markers
 from bodyfit.cleanup.labels import computed_labels
 from bodyfit.evaluation import measures
 from bodyfit.io.layout_toml import read_layout
 from bodyfit.io.subject_toml import placement_notes
+from bodyfit.pipeline.props import with_props_marked
 
 ANCHORS = [side + name for side in "LR" for name in ("IWR", "KNE", "ANK")]
 
@@ -135,3 +137,10 @@ def test_a_layout_overrides_the_names(body, tmp_path):
 def test_a_pillow_beside_an_arm_is_not_taken_for_a_leg(data):
     with pytest.raises(bodyfit.FitError, match="No body was found"):
         bodyfit.fit(data / "markers/text_exports/qualisys_hand_arm.tsv", jobs=1)
+
+
+def test_a_t_pose_without_names_is_a_body_and_no_prop(data):
+    recorded = bodyfit.read_take(data / "markers/hdm05/HDM_bd_05-01_01_120.c3d")
+    numbers = [f"M{number}" for number in range(len(recorded.labels))]
+    take = bodyfit.Take(recorded.positions[100:292:2], numbers, 60)
+    assert with_props_marked(take.data, Layout()).on_props == ()

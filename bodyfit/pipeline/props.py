@@ -18,6 +18,7 @@ from bodyfit.capture.props import Prop
 from bodyfit.capture.subject import Layout, Subject
 from bodyfit.capture.take import Markers, TakeData
 from bodyfit.capture.wording import listing
+from bodyfit.cleanup.markers import FEWEST_KNOWN
 from bodyfit.cleanup.trajectories import NONE, gathered, smooth_steps, trajectories
 from bodyfit.pipeline.recording import EditedTakes
 
@@ -27,7 +28,10 @@ ON_A_PROP = "it is on a prop"
 def with_props_marked(take: TakeData, layout: Layout) -> TakeData:
     """A person's take, with `on_props` set. A label that bodyfit or the layout knows is never among them."""
     labels = take.markers.labels
-    columns = columns_on_props(_by_names(take.markers, layout), ~np.isin(labels, list(_known(take.markers, layout))))
+    known = _known(take.markers, layout)
+    columns = columns_on_props(_by_names(take.markers, layout), ~np.isin(labels, list(known)))
+    if len(known) < FEWEST_KNOWN and len(columns) > len(labels) / 2:  # A person who stands still is rigid too.
+        columns = []
     return replace(take, on_props=tuple(labels[column] for column in columns))
 
 

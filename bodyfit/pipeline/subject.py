@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bodyfit.body.model import DEFAULT, body_of, default_body
 from bodyfit.calibration.subject.frames import candidate_frames
-from bodyfit.capture.errors import InputError
+from bodyfit.capture.errors import FitError, InputError
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Layout, Subject, Traits
@@ -150,7 +150,12 @@ def calibrate_subject(
 
     def solve(takes: Sequence[TakeData]) -> Subject:
         takes, corrections, doubts = reconcile_takes(body, priors, takes, with_keypoints)
-        subject = calibrate(body, priors, name, takes, traits, progress, with_keypoints, shape, silhouette_weight)
+        try:
+            subject = calibrate(body, priors, name, takes, traits, progress, with_keypoints, shape, silhouette_weight)
+        except FitError as error:
+            if doubts:
+                raise FitError(" ".join([*doubts, str(error)])) from error
+            raise
         return subject.changed(corrections=(*corrections, *subject.corrections), doubts=(*doubts, *subject.doubts))
 
     subject = calibrate_without_props(solve, frames, layout)

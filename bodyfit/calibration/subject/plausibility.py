@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from bodyfit.body.anthropometry import mass, stature
-from bodyfit.body.skeleton import JOINT
+from bodyfit.body.sites import site_joints
+from bodyfit.body.skeleton import JOINT, SIDES, SUBTREE
 from bodyfit.body.skinning import pose_points
 from bodyfit.calibration.props.rods import labels_on_rods
 from bodyfit.calibration.shape_prior import is_human
@@ -19,6 +20,7 @@ from bodyfit.fitting.status import lost_limbs
 
 MOST_FRAMES_LOST = 0.6
 """The share of the sampled frames in which a limb may be far from its data."""
+FEWEST_ON_A_FOOT = 3
 HIGHEST_COST = 45.0
 """The score for each point, beyond which a body is doubted, or refused if the points have no names. A walk gives about
 10, and a sprint or a breakdance 32."""
@@ -69,6 +71,7 @@ def judge(rivals: Sequence[Rival]) -> tuple[str, ...]:
             raise FitError(size.sentence)
     doubts = [size.sentence for size in sizes if size.deviations > DOUBTED_DEVIATIONS]
     doubts.extend(filter(None, (_doubt_between(best, rival) for rival in close)))
+    doubts.extend(_doubt_bare_feet(best.explanation))
     if not doubts and is_far_fetched(best):
         doubts.append(
             f"The body of {best.explanation.subject.name} is hard to believe: {_symptoms(best)}. Look at a picture "
@@ -141,6 +144,26 @@ def _doubt_between(best: Rival, rival: Rival) -> str | None:
         f"The points of {name} fit about as well with the body another way round. "
         "Name four markers, such as those on the pelvis, in a layout file."
     )
+
+
+def _doubt_bare_feet(explanation: Explanation) -> list[str]:
+    """A leg that is bent wrongly can take its foot's markers for the shank's, and leave the others out."""
+    table = explanation.table
+    subject = explanation.subject
+    seen = pooled(explanation.samples)[1].seen.any(0)
+    stray = [label for label, is_seen in zip(subject.markers, seen, strict=True) if is_seen and label in table.left_out]
+    kept = {label: marker.site for label, marker in subject.markers.items() if label not in table.left_out}
+    joints = site_joints(table.body, list(kept.values()))
+    is_located = np.isin(list(kept), list(table.regions))
+    for side in SIDES:
+        on_shank = SUBTREE[JOINT[f"{side}_knee"], joints]
+        on_foot = SUBTREE[JOINT[f"{side}_ankle"], joints]
+        if len(stray) >= FEWEST_ON_A_FOOT and on_shank.any() and is_located[on_shank].all() and not on_foot.any():
+            return [
+                f"No marker was found on the {side} foot of {subject.name}, while {listing(stray)} fit nowhere. "
+                "Name some markers of the feet in a layout file."
+            ]
+    return []
 
 
 def _trunk_corners(explanation: Explanation) -> np.ndarray:
