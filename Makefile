@@ -1,7 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 MOMENTUM_BASE ?= python3.12
 BIN := .venv/bin
-BENCHMARKS ?= score bodies error_bars race real_takes ablation penetration people marker_sets repair video bad_views models props skeletons joint_angles exports commands sessions publishing ranking reviewing
+BENCHMARKS ?= score bodies error_bars race real_takes ablation penetration people marker_sets repair mistakes video bad_views models props skeletons joint_angles exports commands sessions publishing ranking reviewing
 SPLIT ?= report
 # Compiling every installed module takes minutes, so Python caches just those that it imports.
 unexport PYTHONDONTWRITEBYTECODE

@@ -155,9 +155,9 @@ def test_what_a_person_has_decided_is_not_repaired(repair, clean):
 
 def test_an_edit_changes_the_fit_only_near_its_own_frames(repair, clean):
     take = clean.at(slice(150))
-    edited = with_edits(take, "swap LIWR LOWR 110:130", "drop LELB 110:130")
-    barred = [parse_edit("keep LIWR 110:130"), parse_edit("keep LOWR 110:130")]
-    moved = measures.joint_errors(tracked(repair(edited, barred).take), tracked(repair(take).take))
+    lines = [f"swap L{name} R{name} 110:130" for name in ("WRE", "IWR", "OWR", "IHAND", "OHAND")]
+    edited = repair(with_edits(take, *lines), list(map(parse_edit, lines))).take
+    moved = measures.joint_errors(tracked(edited), tracked(repair(take).take))
     assert moved[110:130].max() > 0.02
     assert moved[:60].max() < 0.001
 

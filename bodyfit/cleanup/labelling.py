@@ -113,6 +113,8 @@ def _complete(
     keys = np.arange(origin % step, len(assignment.points), step)
     poses = _follow_from(problem_at(problem, assignment, keys, step), origin // step)
     changed = _undo_hidden_swaps(problem, exchanges, assignment, keys, poses, judged, least_gain)
+    if len(judged):
+        changed |= _confirm_new_labels(problem, exchanges, assignment, keys, poses)
     at_keys = problem_at(problem, assignment, keys, step)
     for first, last in runs_of(changed[keys]):
         poses.world[first:last], poses.pelvis[first:last] = _follow_from(at_keys.at(slice(first, last)), 0)
@@ -174,6 +176,21 @@ def _undo_hidden_swaps(
             changed |= assignment.exchange(order, keys[row])
             numbers = assignment.trajectories(keys)
     return changed
+
+
+def _confirm_new_labels(
+    problem: Problem, exchanges: Exchanges, assignment: Assignment, keys: np.ndarray, poses: Pose
+) -> np.ndarray:
+    """Among markers that were relabelled throughout, no name vouches for the order. Returns the frames that changed."""
+    rows = _spread(problem_at(problem, assignment, keys).take.well_seen)
+    columns = assignment.columns[keys[rows]]
+    is_new = ((columns != np.arange(assignment.count)) & (columns != NONE)).all(0)
+    is_new |= is_new.mean() > MOSTLY
+    order = np.arange(assignment.count)
+    if is_new.sum() > 2:
+        tested = problem_at(problem, assignment, keys[rows])
+        order, _ = undo_swaps(tested, poses.at(rows), 1.0, is_new, exchanges, ANY_GAIN)
+    return assignment.exchange(order)
 
 
 def _refuse_mirror_image(problem: Problem) -> None:
