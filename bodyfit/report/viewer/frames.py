@@ -131,6 +131,7 @@ def _figure(saved: SavedFit, row: int, lens: _Lens, role: str, shift: np.ndarray
     props = [
         {"name": prop.name, "vertices": _packed(lens(mesh.vertices + shift)), "faces": mesh.faces.ravel()}
         for prop, mesh in zip(fit.props, prop_meshes(fit, row), strict=True)
+        if role != "company"  # Everyone's fit holds all the props of the take.
     ]
     return {
         "role": role,
