@@ -14,16 +14,18 @@ import igl
 import numpy as np
 import pytest
 from browsing import layout_faults
-from helpers import command, simulated, true_subject, wait_for
+from helpers import simulated, true_subject, wait_for
 from PIL import Image, ImageColor
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
+from typer.testing import CliRunner
 
 import bodyfit
 from bodyfit.body.keypoint_sets import mirror_order
 from bodyfit.capture.edits import parse_edit
 from bodyfit.capture.rig import KeypointFile, Rig
 from bodyfit.cleanup.editing import apply_edits
+from bodyfit.cli.app import app
 from bodyfit.cli.display import show_worst
 from bodyfit.cli.time_left import TimeLeft
 from bodyfit.commands.review import import_marks
@@ -270,7 +272,7 @@ def test_a_findings_command_runs_as_shown_outdates_a_mark_and_the_page_says_what
     bodyfit.review(own, MARKUP, "accepted")
     page = own / f"report/takes/{slug(f'ann/{MARKUP}')}.html"
     words = shlex.split(html.unescape(re.search('class="command">(.*?)<', page.read_text())[1]))
-    assert "1 fitted" in command(*words[1:]).stdout
+    assert "1 fitted" in CliRunner().invoke(app, words[1:]).stdout
     others = {path: path.read_bytes() for path in own.glob("report/*/*") if not path.name.startswith(page.stem)}
     bodyfit.write_report(own, only=MARKUP)
     assert others.keys() <= set(own.glob("report/*/*"))
@@ -282,22 +284,20 @@ def test_a_findings_command_runs_as_shown_outdates_a_mark_and_the_page_says_what
     assert re.search(r"Before: default settings .* Now: keep LKNE 30:70, keep RKNE 30:70", page.read_text())
 
 
-def test_footage_is_shown_unless_left_out_or_away_and_a_video_is_made_on_request(out, own):
-    assert redness(out) > 0.3
-    bodyfit.write_report(own, only=FORMULA, images=False)
-    assert redness(own) < 0.02
-    folder = shutil.copytree(out.parent / "day" / FORMULA, own.parent / "day/take")
-    short = own.parent / "short"
+def test_footage_is_shown_unless_left_out_or_away_and_a_video_is_made_on_request(out, tmp_path):
+    folder = shutil.copytree(out.parent / "day" / FORMULA, tmp_path / "day/take")
+    short = tmp_path / "short"
     bodyfit.fit_session(
         folder, short, subject=out.parent / "ann.toml", cameras=out.parent / "day/cameras.toml", frames=":9"
     )
-    folder.rename(own.parent / "away")
+    folder.rename(tmp_path / "away")
     bodyfit.write_report(short)
     assert "lack footage" in summary(short)["take"]["warning"]
-    (own.parent / "away").rename(folder)
+    (tmp_path / "away").rename(folder)
     bodyfit.write_report(short)
     assert (redness(short) > 0.3, summary(short)["take"]["warning"]) == (True, "")
-    bodyfit.write_report(short, videos=True)
+    bodyfit.write_report(short, images=False, videos=True)
+    assert redness(short) < 0.02
     assert Footage.of(next(short.glob("report/images/*.webm"))).size == (1320, 530)
 
 
@@ -306,7 +306,8 @@ def test_hands_can_be_scored_on_what_was_not_fitted(own, tmp_path):
     keypoints[..., 0] += 20
     write_keypoints(tmp_path / "other" / f"{FORMULA}.npz", KeypointFile(keypoints, 50))
     scores = {}
-    for options in ({}, {"second_keypoints": tmp_path / "other/{take}.npz"}, {"unseen_camera": True}):
+    scores["the fitted detections"] = float(summary(own)[f"'{FORMULA}"]["hand_reprojection_px"])
+    for options in ({"second_keypoints": tmp_path / "other/{take}.npz"}, {"unseen_camera": True}):
         bodyfit.write_report(own, only=FORMULA, **options)
         row = summary(own)[f"'{FORMULA}"]
         scores[row["hand_scored_on"]] = float(row["hand_reprojection_px"])

@@ -187,7 +187,7 @@ def test_a_marker_placed_by_hand_on_a_borrowed_subject_stays_until_their_own_fil
         return subject_of(bodyfit.fit(day / "bo", out, subject=borrowed, frames=":9")).markers["C7"]
 
     save_moved_marker(store.Store(out), "bo", "C7", BY_HAND, BY_HAND.offset_mm)
-    assert fitted_marker() == fitted_marker() == BY_HAND
+    assert fitted_marker() == fitted_marker() == BY_HAND  # The second run has a record of the file.
     subject = bodyfit.read_subject(borrowed)
     in_own_file = BY_HAND.changed(offset_mm=(-5, 0, -9))
     bodyfit.write_subject(borrowed, subject.changed(markers=subject.markers | {"C7": in_own_file}))
