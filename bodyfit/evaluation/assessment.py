@@ -1,6 +1,6 @@
 """How wrong a fit is likely to be: one measure, in metres, by which both findings and takes are ranked.
 
-In each frame it is the largest `joint_error` of a body joint, added in quadrature to the largest `error` of a finding
+In each frame it is from the widest error bar of a body joint, added in quadrature to the largest `error` of a finding
 there. A stretch of frames is summed up by the root mean square over its worst quarter second. So a long take is not
 ranked by its length, and a fault of one frame counts for less than one that lasts.
 """
@@ -17,6 +17,10 @@ from bodyfit.evaluation.findings import Finding
 
 WINDOW = 0.25
 """Seconds."""
+NARROW_BAR = 0.025
+SHARE_OF_WIDER = 1 / 3
+"""Beyond so many metres, only this share of an error bar counts. A hidden limb's bar allows for any movement, and most
+hidden limbs make far less."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Assessment:
 
     fps: float
     stated_errors: Float[np.ndarray, " T"]
-    """The largest `joint_error` of the body joints that the capture was meant to show. Zero if the fit has none."""
+    """From the largest `joint_error` of the body joints that the capture was meant to show. Zero without any."""
     findings: list[Finding]
     """Worst first, and then the repairs in order of time."""
 
@@ -42,7 +46,9 @@ class Assessment:
             symptoms: Each is left out where an unrepaired cause explains it.
         """
         errors = np.nan_to_num(fit.joint_error[:, :BODY_JOINT_COUNT][:, equipped[:BODY_JOINT_COUNT]])
-        unranked = Assessment(fit.fps, errors.max(1, initial=0).astype(float).round(4), [])
+        widest = errors.max(1, initial=0).astype(float)
+        stated = np.minimum(widest, NARROW_BAR + SHARE_OF_WIDER * (widest - NARROW_BAR).clip(0))
+        unranked = Assessment(fit.fps, stated.round(4), [])
         findings = list(causes)
         repairs = sorted((finding for finding in findings if finding.repaired), key=lambda finding: finding.first)
         faults = [finding for finding in findings if not finding.repaired]
