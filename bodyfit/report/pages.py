@@ -90,7 +90,7 @@ def _cell(value: Any) -> Any:
 
 
 def _number(value: Any, digits: int = 1) -> str:
-    return f"{value:,.{digits}f}" if isinstance(value, int | float) else "–"
+    return f"{value:z,.{digits}f}" if isinstance(value, int | float) else "–"
 
 
 @cache
