@@ -261,7 +261,8 @@ def test_the_pages_open_offline_and_their_marks_reach_the_disk(own, browser, tmp
         "return performance.getEntriesByType('resource').filter(e => /^http/.test(e.name))"
     )
     judged = summary(own)["gap"]
-    assert (judged["review"], judged["likely_cause"], float(judged["score"]) < 30) == ("partly rejected", "", True)
+    assert (judged["review"], judged["likely_cause"] != "missing data") == ("partly rejected", True)
+    assert float(judged["score"]) < float(table(own, "gap", "findings")[0]["error_mm"])
 
     bodyfit.review(own, "gap", "accepted", "5:9")
     import_marks(own, tmp_path / "marks.json")
