@@ -48,8 +48,9 @@ def stand_on_floor(subject: Subject, samples: Sequence[Sample]) -> Subject:
     if stances:
         gaps = np.array([gap for _, gap in stances.values()])
         above_zero = gaps.mean() - plane[3]
-        # A user's own model must give the very mesh that its own code would.
-        thinnest, thickest = (-NO_SOLE, NO_SOLE) if own_body(subject).source else SOLES
+        # A user's own model must give the very mesh that its own code would, and keypoints misplace a foot by as
+        # much as a sole is thick.
+        thinnest, thickest = (-NO_SOLE, NO_SOLE) if own_body(subject).source or floor.doubt > NO_SOLE else SOLES
         if np.abs(plane[:3]).max() == 1 and thinnest < above_zero < thickest:
             sole = above_zero if abs(above_zero) > NO_SOLE else 0.0
             gaps -= plane[3] + sole
