@@ -153,6 +153,7 @@ def solve(recording: Recording, layout: Subject, settings: Mapping[str, float], 
 
 def _skinned_locators(body: Body, layout: Subject, labels: list[str], joint_count: int) -> dict[str, np.ndarray]:
     """For markers on the skin, which are skinned as it is and held to it."""
+    layout = layout.changed(betas=layout.betas[: len(body.shape_directions)])
     _, points, standoffs = marker_layout(body, layout, labels, np.zeros(1))
     weights = nearest_on_surface(body.template, body.faces, points).blend(body.skin_weights)
     return {
