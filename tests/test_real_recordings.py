@@ -37,7 +37,8 @@ def test_real_markers(data, tmp_path, name, residual_mm, up):
     assert_believable(fit)
     assert fit.up_axis == up
     assert fit.floor[:3] @ up_vector(up) > 0.9999
-    assert abs(fit.floor[3]) < 0.05
+    # That take goes down steps of 195 mm, and ends one below the force plate at zero.
+    assert fit.floor[3] == pytest.approx(0.195 if name == "pig_pycgm/Movement_trial" else 0, abs=0.05)
     assert 1000 * np.nanmean(measures.residuals(fit, take)) < residual_mm
     assert standoff_deviation(fit, subject_of(fit), take, measures.spread_frames(fit, 12)) < 0.004
     assert measures.longest_stray(fit, subject_of(fit), take) < 0.5

@@ -109,9 +109,18 @@ def _choose_plane(
         up = stance.plane[:3]
         hangs = postures.hands_overhead(up)[stance.touching].all()
         lies = lying_up is not None and up @ lying_up < FLAT
-        if not (hangs or lies):
+        if not (hangs or lies or _is_stairway(postures, stance)):
             return _refine(postures, stance, max(known, key=lambda plane: plane[:3] @ up), is_known=False)
     return usual if any(plane is usual for plane in clear) and usual is not None else NO_FLOOR
+
+
+def _is_stairway(postures: Postures, stance: _Stance) -> bool:
+    """Feet can point along a flight of steps, but the body over them stays upright along the lab's axis."""
+    lines = unit(postures.centres[stance.touching] - stance.footprints)
+    upright = unit(lines.mean(0))
+    axis = up_vector(nearest_axis(upright))
+    normal = stance.plane[:3]
+    return bool(axis @ normal < FLAT and upright @ normal < min(FLAT, upright @ axis))
 
 
 def _up_of_one_who_lies(postures: Postures) -> Float[np.ndarray, " 3"] | None:
@@ -196,9 +205,11 @@ def _refine(postures: Postures, stance: _Stance, reference: Plane, is_known: boo
     pull = -weighted.T @ spans @ up
 
     hints = [(up, np.radians(10))] if is_known else _hints_of_vertical(postures, stance)
+    # One who is on the floor only in passing is not in balance there.
+    trust = 1.0 if is_known else stance.touching.mean()
     for vertical, error in hints:
-        precision += np.eye(2) / error**2
-        pull += across @ vertical / error**2
+        precision += trust * np.eye(2) / error**2
+        pull += trust * across @ vertical / error**2
     precisions, axes = np.linalg.eigh(precision)
     slopes = axes.T @ pull / precisions
     if is_parallel:
