@@ -1,5 +1,7 @@
 """Choosing among rival explanations of a subject's markers, and doubting the best."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import calibrated_on, marker_take, relabelled, true_subject
@@ -92,3 +94,10 @@ def test_legs_without_names_are_fitted_the_right_way_round(body):
     assert LIMB_OF_JOINT[site_joints(body, found)].tolist() == LIMB_OF_JOINT[site_joints(body, true)].tolist()
     assert subject.markers[numbers["LHEL"]].site == "left_heel"
     assert not subject.doubts
+
+
+def test_an_inertial_suits_bony_points_are_doubted(data):
+    recorded = bodyfit.read_take(data / "c3d_conformance/vendors/xsens_Basketball.c3d").data
+    take = recorded.at(np.linspace(0, len(recorded) - 1, 12).astype(int))
+    take = replace(take, markers=take.markers.select(take.markers.labels[-53:]))  # A count that is compiled already.
+    assert "virtual points on the bones" in " ".join(calibrated_on(take).doubts)

@@ -21,6 +21,9 @@ from bodyfit.fitting.status import lost_limbs
 MOST_FRAMES_LOST = 0.6
 """The share of the sampled frames in which a limb may be far from its data."""
 FEWEST_ON_A_FOOT = 3
+LOWEST_BMI = 15.0
+ADULT_HEIGHT = 1.6
+"""Metres. Children may be thinner than that."""
 HIGHEST_COST = 45.0
 """The score for each point, beyond which a body is doubted, or refused if the points have no names. A walk gives about
 10, and a sprint or a breakdance 32."""
@@ -72,6 +75,7 @@ def judge(rivals: Sequence[Rival]) -> tuple[str, ...]:
     doubts = [size.sentence for size in sizes if size.deviations > DOUBTED_DEVIATIONS]
     doubts.extend(filter(None, (_doubt_between(best, rival) for rival in close)))
     doubts.extend(_doubt_bare_feet(best.explanation))
+    doubts.extend(_doubt_gauntness(best.explanation))
     if not doubts and is_far_fetched(best):
         doubts.append(
             f"The body of {best.explanation.subject.name} is hard to believe: {_symptoms(best)}. Look at a picture "
@@ -164,6 +168,19 @@ def _doubt_bare_feet(explanation: Explanation) -> list[str]:
                 "Name some markers of the feet in a layout file."
             ]
     return []
+
+
+def _doubt_gauntness(explanation: Explanation) -> list[str]:
+    """A body shrinks onto points that lie on the bones, as those of an inertial suit's export do."""
+    subject = explanation.subject
+    height = stature(explanation.table.body, np.array(subject.betas))
+    weight = mass(explanation.table.body, np.array(subject.betas))
+    if subject.scan or subject.given.weight_kg or height < ADULT_HEIGHT or weight > LOWEST_BMI * height**2:
+        return []
+    return [
+        f"The markers make {subject.name} {height:.2f} m tall and only {weight:.0f} kg. They may be virtual points on "
+        "the bones, and not on the skin. Give the true weight."
+    ]
 
 
 def _trunk_corners(explanation: Explanation) -> np.ndarray:
