@@ -62,9 +62,12 @@ def test_a_fit_holds_what_is_promised(demo, body):
     path = demo / "out/burpee/s01.fit.npz"
     file = np.load(path, allow_pickle=False)
     fit = bodyfit.load(path)
-    shapes = {"betas": (96,), "poses": (190, 52, 3), "transl": (190, 3), "joints": (190, 52, 3), "joint_names": (52,)}
+    shapes = {"betas": (160,), "poses": (190, 52, 3), "transl": (190, 3), "joints": (190, 52, 3), "joint_names": (52,)}
     shapes |= {"markers": (190, 53, 3), "marker_labels": (53,), "status": (190,), "observed": (190, 52)}
-    shapes |= {"joint_error": (190, 52), "floor": (4,), "contact": (190, 14), "contact_names": (14,), "detail": (0, 3)}
+    shapes |= {"joint_error": (190, 52), "floor": (4,), "contact": (190, 14), "contact_names": (14,)}
+    shapes |= {"detail": (body.vertex_count, 3), "prop_names": (0,), "prop_observed": (190, 0), "prop_markers": (0, 3)}
+    shapes |= {"prop_rotations": (190, 0, 3), "prop_positions": (190, 0, 3)}
+    shapes |= {"prop_marker_labels": (0,), "prop_of_marker": (0,)}
     scalars = ("format_version", "model", "settings", "fps", "first_frame", "up_axis")
     assert {key: file[key].shape for key in file} == shapes | dict.fromkeys(scalars, ())
     assert set(json.loads(fit.settings)["inputs"]) == {"markers", "keypoints", "cameras"}
