@@ -283,6 +283,7 @@ def test_a_run_parses_each_file_once(duo, tmp_path, parses, monkeypatch):
         "subjects.json",
         "surveys.json",
         "calibrations.json",
+        "takes.json",
     }
 
 

@@ -29,6 +29,8 @@ EVALUATIONS_PER_HESSIAN = 12
 MOST_HESSIANS = 8
 UNCHECKED_TRAVEL = 0.015
 """Metres. A solve that may have carried a part this far into another is checked for new contacts."""
+UNCHECKED_ROTATION = 0.3
+"""Radians from the pose of the Hessian. There the robust losses had let go of the data, and the evidence is too low."""
 REFERENCE_PATIENCE = 5
 """Iterations with no lower loss, after which the reference solver stops."""
 USUAL_RISE = 1.5
@@ -92,7 +94,9 @@ def solve_fast(loss: Loss, frame: Frame, start: Pose, warm: WarmStart, slack: Ca
 
     def unfinished(state: tuple[Solution, WarmStart, jax.Array]) -> jax.Array:
         solution, warm, attempts = state
-        unchecked = has_left_contacts(warm, to_local(solution.pose.world), UNCHECKED_TRAVEL)
+        local = to_local(solution.pose.world)
+        unchecked = has_left_contacts(warm, local, UNCHECKED_TRAVEL)
+        unchecked |= jnp.abs(local - warm.hessian.local).max() > UNCHECKED_ROTATION
         return (~solution.converged | unchecked) & (attempts < MOST_HESSIANS)
 
     return jax.lax.while_loop(unfinished, attempt, (_unsolved(start), warm, jnp.int32(0)))[:2]

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 SOFTNESS = 0.001
 """Metres of penetration that cost one unit."""
-CLEARANCE = 0.003
+CLEARANCE = 0.0035
 """The full mesh bulges about this far beyond the proxy's flat faces."""
 GUESSED_FIRMNESS = 0.1
 """Of a part that the take never shows, and of fingers that are not solved. They must not jolt the parts with data."""
