@@ -14,6 +14,7 @@ from bodyfit.body.keypoint_sets import KEYPOINT_SITES
 from bodyfit.body.model import Body
 from bodyfit.calibration.scan.detail import scanned_skin_cost
 from bodyfit.calibration.shape_prior import likelier_sex
+from bodyfit.calibration.subject.apparel import with_apparel_marked
 from bodyfit.calibration.subject.explanation import NOISE_SCALES, Explanation
 from bodyfit.calibration.subject.feet import stand_on_floor
 from bodyfit.calibration.subject.frames import sample_frames
@@ -93,7 +94,7 @@ def calibrate(
     sex = best.subject.given.sex or likelier_sex(body, np.array(best.subject.betas))
     subject = best.subject.changed(sex=sex, given=traits, doubts=doubts, joint_error_mm=joint_error_mm)
 
-    subject = stand_on_floor(subject, best.samples)
+    subject = stand_on_floor(with_apparel_marked(table, subject), best.samples)
 
     # The second place of a marker that moved is of one take only, so it is no part of the subject.
     lasting = {label: marker for label, marker in subject.markers.items() if MOVED not in label}
