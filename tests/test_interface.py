@@ -121,14 +121,21 @@ def test_views_that_meet_in_no_order_are_refused(demo):
         bodyfit.fit(keypoints=keypoints, fps=50, cameras=demo / "session/cameras.toml")
 
 
+@pytest.fixture(scope="module")
+def push_up_joints():
+    """As fitted in metres, Z up."""
+    take, _ = marker_take("push_up")
+    return bodyfit.fit(take.markers.positions, labels=take.markers.labels, fps=take.fps).joints
+
+
 @pytest.mark.parametrize(("up", "turn"), [("+y", (-np.pi / 2, 0, 0)), ("-z", (np.pi, 0, 0))])
-def test_a_trc_in_other_units_and_axes_is_fitted_in_those_axes(tmp_path, up, turn):
-    take, truth = marker_take("push_up")
+def test_a_trc_in_other_units_and_axes_is_fitted_in_those_axes(tmp_path, push_up_joints, up, turn):
+    take, _ = marker_take("push_up")
     rotation = Rotation.from_rotvec(turn).as_matrix()
     (tmp_path / "a.TRC").write_text(trc_text(take.markers.labels, 100 * take.markers.positions @ rotation.T, unit="cm"))
     fit = bodyfit.fit(tmp_path / "a.TRC")
     assert fit.up_axis == up
-    assert np.linalg.norm(fit.joints - truth.joints @ rotation.T, axis=-1)[:, :22].mean() < 0.015
+    assert np.linalg.norm(fit.joints - push_up_joints @ rotation.T, axis=-1)[:, :22].mean() < 0.0005
 
 
 def test_two_people_in_one_file_get_a_fit_each(tmp_path):
