@@ -24,6 +24,8 @@ SHARE_OF_SWING = 0.3
 SWING_TIME = 0.8
 """Slow is this share of the foot's top speed within so many seconds, between these bounds in metres a second. Speeds
 are against the floor, or a treadmill's belt."""
+SLOWEST_SWING = 0.8
+"""Metres a second. A foot that stays slower is not stepping, so if it is low it slides, as in a push-up."""
 STILL = 15.0
 """A point stands still if it moves by less than this many times the data's noise in a second."""
 SPEED_NOISE = 0.4
@@ -59,7 +61,8 @@ def find_contacts(clearance: Clearance, floor: Floor, fps: float) -> Bool[np.nda
     velocities = pad_velocities(clearance, floor, fps)
     speeds = np.linalg.norm(velocities - _belt_velocity(velocities, is_near, fps)[:, None, None], axis=-1)
     heights = clearance.parts[:, :4].reshape(-1, 2, 2)
-    slow = np.clip(SHARE_OF_SWING * maximum_filter1d(speeds, 1 + round(SWING_TIME * fps), axis=0), *SLOW)
+    swings = maximum_filter1d(speeds, 1 + round(SWING_TIME * fps), axis=0)
+    slow = np.where(swings < SLOWEST_SWING, SLOWEST_SWING, np.clip(SHARE_OF_SWING * swings, *SLOW))
     rolls = (heights < ON_FLOOR + floor.noise) & (speeds < np.maximum(slow, 2 * STILL * floor.noise))
     rests = is_near & (heights <= heights.min(2, keepdims=True) + 3 * floor.doubt) & (speeds < STILL * floor.noise)
     touching[:, :4] = (rolls | rests | (clearance.soles < ON_FLOOR)).reshape(-1, 4)
