@@ -43,6 +43,8 @@ STATURES = (0.95, 2.35)
 BODY_MASS_INDICES = (9, 75)
 """Nobody who is fitted lies outside these."""
 LARGEST_DEVIATION = 6.0
+USUAL_LOPSIDEDNESS = 1.0
+"""Standard deviations up to which the difference between two twin bones is Gaussian."""
 
 
 class ShapeDistribution(NamedTuple):
@@ -98,9 +100,9 @@ def shape_distribution(
         ]
     )
     own_covariance = (spread * height / USUAL_STATURE) ** 2 * people.covariance[:count, :count]
-    # Few people have one bone much shorter than its twin, but some have: a Cauchy distribution, by reweighting.
+    # Few people have one bone much shorter than its twin, but some have: a heavy tail, by reweighting.
     bones = np.arange(count)[LOPSIDED_BONES]
-    own_covariance[bones, bones] += betas[bones] ** 2
+    own_covariance[bones, bones] += np.maximum(betas[bones] ** 2 - USUAL_LOPSIDEDNESS**2, 0)
     covariance = own_covariance + directions.T @ directions
     return ShapeDistribution(traits @ by_trait, covariance, own_covariance, peers.sex, peers.sex_spread**2 * by_sex)
 
