@@ -198,8 +198,10 @@ def test_a_long_edit_recalibrates_and_keeps_the_users_changes(session):
     day, out = session
     path = out / "subjects/bo.toml"
     by_hand = 'C7 = { site = "c7", offset_mm = [12.0, 0.0, -9.0] }  # under the collar'
-    lines = [by_hand if line.startswith("C7 =") else line for line in path.read_text().splitlines()]
-    path.write_text("\n".join(["# Measured on Monday", *(line for line in lines if not line.startswith("T10 ="))]))
+    lines = [by_hand if line.startswith("C7 = { site") else line for line in path.read_text().splitlines()]
+    path.write_text(
+        "\n".join(["# Measured on Monday", *(line for line in lines if not line.startswith("T10 = { site"))])
+    )
     before = bodyfit.read_subject(path)
     (day / "bo/squat.edits.txt").write_text("drop LKNE 5:\n")
     assert changed(bodyfit.fit_session(day, out)) == {"bo/squat": "fitted"}

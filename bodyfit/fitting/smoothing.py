@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float
 from scipy.ndimage import maximum_filter1d
 
 from bodyfit.body.model import Body
-from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_COUNT, SUBTREE, to_local, to_world
+from bodyfit.body.skeleton import BODY_JOINT_COUNT, JOINT_COUNT, SUBTREE, to_local, to_world, with_hands
 from bodyfit.body.skinning import Pose
 from bodyfit.fitting.bandwidth import jerk_weights
 from bodyfit.fitting.problem import Problem
@@ -39,6 +39,8 @@ INERTIA = 0.25
 """Seconds for each metre of a limb's reach. Without support, it does not follow a quicker turn of the trunk."""
 PRIOR_CURVATURE = 30.0
 """Per rad²: about what the priors add to a joint's evidence."""
+UNSEEN_FINGER = 0.1
+"""The support under which a finger has no data of its own. A marker on the back of the hand gives it a little."""
 LEAST_PULL = 10.0
 MOST_PULL = 100.0
 """In the last solve, as multiples of the joint's evidence. The least damps the step, since all frames take theirs at
@@ -63,7 +65,7 @@ def smooth(problem: Problem, tracked: Solution) -> Smoothed:
     support[TOES] = np.maximum(support[TOES], support[ANKLES])  # Without data they are straight, or bent by the floor.
     position = np.pad(tracked.pose.pelvis.T, ((0, 1), (0, 0)))[:, None]
     # A quaternion moves by half of the angle.
-    tracks = np.concatenate([2 * quaternions.continuous(to_local(tracked.pose.world)), position], axis=1)
+    tracks = np.concatenate([2 * quaternions.continuous(_guesses(problem, tracked.pose, support)), position], axis=1)
 
     smoothed = np.empty_like(tracks)
     stiffness = np.empty_like(support)
@@ -86,6 +88,15 @@ def smooth(problem: Problem, tracked: Solution) -> Smoothed:
     pull = Observation(Prediction(to_6d(local), pose.pelvis), precision.T)
     settled = (curvature * ((smoothed - tracks) ** 2).sum(0)).max(0) < NEGLIGIBLE_STEP
     return Smoothed(in_32_bits(pose), in_32_bits(pull), settled)
+
+
+def _guesses(problem: Problem, tracked: Pose, support: Float[np.ndarray, "J+1 T"]) -> Float[np.ndarray, "T J 3 3"]:
+    """The local rotations as tracked. Fingers without data are relaxed, since tracking leaves them half bent."""
+    local = to_local(tracked.world)
+    if not problem.fingers:
+        return local
+    relaxed = with_hands(local[:, :BODY_JOINT_COUNT], problem.priors.hand.examples[0])
+    return np.where(support.T[:, :-1, None, None] > UNSEEN_FINGER, local, relaxed)
 
 
 def _penalty(
