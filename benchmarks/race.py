@@ -22,6 +22,7 @@ from bodyfit.calibration.subject.calibrate import calibrate
 from bodyfit.capture.progress import Progress
 from bodyfit.capture.settings import Settings
 from bodyfit.capture.subject import Traits
+from bodyfit.cleanup.moves import split
 from bodyfit.evaluation.withholding import with_gaps
 from bodyfit.fitting.problem import Problem
 from bodyfit.fitting.runtime import lane_count
@@ -32,7 +33,7 @@ from bodyfit.fitting.tracking import track_poses
 from bodyfit.pipeline.cleaning import clean_take
 from bodyfit.pipeline.frames import fit_frames
 from bodyfit.pipeline.recording import EditedTakes
-from bodyfit.pipeline.solve import Piece, fit_piece
+from bodyfit.pipeline.solve import Piece, fit_piece, solve_takes
 from bodyfit.pipeline.sources import Source, read_takes
 from bodyfit.priors.prior import default_priors
 from bodyfit.simulation.animation import perform
@@ -47,7 +48,7 @@ HELD_OUT = (
     "hdm05/HDM_bd_05-01_01_120.c3d",
     "pig_pycgm/Movement_trial.c3d",
 )
-TERMS = {"markers and temporal": Settings(lambdas={"collision": 0, "body_prior": 0}), "default terms": Settings()}
+MARKERS_AND_TEMPORAL = Settings(lambdas={"collision": 0, "body_prior": 0, "floor": 0})
 FRAMES_RACED = 40
 CPU_LANES = 16
 
@@ -78,12 +79,19 @@ def timed_fit(subject, take, settings):
     return fit_from_poses(body, problem.bound, take, poses, "{}", None), seconds
 
 
+def timed_with_floor(subject, take):
+    """The CPU seconds of the default terms, with the search for the floor."""
+    parts = split(take, subject, ())
+    return cpu_timed(solve_takes, [(parts, {0: Settings()})])[1]
+
+
 def raced(take):
     """Each runner's CPU seconds. All calibrate on the take with gaps cut into it, and track that."""
     gappy, _ = with_gaps(take)
     subject = calibrated(gappy)
     seconds = {"Momentum": momentum_fit(gappy, subject, FASTEST).tracking.cpu}
-    return len(take), seconds | {name: timed_fit(subject, gappy, settings)[1] for name, settings in TERMS.items()}
+    seconds["markers and temporal"] = timed_fit(subject, gappy, MARKERS_AND_TEMPORAL)[1]
+    return len(take), seconds | {"default terms": timed_with_floor(subject, gappy)}
 
 
 def race_row(name, races):

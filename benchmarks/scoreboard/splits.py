@@ -1,6 +1,6 @@
 """The cases that are reported, and those that may be tuned on. The two share no person, motion, build or seed.
 
-Every person whose takes guided bodyfit's skinning, gap prediction or smoothing is in the tuning split.
+Every person whose takes guided bodyfit's skinning or gap prediction is in the tuning split.
 """
 
 from scoreboard.cases import Case, MarkerTake, OnFloor, Simulated, Standing, TwoTakes, UnseenCamera
