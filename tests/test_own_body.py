@@ -19,8 +19,10 @@ from bodyfit.body.skeleton import JOINT, JOINT_NAMES
 from bodyfit.body.skinning import pose_points
 from bodyfit.calibration.quadratic import least_squares
 from bodyfit.calibration.shape_prior import is_human, likelier_sex, shape_prior, size_prior
+from bodyfit.calibration.subject.apparel import with_apparel_marked
+from bodyfit.calibration.subject.marker_table import MarkerTable
 from bodyfit.capture.rig import KeypointFile
-from bodyfit.capture.subject import Traits
+from bodyfit.capture.subject import Layout, Traits
 from bodyfit.capture.take import no_markers
 from bodyfit.detection.aiming import SubjectTrack
 from bodyfit.io.c3d_parameters import Parameters
@@ -196,3 +198,16 @@ def test_views_seek_the_body_where_the_head_has_no_markers():
     headless = tuple(label for label in markers.labels if not label.endswith(("HD", "ARIEL")))
     assert SubjectTrack.of_markers(markers, 50).covers_body
     assert not SubjectTrack.of_markers(markers.select(headless), 50).covers_body
+
+
+def test_a_marker_on_a_shoe_stands_clear_and_one_on_a_loose_shirt_does_not(body):
+    subject = true_subject()
+    lifted = {"LTOE": (0, 30, 0), "STRN": (0, 0, 30)}
+    markers = {
+        label: marker.changed(offset_mm=np.add(marker.offset_mm, lifted.get(label, 0)).tolist())
+        for label, marker in subject.markers.items()
+    }
+    table = MarkerTable(body, Layout(), subject.given.standoff)
+    marked = with_apparel_marked(table, subject.changed(markers=markers))
+    assert [label for label, marker in marked.markers.items() if marker.wand] == ["LTOE"]
+    assert not with_apparel_marked(table, subject.changed(markers={})).markers

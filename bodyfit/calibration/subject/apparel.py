@@ -13,9 +13,11 @@ COVERED = SUBTREE[[JOINT["head"], JOINT["left_ankle"], JOINT["right_ankle"]]].an
 
 def with_apparel_marked(table: MarkerTable, subject: Subject) -> Subject:
     """With `wand` set for each marker of the head or a foot that is so far out that the skin has let go of it."""
-    bound = bind_sites(table.body, np.array(subject.betas), list(subject.markers.values()), [])
+    bound = bind_sites(
+        table.body, np.array(subject.betas), list(subject.markers.values()), list(subject.keypoints.values())
+    )
     is_clear = bound.standoffs - table.standoff > CAUCHY_SCALE * STANDOFF_SPREAD
-    on_apparel = is_clear & COVERED[bound.shows.argmax(1)] & (bound.noise == 0)
+    on_apparel = is_clear & COVERED[bound.shows[: len(subject.markers)].argmax(1)] & (bound.noise == 0)
     markers = {
         label: marker.changed(wand=table.is_wand(label, True)) if is_worn else marker
         for (label, marker), is_worn in zip(subject.markers.items(), on_apparel, strict=True)
