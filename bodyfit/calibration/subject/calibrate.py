@@ -94,7 +94,7 @@ def calibrate(
     sex = best.subject.given.sex or likelier_sex(body, np.array(best.subject.betas))
     subject = best.subject.changed(sex=sex, given=traits, doubts=doubts, joint_error_mm=joint_error_mm)
 
-    subject = stand_on_floor(with_apparel_marked(table, subject), best.samples)
+    subject = with_apparel_marked(table, stand_on_floor(subject, best.samples))
 
     # The second place of a marker that moved is of one take only, so it is no part of the subject.
     lasting = {label: marker for label, marker in subject.markers.items() if MOVED not in label}
