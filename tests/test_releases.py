@@ -122,4 +122,4 @@ def test_a_folder_of_0_3_0_is_rerun_reported_and_exported_with_its_reviews_and_o
         exported.markers.select(tuple(f"{name}_JC" for name in old.joint_names)).positions
         * METRES_PER_UNIT[exported.unit]
     )
-    assert np.linalg.norm(joints - old.joints, axis=-1).mean() < 2e-3
+    assert np.linalg.norm(joints - saved.fit.joints, axis=-1).mean() < 1e-4
